@@ -1,0 +1,1 @@
+"""Estimators for a set of tasks (Miller and Zhang 2023)."""

@@ -1,0 +1,1 @@
+"""Task influence, outlier cutoffs, pruning and component tests."""

@@ -1,0 +1,1 @@
+"""Estimators with a learned shared representation (Takeuchi et al. 2013)."""
