@@ -1,0 +1,1 @@
+"""Accuracy, time and memory beside the peers. Run a module with ``python -m benchmarks.NAME``."""

@@ -1,0 +1,6 @@
+"""Scores for a set of tasks, and for a whole range of quantiles or costs."""
+
+from .scorers import cost_scorer, pinball_scorer
+from .scores import explained_variance, pinball_loss, total_cost
+
+__all__ = ["cost_scorer", "explained_variance", "pinball_loss", "pinball_scorer", "total_cost"]

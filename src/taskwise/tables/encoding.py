@@ -1,0 +1,226 @@
+"""Columns of numbers, text, categories and dates, with gaps, as one array of floats."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from .inputs import count, find_columns, quote, to_numbers
+from .levels import find_levels, match_levels
+
+MAX_LEVELS = 1_000
+MAX_TERMS = 5_000
+
+_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "complex", "empty"}
+_DATE_KINDS = {"datetime64", "datetime", "date"}
+_DURATION_KINDS = {"timedelta64", "timedelta"}
+
+Reading = Literal["number", "date", "duration", "category"]
+
+
+class Term(NamedTuple):
+    """One column of the encoded array, which holds ``(value - center) / scale``."""
+
+    name: str  # "age", "region[west]" or "age[missing]"
+    column: Hashable
+    kind: Literal["numeric", "level", "missing"]
+    level: Any  # the category that a "level" term marks
+    is_reference: bool  # the first of three or more levels; of two, the first has no term
+    mean: float  # stands in for a missing value or an unknown category
+    center: float
+    scale: float
+
+
+class Source(NamedTuple):
+    """How one column of the frame is read."""
+
+    column: Hashable
+    reading: Reading
+    levels: pd.Index | None  # of a category, with the reference level first
+    flag_missing: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """A fixed map from a frame's columns to floats.
+
+    Numbers give one term, and so do dates and durations, in days. A category of two levels gives
+    one indicator, and a larger one an indicator for each level. A missing value takes the mean,
+    and a column with gaps in fit gets a further term that flags them.
+    """
+
+    sources: tuple[Source, ...]
+    terms: tuple[Term, ...]
+
+    @classmethod
+    def learn(
+        cls,
+        frame: pd.DataFrame,
+        columns: Sequence[Hashable],
+        weights: np.ndarray,
+        *,
+        categorical: Any = None,
+        standardize: bool = True,
+    ) -> Self:
+        """Learn levels and scales from rows with positive frequency ``weights``.
+
+        With ``standardize``, every term is centred and numeric ones get unit variance (divisor
+        n). Indicators keep their 0/1 step, so that a rare level is not inflated.
+        """
+        declared = find_columns(frame, categorical, "categorical")
+        sources = tuple(_learn_source(frame[label], label in declared) for label in columns)
+        width = sum(len(_layout(source)) for source in sources)
+        if width > MAX_TERMS:
+            raise ValueError(
+                f"The columns make {width:,} terms once categories are expanded, and the limit is "
+                f"{MAX_TERMS:,}. Drop columns or merge rare categories."
+            )
+        terms = []
+        for source in sources:
+            block, _ = _read(source, frame[source.column])
+            for values, term in zip(block.T, _layout(source), strict=True):
+                mean, spread = _moments(values, weights)
+                scale = spread if standardize and term.kind == "numeric" and spread > 0 else 1.0
+                terms.append(term._replace(mean=mean, center=standardize * mean, scale=scale))
+        return cls(sources, tuple(terms))
+
+    def transform(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
+        """Return shape (n_rows, n_terms). Unknown categories count as average, with one warning."""
+        encoded = np.empty((len(frame), len(self.terms)))
+        start, unknown = 0, []
+        for source in self.sources:
+            block, unseen = _read(source, frame[source.column])
+            terms = self.terms[start : start + block.shape[1]]
+            filled = np.where(np.isnan(block), [term.mean for term in terms], block)
+            filled -= [term.center for term in terms]
+            encoded[:, start : start + len(terms)] = filled / [term.scale for term in terms]
+            start += len(terms)
+            if unseen:
+                unknown.append(f"{quote(unseen)} in column {source.column!r}")
+        if unknown and warn:
+            warnings.warn(
+                f"Categories not seen in fit count as average: {'; '.join(unknown)}.", stacklevel=3
+            )
+        return encoded
+
+    def reference_level(self, column: Hashable) -> Any:
+        """Return the first level of a category, or ``None`` for any other column."""
+        levels = next(source.levels for source in self.sources if source.column == column)
+        return None if levels is None or levels.empty else levels.tolist()[0]
+
+
+def column_name(label: Hashable) -> str:
+    """Return a column's name in results; an array's columns are x0, x1, ..."""
+    return f"x{label}" if isinstance(label, int) else str(label)
+
+
+def _learn_source(column: pd.Series, declared: bool) -> Source:
+    reading: Reading = "category" if declared else reading_of(column)
+    gaps = bool(column.isna().any())
+    if reading != "category":
+        return Source(column.name, reading, None, gaps)
+    levels = find_levels(column)
+    if not declared:
+        _refuse_unlikely_category(column, levels)
+    if len(levels) > MAX_LEVELS:
+        raise ValueError(
+            f"Column {column.name!r} has {len(levels):,} categories, and the limit is "
+            f"{MAX_LEVELS:,}. Merge the rare ones, drop the column, or make it the task."
+        )
+    return Source(column.name, "category", levels, gaps)
+
+
+def _refuse_unlikely_category(column: pd.Series, levels: pd.Index) -> None:
+    """Catch ids, and numbers that a stray word has turned into text."""
+    if len(levels) < 10:
+        return
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        stray = levels[pd.isna(pd.to_numeric(levels.astype(str), errors="coerce"))]
+        if 0 < len(stray) <= 0.2 * len(levels):
+            raise ValueError(
+                f"Column {column.name!r} holds numbers, and also {quote(stray)}. Correct those "
+                "values or make them missing; if it is a category, list it in `categorical`."
+            )
+    if len(levels) >= 0.9 * column.count():
+        raise ValueError(
+            f"Column {column.name!r} has {len(levels):,} different values in "
+            f"{count(column.count(), 'row')}, so it looks like an id. Drop it, or convert it if "
+            "it holds numbers or dates."
+        )
+
+
+def _layout(source: Source) -> list[Term]:
+    """Return the terms of one column, before their scales are known."""
+    name = column_name(source.column)
+    plain = Term(name, source.column, "numeric", None, False, 0.0, 0.0, 1.0)
+    terms = [plain]
+    if source.levels is not None:
+        terms = [
+            plain._replace(name=f"{name}[{level}]", kind="level", level=level, is_reference=not at)
+            for at, level in enumerate(source.levels.tolist())
+        ][len(source.levels) == 2 :]
+    if source.flag_missing:
+        terms.append(plain._replace(name=f"{name}[missing]", kind="missing"))
+    return terms
+
+
+def _read(source: Source, column: pd.Series) -> tuple[np.ndarray, list[object]]:
+    """Return one column's terms, unscaled and with NaN for gaps, and its unknown categories."""
+    unseen: list[object] = []
+    if source.levels is None:
+        block = read_numbers(column, source.reading)[:, None]
+        if infinite := int(np.isinf(block).sum()):
+            raise ValueError(
+                f"Column {column.name!r} is infinite in {count(infinite, 'row')}. "
+                "Correct those values or make them missing."
+            )
+    else:
+        codes, unseen = match_levels(source.levels, column)
+        marked = np.arange(int(len(source.levels) == 2), len(source.levels))
+        block = (codes[:, None] == marked).astype(float)
+        block[codes < 0] = np.nan
+    if source.flag_missing:
+        block = np.column_stack([block, column.isna().to_numpy()])
+    return block, unseen
+
+
+def read_numbers(column: pd.Series, reading: Reading) -> np.ndarray:
+    """Return a column as floats; dates count days from 1970 (UTC), and durations days."""
+    name = f"Column {column.name!r}"
+    if reading == "number":
+        return to_numbers(column, name)
+    if column.isna().all():
+        return np.full(len(column), np.nan)
+    if reading != reading_of(column):
+        raise ValueError(
+            f"{name} held {reading}s in fit, but now holds {quote(column.dropna()[:1])}. "
+            f"Convert it to {reading}s."
+        )
+    if reading == "date":
+        spans = pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+    else:
+        spans = pd.to_timedelta(column)
+    return (spans / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
+
+
+def reading_of(column: pd.Series) -> Reading:
+    """Return what a column holds, going by its type alone."""
+    kind = pd.api.types.infer_dtype(column)
+    if kind in _NUMBER_KINDS:
+        return "number"
+    return "date" if kind in _DATE_KINDS else "duration" if kind in _DURATION_KINDS else "category"
+
+
+def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """Return the weighted mean and standard deviation of the values that are present."""
+    present = ~np.isnan(values)
+    values, weights = values[present], weights[present]
+    if not len(values):
+        return 0.0, 0.0
+    if values.min() == values.max():  # a rounded mean would leave noise to be scaled up
+        return float(values[0]), 0.0
+    mean = np.average(values, weights=weights)
+    return float(mean), float(np.sqrt(np.average((values - mean) ** 2, weights=weights)))

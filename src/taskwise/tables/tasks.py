@@ -1,0 +1,65 @@
+"""Task labels as codes, and folds within tasks."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_random_state
+
+from .inputs import count, quote, require_complete
+from .levels import find_levels, match_levels
+
+
+@dataclass(frozen=True, eq=False)
+class TaskIndex:
+    """The tasks seen in fit. A task's code is its position in ``labels``."""
+
+    labels: pd.Index  # named after the task column
+
+    @classmethod
+    def learn(cls, column: pd.Series) -> Self:
+        require_complete(column, f"The task column {column.name!r}")
+        return cls(find_levels(column).rename(column.name))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def codes(self, column: pd.Series, *, warn: bool = True) -> np.ndarray:
+        """Return each row's task code, or -1 for a task not seen in fit."""
+        require_complete(column, f"The task column {column.name!r}")
+        codes, unseen = match_levels(self.labels, column)
+        if unseen and warn:
+            warnings.warn(
+                f"Column {column.name!r} holds {count(len(unseen), 'task')} not seen in fit: "
+                f"{quote(unseen)}. Those rows get the prediction that all tasks share.",
+                stacklevel=3,
+            )
+        return codes
+
+
+def rank_within_tasks(codes: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Return each row's rank by ``keys`` among the rows of its task, from 0."""
+    order = np.lexsort((keys, codes))
+    sizes = np.bincount(codes)
+    ranks = np.empty(len(codes), dtype=np.intp)
+    ranks[order] = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return ranks
+
+
+def task_folds(codes: np.ndarray, n_folds: int, random_state: Any) -> np.ndarray:
+    """Deal each task's rows evenly into folds, and return each row's fold.
+
+    The folds do not depend on how the tasks are numbered.
+    """
+    generator = check_random_state(random_state)
+    ranks = rank_within_tasks(codes, generator.random_sample(len(codes)))
+    # Each task carries on where the one before it stopped, so small tasks fill all folds evenly.
+    _, first_row, task, sizes = np.unique(
+        codes, return_index=True, return_inverse=True, return_counts=True
+    )
+    order = np.argsort(first_row)
+    start = np.empty_like(sizes)
+    start[order] = np.cumsum(sizes[order]) - sizes[order]
+    return (ranks + start[task]) % n_folds
