@@ -1,0 +1,216 @@
+"""Curved features: a spline for one column, and a Gaussian kernel for many.
+
+Both are built so that a plain ridge penalty on their coefficients is the natural one: roughness
+for the spline, the kernel's norm for the RBF. Their features are orthogonal over the training
+rows and come largest first, so the first few are the best basis of that size. Weights are
+frequencies, and the order of the rows does not matter.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.interpolate import CubicSpline, PPoly
+from scipy.linalg import solve_triangular
+
+# A basis is shaped on this many rows at most; more would change it very little.
+_SAMPLE_SIZE = 2000
+# Directions this much smaller than the largest are rounding error.
+_NEGLIGIBLE = 1e-10
+
+
+@dataclass(frozen=True)
+class SplineBasis:
+    """The curved part of a natural cubic spline in one column.
+
+    The features are orthogonal to a constant and to the column itself, which the caller adds.
+    Their mean squares sum to 1, and for ``f = transform(x) @ w``, ``||w||^2`` is proportional
+    to the integral of ``f''(x)^2``. Outside the training range they keep their last value.
+    """
+
+    knots: np.ndarray  # (n_knots,)
+    coefficients: np.ndarray  # (4, n_knots - 1, rank): a cubic for each interval and feature
+
+    @classmethod
+    def learn(cls, x: np.ndarray, weights: np.ndarray, *, rank: int = 10) -> Self:
+        """At most ``rank`` features: fewer if ``x`` has few values, and none if it has two."""
+        values, inverse = np.unique(x, return_inverse=True)
+        mass = np.bincount(inverse, weights)
+        knots = _place_knots(values, mass, 2 * rank + 2)
+        if len(knots) < 3 or rank == 0:
+            return cls(np.array([0.0, 1.0]), np.zeros((4, 1, 0)))
+
+        kept, mass = _thin(mass, _SAMPLE_SIZE)
+        values, root = values[kept], np.sqrt(mass / mass.sum())[:, None]
+        unit = (knots - knots[0]) / (knots[-1] - knots[0])
+        heights = _unit_roughness_curves(unit)
+        sampled = root * CubicSpline(knots, heights, bc_type="natural")(values)
+        line = root * np.vander((values - knots[0]) / (knots[-1] - knots[0]), 2)
+        trend = np.linalg.lstsq(line, sampled)[0]
+        _, sizes, axes = np.linalg.svd(sampled - line @ trend, full_matrices=False)
+        rank = min(rank, int(np.sum(sizes > _NEGLIGIBLE * np.linalg.norm(sampled))))
+        heights = (heights - np.vander(unit, 2) @ trend) @ axes[:rank].T
+        heights /= np.linalg.norm(sizes[:rank])
+        return cls(knots, CubicSpline(knots, heights, bc_type="natural").c)
+
+    @property
+    def rank(self) -> int:
+        return self.coefficients.shape[2]
+
+    def first(self, rank: int) -> Self:
+        """The same basis, cut to its ``rank`` largest features."""
+        return replace(self, coefficients=self.coefficients[:, :, :rank].copy())
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        """Features of shape (n, rank) for values of shape (n,)."""
+        return PPoly(self.coefficients, self.knots)(np.clip(x, self.knots[0], self.knots[-1]))
+
+
+@dataclass(frozen=True)
+class RBFBasis:
+    """Nyström features whose inner products approximate ``exp(-gamma ||x - x'||^2)``.
+
+    The approximation is exact on the training rows when at most ``rank`` of them are distinct.
+    Far from every training row, the features fall to zero.
+    """
+
+    landmarks: np.ndarray  # (n_landmarks, n_columns)
+    gamma: float
+    projection: np.ndarray  # (n_landmarks, rank)
+
+    @classmethod
+    def learn(
+        cls, X: np.ndarray, weights: np.ndarray, *, rank: int = 200, gamma: float | None = None
+    ) -> Self:
+        """At most ``rank`` features; ``gamma`` defaults to 1 / (2 × the total variance of X)."""
+        first, inverse = distinct_rows(X)
+        kept, mass = _thin(np.bincount(inverse, weights), max(_SAMPLE_SIZE, 2 * rank))
+        points, mass = X[first[kept]], mass / mass.sum()
+        if gamma is None:
+            spread = float(mass @ np.sum((points - mass @ points) ** 2, axis=1))
+            gamma = 0.5 / spread if len(points) > 1 else 1.0
+
+        if len(points) <= rank:
+            sizes, axes = np.linalg.eigh(_kernel(points, points, gamma))
+            large = sizes > _NEGLIGIBLE * sizes[-1]
+            features = axes[:, large] * np.sqrt(sizes[large])
+            landmarks, projection = points, features / sizes[large]
+        else:
+            pivots, features = _pivoted_cholesky(points, mass, gamma, rank)
+            landmarks = points[pivots]
+            projection = solve_triangular(features[pivots], np.eye(len(pivots)), lower=True).T
+        features = features * np.sqrt(mass)[:, None]
+        axes = np.linalg.eigh(features.T @ features)[1][:, ::-1]
+        return cls(landmarks, float(gamma), projection @ axes)
+
+    @property
+    def rank(self) -> int:
+        return self.projection.shape[1]
+
+    def first(self, rank: int) -> Self:
+        """The same basis, cut to its ``rank`` largest features."""
+        return replace(self, projection=self.projection[:, :rank].copy())
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        """Features of shape (n, rank) for rows of shape (n, n_columns)."""
+        return _kernel(X, self.landmarks, self.gamma) @ self.projection
+
+
+def distinct_rows(X: np.ndarray, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """One index for each distinct row, and for each row the position of its equal among those.
+
+    Rows of different ``groups`` are distinct. The order is by group, then by a function of the
+    row's values alone.
+    """
+    # Sorting one projection is far cheaper than sorting by every column. It is summed column by
+    # column because a matrix product may round equal rows differently.
+    key = np.zeros(len(X))
+    for column, factor in enumerate(np.random.default_rng(0).standard_normal((X.shape[1],))):
+        key += factor * X[:, column]
+    order = np.argsort(key)
+    if groups is not None:
+        order = order[np.argsort(groups[order], kind="stable")]
+    is_new = np.r_[True, np.diff(key[order]) != 0]
+    if groups is not None:
+        is_new[1:] |= np.diff(groups[order]) != 0
+    tied = np.flatnonzero(~is_new)
+    is_new[tied] = np.any(X[order[tied]] != X[order[tied - 1]], axis=1)
+    inverse = np.empty(len(X), dtype=np.intp)
+    inverse[order] = np.cumsum(is_new) - 1
+    return order[is_new], inverse
+
+
+def _thin(mass: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Indices and masses of at most ``size`` items, evenly spaced through the total mass."""
+    if len(mass) <= size:
+        return np.arange(len(mass)), mass
+    total = np.cumsum(mass)
+    picks = np.searchsorted(total, (np.arange(size) + 0.5) / size * total[-1])
+    kept, counts = np.unique(picks, return_counts=True)
+    return kept, counts.astype(float)
+
+
+def _place_knots(values: np.ndarray, mass: np.ndarray, count: int) -> np.ndarray:
+    if len(values) > count:
+        # Evenly spaced quantiles would leave each tail to a single cubic.
+        levels = (1 - np.cos(np.linspace(0, np.pi, count)[1:-1])) / 2
+        total = np.cumsum(mass)
+        values = np.unique(values[np.r_[0, np.searchsorted(total, levels * total[-1]), -1]])
+    # Values that differ only by rounding would make the spline's equations singular.
+    return values[np.r_[True, np.diff(values) > 1e-9 * (values[-1] - values[0])]]
+
+
+def _unit_roughness_curves(knots: np.ndarray) -> np.ndarray:
+    """Heights at the knots of natural splines that are orthonormal in the integral of f''^2."""
+    widths = np.diff(knots)
+    # Bending across a very wide gap costs almost nothing, so without this stiffening one far
+    # outlier would take the whole basis for itself.
+    cost = widths * np.maximum(1.0, widths / (20 * np.median(widths))) ** 3
+    roughness = _hat_products(cost)
+    bends = solve_triangular(np.linalg.cholesky(roughness), np.eye(len(roughness)), lower=True).T
+    slopes = np.cumsum(_hat_products(widths) @ bends, axis=0)
+    slopes = np.vstack([np.zeros(len(bends)), slopes])
+    # Start level in the middle of the data, so that no large line is left to cancel later.
+    slopes -= slopes[len(slopes) // 2]
+    return np.vstack([np.zeros(len(bends)), np.cumsum(widths[:, None] * slopes, axis=0)])
+
+
+def _hat_products(widths: np.ndarray) -> np.ndarray:
+    """Integrals of products of the hat functions at the inner knots."""
+    beside = np.diag(widths[1:-1] / 6, k=1)
+    return np.diag((widths[:-1] + widths[1:]) / 3) + beside + beside.T
+
+
+def _kernel(X: np.ndarray, landmarks: np.ndarray, gamma: float) -> np.ndarray:
+    # Centring keeps the expanded square accurate for columns that are far from zero.
+    center = landmarks.mean(axis=0)
+    X, landmarks = X - center, landmarks - center
+    exponent = X @ (2 * gamma * landmarks.T)
+    exponent -= gamma * np.einsum("ij,ij->i", X, X)[:, None]
+    exponent -= gamma * np.einsum("ij,ij->i", landmarks, landmarks)
+    return np.exp(exponent, out=exponent)
+
+
+def _pivoted_cholesky(
+    points: np.ndarray, mass: np.ndarray, gamma: float, rank: int
+) -> tuple[list[int], np.ndarray]:
+    """Landmarks drawn in proportion to the kernel mass not yet explained, and their factor.
+
+    Always taking the worst-explained row instead would spend the landmarks on outliers.
+    """
+    points = points - mass @ points
+    lengths = np.einsum("ij,ij->i", points, points)
+    factor = np.zeros((rank, len(points)))
+    unexplained = np.ones(len(points))
+    pivots: list[int] = []
+    for step, draw in enumerate(np.random.default_rng(0).random(rank)):
+        total = np.cumsum(mass * np.where(unexplained > 1e-7, unexplained, 0.0))
+        if total[-1] == 0:
+            break
+        pivot = int(np.searchsorted(total, draw * total[-1]))
+        column = np.exp(-gamma * (lengths + lengths[pivot] - 2 * (points @ points[pivot])))
+        column -= factor[:step, pivot] @ factor[:step]
+        factor[step] = column / np.sqrt(column[pivot])
+        unexplained -= factor[step] ** 2
+        pivots.append(pivot)
+    return pivots, factor[: len(pivots)].T
