@@ -1,0 +1,75 @@
+"""Write output files whole or not at all, and CSV that a spreadsheet will not run."""
+
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import pandas as pd
+
+# A signed number starts like a formula, but is harmless and must stay a number.
+_FORMULA = r"[=+\-@\t\r]"
+_SIGNED_NUMBER = r"[+-][0-9.,]*[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)?"
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that cannot take a file, so that a caller can do so before long work."""
+    path = Path(path)
+    if path.is_dir():
+        raise ValueError(f"Cannot write '{path}': it is a folder. Give the name of a file.")
+    if not path.parent.is_dir():
+        raise ValueError(f"Cannot write '{path}': there is no folder '{path.parent}'.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise ValueError(f"Cannot write '{path}': permission denied.")
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Open a binary file that takes the place of ``path`` only if the block ends without error."""
+    check_writable(path)
+    if Path(path).exists() and not Path(path).is_file():
+        # A pipe or a device has no old content to protect, and must not be replaced.
+        with open(path, "wb") as stream:
+            yield stream
+        return
+    destination = Path(path).resolve()
+    draft = destination.with_name(f".taskwise-{uuid.uuid4().hex}.part")
+    try:
+        with open(draft, "xb") as file:
+            if destination.exists():
+                shutil.copymode(destination, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(destination)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None) -> None:
+    """Write the columns of ``frame`` as UTF-8 CSV, to standard output if there is no path.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
+    safe = pd.concat([_as_inert(column) for _, column in frame.items()], axis=1)
+    safe.columns = _as_inert(pd.Series(frame.columns, dtype=object))
+    # With this line end the writer also quotes a lone carriage return, which would otherwise
+    # start a new row, and so a new cell, in the middle of a text.
+    options = {"index": False, "encoding": "utf-8", "lineterminator": "\r\n"}
+    if path is None:
+        safe.to_csv(sys.stdout.buffer, mode="wb", **options)
+        return
+    with atomic_write(path) as file:
+        safe.to_csv(file, mode="wb", **options)
+
+
+def _as_inert(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "biufmM":
+        return column
+    text = column.astype("string").fillna("")
+    is_formula = text.str.match(_FORMULA) & ~text.str.fullmatch(_SIGNED_NUMBER)
+    return text.mask(is_formula, "'" + text)
