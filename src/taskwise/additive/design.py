@@ -1,0 +1,163 @@
+"""The additive model's features: named parts, each with one prior variance."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from ..solvers.gaussian.rows import Rows
+from ..tables.bases import RBFBasis, SplineBasis
+from ..tables.encoding import Term, column_name
+
+SHARED_KERNEL_RANK = 200
+TASK_KERNEL_RANK = 24
+TASK_CURVE_RANK = 12
+# Work grows with the square of the task features, so past this many slopes the data choose.
+MAX_SLOPES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Features of some of the encoded terms."""
+
+    name: str
+    kind: Literal["constant", "linear", "curve", "kernel"]
+    terms: np.ndarray  # positions in the encoding
+    basis: SplineBasis | RBFBasis | None = None
+    stretch: np.ndarray | None = None  # multiplies a kernel's terms before distances are taken
+
+    @property
+    def width(self) -> int:
+        if self.basis is not None:
+            return self.basis.rank
+        return 1 if self.kind == "constant" else len(self.terms)
+
+    def features(self, x: np.ndarray) -> np.ndarray:
+        """Shape (n, width) for encoded rows ``x``."""
+        if self.kind == "constant" or self.width == 0:
+            return np.ones((len(x), self.width))
+        if isinstance(self.basis, SplineBasis):
+            return self.basis.transform(x[:, self.terms[0]])
+        if isinstance(self.basis, RBFBasis):
+            return self.basis.transform(x[:, self.terms] * self.stretch)
+        return x[:, self.terms]
+
+    def trimmed(self, useful: np.ndarray) -> Self:
+        """Without the features of its basis that come after the last ``useful`` one."""
+        if self.basis is None:
+            return self
+        return replace(self, basis=self.basis.first(int(np.flatnonzero(np.r_[True, useful])[-1])))
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """``shared`` starts with the intercept and linear part, ``own`` with the level and slopes."""
+
+    shared: tuple[Part, ...]
+    own: tuple[Part, ...]
+
+    @property
+    def shared_groups(self) -> np.ndarray:
+        return _groups(self.shared)
+
+    @property
+    def own_groups(self) -> np.ndarray:
+        return _groups(self.own)
+
+    @property
+    def n_linear(self) -> int:
+        """How many shared features are the intercept and the linear part."""
+        return 1 + self.shared[1].width
+
+    @property
+    def n_own_linear(self) -> int:
+        """How many task features are the level and the slopes."""
+        return sum(part.width for part in self.own if part.basis is None)
+
+    def shared_features(self, x: np.ndarray) -> np.ndarray:
+        return np.concatenate([part.features(x) for part in self.shared], axis=1)
+
+    def own_features(self, x: np.ndarray) -> np.ndarray:
+        return np.concatenate([part.features(x) for part in self.own], axis=1)
+
+
+class Roles(NamedTuple):
+    """The columns of each part, as the user gave them."""
+
+    linear: Sequence[Hashable]
+    smooth: Sequence[Hashable]
+    varying: Sequence[Hashable]
+
+
+class Plan(NamedTuple):
+    """The design to start from, and the task parts that join it only if the data ask."""
+
+    design: Design
+    slopes: list[Part]
+    curves: list[Part]
+
+
+def plan_design(rows: Rows, terms: Sequence[Term], roles: Roles, *, standardize: bool) -> Plan:
+    """Lay out the features for ``rows``, which are standardised and sorted by task."""
+
+    def positions(columns: Sequence[Hashable], usable: np.ndarray) -> np.ndarray:
+        wanted = set(columns)
+        return np.flatnonzero(usable & np.array([term.column in wanted for term in terms], bool))
+
+    def kernel(name: str, chosen: np.ndarray, landmarks: int, rank: int) -> Iterator[Part]:
+        if len(chosen):
+            stretch = np.array([1.0 if standardize else terms[at].scale for at in chosen])
+            basis = RBFBasis.learn(rows.x[:, chosen] * stretch, rows.weight, rank=landmarks)
+            yield Part(name, "kernel", chosen, basis.first(rank), stretch)
+
+    moves = np.ptp(rows.x, axis=0) > 0
+    linear, smooth = positions(roles.linear, moves), positions(roles.smooth, moves)
+    curves = _curves(rows, terms, smooth)
+    nothing = np.array([], dtype=int)
+    shared = [Part("intercept", "constant", nothing), Part("linear", "linear", linear)]
+    # A curve is only the bend, so a smooth column that is not linear too needs its line here.
+    if len(trends := np.setdiff1d(smooth, linear)):
+        shared.append(Part("smooth trends", "linear", trends))
+    shared += [*curves, *kernel("kernel", smooth, SHARED_KERNEL_RANK, SHARED_KERNEL_RANK)]
+
+    varying = positions(roles.varying, _moves_within_tasks(rows))
+    slopes = [
+        Part(f"slope of {column_name(column)}", "linear", positions([column], moves))
+        for column in dict.fromkeys(terms[at].column for at in varying)
+    ]
+    own = [Part("level", "constant", nothing)]
+    if sum(part.width for part in slopes) <= MAX_SLOPES:
+        own, slopes = own + slopes, []
+    own += kernel("task kernel", np.intersect1d(varying, smooth), 64, TASK_KERNEL_RANK)
+    task_curves = [
+        replace(part.trimmed(np.ones(TASK_CURVE_RANK)), name=f"task {part.name}")
+        for part in curves
+        if part.terms[0] in varying
+    ]
+    slopes = [part for part in slopes if part.width <= MAX_SLOPES]
+    return Plan(Design(tuple(shared), tuple(own)), slopes, task_curves)
+
+
+def _groups(parts: Sequence[Part]) -> np.ndarray:
+    return np.repeat(np.arange(len(parts)), [part.width for part in parts])
+
+
+def _curves(rows: Rows, terms: Sequence[Term], smooth: np.ndarray) -> list[Part]:
+    numeric = [at for at in smooth if terms[at].kind == "numeric"]
+    # A few columns can afford detailed curves; hundreds must share a fixed number of features.
+    share = max(len(numeric), 1)
+    rank = min(max(120 // share, 10), 24, 600 // share)
+    bases = {at: SplineBasis.learn(rows.x[:, at], rows.weight, rank=rank) for at in numeric}
+    return [
+        Part(f"curve of {terms[at].name}", "curve", np.array([at]), basis)
+        for at, basis in bases.items()
+        if basis.rank
+    ]
+
+
+def _moves_within_tasks(rows: Rows) -> np.ndarray:
+    if rows.task[-1] == 0:
+        return np.zeros(rows.x.shape[1], dtype=bool)
+    same_task = np.diff(rows.task) == 0
+    return np.array([np.any(np.abs(np.diff(x))[same_task] > 1e-9) for x in rows.x.T], dtype=bool)

@@ -1,0 +1,284 @@
+"""The default model for a set of tasks."""
+
+import warnings
+from collections.abc import Hashable
+from numbers import Integral, Real
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ..progress import stage
+from ..solvers.gaussian.posterior import Moments, Posterior, moments, own_part, posterior_of
+from ..solvers.gaussian.rows import Rows, Table
+from ..solvers.gaussian.system import Variances
+from ..tables.bases import distinct_rows
+from ..tables.encoding import Encoding
+from ..tables.inputs import find_column, find_columns, read_features, read_training
+from ..tables.tasks import TaskIndex
+from .design import Design, Roles, plan_design
+from .summary import LinearPart, Summary, TargetScale, linear_part, variance_table
+from .training import train
+
+
+class Observations(NamedTuple):
+    """Training data in the solver's units: merged rows, and the observations behind them."""
+
+    rows: Rows
+    row: np.ndarray  # for each observation, the row that it is merged into
+    y: np.ndarray
+    weights: np.ndarray
+
+
+class AdditiveRegressor(RegressorMixin, BaseEstimator):
+    """A shared linear and smooth model, with a level, slopes and curves for each task.
+
+    For a row x of task i,
+
+        y = x·β + g(x) + u_i + x·b_i + h_i(x) + ε,    Var ε = σ_i².
+
+    Every term has a Gaussian prior whose variance maximises the marginal likelihood, so nothing
+    needs tuning, and a term that the data do not support shrinks to zero. The cost is linear in
+    rows and in tasks.
+
+    Parameters
+    ----------
+    task : str or int
+        The column of ``X`` that holds each row's task, by name or position.
+    linear : "all" or list of columns
+        The columns of x·β.
+    smooth : "all" or list of columns
+        The columns of g: a curve for each numeric one, and a Gaussian kernel on them all.
+    varying : "all" or list of columns
+        The columns whose effect may differ by task: as a slope and, if the column is also in
+        ``smooth``, as a curve. ``"all"`` means those in ``linear`` or ``smooth``.
+        ``smooth=[], varying=[]`` is the random-intercept model.
+    categorical : list of columns, optional
+        Columns of numbers that are codes for categories.
+    standardize : bool
+        With ``False``, the kernels measure distance in the columns' own units.
+    max_iter : int
+        The most steps that one search for the variances may take.
+    random_state : int
+        Draws the folds of ``task_influence``. The fit itself draws nothing.
+
+    Attributes
+    ----------
+    tasks_ : Index
+        The labels of the tasks seen in fit.
+    log_evidence_ : float
+        The log marginal likelihood of the training targets.
+    n_iter_ : int
+        The steps that the last search for the variances took.
+    """
+
+    tasks_: pd.Index
+    _task_column: Hashable
+    _tasks: TaskIndex
+    _encoding: Encoding
+    _target: TargetScale
+    _design: Design
+    _variances: Variances
+    _posterior: Posterior
+    _counts: np.ndarray
+    _noise: np.ndarray
+    _population: np.ndarray
+    _linear: LinearPart
+    _components: pd.DataFrame
+
+    def __init__(
+        self,
+        task: Any,
+        *,
+        linear: Any = "all",
+        smooth: Any = "all",
+        varying: Any = "all",
+        categorical: Any = None,
+        standardize: bool = True,
+        max_iter: int = 50,
+        random_state: Any = 0,
+    ) -> None:
+        self.task = task
+        self.linear = linear
+        self.smooth = smooth
+        self.varying = varying
+        self.categorical = categorical
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A row of weight k counts as k copies of that row."""
+        if not isinstance(self.max_iter, Integral) or self.max_iter < 1:
+            raise ValueError(f"max_iter must be a whole number from 1 up, not {self.max_iter!r}.")
+        frame, y, weights, _ = read_training(self, X, y, sample_weight)
+        self._task_column = find_column(frame, self.task, "task")
+        roles = self._roles(frame)
+        used = [label for label in frame.columns if any(label in role for role in roles)]
+        self._tasks = TaskIndex.learn(frame[self._task_column])
+        self._encoding = Encoding.learn(frame, used, weights, categorical=self.categorical)
+        self._target = _target_scale(y, weights)
+        rows = self._observations(frame, y, weights).rows
+
+        with stage("Fitting the additive model") as advance:
+            plan = plan_design(rows, self._encoding.terms, roles, standardize=self.standardize)
+            design, fit, self.n_iter_, converged = train(rows, plan, self.max_iter, advance)
+            self._posterior = posterior_of(fit)
+        if not converged:
+            warnings.warn(
+                f"The variances were still changing after max_iter={self.max_iter} steps. "
+                "Raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+        self._design, self._counts = design, fit.problem.counts
+        # With the noise at 1, the ratios of a problem are the tasks' variances themselves.
+        self._variances = fit.variances._replace(noise=1.0)
+        # As in the posterior, the last entry is for a task not seen in fit.
+        self._noise = np.r_[fit.task_noise, np.average(fit.task_noise, weights=self._counts)]
+        self._population = _mean_own_features(fit.problem.table, rows)
+        self._linear = linear_part(fit, design, self._encoding, roles.linear, self._target)
+        self._components = variance_table(
+            fit, design, self._encoding, self._target, self._noise[-1]
+        )
+        self.tasks_ = self._tasks.labels
+        self.log_evidence_ = float(
+            fit.shared.log_evidence - weights.sum() * np.log(self._target.scale)
+        )
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict the mean and, with ``return_std``, the standard deviation of a new observation.
+
+        A task not seen in fit gets the shared prediction, with a larger standard deviation.
+        """
+        x, codes = self._encode(X)
+        fitted = self._moments(x, codes, variance=return_std)
+        mean = self._target.center + self._target.scale * fitted.mean
+        if not return_std:
+            return mean
+        return mean, self._target.scale * np.sqrt(fitted.variance + self._noise[codes])
+
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, kind: Literal["observation", "mean"] = "observation"
+    ) -> np.ndarray:
+        """Return shape (n, 2): limits for a new observation, or for its mean without the noise."""
+        if kind not in ("observation", "mean"):
+            raise ValueError(f"kind must be 'observation' or 'mean', not {kind!r}.")
+        limits = _normal_limits(coverage)
+        x, codes = self._encode(X)
+        fitted = self._moments(x, codes, variance=True)
+        spread = np.sqrt(fitted.variance + (kind == "observation") * self._noise[codes])
+        scaled = fitted.mean[:, None] + spread[:, None] * limits
+        return self._target.center + self._target.scale * scaled
+
+    def decompose(self, X: Any) -> pd.DataFrame:
+        """Split each prediction into ``linear`` (with the intercept), ``shared`` and ``task``."""
+        x, codes = self._encode(X)
+        fitted = self._moments(x, codes, variance=False)
+        direction, (center, scale) = self._linear.direction, self._target
+        linear = direction[0] + self._design.shared[1].features(x) @ direction[1:]
+        has_smooth = len(self._posterior.mean) > len(direction)
+        parts = {
+            "linear": center + scale * linear,
+            "shared": scale * (fitted.shared - linear) if has_smooth else 0.0,
+            "task": scale * fitted.own,
+        }
+        return pd.DataFrame(parts, index=X.index if isinstance(X, pd.DataFrame) else None)
+
+    def summary(self) -> Summary:
+        """Return the unpenalised linear ``coefficients`` and the fitted ``variances``."""
+        check_is_fitted(self, "tasks_")
+        return Summary(self._linear.coefficients.copy(), self._components.copy())
+
+    def task_effects(self, coverage: float = 0.9) -> pd.DataFrame:
+        """Return each task's ``n``, ``effect``, ``se``, ``lower`` and ``upper``.
+
+        The effect is the task's own part averaged over all training rows, not just its own, so
+        tasks are compared on the same population.
+        """
+        check_is_fitted(self, "tasks_")
+        lower, upper = _normal_limits(coverage)
+        mean, variance = own_part(self._posterior, self._population)
+        effect, se = self._target.scale * mean, self._target.scale * np.sqrt(variance)
+        columns = {"n": whole_if_possible(self._counts), "effect": effect, "se": se}
+        limits = {"lower": effect + lower * se, "upper": effect + upper * se}
+        return pd.DataFrame(columns | limits, index=self.tasks_)
+
+    def _leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
+        """The training rows' residuals, each with one copy of its row left out of the fit."""
+        x, codes = self._encode(X)
+        fitted = self._moments(x, codes, variance=True)
+        copy = 1.0 if sample_weight is None else np.minimum(np.asarray(sample_weight), 1.0)
+        leverage = np.where(codes >= 0, copy * fitted.variance / self._noise[codes], 0.0)
+        residual = np.asarray(y) - self._target.center - self._target.scale * fitted.mean
+        return residual / np.maximum(1 - leverage, 1e-6)
+
+    def _noise_sd(self, X: Any) -> np.ndarray:
+        """The standard deviation of the noise in each row's task."""
+        column = read_features(self, X, reset=False)[self._task_column]
+        return self._target.scale * np.sqrt(self._noise[self._tasks.codes(column, warn=False)])
+
+    def _roles(self, frame: pd.DataFrame) -> Roles:
+        linear, smooth, varying = (
+            find_columns(frame, getattr(self, role), role, exclude=[self._task_column])
+            for role in Roles._fields
+        )
+        if isinstance(self.varying, str) and self.varying == "all":
+            varying = [label for label in varying if label in linear or label in smooth]
+        return Roles(linear, smooth, varying)
+
+    def _observations(
+        self, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray
+    ) -> Observations:
+        x, codes = self._encoding.transform(frame), self._tasks.codes(frame[self._task_column])
+        first, row = distinct_rows(x, codes)
+        y = (y - self._target.center) / self._target.scale
+        return Observations(Rows.merge(x[first], codes[first], row, y, weights), row, y, weights)
+
+    def _encode(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        check_is_fitted(self, "tasks_")
+        frame = read_features(self, X, reset=False)
+        return self._encoding.transform(frame), self._tasks.codes(frame[self._task_column])
+
+    def _moments(self, x: np.ndarray, codes: np.ndarray, *, variance: bool) -> Moments:
+        table = Table(self._design, x, codes, keep=False)
+        return moments(table, self._posterior, variance=variance)
+
+
+def whole_if_possible(counts: np.ndarray) -> np.ndarray:
+    """Sums of weights, as integers if they all are."""
+    return counts.astype(int) if np.all(counts == np.round(counts)) else counts
+
+
+def _target_scale(y: np.ndarray, weights: np.ndarray) -> TargetScale:
+    if np.ptp(y) == 0:
+        return TargetScale(float(y[0]), 1.0)
+    center = np.average(y, weights=weights)
+    return TargetScale(
+        float(center), float(np.sqrt(np.average((y - center) ** 2, weights=weights)))
+    )
+
+
+def _mean_own_features(table: Table, rows: Rows) -> np.ndarray:
+    slabs = (slab for batch in table.batches for slab in table.slabs(batch))
+    total = sum(np.tensordot(slab.take(rows.weight), slab.own) for slab in slabs)
+    return total / rows.weight.sum()
+
+
+def _normal_limits(coverage: float) -> np.ndarray:
+    if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
+        raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}.")
+    return ndtri((1 + float(coverage)) / 2) * np.array([-1.0, 1.0])

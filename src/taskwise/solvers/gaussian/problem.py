@@ -1,0 +1,97 @@
+"""Each task's rows, compressed to no more than it has features of its own."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .rows import CACHE_SIZE, Batch, Rows, Slab, Table
+
+# Added to the diagonal of cross-products, relative to it, to outweigh their rounding error.
+_JITTER = 1e-13
+
+
+class Block(NamedTuple):
+    """Stand-in rows of unit weight for a batch; k = min(n, q) of them a task."""
+
+    own: np.ndarray  # (b, k, q)
+    data: np.ndarray  # (b, k, p + 1): the shared features, then y
+
+
+class Problem:
+    """All that the likelihood needs of the rows, when task i has noise ``ratios[i]`` × σ².
+
+    A short task stands for itself, so it is solved from the side of its rows. A long one is
+    rotated so that q rows hold all that its own features can explain; the rest of it concerns
+    θ alone, and is pooled over tasks in ``remainder``. No p × p matrix is kept for a task.
+    """
+
+    def __init__(self, table: Table, rows: Rows, ratios: np.ndarray) -> None:
+        self.table, self.rows, self.ratios = table, rows, ratios
+        self.counts = rows.per_task(rows.weight)
+        self._root_weight = np.sqrt(rows.weight / ratios[rows.task])
+        self.n_stand_ins = sum(
+            len(batch.tasks) * min(batch.rows.shape[1], table.n_own) for batch in table.batches
+        )
+        keep = self.n_stand_ins * (table.n_shared + table.n_own) <= CACHE_SIZE
+        self._blocks: list[Block] = []
+        self.remainder = np.zeros((table.n_shared + 1, table.n_shared + 1))
+        for batch in table.batches:
+            block = self._compress(batch, self.remainder)
+            if keep:
+                self._blocks.append(block)
+        self.remainder[-1, -1] += rows.scatter @ (1 / ratios[rows.task])
+
+    def blocks(self) -> Iterator[Block]:
+        """One block for each of the table's batches."""
+        return iter(self._blocks) if self._blocks else map(self._compress, self.table.batches)
+
+    def _weighted(self, slab: Slab) -> Block:
+        root = slab.take(self._root_weight)[:, :, None]
+        data = np.concatenate([slab.shared, self.rows.y[slab.rows][:, :, None]], axis=2)
+        data *= root
+        return Block(slab.own * root, data)
+
+    def _compress(self, batch: Batch, remainder: np.ndarray | None = None) -> Block:
+        pieces = map(self._weighted, self.table.slabs(batch))
+        b, q = len(batch.tasks), self.table.n_own
+        if batch.rows.shape[1] <= q:
+            return next(pieces)
+
+        gram, cross = np.zeros((b, q, q)), np.zeros((b, q, self.table.n_shared + 1))
+        for own, data in pieces:
+            gram += own.mT @ own
+            cross += own.mT @ data
+            if remainder is not None:
+                square = pooled_square(data)
+                remainder += square + _JITTER * np.diag(np.diag(square))
+        diagonal = np.einsum("bjj->bj", gram)
+        diagonal += _JITTER * diagonal + 1e-100  # a feature may be zero throughout a task
+        root = np.linalg.cholesky(gram)
+        data = invert_lower(root) @ cross
+        if remainder is not None:
+            remainder -= pooled_square(data)
+        return Block(np.ascontiguousarray(root.mT), data)
+
+
+def pooled_square(stack: np.ndarray) -> np.ndarray:
+    """The sum of AᵀA over a stack of matrices A, as one symmetric product."""
+    flat = stack.reshape(-1, stack.shape[-1])
+    return flat.T @ flat
+
+
+def times(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """``stack @ matrix`` as one large product instead of many small ones."""
+    flat = stack.reshape(-1, stack.shape[-1]) @ matrix
+    return flat.reshape(*stack.shape[:-1], *matrix.shape[1:])
+
+
+def invert_lower(lower: np.ndarray) -> np.ndarray:
+    """Invert a stack of lower triangles, by forward substitution in all of them at once."""
+    inverse = np.zeros_like(lower)
+    pivots = 1 / np.einsum("bjj->bj", lower)
+    scaled = lower * -pivots[:, :, None]
+    np.einsum("bjj->bj", inverse)[:] = pivots
+    for row in range(1, lower.shape[1]):
+        inverse[:, row : row + 1, :row] = scaled[:, row : row + 1, :row] @ inverse[:, :row, :row]
+    return inverse

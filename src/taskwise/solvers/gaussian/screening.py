@@ -1,0 +1,42 @@
+"""Which further task features the residuals of a fit ask for."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .posterior import posterior_of
+from .problem import times
+from .system import Fit
+
+
+def screen(fit: Fit, candidates: Sequence[Callable[[np.ndarray], np.ndarray]]) -> np.ndarray:
+    """The score test of each candidate's variance at zero, in standard deviations.
+
+    A candidate maps rows of x to features. One pass over the rows tests them all.
+    """
+    table, rows, posterior = fit.problem.table, fit.problem.rows, posterior_of(fit)
+    root_weight = np.sqrt(rows.weight / fit.task_noise[rows.task])
+    excess, variance = np.zeros((2, len(candidates)))
+    for batch in table.batches:
+        # For each candidate F, the products of F with the residuals, with Z and with itself.
+        sums: list[np.ndarray] = []
+        for slab in table.slabs(batch):
+            residual = rows.y[slab.rows] - times(slab.shared, posterior.mean)
+            residual -= np.einsum("bnq,bq->bn", slab.own, posterior.own_mean[batch.tasks])
+            root = slab.take(root_weight)[:, :, None]
+            known = np.concatenate([residual[:, :, None], slab.own], axis=2) * root
+            x = rows.x[slab.rows.ravel()]
+            for at, candidate in enumerate(candidates):
+                features = candidate(x).reshape(*slab.rows.shape, -1) * root
+                products = np.concatenate([features.mT @ known, features.mT @ features], axis=2)
+                if at < len(sums):
+                    sums[at] += products
+                else:
+                    sums.append(products)
+        covariance = posterior.own_covariance[batch.tasks]
+        for at, products in enumerate(sums):
+            score, cross, gram = np.split(products, [1, 1 + table.n_own], axis=2)
+            information = gram - cross @ covariance @ cross.mT
+            excess[at] += np.sum(score**2) - np.einsum("bjj->", information)
+            variance[at] += 2 * np.sum(information**2)
+    return excess / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
