@@ -1,0 +1,221 @@
+"""Solve a whole path: scale the problem, walk its pieces on threads, check and join them."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..threads import map_threads, stop_if_cancelled
+from .kernel import follow
+from .problem import Bounds, Problem, best_intercept, find_breaks, find_jumps
+from .solution import Path
+from .state import Design, begin
+
+_JITTERS = (2e-11, 1e-10, 1e-9, 1e-9)  # of the targets' size, in the order in which they are tried
+_ROWS_TO_DOUBLE_PIECES = (2_000, 16_000, 64_000)
+
+
+class PathFit(NamedTuple):
+    path: Path
+    objective: float  # loss plus penalty, integrated over θ
+    moment: np.ndarray  # ∫ β βᵀ dθ
+    # On request, with s = Σ a_i x_i, which is minus the gradient of the loss:
+    pressure: np.ndarray  # ∫ s sᵀ dθ
+    cross: np.ndarray  # ∫ s βᵀ dθ
+    n_steps: int
+
+
+class _Piece(NamedTuple):
+    knots: list[np.ndarray]  # in chunks
+    is_new: list[np.ndarray]  # whether the fit moved since the knot before
+    vertices: list[np.ndarray]
+    mean: np.ndarray  # the integrals of the solver's state
+    moment: np.ndarray  # and of its outer product
+    n_steps: int
+
+
+class _Lost(Exception):
+    """Rounding has led the walk astray."""
+
+
+def solve_path(
+    problem: Problem,
+    alpha: float,
+    factor: np.ndarray | None = None,
+    *,
+    with_pressure: bool = False,
+) -> PathFit:
+    """Solve ``problem`` at every θ, for D = ``factor @ factor.T`` (by default the identity).
+
+    ``factor`` may have few columns: the cost of a step follows their number, not that of X's.
+    The result is exact for targets moved by at most 1e-9 of their size, which breaks ties.
+    """
+    n_rows, n_columns = problem.X.shape
+    origin = np.median(problem.X[:: 1 + n_rows // 500], axis=0)
+    centred = problem.X - origin
+    factor = np.eye(n_columns) if factor is None else factor
+    features, mixing = _working_features(centred, factor / np.sqrt(2 * alpha))
+    d = mixing.shape[1]
+    target = problem.target - problem.center
+    cargo = np.column_stack([target, centred]) if with_pressure else target[:, None]
+    del centred
+
+    spread = np.sqrt(np.einsum("ij,ij->j", features, features) / n_rows)
+    metric = np.append(spread[:d] * np.sqrt(d), 1.0)
+    reach = np.sqrt(np.einsum("ij,ij,j->i", features, features, metric**-2))
+    design = Design(features, target, np.ascontiguousarray(cargo), metric, reach)
+    pieces = _walk_pieces(problem, design)
+
+    to_coefficients = np.zeros((d + 1, n_columns + 1))
+    to_coefficients[:d, 1:] = mixing.T
+    to_coefficients[:, 0] = np.append(-origin @ mixing, 1.0)
+    start, stop = problem.span
+    is_new = np.concatenate([chunk for piece in pieces for chunk in piece.is_new])
+    path = Path(
+        np.concatenate([chunk for piece in pieces for chunk in piece.knots]),
+        np.cumsum(is_new, dtype=np.int32) - 1,
+        np.concatenate([chunk for piece in pieces for chunk in piece.vertices]),
+        to_coefficients,
+        problem.center,
+        np.concatenate([[start], find_jumps(problem.bounds, start, stop), [stop]]),
+        problem.at_jump,
+    )
+    moment = np.sum([piece.moment for piece in pieces], axis=0)
+    dual = sum(piece.mean[d + 1] for piece in pieces) - np.trace(moment[:d, :d]) / 2
+    return PathFit(
+        path,
+        objective=max(float(dual), 0.0),
+        moment=mixing @ moment[:d, :d] @ mixing.T,
+        pressure=moment[d + 2 :, d + 2 :],
+        cross=moment[d + 2 :, :d] @ mixing.T,
+        n_steps=sum(piece.n_steps for piece in pieces),
+    )
+
+
+def _working_features(centred: np.ndarray, mixing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return ``centred @ mixing`` beside a column of ones, rotated and without dead columns.
+
+    A rotation leaves the penalty as it is. Uncorrelated columns tighten the bound behind the
+    working sets, and of collinear ones only as many remain as there are directions.
+    """
+    features = centred @ mixing
+    lengths = np.sqrt(np.einsum("ij,ij->j", features, features))
+    alive = lengths > 0
+    # Mixing columns of very different sizes would drown the small ones in rounding.
+    if alive.any() and lengths.max() < 1e4 * lengths[alive].min():
+        if features.shape[1] > len(features):
+            rotation = np.linalg.svd(features, full_matrices=False).Vh.T
+        else:
+            rotation = np.linalg.eigh(features.T @ features).eigenvectors
+        features, mixing = features @ rotation, mixing @ rotation
+        lengths = np.sqrt(np.einsum("ij,ij->j", features, features))
+        alive = lengths > 1e-14 * lengths.max()
+    padded = np.ones((len(features), alive.sum() + 1))
+    padded[:, :-1] = features if alive.all() else features[:, alive]
+    return padded, mixing[:, alive]
+
+
+def _walk_pieces(problem: Problem, design: Design) -> list[_Piece]:
+    # The pieces depend on the problem alone, so the number of threads cannot change the result.
+    n_rows = len(design.target)
+    n_pieces = 2 ** int(np.searchsorted(_ROWS_TO_DOUBLE_PIECES, n_rows, "right"))
+    edges = np.linspace(*problem.span, n_pieces + 1)
+    # A hinge is moved away from the fit, so that its true loss can only be smaller.
+    upward = np.bincount(problem.bounds.row, problem.bounds.high.sum(axis=0), n_rows) > 0
+    size = np.where(upward, 1, -1) * (problem.spread + np.abs(design.target))
+
+    def jittered(attempt: int) -> Design:
+        jitter = _JITTERS[attempt] * size * np.random.default_rng(attempt).random(n_rows)
+        return design._replace(target=design.target + jitter)
+
+    usual = jittered(0)
+
+    def walk(span: tuple[float, float]) -> _Piece:
+        for attempt in range(len(_JITTERS)):
+            try:
+                return _walk(jittered(attempt) if attempt else usual, problem.bounds, *span)
+            except _Lost:
+                continue
+        raise RuntimeError(
+            f"The path could not be followed between {span[0]:g} and {span[1]:g} in floating "
+            "point. Standardise the columns, or use a larger alpha."
+        )
+
+    return map_threads(walk, list(pairwise(edges)))
+
+
+def _guess(design: Design, bounds: Bounds, theta: float) -> np.ndarray:
+    """Return a fit near the optimum at ``theta``: the ramp takes a step for each row between."""
+    row, low, high = bounds.at(theta)
+    if len(row) < 400:
+        fit = np.zeros(len(design.metric))
+        fit[-1] = best_intercept(design.target[row], low, high)
+        return fit
+    row, low, high = row[3::6], 6 * low[3::6], 6 * high[3::6]
+    sample = Design(
+        design.features[row], design.target[row], design.cargo[row, :1], design.metric,
+        design.reach[row],
+    )  # fmt: skip
+    steady = Bounds.linear((0, 1), np.array([low, low]), np.array([high, high]))
+    return _walk(sample, steady, 0.0, 0.0).vertices[-1][-1]
+
+
+def _walk(design: Design, bounds: Bounds, start: float, stop: float) -> _Piece:
+    breaks = find_breaks(bounds, start, stop)
+    walk = begin(design, _guess(design, bounds, start), start, stop)
+    cursor, width = walk.cursor[0], len(design.metric)
+    size = walk.knots.state.shape[1]
+    piece = _Piece([], [], [], np.zeros(size), np.zeros((size, size)), 0)
+    max_steps = 100_000 + 500 * (len(breaks.row) + width) * np.sqrt(width)
+    probe = start + 0.987654321 * (stop - start)  # errors persist, so one late look finds them
+    reached = None
+    while not cursor["done"]:
+        stop_if_cancelled()
+        kept = int(cursor["n_knots"])
+        follow(design, breaks, *walk)
+        theta, state = (buffer[: cursor["n_knots"]] for buffer in walk.knots)
+        before, reached = reached, (cursor["next_break"], cursor["remaining"], *walk.motion.fit)
+        stuck = not cursor["done"] and (before == reached or cursor["n_steps"] > max_steps)
+        if stuck or not np.isfinite(reached).all():
+            raise _Lost
+        if len(theta) == kept:
+            continue
+        if theta[0] <= probe < theta[-1]:
+            _check(design, bounds, probe, theta, state)
+        _collect(piece, theta, state, width, kept)
+        theta[0], state[0], cursor["n_knots"] = theta[-1], state[-1], 1
+    return piece._replace(n_steps=int(cursor["n_steps"]))
+
+
+def _collect(piece: _Piece, theta: np.ndarray, state: np.ndarray, width: int, kept: int) -> None:
+    """Add a buffer of knots, of which ``kept`` were in the last, to the piece and its integrals."""
+    is_new = np.ones(len(theta), dtype=bool)
+    is_new[1:] = (state[1:, :width] != state[:-1, :width]).any(axis=1)
+    piece.knots.append(theta[kept:].copy())
+    piece.is_new.append(is_new[kept:])
+    piece.vertices.append(state[kept:, :width][is_new[kept:]])
+
+    # Exact for a piecewise-linear u: ∫ u uᵀ = Δθ (m mᵀ + δ δᵀ / 12), m the middle and δ the change.
+    root = np.sqrt(np.diff(theta))[:, None]
+    middle = (state[1:] + state[:-1]) * (root / 2)
+    change = (state[1:] - state[:-1]) * (root / np.sqrt(12))
+    piece.mean[:] += root[:, 0] @ middle
+    piece.moment[:] += middle.T @ middle + change.T @ change
+
+
+def _check(
+    design: Design, bounds: Bounds, probe: float, theta: np.ndarray, state: np.ndarray
+) -> None:
+    """Compare the objective, computed from all rows, with the dual value that the walk carried."""
+    right = np.searchsorted(theta, probe, "right")
+    part = (probe - theta[right - 1]) / (theta[right] - theta[right - 1])
+    point = state[right - 1] + part * (state[right] - state[right - 1])
+    width = len(design.metric)
+    row, low, high = bounds.at(probe)
+    residual = (design.target - design.features @ point[:width])[row]
+    loss = np.maximum(low * residual, high * residual).sum()
+    excess = loss + point[: width - 1] @ point[: width - 1] - point[width]
+    jitter = np.abs(design.target - design.cargo[:, 0])
+    allowed = 1e-8 * abs(point[width]) + 2 * jitter[row] @ (high - low)
+    if not abs(excess) <= allowed + 20 * np.median(jitter) * bounds.high.max(initial=1):
+        raise _Lost

@@ -1,0 +1,60 @@
+"""Threads for compiled work that releases the GIL."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# A new thread starts with the defaults, so work nested in a worker runs in that worker.
+_n_threads: ContextVar[int] = ContextVar("n_threads", default=1)
+_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def using_threads(n_jobs: int | None) -> Iterator[None]:
+    """Give ``map_threads`` the cores in place of BLAS, whose matrices here are too small to split.
+
+    ``None`` takes as many threads as BLAS may use, so limits set by joblib, threadpoolctl or
+    ``OMP_NUM_THREADS`` hold.
+    """
+    allowed = min((library["num_threads"] for library in _blas().info()), default=-1)
+    token = _n_threads.set(effective_n_jobs(allowed if n_jobs is None else n_jobs))
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _n_threads.reset(token)
+
+
+def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Return ``work(item)`` for each item. An error or Ctrl-C stops the other workers too."""
+    n_threads = min(_n_threads.get(), len(items))
+    if n_threads < 2:
+        return [work(item) for item in items]
+    cancelled = threading.Event()
+    with ThreadPoolExecutor(n_threads, initializer=_cancelled.set, initargs=(cancelled,)) as pool:
+        try:
+            return list(pool.map(work, items))
+        finally:
+            cancelled.set()
+
+
+def stop_if_cancelled() -> None:
+    """End a worker whose result is no longer wanted. Long loops call this now and then."""
+    cancelled = _cancelled.get()
+    if cancelled is not None and cancelled.is_set():
+        raise CancelledError
