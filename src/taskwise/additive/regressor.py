@@ -151,7 +151,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         self._population = _mean_own_features(fit.problem.table, rows)
         self._linear = linear_part(fit, design, self._encoding, roles.linear, self._target)
         self._components = variance_table(
-            fit, design, self._encoding, self._target, self._noise[-1]
+            fit, self._posterior.own_dof, design, self._encoding, self._target
         )
         self.tasks_ = self._tasks.labels
         self.log_evidence_ = float(

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from ..solvers.gaussian.evidence import own_dof
 from ..solvers.gaussian.system import Fit
 from ..tables.encoding import Encoding
 from .design import Design, Part
@@ -113,7 +112,7 @@ def linear_part(
 
 
 def variance_table(
-    fit: Fit, design: Design, encoding: Encoding, target: TargetScale, noise: float
+    fit: Fit, own_dof: np.ndarray, design: Design, encoding: Encoding, target: TargetScale
 ) -> pd.DataFrame:
     """One row for each part of the design, then the noise."""
 
@@ -121,7 +120,7 @@ def variance_table(
         return encoding.terms[part.terms[0]].scale ** -2 if part.kind == "linear" else 1.0
 
     shared_dof = np.bincount(design.shared_groups, fit.shared.dof, len(design.shared))
-    task_dof = np.bincount(design.own_groups, own_dof(fit), len(design.own))
+    task_dof = np.bincount(design.own_groups, own_dof, len(design.own))
     task_total = np.bincount(design.own_groups, np.diag(fit.own_covariance), len(design.own))
     records = [
         (part.name, "shared", fit.variances.shared[at] if part.width else 0.0, shared_dof[at])
@@ -133,6 +132,7 @@ def variance_table(
         for at, part in enumerate(design.own)
     ]
     residual_dof = max(fit.problem.counts.sum() - shared_dof.sum() - task_dof.sum(), 0.0)
+    noise = np.average(fit.task_noise, weights=fit.problem.counts)
     records.append(("noise", "noise", noise, residual_dof))
     table = pd.DataFrame(records, columns=["component", "part", "variance", "dof"])
     table["variance"] *= target.scale**2

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..solvers.gaussian.evidence import correlate, own_dof, tune
+from ..solvers.gaussian.evidence import Tuned, correlate, tune
 from ..solvers.gaussian.noise import task_noise
+from ..solvers.gaussian.posterior import posterior_of
 from ..solvers.gaussian.problem import Problem
 from ..solvers.gaussian.rows import Rows, Table
 from ..solvers.gaussian.screening import screen
@@ -16,8 +18,9 @@ from .design import MAX_SLOPES, Design, Part, Plan
 
 # In units of the target's variance, so the intercept is as good as unpenalised.
 _INTERCEPT_VARIANCE = 100.0
-# The full design is searched on a sample of tasks whose blocks hold about this many floats.
-_SAMPLE_SIZE = 6_000_000
+# The task features are chosen with this much of the shared kernel, on a sample of tasks whose
+# blocks hold about this many floats.
+_SKETCH_RANK, _SAMPLE_SIZE = 48, 3_000_000
 _MIN_SAMPLE_TASKS = 100
 _MAX_TASK_CURVES = 3
 # A task curve is the best of many candidates, so it must clear both of these by a margin.
@@ -36,18 +39,42 @@ class Trained(NamedTuple):
 
 def train(rows: Rows, plan: Plan, max_iter: int, advance: Callable[[], None]) -> Trained:
     """Choose the features and every variance by the evidence, for a standardised target."""
+    search = partial(tune, tol=_TOL, max_iter=max_iter, advance=advance)
+    shared = tuple(part.trimmed(np.ones(_SKETCH_RANK)) for part in plan.design.shared)
+    sketch = replace(plan.design, shared=shared)
+    sample = rows.of_tasks(_sample_tasks(rows, sketch))
+    sketch, fit = _choose_task_features(sample, plan._replace(design=sketch), search)
+    noise = fit.task_noise
+    if sample is not rows:
+        rough = replace(sketch, shared=_trim(sketch.shared, fit.shared.dof, _IDLE_DOF))
+        pooled = fit.variances._replace(noise=float(noise.mean()))
+        noise = task_noise(solve(problem_of(rough, rows), pooled))
 
-    def tuned(problem: Problem, start: Variances, tol: float = _TOL) -> Fit:
-        return tune(problem, start, tol=tol, max_iter=max_iter, advance=advance).fit
+    # All rows can support shared detail that the sketch could not, so they see the whole design.
+    design = replace(sketch, shared=plan.design.shared)
+    start = fit.variances._replace(noise=1.0, shared=fit.variances.shared + 1e-3 * noise.mean())
+    fit = search(problem_of(design, rows, noise), start, max_iter=0).fit
+    trimmed = replace(design, shared=_trim(design.shared, fit.shared.dof, _IDLE_DOF))
+    if len(trimmed.shared_groups) < 0.8 * len(design.shared_groups):
+        design, variances = trimmed, fit.variances
+        del fit  # its blocks may be most of the memory in use
+        fit = solve(problem_of(design, rows, noise), variances)
 
+    last = search(*_with_task_noise(fit))
+    return Trained(design, correlate(last.fit, design.n_own_linear), last.n_iter, last.converged)
+
+
+def _choose_task_features(
+    rows: Rows, plan: Plan, search: Callable[..., Tuned]
+) -> tuple[Design, Fit]:
+    """Add the slopes and curves that the tasks ask for, and drop the features left idle."""
     design = plan.design
-    sample = rows.of_tasks(sample_tasks(rows, design))
-    fit = tuned(problem_of(design, sample), _start(design), _ROUGH_TOL)
+    fit = search(problem_of(design, rows), _start(design), tol=_ROUGH_TOL).fit
     if plan.slopes:
         design, start = _add_slopes(design, fit, plan.slopes)
-        fit = tuned(problem_of(design, sample), start, _ROUGH_TOL)
+        fit = search(problem_of(design, rows), start, tol=_ROUGH_TOL).fit
     # Noise comes before any feature is judged: a few noisy tasks would hide the others' detail.
-    fit = tuned(*_with_task_noise(fit))
+    fit = search(*_with_task_noise(fit)).fit
 
     candidates = list(plan.curves)
     for _ in range(min(_MAX_TASK_CURVES, len(candidates))):
@@ -56,27 +83,13 @@ def train(rows: Rows, plan: Plan, max_iter: int, advance: Callable[[], None]) ->
             break
         wider = replace(design, own=(*design.own, candidates.pop(int(scores.argmax()))))
         start = fit.variances._replace(own=np.r_[fit.variances.own, 0.0])
-        trial = tuned(problem_of(wider, sample, fit.problem.ratios), start)
+        trial = search(problem_of(wider, rows, fit.problem.ratios), start, tol=_ROUGH_TOL).fit
         if trial.shared.log_evidence < fit.shared.log_evidence + _CURVE_GAIN:
             break
-        design, fit = wider, tuned(*_with_task_noise(trial))
+        design, fit = wider, search(*_with_task_noise(trial)).fit
 
     idle = min(_IDLE_DOF * len(fit.problem.counts), 0.5)
-    design = replace(design, own=_trim(design.own, own_dof(fit), idle))
-    if sample is not rows:
-        # All rows can support shared detail that the sample could not, so they see the whole
-        # shared design, but only once. The sample's smaller design is enough for their noise.
-        rough = replace(design, shared=_trim(design.shared, fit.shared.dof, _IDLE_DOF))
-        pooled = fit.variances._replace(noise=float(fit.task_noise.mean()))
-        noise = task_noise(solve(problem_of(rough, rows), pooled))
-        advance()
-        start = pooled._replace(shared=_start(design).shared, noise=1.0)
-        fit = tune(problem_of(design, rows, noise), start, tol=_TOL, max_iter=0).fit
-    design = replace(design, shared=_trim(design.shared, fit.shared.dof, _IDLE_DOF))
-
-    fit = solve(problem_of(design, rows, fit.problem.ratios), fit.variances)
-    last = tune(*_with_task_noise(fit), tol=_TOL, max_iter=max_iter, advance=advance)
-    return Trained(design, correlate(last.fit, design.n_own_linear), last.n_iter, last.converged)
+    return replace(design, own=_trim(design.own, posterior_of(fit).own_dof, idle)), fit
 
 
 def problem_of(design: Design, rows: Rows, ratios: np.ndarray | None = None) -> Problem:
@@ -85,7 +98,7 @@ def problem_of(design: Design, rows: Rows, ratios: np.ndarray | None = None) -> 
     return Problem(Table(design, rows.x, rows.task), rows, ratios)
 
 
-def sample_tasks(rows: Rows, design: Design) -> np.ndarray:
+def _sample_tasks(rows: Rows, design: Design) -> np.ndarray:
     """Mark as many tasks as tuning can afford, spread evenly over the sizes."""
     p, q = len(design.shared_groups), len(design.own_groups)
     lengths = np.bincount(rows.task)

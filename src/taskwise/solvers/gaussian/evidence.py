@@ -63,12 +63,6 @@ def tune(
     return Tuned(fit, max_iter, False)
 
 
-def own_dof(fit: Fit) -> np.ndarray:
-    """The effective degrees of freedom of each task feature, summed over tasks."""
-    covariance = sum(terms.score_covariance.sum(axis=0) for terms in task_terms(fit))
-    return np.sum(fit.own_covariance * covariance, axis=1)
-
-
 def _tune_shared(problem: Problem, variances: Variances, tol: float) -> Fit:
     """MacKay's update: a group's variance is its squared coefficients over its dof."""
     system = eliminate_tasks(problem, variances)
@@ -124,7 +118,7 @@ def _scoring_step(fit: Fit, current: np.ndarray) -> tuple[np.ndarray, float]:
     slope, information = _gradient(fit)
     free = np.diag(information) > 0
     counts = fit.problem.counts
-    if len(counts) == 1 or counts.max() <= 1:
+    if np.count_nonzero(counts) == 1 or counts.max() <= 1:
         free[:-1] = False  # task effects cannot be told from the shared model, or from noise
     lowest = np.zeros(len(current))
     lowest[-1] = max(current[-1] / 100, NOISE_FLOOR / fit.problem.ratios.min())

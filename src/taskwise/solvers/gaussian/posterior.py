@@ -25,6 +25,7 @@ class Posterior(NamedTuple):
     own_mean: np.ndarray  # (m + 1, q)
     own_covariance: np.ndarray  # (m + 1, q, q)
     coupling: np.ndarray | None  # (m + 1, q, p)
+    own_dof: np.ndarray  # (q,): each task feature's effective degrees of freedom, over all tasks
 
 
 class Moments(NamedTuple):
@@ -42,12 +43,15 @@ def posterior_of(fit: Fit) -> Posterior:
     size, q, p = len(fit.problem.counts) + 1, len(prior), len(fit.shared.mean)
     mean, covariance = np.zeros((size, q)), np.tile(prior, (size, 1, 1))
     coupling = np.zeros((size, q, p)) if size * q * p <= _COUPLING_SIZE or size < 200 else None
-    for batch, score, information, overlap in task_terms(fit):
-        mean[batch.tasks] = score @ prior
-        covariance[batch.tasks] -= prior @ information @ prior
+    dof = np.zeros(q)
+    for terms in task_terms(fit):
+        tasks = terms.batch.tasks
+        mean[tasks] = terms.score @ prior
+        covariance[tasks] -= prior @ times(terms.information, prior)
+        dof += np.sum(prior * terms.score_covariance.sum(axis=0), axis=1)
         if coupling is not None:
-            coupling[batch.tasks] = prior @ overlap
-    return Posterior(fit.shared.mean, fit.shared.root, mean, covariance, coupling)
+            coupling[tasks] = prior @ terms.overlap
+    return Posterior(fit.shared.mean, fit.shared.root, mean, covariance, coupling, dof)
 
 
 def moments(table: Table, posterior: Posterior, *, variance: bool = True) -> Moments:

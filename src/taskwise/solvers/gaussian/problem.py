@@ -87,11 +87,18 @@ def times(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 
 def invert_lower(lower: np.ndarray) -> np.ndarray:
-    """Invert a stack of lower triangles, by forward substitution in all of them at once."""
-    inverse = np.zeros_like(lower)
-    pivots = 1 / np.einsum("bjj->bj", lower)
-    scaled = lower * -pivots[:, :, None]
-    np.einsum("bjj->bj", inverse)[:] = pivots
-    for row in range(1, lower.shape[1]):
-        inverse[:, row : row + 1, :row] = scaled[:, row : row + 1, :row] @ inverse[:, :row, :row]
+    """Invert a lower triangle, or a stack of them, by halves.
+
+    SciPy's routine takes no stacks, and has a thread pool of its own that fights with NumPy's.
+    """
+    size = lower.shape[-1]
+    if size == 1:
+        return 1 / lower
+    if size <= 32 and lower.size <= 4096:
+        # Factorising an upper triangle exchanges no rows, so this is plain substitution.
+        return np.linalg.inv(lower.mT).mT
+    half, inverse = size // 2, np.zeros(lower.shape)
+    inverse[..., :half, :half] = top = invert_lower(lower[..., :half, :half])
+    inverse[..., half:, half:] = bottom = invert_lower(lower[..., half:, half:])
+    inverse[..., half:, :half] = -(bottom @ (lower[..., half:, :half] @ top))
     return inverse

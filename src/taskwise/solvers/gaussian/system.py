@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky
-from scipy.linalg.lapack import dtrtri
 
 from .problem import Problem, invert_lower, pooled_square, times
 from .rows import Batch
@@ -100,11 +98,11 @@ def solve_shared(system: SharedSystem, prior: np.ndarray) -> SharedPosterior:
     precision = system.information * np.outer(scale, scale)
     diagonal = np.einsum("jj->j", precision)
     diagonal += np.maximum(1.0, 1e-13 * diagonal)
-    upper = cholesky(precision.T, overwrite_a=True, check_finite=False)
-    root = dtrtri(upper)[0]
+    lower = np.linalg.cholesky(precision)
+    root = invert_lower(lower).T
     whitened = (scale * system.score) @ root
     mean = root @ whitened
-    deviance = system.deviance - whitened @ whitened + 2 * np.log(np.diag(upper)).sum()
+    deviance = system.deviance - whitened @ whitened + 2 * np.log(np.diag(lower)).sum()
     dof = np.maximum(1 - np.einsum("ij,ij->i", root, root), 0.0)
     return SharedPosterior(scale * mean, scale[:, None] * root, dof, mean**2, -deviance / 2)
 
