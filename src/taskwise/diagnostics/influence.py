@@ -1,0 +1,205 @@
+"""How much each task matters to a fitted model, and which tasks are unlike the rest."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+from scipy.stats import false_discovery_control
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from ..additive.regressor import AdditiveRegressor, Observations, whole_if_possible
+from ..metrics import explained_variance
+from ..solvers.gaussian.system import Fit
+from ..tables.inputs import (
+    as_frame,
+    find_column,
+    find_columns,
+    read_features,
+    read_target,
+    read_weights,
+)
+from ..tables.tasks import TaskIndex
+from .cutoffs import kde_cutoff, t_cutoff
+from .deletions import ev_without
+from .downdating import explained_without, harm, restore_fit
+from .outliers import compare_tasks
+
+METHODS = ("test", "harm", "t", "kde")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TaskInfluence:
+    """The result of ``task_influence``. Explained variance (EV) is a fraction.
+
+    Attributes
+    ----------
+    ev : float
+        The model's EV on its training rows.
+    table : DataFrame
+        One row a task:
+
+        - ``n``: its number of rows.
+        - ``ev_without``: the EV on all training rows of the model fitted without it.
+        - ``ev_drop``: ``ev - ev_without``. This is mostly the task's loss of its own fit.
+        - ``harm``, ``harm_se``: the EV that the other tasks' held-out rows gain without it.
+        - ``p_effects``, ``p_noise``: tests that its level and slopes, and its noise, are like
+          the other tasks'. ``p_value`` combines the two.
+    """
+
+    ev: float
+    table: pd.DataFrame
+
+    def outliers(
+        self,
+        method: Literal["test", "harm", "t", "kde"] = "test",
+        significance: float = 0.05,
+        *,
+        kernel: str = "gaussian",
+    ) -> list[Any]:
+        """Return the labels of the flagged tasks.
+
+        ``"test"`` flags tasks unlike the others and ``"harm"`` those that make the others'
+        predictions worse, each at a false discovery rate of ``significance``. ``"t"`` and
+        ``"kde"`` are Miller and Zhang's cutoffs: they flag an ``ev_drop`` in the lower tail of a
+        t distribution, or of a density estimated with ``kernel``.
+        """
+        if method not in METHODS:
+            raise ValueError(f"method must be one of {METHODS}, not {method!r}.")
+        if not isinstance(significance, Real) or not 0 < float(significance) < 1:
+            raise ValueError(f"significance must be between 0 and 1, not {significance!r}.")
+        drop = self.table["ev_drop"].to_numpy()
+        if method == "t":
+            flagged = drop < t_cutoff(drop, significance)
+        elif method == "kde":
+            flagged = drop < kde_cutoff(drop, significance, kernel)
+        else:
+            flagged = false_discovery_control(self._p_values(method)) <= significance
+        return self.table.index[flagged].tolist()
+
+    def _p_values(self, method: str) -> np.ndarray:
+        if "p_value" not in self.table:
+            raise ValueError(
+                f"method={method!r} needs the tests. Call task_influence with tests=True, "
+                "or use method='t' or 'kde'."
+            )
+        if method == "test":
+            return self.table["p_value"].to_numpy()
+        gain, se = self.table["harm"].to_numpy(), self.table["harm_se"].to_numpy()
+        return ndtr(-gain / np.where(se > 0, se, np.inf))
+
+    def __repr__(self) -> str:
+        return f"Explained variance with all tasks: {100 * self.ev:.2f}%\n{self.table!r}"
+
+
+def task_influence(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    task: Any = None,
+    tests: bool = True,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+) -> TaskInfluence:
+    """Leave out each task in turn, with the model's tuning and encoding held fixed.
+
+    This is Algorithm 3 of Miller and Zhang (2023). An ``AdditiveRegressor`` is downdated, a
+    ``MultiTaskSVR`` is warm-started, and any other model is refitted once for each task.
+
+    Parameters
+    ----------
+    model : fitted regressor
+    X, y, sample_weight
+        The rows that ``model`` was fitted on.
+    task : str or int, optional
+        The task column of ``X``; by default the model's own.
+    tests : bool
+        Whether to add harm and the p-values. For other models than ``AdditiveRegressor``, they
+        come from an ``AdditiveRegressor`` on the same columns.
+    n_jobs : int, optional
+        How many refits run at once.
+    """
+    check_is_fitted(model)
+    own_task = _task_of(model)
+    if task is None and own_task is None:
+        raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
+    frame = read_features(model, X, reset=False) if hasattr(model, "_columns") else as_frame(X)
+    column = find_column(frame, own_task if task is None else task, "task")
+    target, weights = read_target(y, len(frame)), read_weights(sample_weight, len(frame))
+    if not (kept := weights > 0).all():
+        frame, target, weights = frame[kept], target[kept], weights[kept]
+        X = frame.to_numpy() if isinstance(X, np.ndarray) else frame
+    tasks = TaskIndex.learn(frame[column])
+    _require_something_to_compare(tasks, target)
+    codes = tasks.codes(frame[column])
+
+    if isinstance(model, AdditiveRegressor) and column == model._task_column:
+        gaussian = model
+        data, fit = _restore(model, frame, target, weights)
+        ev, without = explained_without(fit)
+    else:
+        ev = explained_variance(target, model.predict(X), sample_weight=weights)
+        given_weights = None if sample_weight is None else weights
+        without = ev_without(model, X, target, codes, given_weights, n_jobs=n_jobs)
+        if tests:
+            gaussian = _gaussian_twin(model, frame, column).fit(frame, target, weights)
+            data, fit = _restore(gaussian, frame, target, weights)
+
+    counts = whole_if_possible(np.bincount(codes, weights))
+    table = pd.DataFrame({"n": counts, "ev_without": without, "ev_drop": ev - without})
+    if tests:
+        table["harm"], table["harm_se"] = harm(fit, data, gaussian.random_state)
+        table = table.assign(**compare_tasks(gaussian._design, fit, data)._asdict())
+    return TaskInfluence(float(ev), table.set_axis(tasks.labels))
+
+
+def _task_of(model: Any) -> Any:
+    """The task column of a model, or of the model inside a search or at the end of a pipeline."""
+    if isinstance(model, Pipeline):
+        # A position would count the transformed columns, not those of X.
+        task = _task_of(model[-1])
+        return task if isinstance(task, str) else None
+    if hasattr(model, "best_estimator_"):
+        return _task_of(model.best_estimator_)
+    return getattr(model, "task", None)
+
+
+def _require_something_to_compare(tasks: TaskIndex, y: np.ndarray) -> None:
+    if len(tasks) < 2:
+        raise ValueError(
+            f"Column {tasks.labels.name!r} holds a single task, so leaving it out would leave "
+            "nothing to fit. Influence needs at least two tasks."
+        )
+    if np.ptp(y) == 0:
+        raise ValueError("The target is constant, so no task can explain any of its variance.")
+
+
+def _restore(
+    model: AdditiveRegressor, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray
+) -> tuple[Observations, Fit]:
+    """Rebuild the fit from the rows given, and make sure that it is the model's."""
+    codes = model._tasks.codes(frame[model._task_column], warn=False)
+    counts = np.bincount(codes + 1, weights, len(model.tasks_) + 1)
+    if np.allclose(counts, np.r_[0, model._counts], rtol=1e-9, atol=0):
+        data = model._observations(frame, y, weights)
+        fit = restore_fit(model, data)
+        if np.allclose(fit.shared.mean, model._posterior.mean, rtol=1e-3, atol=1e-3):
+            return data, fit
+    raise ValueError(
+        "These are not the rows that the model was fitted on. Give task_influence the same X, y "
+        "and sample_weight as fit."
+    )
+
+
+def _gaussian_twin(model: Any, frame: pd.DataFrame, task: Any) -> AdditiveRegressor:
+    """An additive model on the columns that ``model`` uses."""
+    parts = [getattr(model, name, "all") for name in ("linear", "smooth")]
+    parts = [part for part in parts if not (isinstance(part, str) and part == "task_means")]
+    listed = {label for part in parts for label in find_columns(frame, part, "columns")} - {task}
+    used = [label for label in frame.columns if label in listed]
+    declared = find_columns(frame, getattr(model, "categorical", None), "categorical")
+    return AdditiveRegressor(task, linear=used, smooth=used, categorical=declared)
