@@ -1,0 +1,119 @@
+"""MultiTaskSVR on School against scikit-learn's SVR (libsvm) on the precomputed kernel.
+
+Our times include encoding and every kernel evaluation. The peer's leave out building its matrix.
+"""
+
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.svm import SVR
+
+from reproduce.school import (
+    TABLE_1_GAMMAS,
+    as_fractions,
+    read_school,
+    section_4_2_svr,
+    table_1_svr,
+)
+from taskwise import MultiTaskSVR, task_influence
+
+from . import harness
+from .splits import held_out
+
+
+class Case(NamedTuple):
+    model: MultiTaskSVR
+    X: pd.DataFrame
+    y: np.ndarray
+
+
+def cases(X: pd.DataFrame, y: pd.Series) -> dict[str, Case]:
+    train = ~held_out(len(y), 0, X["school"])
+    groups = y[train].groupby(X["school"][train])
+    scores = ((y[train] - groups.transform("mean")) / groups.transform("std")).to_numpy()
+    table_1 = {
+        f"Table 1, λ = {coupling:g}": Case(table_1_svr(coupling), as_fractions(X)[train], scores)
+        for coupling in TABLE_1_GAMMAS
+    }
+    return {"Section 4.2": Case(section_4_2_svr(), X, y.to_numpy(float)), **table_1}
+
+
+def kernel_matrix(case: Case) -> np.ndarray:
+    schools, x = case.X["school"].to_numpy(), case.X.drop(columns="school").to_numpy()
+    shared, own = 1 - case.model.coupling, case.model.coupling * len(set(schools))
+    squares = np.sum(x**2, axis=1)
+    matrix = euclidean_distances(x, squared=True)
+    for row, distances in enumerate(matrix):
+        apart = np.where(schools == schools[row], distances, squares + squares[row])
+        matrix[row] = np.exp(-case.model.gamma * (shared * distances + own * apart))
+    return matrix
+
+
+def compare_fit(name: str, case: Case, repeats: int) -> dict[str, object]:
+    model, X, y = case
+    matrix, peer = kernel_matrix(case), SVR(kernel="precomputed", C=model.C, epsilon=model.epsilon)
+    ours = harness.warm_seconds(lambda: model.fit(X, y), repeats)
+    theirs = float(
+        np.median([harness.seconds(lambda: peer.fit(matrix, y)) for _ in range(repeats)])
+    )
+    beta = np.zeros(len(y))
+    beta[peer.support_] = peer.dual_coef_[0]
+    objective = beta @ matrix @ beta / 2 - y @ beta + model.epsilon * np.abs(beta).sum()
+    return {
+        "Settings": name,
+        "taskwise (s)": ours,
+        "libsvm (s)": theirs,
+        "Times faster": theirs / ours,
+        "Relative difference of objectives": abs(model.objective_ / objective - 1),
+    }
+
+
+def compare_deletions(case: Case, n_refits: int) -> dict[str, object]:
+    model, X, y = case
+    model.fit(X, y)
+    ours = harness.warm_seconds(lambda: task_influence(model, X, y, tests=False), 1)
+    matrix, peer = kernel_matrix(case), SVR(kernel="precomputed", C=model.C, epsilon=model.epsilon)
+    schools = X["school"].unique()
+
+    def refit_seconds(school: int) -> float:
+        kept = np.flatnonzero(X["school"] != school)
+        part = matrix[np.ix_(kept, kept)]
+        return harness.seconds(lambda: peer.fit(part, y[kept]))
+
+    timed = schools[np.linspace(0, len(schools) - 1, n_refits).astype(int)]
+    theirs = len(schools) * float(np.mean([refit_seconds(school) for school in timed]))
+    return {
+        "taskwise (s)": ours,
+        f"libsvm (s), from {n_refits} of {len(schools)} refits": theirs,
+        "Times faster": theirs / ours,
+    }
+
+
+def main() -> None:
+    parser = harness.options(__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--refits", type=int, default=5, help="deletions of the peer to time")
+    parser.add_argument("--only", help="fit these settings and stop, to measure memory")
+    options = parser.parse_args()
+    problems = cases(*read_school(options.data))
+    if options.only:
+        model, X, y = problems[options.only]
+        model.fit(X, y)
+        return
+    # A child's peak memory starts from its parent's, so these come before any large matrix.
+    command = [sys.executable, "-m", "benchmarks.svr", "--data", str(options.data), "--only"]
+    memory = {name: harness.run_process([*command, name]).megabytes for name in problems}
+    rows = [
+        compare_fit(name, case, options.repeats) | {"taskwise process (MB)": round(memory[name])}
+        for name, case in problems.items()
+    ]
+    harness.print_table("One fit", rows)
+    deletions = compare_deletions(problems["Section 4.2"], options.refits)
+    harness.print_table("All deletions of section 4.2", [deletions])
+
+
+if __name__ == "__main__":
+    main()

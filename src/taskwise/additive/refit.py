@@ -1,0 +1,82 @@
+"""Fitting a fitted model again on other rows, with its tuning held fixed."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from ..tables.inputs import as_frame, read_features
+from .options import is_auto
+
+
+def refit(model: Any, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Any:
+    """Return a new model fitted to these rows, whose weights are positive.
+
+    The SVR, backfitting and blending also keep their encoding and their number of tasks, and a
+    pipeline keeps its fitted transformers.
+    """
+    if hasattr(model, "best_estimator_"):
+        return refit(model.best_estimator_, frame, y, weights)
+    if isinstance(model, Pipeline):
+        rows = model[:-1].transform(table_for(model, frame)) if len(model) > 1 else frame
+        name, last = model.steps[-1]
+        rows = rows if hasattr(rows, "toarray") else as_frame(rows)
+        return Pipeline([*model.steps[:-1], (name, refit(last, rows, y, weights))])
+    if hasattr(model, "_refit"):
+        return model._refit(read_features(model, frame, reset=False), y, weights)
+    tuned = {
+        name: getattr(model, f"{name}_")
+        for name, value in model.get_params(deep=False).items()
+        if is_auto(value) and np.isscalar(getattr(model, f"{name}_", None))
+    }
+    return fit_weighted(clone(model).set_params(**tuned), table_for(model, frame), y, weights)
+
+
+def weight_argument(model: Any) -> str | None:
+    """The keyword by which ``model.fit`` takes row weights, if it does."""
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        inner = weight_argument(last)
+        return inner and f"{name}__{inner}"
+    if hasattr(model, "refit") and hasattr(model, "estimator"):  # a search hands them on
+        return weight_argument(model.estimator)
+    return "sample_weight" if has_fit_parameter(model, "sample_weight") else None
+
+
+def fit_weighted(model: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> Any:
+    """Fit ``model``, passing the weights unless all are 1."""
+    if np.all(weights == 1):
+        return model.fit(X, y)
+    if (keyword := weight_argument(model)) is None:
+        raise ValueError(
+            f"{type(model).__name__} takes no sample_weight. Repeat the rows instead, or use "
+            "another model."
+        )
+    return model.fit(X, y, **{keyword: weights})
+
+
+def table_for(model: Any, frame: Any) -> Any:
+    """``frame`` as ``model`` expects it: a model fitted on an array objects to column names."""
+    unnamed = isinstance(frame, pd.DataFrame) and not any(isinstance(c, str) for c in frame.columns)
+    ours = hasattr(model, "task")
+    return frame.to_numpy() if unnamed and not ours else frame
+
+
+@contextmanager
+def expecting_unseen(*, tasks_only: bool = False) -> Iterator[None]:
+    """Folds and deletions leave tasks and categories out on purpose, which is no news."""
+    with warnings.catch_warnings():
+        subject = " tasks?" if tasks_only else ""
+        warnings.filterwarnings("ignore", message=f".*{subject} not seen in fit")
+        yield
+
+
+def predict_quietly(model: Any, frame: pd.DataFrame) -> np.ndarray:
+    with expecting_unseen():
+        return np.asarray(model.predict(table_for(model, frame)), dtype=float).reshape(len(frame))

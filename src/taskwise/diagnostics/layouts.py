@@ -1,0 +1,118 @@
+"""A fitted additive or backfitted model, laid out as the matrices that its tests need."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..additive.backfit import BackfitRegressor
+from ..additive.design import plan_design
+from ..additive.parts import ridge_form
+from ..additive.regressor import AdditiveRegressor
+from ..additive.svr import MultiTaskSVR
+from ..solvers.svr_kernel import Kernel, KernelColumns, Points
+from ..tables.bases import distinct_rows
+from ..tables.encoding import Encoding, Term
+
+# Kernels are exact up to this many distinct rows, and Nyström approximations beyond.
+LANDMARKS = 600
+
+
+class Layout(NamedTuple):
+    """Unweighted matrices with one row for each training row."""
+
+    linear: np.ndarray  # without the intercept; no columns for task means
+    terms: list[Term]  # of ``linear``
+    also_smooth: np.ndarray  # which of those terms the smooth part has too
+    task_means: bool
+    smooth: np.ndarray  # features whose inner products are the smoother's kernel
+    pooled: np.ndarray  # the same, were all tasks alike
+    penalty: float | None  # the smoother's own ridge penalty
+    varying: np.ndarray  # the columns whose slopes could differ by task
+    effects: np.ndarray  # each task's random effects are these features times standard normals
+    noise_sd: np.ndarray  # by row: the units of ``effects``
+
+
+def additive_layout(
+    model: AdditiveRegressor, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray
+) -> Layout:
+    roles, encoding = model._roles(frame), model._encoding
+    x, codes = model._encode(frame)
+    # The fitted design has lost the curves that did not help, and a test must not be chosen by y.
+    rows = model._observations(frame, y, weights).rows
+    design = plan_design(rows, encoding.terms, roles, standardize=model.standardize).design
+    blocks = [_unit_size(part.features(x), weights) for part in design.shared[2:]]
+    smooth = np.hstack([x[:, :0], *blocks])
+    sizes, axes = np.linalg.eigh(model._variances.own_covariance(model._design.own_groups))
+    scale = model._target.scale
+    return Layout(
+        *_linear_part(x, encoding, roles.linear, roles.smooth),
+        task_means=False,
+        smooth=smooth,
+        pooled=smooth,
+        penalty=None,
+        varying=x[:, [term.column in roles.varying for term in encoding.terms]],
+        effects=scale * model._design.own_features(x) @ (axes * np.sqrt(np.maximum(sizes, 0.0))),
+        noise_sd=scale * np.sqrt(model._noise[codes]),
+    )
+
+
+def backfit_layout(model: BackfitRegressor, frame: pd.DataFrame) -> Layout:
+    x = model._encoding.transform(frame)
+    smoother, penalty = model.smoother_, None
+    smooth = pooled = x[:, :0]
+    if smoother is None and model._smooth.labels:
+        raise ValueError(
+            "Backfitting stopped before its smoother was kept, so there is no smooth part to "
+            "test. Fit with stop='converged', or with smooth=[]."
+        )
+    if isinstance(smoother, MultiTaskSVR):
+        points, point_of = smoother._points(model._smooth.read(frame))
+        kernel = smoother._kernel
+        within = Kernel(0.0, 1, kernel.gamma and kernel.gamma * kernel.own_weight)
+        smooth, pooled = (_svr_features(k, points)[point_of] for k in (kernel, within))
+    elif smoother is not None:
+        function, penalty = ridge_form(smoother)
+        inputs = model._smooth.read(frame)
+        first, point_of = distinct_rows(inputs)
+        rows = inputs[first]
+        smooth = pooled = _kernel_features(lambda at: function(rows, rows[at]), len(rows))[point_of]
+    return Layout(
+        *_linear_part(x, model._encoding, model._linear.labels, model._smooth.labels),
+        task_means=model._by_task,
+        smooth=smooth,
+        pooled=pooled,
+        penalty=penalty,
+        varying=x,
+        effects=x[:, :0],
+        noise_sd=np.ones(len(x)),
+    )
+
+
+def _linear_part(
+    x: np.ndarray, encoding: Encoding, linear: Sequence[Hashable], smooth: Sequence[Hashable]
+) -> tuple[np.ndarray, list[Term], np.ndarray]:
+    chosen = [term.column in linear and not term.is_reference for term in encoding.terms]
+    terms = [term for term, wanted in zip(encoding.terms, chosen, strict=True) if wanted]
+    return x[:, chosen], terms, np.array([term.column in smooth for term in terms], dtype=bool)
+
+
+def _unit_size(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    centred = features - weights @ features / weights.sum()
+    return centred / (np.sqrt(np.average(np.sum(centred**2, axis=1), weights=weights)) or 1.0)
+
+
+def _svr_features(kernel: Kernel, points: Points) -> np.ndarray:
+    return _kernel_features(
+        lambda at: KernelColumns(kernel, points.take(at)).rows(points), len(points.tasks)
+    )
+
+
+def _kernel_features(columns_at: Callable[[np.ndarray], np.ndarray], n: int) -> np.ndarray:
+    """Features whose inner products are a kernel, given a function for its matrix's columns."""
+    landmarks = np.unique(np.linspace(0, n - 1, LANDMARKS).round().astype(int))
+    columns = columns_at(landmarks)
+    sizes, axes = np.linalg.eigh(columns[landmarks])
+    kept = sizes > 1e-10 * sizes[-1]
+    return columns @ (axes[:, kept] / np.sqrt(sizes[kept]))

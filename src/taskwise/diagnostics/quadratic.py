@@ -1,0 +1,118 @@
+"""Linear smoothers in spectral form, and F tests that allow each task its own variance."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse, stats
+
+# Directions whose squared length is this much smaller than the largest are rounding error.
+NEGLIGIBLE = 1e-11
+
+
+class Smoother(NamedTuple):
+    """The matrix ``S = basis @ diag(shares) @ basis.T``, for an orthonormal basis."""
+
+    basis: Any  # (n, r), dense or sparse
+    shares: np.ndarray  # (r,), each in [0, 1]
+
+    def leave(self, values: np.ndarray) -> np.ndarray:
+        """``(I − S) values``."""
+        return values - self.basis @ (self.shares * (self.basis.T @ values).T).T
+
+    def twice(self) -> "Smoother":
+        """The smoother that leaves ``(I − S)²``."""
+        return Smoother(self.basis, 1 - (1 - self.shares) ** 2)
+
+
+class Noise(NamedTuple):
+    """Each task's estimated variance, and the degrees of freedom behind it."""
+
+    codes: np.ndarray  # each row's task
+    variances: np.ndarray
+    dof: np.ndarray
+
+    def satterthwaite(self, mass: np.ndarray) -> float:
+        """The degrees of freedom of ``Σ_i mass_i × the variance of row i``."""
+        terms = np.bincount(self.codes, mass, len(self.dof)) * self.variances
+        own = self.dof > 0  # the others were given the pooled variance
+        spread = np.sum(terms[own] ** 2 / self.dof[own]) + terms[~own].sum() ** 2 / self.dof.sum()
+        return float(min(terms.sum() ** 2 / spread, self.dof.sum())) if spread > 0 else np.nan
+
+
+def principal(features: np.ndarray, reference: float) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvectors and values of ``features @ features.T`` that count beside ``reference``."""
+    sizes, axes = np.linalg.eigh(features.T @ features)
+    kept = sizes > NEGLIGIBLE * reference
+    return features @ (axes[:, kept] / np.sqrt(sizes[kept])), sizes[kept]
+
+
+def projection(columns: np.ndarray) -> Smoother:
+    """Least squares on ``columns``, which are of similar scale."""
+    basis, lengths, _ = np.linalg.svd(columns, full_matrices=False)
+    kept = lengths > 1e-8 * max(1.0, lengths.max(initial=0.0))
+    return Smoother(basis[:, kept], np.ones(kept.sum()))
+
+
+def ridge(
+    fixed: np.ndarray, features: np.ndarray, y: np.ndarray, n: float, penalty: float | None
+) -> tuple[Smoother, float]:
+    """Ridge on ``features`` beside unpenalised columns. Without a penalty, REML chooses one."""
+    exact = projection(fixed)
+    basis, sizes = principal(exact.leave(features), float(np.sum(features**2)))
+    if penalty is None and len(sizes):
+        grid = sizes.max() * np.logspace(-8, 3, 45)[:, None]
+        left = exact.leave(y)
+        misfit = left @ left - (sizes / (sizes + grid)) @ (basis.T @ left) ** 2
+        deviance = (n - len(exact.shares)) * np.log(np.maximum(misfit, 1e-300))
+        penalty = grid[np.argmin(deviance + np.log1p(sizes / grid).sum(axis=1)), 0]
+    penalty = penalty or 0.0
+    shares = np.concatenate([exact.shares, sizes / (sizes + penalty)])
+    return Smoother(np.hstack([exact.basis, basis]), shares), penalty
+
+
+def by_task(features: np.ndarray, codes: np.ndarray, n_tasks: int) -> sparse.csr_array:
+    """Give every task a copy of the columns, which is zero on the other tasks' rows."""
+    n, width = features.shape
+    columns = (codes[:, None] * width + np.arange(width)).ravel()
+    entries = (features.ravel(), columns, np.arange(n + 1) * width)
+    return sparse.csr_array(entries, shape=(n, n_tasks * width))
+
+
+def whitening(features: np.ndarray, codes: np.ndarray, n_tasks: int) -> Smoother:
+    """Leaves ``(I + ZZᵀ)^(−1/2)`` in each task, where Z is the task's rows of ``features``."""
+    basis, sizes = np.zeros(features.shape), np.zeros((n_tasks, features.shape[1]))
+    order = np.argsort(codes, kind="stable")
+    for task, rows in enumerate(np.split(order, np.cumsum(np.bincount(codes))[:-1])):
+        axes, lengths, _ = np.linalg.svd(features[rows], full_matrices=False)
+        basis[rows, : len(lengths)], sizes[task, : len(lengths)] = axes, lengths**2
+    return Smoother(by_task(basis, codes, n_tasks), 1 - (1 + sizes.ravel()) ** -0.5)
+
+
+def f_test(
+    directions: Any, smoother: Smoother, y: np.ndarray, noise: Noise, extra: float = 0.0
+) -> tuple[float, float]:
+    """Test that ``Zᵀ(I − S) y`` has mean zero, for Z = ``directions``; returns F and its p-value.
+
+    F is that vector's squared length over its expectation under the null, and both degrees of
+    freedom match two moments (Box's approximation). With equal variances, a projection S and an
+    orthonormal Z, this is the general linear F test. Rows are not weighted by their estimated
+    variances, which would reject too often with small tasks. ``extra`` is added to the
+    reciprocal of the second degrees of freedom.
+    """
+    variances = noise.variances[noise.codes]
+    basis, shares = smoother
+    scaled = variances[:, None] * basis
+    # The covariance is D + G C Gᵀ, with D sparse where Z is: nothing is as large as Z is wide.
+    own = directions.T @ (sparse.diags_array(variances) @ directions)
+    across = np.hstack([directions.T @ basis * shares, directions.T @ scaled])
+    identity = np.eye(len(shares))
+    core = np.block([[basis.T @ scaled, -identity], [-identity, 0 * identity]])
+    low_rank = core @ (across.T @ across)
+    mean = own.diagonal().sum() + np.trace(low_rank)
+    square = (own * own).sum() + 2 * np.sum(core * (across.T @ (own @ across)))
+    square += np.sum(low_rank * low_rank.T)
+    if not mean > 1e-9 * own.diagonal().sum():
+        return np.nan, np.nan
+    statistic = float(np.sum((directions.T @ smoother.leave(y)) ** 2) / mean)
+    second = 1 / (1 / noise.satterthwaite((directions * directions).sum(axis=1)) + extra)
+    return statistic, float(stats.f.sf(statistic, mean**2 / max(square, 1e-12 * mean**2), second))
