@@ -15,6 +15,10 @@ TASK_KERNEL_RANK = 24
 TASK_CURVE_RANK = 12
 # Work grows with the square of the task features, so past this many slopes the data choose.
 MAX_SLOPES = 64
+# Each free variance fits a little of the noise: about one degree of freedom for a shared curve,
+# and the root of the number of tasks for a slope. Where these would add up to more than this
+# share of the rows, a curve or slope gets a variance of its own only by passing a test.
+_CURVE_LOAD, _SLOPE_LOAD = 0.04, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +95,13 @@ class Roles(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """The design to start from, and the task parts that join it only if the data ask."""
+    """The design to start from, and the parts that join it only if the data ask."""
 
     design: Design
-    slopes: list[Part]
     curves: list[Part]
+    slopes: list[Part]
+    task_curves: list[Part]
+    pooled_noise: bool
 
 
 def plan_design(rows: Rows, terms: Sequence[Term], roles: Roles, *, standardize: bool) -> Plan:
@@ -119,24 +125,33 @@ def plan_design(rows: Rows, terms: Sequence[Term], roles: Roles, *, standardize:
     # A curve is only the bend, so a smooth column that is not linear too needs its line here.
     if len(trends := np.setdiff1d(smooth, linear)):
         shared.append(Part("smooth trends", "linear", trends))
-    shared += [*curves, *kernel("kernel", smooth, SHARED_KERNEL_RANK, SHARED_KERNEL_RANK)]
+    n = rows.weight.sum()
+    few_curves = len(curves) <= max(2, _CURVE_LOAD * n)
+    shared += curves if few_curves else []
+    # A kernel with as many features as rows could pass for noise.
+    shared += kernel("kernel", smooth, SHARED_KERNEL_RANK, max(int(n / 3), 3))
 
     varying = positions(roles.varying, _moves_within_tasks(rows))
     slopes = [
         Part(f"slope of {column_name(column)}", "linear", positions([column], moves))
         for column in dict.fromkeys(terms[at].column for at in varying)
     ]
-    own = [Part("level", "constant", nothing)]
-    if sum(part.width for part in slopes) <= MAX_SLOPES:
-        own, slopes = own + slopes, []
+    few_slopes = len(slopes) <= max(2, _SLOPE_LOAD * n / np.sqrt(rows.task[-1] + 1))
+    few_slopes &= sum(part.width for part in slopes) <= MAX_SLOPES
+    own = [Part("level", "constant", nothing), *(slopes if few_slopes else [])]
     own += kernel("task kernel", np.intersect1d(varying, smooth), 64, TASK_KERNEL_RANK)
-    task_curves = [
-        replace(part.trimmed(np.ones(TASK_CURVE_RANK)), name=f"task {part.name}")
-        for part in curves
-        if part.terms[0] in varying
-    ]
-    slopes = [part for part in slopes if part.width <= MAX_SLOPES]
-    return Plan(Design(tuple(shared), tuple(own)), slopes, task_curves)
+    return Plan(
+        Design(tuple(shared), tuple(own)),
+        curves=[] if few_curves else curves,
+        slopes=[] if few_slopes else [part for part in slopes if part.width <= MAX_SLOPES],
+        task_curves=[
+            replace(part.trimmed(np.ones(TASK_CURVE_RANK)), name=f"task {part.name}")
+            for part in curves
+            if part.terms[0] in varying
+        ],
+        # With neither curves nor slopes, this is the textbook random-intercept model.
+        pooled_noise=not roles.smooth and not roles.varying,
+    )
 
 
 def _groups(parts: Sequence[Part]) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Hashable
-from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ..progress import stage
@@ -20,6 +19,7 @@ from ..solvers.gaussian.system import Variances
 from ..tables.bases import distinct_rows
 from ..tables.encoding import Encoding
 from ..tables.inputs import find_column, find_columns, read_features, read_training
+from ..tables.options import check_choice, check_count, check_fraction
 from ..tables.tasks import TaskIndex
 from .design import Design, Roles, plan_design
 from .summary import LinearPart, Summary, TargetScale, linear_part, variance_table
@@ -57,7 +57,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
     varying : "all" or list of columns
         The columns whose effect may differ by task: as a slope and, if the column is also in
         ``smooth``, as a curve. ``"all"`` means those in ``linear`` or ``smooth``.
-        ``smooth=[], varying=[]`` is the random-intercept model.
+        ``smooth=[], varying=[]`` is the random-intercept model, with one noise variance.
     categorical : list of columns, optional
         Columns of numbers that are codes for categories.
     standardize : bool
@@ -120,8 +120,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of that row."""
-        if not isinstance(self.max_iter, Integral) or self.max_iter < 1:
-            raise ValueError(f"max_iter must be a whole number from 1 up, not {self.max_iter!r}.")
+        check_count("max_iter", self.max_iter)
         frame, y, weights, _ = read_training(self, X, y, sample_weight)
         self._task_column = find_column(frame, self.task, "task")
         roles = self._roles(frame)
@@ -148,7 +147,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         self._variances = fit.variances._replace(noise=1.0)
         # As in the posterior, the last entry is for a task not seen in fit.
         self._noise = np.r_[fit.task_noise, np.average(fit.task_noise, weights=self._counts)]
-        self._population = _mean_own_features(fit.problem.table, rows)
+        self._population = _mean_own_features(design, rows)
         self._linear = linear_part(fit, design, self._encoding, roles.linear, self._target)
         self._components = variance_table(
             fit, self._posterior.own_dof, design, self._encoding, self._target
@@ -175,8 +174,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         self, X: Any, coverage: float = 0.9, kind: Literal["observation", "mean"] = "observation"
     ) -> np.ndarray:
         """Return shape (n, 2): limits for a new observation, or for its mean without the noise."""
-        if kind not in ("observation", "mean"):
-            raise ValueError(f"kind must be 'observation' or 'mean', not {kind!r}.")
+        check_choice("kind", kind, ("observation", "mean"))
         limits = _normal_limits(coverage)
         x, codes = self._encode(X)
         fitted = self._moments(x, codes, variance=True)
@@ -272,13 +270,12 @@ def _target_scale(y: np.ndarray, weights: np.ndarray) -> TargetScale:
     )
 
 
-def _mean_own_features(table: Table, rows: Rows) -> np.ndarray:
-    slabs = (slab for batch in table.batches for slab in table.slabs(batch))
-    total = sum(np.tensordot(slab.take(rows.weight), slab.own) for slab in slabs)
+def _mean_own_features(design: Design, rows: Rows) -> np.ndarray:
+    chunks = gen_batches(len(rows.x), 8192)
+    total = sum(rows.weight[chunk] @ design.own_features(rows.x[chunk]) for chunk in chunks)
     return total / rows.weight.sum()
 
 
 def _normal_limits(coverage: float) -> np.ndarray:
-    if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
-        raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}.")
-    return ndtri((1 + float(coverage)) / 2) * np.array([-1.0, 1.0])
+    check_fraction("coverage", coverage)
+    return ndtri((1 + coverage) / 2) * np.array([-1.0, 1.0])

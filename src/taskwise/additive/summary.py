@@ -117,7 +117,8 @@ def variance_table(
     """One row for each part of the design, then the noise."""
 
     def per_unit(part: Part) -> float:
-        return encoding.terms[part.terms[0]].scale ** -2 if part.kind == "linear" else 1.0
+        is_slope = len({encoding.terms[at].column for at in part.terms}) == 1 and not part.basis
+        return encoding.terms[part.terms[0]].scale ** -2 if is_slope else 1.0
 
     shared_dof = np.bincount(design.shared_groups, fit.shared.dof, len(design.shared))
     task_dof = np.bincount(design.own_groups, own_dof, len(design.own))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..solvers.gaussian.noise import task_noise
 from ..solvers.gaussian.posterior import posterior_of
 from ..solvers.gaussian.problem import Problem
 from ..solvers.gaussian.rows import Rows, Table
-from ..solvers.gaussian.screening import screen
+from ..solvers.gaussian.screening import screen, screen_shared
 from ..solvers.gaussian.system import Fit, Variances, solve
 from .design import MAX_SLOPES, Design, Part, Plan
 
@@ -20,13 +21,15 @@ from .design import MAX_SLOPES, Design, Part, Plan
 _INTERCEPT_VARIANCE = 100.0
 # The task features are chosen with this much of the shared kernel, on a sample of tasks whose
 # blocks hold about this many floats.
-_SKETCH_RANK, _SAMPLE_SIZE = 48, 3_000_000
+_SKETCH_RANK, _SAMPLE_SIZE = 48, 2_000_000
 _MIN_SAMPLE_TASKS = 100
 _MAX_TASK_CURVES = 3
 # A task curve is the best of many candidates, so it must clear both of these by a margin.
 _CURVE_SCORE, _CURVE_GAIN = 3.0, 4.0
 # A feature with fewer effective degrees of freedom than this changes no prediction visibly.
 _IDLE_DOF = 3e-3
+# Nor does a shared curve or kernel whose fitted variance is below this share of the noise.
+_FAINT = 1e-4
 _ROUGH_TOL, _TOL = 1.0, 0.05
 
 
@@ -40,43 +43,43 @@ class Trained(NamedTuple):
 def train(rows: Rows, plan: Plan, max_iter: int, advance: Callable[[], None]) -> Trained:
     """Choose the features and every variance by the evidence, for a standardised target."""
     search = partial(tune, tol=_TOL, max_iter=max_iter, advance=advance)
-    shared = tuple(part.trimmed(np.ones(_SKETCH_RANK)) for part in plan.design.shared)
-    sketch = replace(plan.design, shared=shared)
+    *others, kernel = plan.design.shared
+    sketch = replace(plan.design, shared=(*others, kernel.trimmed(np.ones(_SKETCH_RANK))))
     sample = rows.of_tasks(_sample_tasks(rows, sketch))
-    sketch, fit = _choose_task_features(sample, plan._replace(design=sketch), search)
+    sketch, fit = _choose_features(sample, plan._replace(design=sketch), search)
     noise = fit.task_noise
     if sample is not rows:
-        rough = replace(sketch, shared=_trim(sketch.shared, fit.shared.dof, _IDLE_DOF))
+        rough = _trim_shared(sketch, fit, 10 * _FAINT)
         pooled = fit.variances._replace(noise=float(noise.mean()))
-        noise = task_noise(solve(problem_of(rough, rows), pooled))
+        noise = _noise(solve(problem_of(rough, rows), pooled), plan)
 
     # All rows can support shared detail that the sketch could not, so they see the whole design.
-    design = replace(sketch, shared=plan.design.shared)
+    design = replace(sketch, shared=(*sketch.shared[:-1], kernel))
     start = fit.variances._replace(noise=1.0, shared=fit.variances.shared + 1e-3 * noise.mean())
     fit = search(problem_of(design, rows, noise), start, max_iter=0).fit
-    trimmed = replace(design, shared=_trim(design.shared, fit.shared.dof, _IDLE_DOF))
+    trimmed = _trim_shared(design, fit, _FAINT)
     if len(trimmed.shared_groups) < 0.8 * len(design.shared_groups):
         design, variances = trimmed, fit.variances
         del fit  # its blocks may be most of the memory in use
         fit = solve(problem_of(design, rows, noise), variances)
 
-    last = search(*_with_task_noise(fit))
+    last = search(*_with_new_noise(fit, plan))
     return Trained(design, correlate(last.fit, design.n_own_linear), last.n_iter, last.converged)
 
 
-def _choose_task_features(
-    rows: Rows, plan: Plan, search: Callable[..., Tuned]
-) -> tuple[Design, Fit]:
+def _choose_features(rows: Rows, plan: Plan, search: Callable[..., Tuned]) -> tuple[Design, Fit]:
     """Add the slopes and curves that the tasks ask for, and drop the features left idle."""
     design = plan.design
     fit = search(problem_of(design, rows), _start(design), tol=_ROUGH_TOL).fit
+    if plan.curves:
+        design, fit = _add_curves(design, fit, plan.curves, search)
     if plan.slopes:
         design, start = _add_slopes(design, fit, plan.slopes)
         fit = search(problem_of(design, rows), start, tol=_ROUGH_TOL).fit
     # Noise comes before any feature is judged: a few noisy tasks would hide the others' detail.
-    fit = search(*_with_task_noise(fit)).fit
+    fit = search(*_with_new_noise(fit, plan)).fit
 
-    candidates = list(plan.curves)
+    candidates = list(plan.task_curves)
     for _ in range(min(_MAX_TASK_CURVES, len(candidates))):
         scores = screen(fit, [part.features for part in candidates])
         if scores.max() < _CURVE_SCORE:
@@ -86,10 +89,10 @@ def _choose_task_features(
         trial = search(problem_of(wider, rows, fit.problem.ratios), start, tol=_ROUGH_TOL).fit
         if trial.shared.log_evidence < fit.shared.log_evidence + _CURVE_GAIN:
             break
-        design, fit = wider, search(*_with_task_noise(trial)).fit
+        design, fit = wider, search(*_with_new_noise(trial, plan)).fit
 
     idle = min(_IDLE_DOF * len(fit.problem.counts), 0.5)
-    return replace(design, own=_trim(design.own, posterior_of(fit).own_dof, idle)), fit
+    return replace(design, own=_trim(design.own, posterior_of(fit).own_dof > idle)), fit
 
 
 def problem_of(design: Design, rows: Rows, ratios: np.ndarray | None = None) -> Problem:
@@ -118,24 +121,63 @@ def _start(design: Design) -> Variances:
     return Variances(shared, np.zeros(len(design.own)), 0.5)
 
 
-def _with_task_noise(fit: Fit) -> tuple[Problem, Variances]:
-    problem = Problem(fit.problem.table, fit.problem.rows, task_noise(fit))
+def _noise(fit: Fit, plan: Plan) -> np.ndarray:
+    return fit.task_noise if plan.pooled_noise else task_noise(fit)
+
+
+def _with_new_noise(fit: Fit, plan: Plan) -> tuple[Problem, Variances]:
+    problem = Problem(fit.problem.table, fit.problem.rows, _noise(fit, plan))
     return problem, fit.variances._replace(noise=1.0)
 
 
+def _threshold(n_candidates: int) -> float:
+    """A little above the largest score that so many candidates reach by chance."""
+    return float(np.sqrt(2 * np.log(n_candidates)) + 0.5)
+
+
+def _add_curves(
+    design: Design, fit: Fit, curves: list[Part], search: Callable[..., Tuned]
+) -> tuple[Design, Fit]:
+    """Add the shared curves that stand out, in rounds, since a strong one hides weaker ones."""
+    rows, threshold = fit.problem.rows, _threshold(len(curves))
+    while curves:
+        trial = problem_of(replace(design, shared=(*design.shared, *curves)), rows)
+        unused = fit.variances._replace(shared=np.r_[fit.variances.shared, np.zeros(len(curves))])
+        passed = screen_shared(solve(trial, unused))[-len(curves) :] > threshold
+        if not passed.any():
+            break
+        *others, kernel = design.shared
+        design = replace(design, shared=(*others, *compress(curves, passed), kernel))
+        start = fit.variances._replace(shared=_start(design).shared)
+        fit = search(problem_of(design, rows), start, tol=_ROUGH_TOL).fit
+        curves = list(compress(curves, ~passed))
+    return design, fit
+
+
 def _add_slopes(design: Design, fit: Fit, slopes: list[Part]) -> tuple[Design, Variances]:
-    """Add the slopes that differ most clearly between tasks, as many as there is room for."""
+    """Give a variance to each slope that stands out, and one to all the rest if there is room."""
     scores = screen(fit, [part.features for part in slopes])
-    chosen, room = [], MAX_SLOPES
+    passed, room = np.zeros(len(slopes), dtype=bool), MAX_SLOPES
     for at in np.argsort(-scores):
-        if scores[at] > 1 and slopes[at].width <= room:
-            chosen.append(at)
+        if scores[at] > _threshold(len(slopes)) and slopes[at].width <= room:
+            passed[at] = True
             room -= slopes[at].width
-    own = (design.own[0], *(slopes[at] for at in sorted(chosen)), *design.own[1:])
-    variances = np.insert(fit.variances.own, 1, np.zeros(len(chosen)))
+    added = list(compress(slopes, passed))
+    rest = np.array([at for part in compress(slopes, ~passed) for at in part.terms], dtype=int)
+    if 0 < len(rest) <= room:
+        added.append(Part("other slopes", "linear", rest))
+    own = (design.own[0], *added, *design.own[1:])
+    variances = np.insert(fit.variances.own, 1, np.zeros(len(added)))
     return replace(design, own=own), fit.variances._replace(own=variances)
 
 
-def _trim(parts: tuple[Part, ...], dof: np.ndarray, idle: float) -> tuple[Part, ...]:
-    pieces = np.split(dof, np.cumsum([part.width for part in parts])[:-1])
-    return tuple(part.trimmed(piece > idle) for part, piece in zip(parts, pieces, strict=True))
+def _trim_shared(design: Design, fit: Fit, faint: float) -> Design:
+    groups = design.shared_groups
+    signal = np.bincount(groups, fit.shared.mean**2 * np.diag(fit.system.information))
+    useful = (fit.shared.dof > _IDLE_DOF) & (signal > faint * fit.problem.counts.sum())[groups]
+    return replace(design, shared=_trim(design.shared, useful))
+
+
+def _trim(parts: tuple[Part, ...], useful: np.ndarray) -> tuple[Part, ...]:
+    pieces = np.split(useful, np.cumsum([part.width for part in parts])[:-1])
+    return tuple(part.trimmed(piece) for part, piece in zip(parts, pieces, strict=True))

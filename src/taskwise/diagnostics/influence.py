@@ -1,7 +1,6 @@
 """How much each task matters to a fitted model, and which tasks are unlike the rest."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +21,7 @@ from ..tables.inputs import (
     read_target,
     read_weights,
 )
+from ..tables.options import check_choice, check_fraction
 from ..tables.tasks import TaskIndex
 from .cutoffs import kde_cutoff, t_cutoff
 from .deletions import ev_without
@@ -67,10 +67,8 @@ class TaskInfluence:
         ``"kde"`` are Miller and Zhang's cutoffs: they flag an ``ev_drop`` in the lower tail of a
         t distribution, or of a density estimated with ``kernel``.
         """
-        if method not in METHODS:
-            raise ValueError(f"method must be one of {METHODS}, not {method!r}.")
-        if not isinstance(significance, Real) or not 0 < float(significance) < 1:
-            raise ValueError(f"significance must be between 0 and 1, not {significance!r}.")
+        check_choice("method", method, METHODS)
+        check_fraction("significance", significance)
         drop = self.table["ev_drop"].to_numpy()
         if method == "t":
             flagged = drop < t_cutoff(drop, significance)
@@ -124,6 +122,7 @@ def task_influence(
         How many refits run at once.
     """
     check_is_fitted(model)
+    model = getattr(model, "best_estimator_", model)  # a search is tuning, so it is not repeated
     own_task = _task_of(model)
     if task is None and own_task is None:
         raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
@@ -158,13 +157,11 @@ def task_influence(
 
 
 def _task_of(model: Any) -> Any:
-    """The task column of a model, or of the model inside a search or at the end of a pipeline."""
+    """The task column of a model, or of the model at the end of a pipeline."""
     if isinstance(model, Pipeline):
         # A position would count the transformed columns, not those of X.
         task = _task_of(model[-1])
         return task if isinstance(task, str) else None
-    if hasattr(model, "best_estimator_"):
-        return _task_of(model.best_estimator_)
     return getattr(model, "task", None)
 
 

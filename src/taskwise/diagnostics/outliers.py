@@ -12,7 +12,7 @@ from ..additive.regressor import Observations
 from ..additive.training import problem_of
 from ..progress import stage
 from ..solvers.gaussian.evidence import correlate, tune
-from ..solvers.gaussian.noise import NoisePrior
+from ..solvers.gaussian.noise import NoisePrior, task_noise
 from ..solvers.gaussian.posterior import moments, posterior_of
 from ..solvers.gaussian.problem import Problem
 from ..solvers.gaussian.system import Fit, eliminate_tasks, solve, task_terms
@@ -81,7 +81,12 @@ def _without_shared_curves(design: Design, fit: Fit) -> tuple[Fit, np.ndarray]:
     smooth = moments(fit.problem.table, only_curves, variance=False).shared
     linear = replace(design, shared=design.shared[:2])
     problem = problem_of(linear, rows._replace(y=rows.y - smooth), fit.problem.ratios)
-    return solve(problem, fit.variances._replace(shared=fit.variances.shared[:2])), smooth
+    fit = solve(problem, fit.variances._replace(shared=fit.variances.shared[:2]))
+    if np.ptp(problem.ratios) == 0:
+        # The model pooled its noise, under which a noisy task would seem to have odd effects.
+        problem = Problem(problem.table, problem.rows, task_noise(fit))
+        fit = solve(problem, fit.variances._replace(noise=1.0))
+    return fit, smooth
 
 
 def _learn_from(fit: Fit, reference: np.ndarray, n_effects: int) -> Fit:

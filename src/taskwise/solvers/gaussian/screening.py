@@ -1,4 +1,4 @@
-"""Which further task features the residuals of a fit ask for."""
+"""Which further features the residuals of a fit ask for."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,7 +12,7 @@ from .system import Fit
 def screen(fit: Fit, candidates: Sequence[Callable[[np.ndarray], np.ndarray]]) -> np.ndarray:
     """The score test of each candidate's variance at zero, in standard deviations.
 
-    A candidate maps rows of x to features. One pass over the rows tests them all.
+    A candidate maps rows of x to task features. One pass over the rows tests them all.
     """
     table, rows, posterior = fit.problem.table, fit.problem.rows, posterior_of(fit)
     root_weight = np.sqrt(rows.weight / fit.task_noise[rows.task])
@@ -39,4 +39,15 @@ def screen(fit: Fit, candidates: Sequence[Callable[[np.ndarray], np.ndarray]]) -
             information = gram - cross @ covariance @ cross.mT
             excess[at] += np.sum(score**2) - np.einsum("bjj->", information)
             variance[at] += 2 * np.sum(information**2)
+    return excess / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
+
+
+def screen_shared(fit: Fit) -> np.ndarray:
+    """The same test for each group of shared features, valid for those whose variance is zero."""
+    groups, size = fit.problem.table.features.shared_groups, len(fit.variances.shared)
+    information = fit.system.information
+    score, overlap = fit.system.score - information @ fit.shared.mean, information @ fit.shared.root
+    covariance = (information - overlap @ overlap.T) * (groups[:, None] == groups)
+    excess = np.bincount(groups, score**2 - np.diag(covariance), size)
+    variance = 2 * np.bincount(groups, np.sum(covariance**2, axis=1), size)
     return excess / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
