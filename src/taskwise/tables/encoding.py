@@ -112,6 +112,15 @@ class Encoding:
         return None if levels is None or levels.empty else levels.tolist()[0]
 
 
+def find_categories(
+    frame: pd.DataFrame, columns: Sequence[Hashable], categorical: Any
+) -> list[Hashable]:
+    """Return which of ``columns`` are categories, refusing those that look like something else."""
+    declared = find_columns(frame, categorical, "categorical")
+    sources = (_learn_source(frame[label], label in declared) for label in columns)
+    return [source.column for source in sources if source.levels is not None]
+
+
 def column_name(label: Hashable) -> str:
     """Return a column's name in results; an array's columns are x0, x1, ..."""
     return f"x{label}" if isinstance(label, int) else str(label)

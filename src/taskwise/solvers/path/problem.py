@@ -49,6 +49,7 @@ class Problem(NamedTuple):
     center: float  # a typical target and
     spread: float  # a typical distance from it, which sets the size of the jitter that breaks ties
     at_jump: Literal["before", "after"] = "after"  # which bounds hold at the θ of a jump
+    constant: float = 0.0  # added to the integrated objective
 
 
 def center_and_spread(target: np.ndarray) -> tuple[float, float]:

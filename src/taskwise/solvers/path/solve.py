@@ -54,9 +54,10 @@ def solve_path(
     origin = np.median(problem.X[:: 1 + n_rows // 500], axis=0)
     centred = problem.X - origin
     factor = np.eye(n_columns) if factor is None else factor
-    features, mixing = _working_features(centred, factor / np.sqrt(2 * alpha))
-    d = mixing.shape[1]
     target = problem.target - problem.center
+    varies = bool(target.any())  # a constant target is its own fit, with no trace of the jitter
+    features, mixing = _working_features(centred, varies * factor / np.sqrt(2 * alpha))
+    d = mixing.shape[1]
     cargo = np.column_stack([target, centred]) if with_pressure else target[:, None]
     del centred
 
@@ -68,7 +69,7 @@ def solve_path(
 
     to_coefficients = np.zeros((d + 1, n_columns + 1))
     to_coefficients[:d, 1:] = mixing.T
-    to_coefficients[:, 0] = np.append(-origin @ mixing, 1.0)
+    to_coefficients[:, 0] = np.append(-origin @ mixing, varies)
     start, stop = problem.span
     is_new = np.concatenate([chunk for piece in pieces for chunk in piece.is_new])
     path = Path(
@@ -84,7 +85,7 @@ def solve_path(
     dual = sum(piece.mean[d + 1] for piece in pieces) - np.trace(moment[:d, :d]) / 2
     return PathFit(
         path,
-        objective=max(float(dual), 0.0),
+        objective=max(float(dual), 0.0) + problem.constant,
         moment=mixing @ moment[:d, :d] @ mixing.T,
         pressure=moment[d + 2 :, d + 2 :],
         cross=moment[d + 2 :, :d] @ mixing.T,

@@ -100,6 +100,11 @@ def _missing(search: Search, point: Point) -> tuple[np.ndarray, np.ndarray, np.n
     return kept, pulls, outside @ turned
 
 
+def _lacks_direction(search: Search, point: Point) -> bool:
+    """Whether the gap is mostly due to a direction that L does not have."""
+    return bool(_missing(search, point)[1].max(initial=0) - point.penalty > 0.8 * point.gap)
+
+
 def _gradient(search: Search, point: Point) -> np.ndarray:
     """Return the gradient of f in L, along the constraint that D has trace 1."""
     gradient = 2 * (point.penalty * point.factor - point.descent @ point.factor)
@@ -109,12 +114,15 @@ def _gradient(search: Search, point: Point) -> np.ndarray:
 def _quasi_newton(
     search: Search, point: Point, inverse_curvature: np.ndarray
 ) -> Generator[Point, None, Point]:
-    """Run L-BFGS on L until the gap is mostly due to a direction that L lacks."""
-    kept, pulls, lacking = _missing(search, point)
-    n_spare = min(int(np.sum(pulls > 0.5 * point.penalty)) + 2, max(_NEW_DIRECTIONS, len(kept.T)))
-    # Zero is a saddle for a column of L, so the spare ones start away from it.
-    point = search.evaluate(np.column_stack([kept, 0.03 * lacking[:, :n_spare]]))
-    yield point
+    """Run L-BFGS on L until it stalls or needs a further direction."""
+    while True:
+        kept, pulls, lacking = _missing(search, point)
+        n_spare = min(np.sum(pulls > 0.5 * point.penalty) + 2, max(_NEW_DIRECTIONS, len(kept.T)))
+        # Zero is a saddle for a column of L, so the spare ones start away from it.
+        point = search.evaluate(np.column_stack([kept, 0.03 * lacking[:, :n_spare]]))
+        yield point
+        if not _lacks_direction(search, point):
+            break
     pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     n_steps = 0
     while point.penalty > 0:
@@ -135,10 +143,8 @@ def _quasi_newton(
         if np.vdot(move, turn) > 0:
             pairs.append((move, turn))
         point, n_steps = trial, n_steps + 1
-        if n_steps % 8 == 0:
-            pull = _missing(search, point)[1].max(initial=0)
-            if pull - point.penalty > 0.8 * point.gap:
-                break
+        if n_steps % 8 == 0 and _lacks_direction(search, point):
+            break
     return point
 
 

@@ -31,7 +31,7 @@ def path_tasks(problem: Problem) -> Tasks:
         row, span, low, high = problem.bounds
         length = np.diff(np.clip(span, *problem.span), axis=0)[0] / np.ptp(problem.span)
         weights = np.bincount(row, length * (high - low).mean(axis=0), len(problem.X))
-        centred = problem.X - weights @ problem.X / weights.sum()
+        centred = problem.X - weights @ problem.X / (weights.sum() or 1.0)
         # A kink acts like a curvature equal to the density of residuals there, about 0.2 / spread.
         return 0.25 / problem.spread * (centred.T * weights) @ centred
 

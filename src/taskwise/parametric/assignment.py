@@ -1,0 +1,106 @@
+"""Which rows each of finitely many tasks uses: by a column, by the columns of y, or by weights."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..solvers.sharing.finite import Entries
+from ..tables.classes import find_classes
+from ..tables.inputs import (
+    Training,
+    as_frame,
+    find_column,
+    quote,
+    read_target,
+    read_training,
+    require_complete,
+    to_numbers,
+)
+from ..tables.merging import Merged, merge_rows
+from ..tables.tasks import TaskIndex
+
+
+class Assignment(NamedTuple):
+    given: Training
+    rows: Merged
+    entries: Entries  # of the merged rows; class labels are ±1
+    labels: pd.Index
+    column: Hashable | None
+    index: TaskIndex | None  # of the task column
+    strata: np.ndarray  # for the folds of the rows given
+    classes: np.ndarray
+
+
+def assign_tasks(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, task_weights: Any, *, labels: bool
+) -> Assignment:
+    """Check the arguments of ``fit``; with ``labels``, the target holds two classes."""
+    shape = np.asarray(y).shape
+    by_outputs = len(shape) == 2 and (
+        shape[1] > 1 or (estimator.task is None and task_weights is None)
+    )
+    outputs = as_frame(y) if by_outputs else None
+    given = read_training(
+        estimator, X, y if outputs is None else outputs.iloc[:, 0], sample_weight, labels=labels
+    )
+    if sum([estimator.task is not None, by_outputs, task_weights is not None]) != 1:
+        raise ValueError(
+            "Give the tasks in exactly one way: task= names a column of X, y has one column a "
+            "task, or fit gets task_weights= of shape (n_rows, n_tasks)."
+        )
+    n_given, column, index = len(given.kept), None, None
+    targets, uses = given.y[:, None], np.ones((len(given.y), 1))
+    if outputs is not None:
+        names = outputs.columns
+        read = [read_target(outputs[name], n_given, labels=labels) for name in names]
+        targets = np.column_stack(read)[given.kept]
+    elif task_weights is not None:
+        names, uses = _read_task_weights(task_weights, given.kept)
+    else:
+        column = find_column(given.frame, estimator.task, "task")
+        index = TaskIndex.learn(given.frame[column])
+        names = index.labels
+    classes = find_classes(targets) if labels else np.empty(0)
+    if labels:
+        targets = np.where(targets == classes[1], 1.0, -1.0)
+
+    # Rows are equal only if every task sees them alike.
+    kind = np.zeros(len(targets), dtype=np.intp)
+    if index is None:
+        kind = np.unique(np.hstack([targets, uses]), axis=0, return_inverse=True)[1]
+    rows = merge_rows(given.frame, targets[:, 0], given.weights, by=kind)
+    if index is not None:
+        codes = index.codes(rows.frame[column])
+        row = np.argsort(codes, kind="stable")
+        entries = Entries(codes[row], row, rows.y[row], rows.weights[row])
+        strata = codes[rows.place]
+    else:
+        member = np.unique(rows.place, return_index=True)[1]
+        targets, uses = np.broadcast_arrays(targets[member], uses[member])
+        task, row = np.nonzero(uses.T)
+        entries = Entries(task, row, targets[row, task], uses[row, task] * rows.weights[row])
+        strata = np.zeros(len(given.y), dtype=np.intp)
+    if labels:
+        strata = 2 * strata + (rows.y[rows.place] > 0)
+    return Assignment(given, rows, entries, names, column, index, strata, classes)
+
+
+def _read_task_weights(task_weights: Any, kept: np.ndarray) -> tuple[pd.Index, np.ndarray]:
+    shape = np.shape(task_weights)
+    if len(shape) != 2 or shape[0] != len(kept):
+        raise ValueError(f"task_weights must have shape ({len(kept)}, n_tasks), not {shape}.")
+    table = as_frame(task_weights)
+    columns = []
+    for task, column in table.items():
+        name = f"task_weights for task {task!r}"
+        columns.append(to_numbers(column, name))
+        require_complete(columns[-1], name)
+    uses = np.column_stack(columns)[kept]
+    if len(bad := table.columns[(uses < 0).any(axis=0) | ~uses.any(axis=0)]):
+        raise ValueError(
+            f"task_weights are negative, or zero in every row, for these tasks: {quote(bad)}. "
+            "Each task needs weights of zero or more, and some above zero."
+        )
+    return table.columns, uses

@@ -1,0 +1,148 @@
+"""The model of the mean that is fitted before the quantiles (Takeuchi et al., section 5)."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import cho_factor, cho_solve
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from ..additive.regressor import AdditiveRegressor
+from ..progress import track
+from ..tables.encoding import Encoding
+from ..tables.inputs import Training, find_columns
+from .features import Features
+
+
+def least_squares(
+    features: Features, design: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the intercept and coefficients, and the residuals that the path is to be fitted to.
+
+    This is ordinary least squares on a narrow basis of plain terms. Curves, kernels and a wide
+    basis get a ridge penalty, and their residuals are those of leaving the row out, since the
+    residuals in sample would make intervals too narrow.
+    """
+    origin, level = np.average(design, 0, weights), np.average(y, weights=weights)
+    centred, target = design - origin, y - (level if np.ptp(y) else y[0])
+    n, blocks = weights.sum(), features.blocks(design.shape[1])
+    weighted = centred * weights[:, None]
+    gram = weighted.T @ centred
+    plain = (blocks == 0) | (features.transformer is not None)
+    free = plain & (n >= 4 * (plain.sum() + 1))
+    if free.all():
+        scale = np.sqrt(np.diag(gram))
+        scale[scale <= 1e-14 * np.sqrt(n) * np.abs(origin)] = np.inf  # a constant column
+        inverse = np.linalg.pinv(gram / scale / scale[:, None], 1e-12, hermitian=True)
+        slopes = inverse @ (target @ weighted / scale) / scale
+        residuals = target - centred @ slopes
+    else:
+        slopes, inverse = _ridge(gram, target @ weighted, weights @ target**2, n, blocks, free)
+        leverage = np.minimum(weights, 1) * (1 / n + np.sum(centred @ inverse * centred, axis=1))
+        residuals = (target - centred @ slopes) / np.maximum(1 - leverage, 0.02)
+    if np.abs(residuals).max() <= 1e-12 * np.abs(target).max():  # nothing left but rounding
+        residuals = np.zeros(len(y))
+    return np.append(level - origin @ slopes, slopes), residuals
+
+
+def _ridge(
+    gram: np.ndarray, moment: np.ndarray, total: float, n: float, blocks: np.ndarray, free: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return ridge coefficients and (XᵀX + Λ)⁻¹, with a penalty a block set by the evidence."""
+    energy = np.bincount(blocks, np.diag(gram))[blocks] + 1e-300
+    least = 1e-9 * np.where(free, np.diag(gram), energy) + 1e-12 * energy + 1e-100
+    penalty = np.where(free, least, 1e-3 * energy + least)
+    for _ in range(12):  # MacKay's updates; the predictions have settled long before the penalties
+        inverse = cho_solve(cho_factor(gram + np.diag(penalty)), np.eye(len(gram)))
+        slopes = inverse @ moment
+        used = 1 - penalty * np.diag(inverse)
+        error = max(total - slopes @ (2 * moment - gram @ slopes), 1e-14 * total)
+        noise = error / max(n - 1 - used.sum(), 1.0)
+        wanted = noise * np.bincount(blocks, used) / (np.bincount(blocks, slopes**2) + 1e-100)
+        penalty = np.where(free, least, np.clip(wanted[blocks], least, 1e4 * energy + least))
+    return slopes, inverse
+
+
+@dataclass(frozen=True, eq=False)
+class Location:
+    """Any regressor as the location."""
+
+    model: Any
+    encoding: Encoding | None  # for a model that cannot read the table as it is
+    typical_spread: float = 1.0
+
+    @classmethod
+    def learn(
+        cls,
+        model: Any,
+        rows: Training,
+        task: Hashable | None,
+        categorical: Any,
+        folds: Sequence[np.ndarray],
+    ) -> tuple[Self, np.ndarray, np.ndarray]:
+        """Fit a clone of ``model``.
+
+        Also return each row's residual out of fold, divided by its relative spread, and the part
+        of its fitted value that does not come from its task.
+        """
+        frame, y, weights, _ = rows
+        encoding = None
+        if not _reads_tables(model) and (task is not None or not _is_plain(frame, categorical)):
+            declared = find_columns(frame, categorical, "categorical") + [task] * (task is not None)
+            encoding = Encoding.learn(
+                frame, list(frame.columns), weights, categorical=declared, standardize=False
+            )
+        table = frame if encoding is None else pd.DataFrame(encoding.transform(frame))
+
+        def fitted(keep: Any) -> Any:
+            # A model that takes no weights is fine until there are some.
+            given = {"sample_weight": weights[keep]} if (weights != 1).any() else {}
+            return clone(model).fit(table[keep], y[keep], **given)
+
+        whole = fitted(slice(None))
+        if isinstance(whole, AdditiveRegressor):
+            spread = whole.predict(table, return_std=True)[1]
+            typical = float(np.average(spread, weights=weights)) or 1.0
+            residuals = (
+                whole._leave_one_out(table, y, weights) * typical / np.maximum(spread, 1e-300)
+            )
+            parts = whole.decompose(table)
+            common = parts["linear"] + parts["shared"] + np.average(parts["task"], weights=weights)
+            return cls(whole, None, typical), residuals, common.to_numpy()
+
+        in_sample = np.ravel(whole.predict(table))
+        residuals = y - in_sample
+        for train, test in track(folds, "Fitting the location out of fold"):
+            if train.any() and test.any():
+                residuals[test] = y[test] - np.ravel(_quietly_predict(fitted(train), table[test]))
+        return cls(whole, encoding), residuals, in_sample
+
+    def predict(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's mean, and its spread relative to the training rows'."""
+        table = frame if self.encoding is None else pd.DataFrame(self.encoding.transform(frame))
+        if isinstance(self.model, AdditiveRegressor):
+            mean, spread = self.model.predict(table, return_std=True)
+            return mean, spread / self.typical_spread
+        return np.ravel(self.model.predict(table)), np.ones(len(frame))
+
+
+def _quietly_predict(model: Any, table: pd.DataFrame) -> np.ndarray:
+    """Predict a fold, in which tasks and categories unseen in the other folds are expected."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*not seen in fit")
+        return model.predict(table)
+
+
+def _reads_tables(model: Any) -> bool:
+    """Whether the model, or one inside it, brings its own handling of columns."""
+    inside = [model, *model.get_params().values()]
+    return any(isinstance(part, Pipeline) or hasattr(part, "task") for part in inside)
+
+
+def _is_plain(frame: pd.DataFrame, categorical: Any) -> bool:
+    numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
+    return numeric and categorical is None and not frame.isna().any(axis=None)

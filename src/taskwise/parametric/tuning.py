@@ -1,0 +1,144 @@
+"""Choose the basis and α by cross-validation, and get a first D on the way."""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from ..progress import stage
+from ..solvers.sharing import Tasks, explore
+from ..solvers.threads import map_threads
+from ..tables.inputs import Training
+from ..tables.options import check_count
+from ..tables.tasks import task_folds
+
+MAX_TUNING_ROWS = 2_000  # a path is tuned on no more: a larger sample would choose much the same
+_ENOUGH_TEST_ROWS = 3_000
+_MAX_TEST_ROWS = 20_000
+
+
+class Split(NamedTuple):
+    """Weighted rows to fit on and to score on."""
+
+    train: np.ndarray
+    train_weights: np.ndarray
+    test: np.ndarray
+    test_weights: np.ndarray
+
+
+class Trial(NamedTuple):
+    """One basis on one split."""
+
+    tasks: Tasks
+    losses: Callable[[Any], np.ndarray]  # of a fit, on each test row
+
+
+class Grid(NamedTuple):
+    """Values of α, from a multiple of the loss's largest curvature down."""
+
+    top: float
+    ratio: float
+    size: int
+
+    def values(self, tasks: Tasks) -> np.ndarray:
+        curvature = np.linalg.eigvalsh(tasks.curvature()).max(initial=0.0) or 1.0
+        return self.top * curvature / self.ratio ** np.arange(self.size)
+
+
+class Choice(NamedTuple):
+    candidate: int
+    alpha: float
+    factor: np.ndarray | None
+    losses: np.ndarray
+
+
+def split_rows(
+    cv: Any, random_state: Any, strata: np.ndarray, given: Training, order: Any = slice(None)
+) -> list[np.ndarray]:
+    """Return (train, test) masks of the rows given.
+
+    A number of folds keeps the ``strata`` even, and draws for the rows in the given ``order``.
+    """
+    if isinstance(cv, Integral):
+        check_count("cv", cv, least=2)
+        folds = np.empty_like(strata)
+        folds[order] = task_folds(strata[order], int(cv), random_state)
+        return [np.array([folds != fold, folds == fold]) for fold in range(int(cv))]
+    # A splitter sees only the rows with weight, while a list of indices refers to them all.
+    rows = np.arange(len(strata)) if hasattr(cv, "split") else np.flatnonzero(given.kept)
+    return [
+        np.array([np.isin(rows, train), np.isin(rows, test)])
+        for train, test in check_cv(cv).split(given.frame, given.y)
+    ]
+
+
+def make_splits(masks: Sequence[np.ndarray], place: np.ndarray, weights: np.ndarray) -> list[Split]:
+    """Turn folds of the rows given into splits of the merged rows, and keep as few as will do."""
+    splits: list[Split] = []
+    for train_mask, test_mask in masks:
+        train, test = (np.bincount(place, weights * mask) for mask in (train_mask, test_mask))
+        fitted, scored = np.flatnonzero(train), np.flatnonzero(test)
+        scored = scored[thin(len(scored), _MAX_TEST_ROWS)]
+        if len(fitted) > 1 and len(scored):
+            splits.append(Split(fitted, train[fitted], scored, test[scored]))
+        if sum(len(split.test) for split in splits) >= _ENOUGH_TEST_ROWS:
+            break
+    return splits
+
+
+def thin(n_rows: int, most: int = MAX_TUNING_ROWS) -> np.ndarray:
+    """Return at most ``most`` evenly spaced positions; of sorted rows, a stratified sample."""
+    size = min(n_rows, most)
+    return ((np.arange(size) + 0.5) * (n_rows / max(size, 1))).astype(np.intp)
+
+
+def tune(
+    candidates: Sequence[Sequence[Trial]],
+    test_weights: np.ndarray,
+    alphas: Sequence[np.ndarray],
+    share: str | None,
+) -> Choice:
+    """Return the best of the candidates, which come simplest first, each with a trial a split.
+
+    Each goes down its ``alphas``, starting from the D of the one before, until its loss has
+    stopped falling.
+    """
+    n_splits = len(candidates[0])
+    factors: dict[tuple[int, int], np.ndarray | None] = {}
+    best: dict[int, Choice] = {}
+    setbacks = [0] * len(candidates)
+
+    def attempt(job: tuple[int, int, float]) -> np.ndarray:
+        candidate, split, alpha = job
+        trial, start = candidates[candidate][split], factors.get((candidate, split))
+        n_solves = 3 if len(alphas[candidate]) > 1 else 6
+        fit, factors[candidate, split] = explore(trial.tasks, alpha, share, start, n_solves)
+        return trial.losses(fit)
+
+    with stage("Tuning", total=len(alphas[0])) as advance:
+        for step in range(len(alphas[0])):
+            running = [index for index, count in enumerate(setbacks) if count < 2]
+            jobs = [(at, split, alphas[at][step]) for at in running for split in range(n_splits)]
+            results = iter(map_threads(attempt, jobs))
+            for index in running:
+                losses = np.concatenate([next(results) for _ in range(n_splits)])
+                least = best[index].losses @ test_weights if index in best else np.inf
+                if losses @ test_weights < least * (1 - 1e-4):
+                    best[index] = Choice(index, alphas[index][step], factors[index, 0], losses)
+                    setbacks[index] = 0
+                elif losses @ test_weights > least * (1 + 1e-4):
+                    setbacks[index] += 1
+            advance()
+
+    winner = min(best.values(), key=lambda choice: choice.losses @ test_weights)
+    # The linear basis is the one that can be read, so another has to earn its place.
+    return winner if _clearly_lower(winner.losses, best[0].losses, test_weights) else best[0]
+
+
+def _clearly_lower(losses: np.ndarray, others: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether the mean gain exceeds its standard error."""
+    gains = others - losses
+    mean = np.average(gains, weights=weights)
+    return bool(mean > np.sqrt(np.average((gains - mean) ** 2, weights=weights) / weights.sum()))
