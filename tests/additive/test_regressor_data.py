@@ -157,6 +157,11 @@ def test_weights_equal_dropping_and_repeating_rows():
     pd.testing.assert_frame_equal(one.summary().coefficients, other.summary().coefficients)
 
 
+@pytest.mark.parametrize("weights", [np.full(len(y), 1 / len(y)), np.geomspace(1, 1e8, len(y))])
+def test_weights_of_any_size_give_finite_answers(weights):
+    assert np.isfinite(fit(X, y, weights).predict_interval(X)).all()
+
+
 @pytest.mark.parametrize(
     "target",
     [np.full(len(y), 7.0), 2 * X["a"] - X["b"], 3.0 * X["task"] + X["a"]],

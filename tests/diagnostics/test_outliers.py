@@ -29,7 +29,7 @@ def test_p_values_of_ordinary_tasks_are_near_uniform(heavy_tails):
     assert sum(bool(result.outliers() or result.outliers("harm")) for result in results) <= 2
 
 
-@pytest.mark.parametrize(("n_tasks", "n_outliers"), [(8, 1), (40, 4)])
+@pytest.mark.parametrize(("n_tasks", "n_outliers"), [(8, 1), (16, 3), (40, 4)])
 def test_gross_outliers_hide_neither_themselves_nor_each_other(n_tasks, n_outliers):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"task": np.tile(np.arange(n_tasks), 30), "x": rng.normal(size=30 * n_tasks)})

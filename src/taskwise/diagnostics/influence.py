@@ -29,6 +29,9 @@ from .downdating import explained_without, harm, restore_fit
 from .outliers import compare_tasks
 
 METHODS = ("test", "harm", "t", "kde")
+# Harm must significantly exceed this share of the unexplained variance. No model is exactly right,
+# so with enough rows, every task that leans the wrong way does some measurable but trivial harm.
+_SLIGHT_HARM = 1e-4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +90,7 @@ class TaskInfluence:
         if method == "test":
             return self.table["p_value"].to_numpy()
         gain, se = self.table["harm"].to_numpy(), self.table["harm_se"].to_numpy()
-        return ndtr(-gain / np.where(se > 0, se, np.inf))
+        return ndtr((_SLIGHT_HARM * (1 - self.ev) - gain) / np.where(se > 0, se, np.inf))
 
     def __repr__(self) -> str:
         return f"Explained variance with all tasks: {100 * self.ev:.2f}%\n{self.table!r}"
@@ -184,7 +187,8 @@ def _restore(
     if np.allclose(counts, np.r_[0, model._counts], rtol=1e-9, atol=0):
         data = model._observations(frame, y, weights)
         fit = restore_fit(model, data)
-        if np.allclose(fit.shared.mean, model._posterior.mean, rtol=1e-3, atol=1e-3):
+        evidence = fit.shared.log_evidence - weights.sum() * np.log(model._target.scale)
+        if abs(evidence - model.log_evidence_) < 1e-3 * weights.sum():
             return data, fit
     raise ValueError(
         "These are not the rows that the model was fitted on. Give task_influence the same X, y "

@@ -48,7 +48,8 @@ def compare_tasks(design: Design, fit: Fit, data: Observations) -> TaskTests:
     """Test each task against a reference group: all tasks that do not look like outliers.
 
     Outliers inflate the very variances that they are judged by, and can hide each other. So the
-    most extreme tenth of the tasks is first set aside, and those that then prove ordinary return.
+    most extreme tasks are first set aside (a tenth, or more where there are few), and those that
+    then prove ordinary return.
     """
     fit, smooth = _without_shared_curves(design, fit)
     residuals = _least_squares_residuals(fit, design.n_own_linear, data, smooth)
@@ -59,7 +60,7 @@ def compare_tasks(design: Design, fit: Fit, data: Observations) -> TaskTests:
         return tests
 
     known = {reference.tobytes(): tests}
-    reference = tests.p_value > np.sort(tests.p_value)[(m - 1) // 10]
+    reference = tests.p_value > np.sort(tests.p_value)[min(m // 4, max(5, m // 10)) - 1]
     with stage("Testing each task against the others") as advance:
         for _ in range(_MAX_ROUNDS):
             # Outliers are a minority by definition.

@@ -9,8 +9,6 @@ from scipy.optimize import nnls
 from .problem import Problem, pooled_square
 from .system import Fit, Variances, eliminate_tasks, solve, solve_shared, task_terms
 
-# For a target of unit variance. An exact fit would otherwise drive the noise to zero.
-NOISE_FLOOR = 1e-10
 _MAX_SHARED_STEPS = 30
 _MAX_CORRELATED = 24
 
@@ -121,7 +119,7 @@ def _scoring_step(fit: Fit, current: np.ndarray) -> tuple[np.ndarray, float]:
     if np.count_nonzero(counts) == 1 or counts.max() <= 1:
         free[:-1] = False  # task effects cannot be told from the shared model, or from noise
     lowest = np.zeros(len(current))
-    lowest[-1] = max(current[-1] / 100, NOISE_FLOOR / fit.problem.ratios.min())
+    lowest[-1] = max(current[-1] / 100, fit.problem.noise_floor / fit.problem.ratios.min())
 
     unit = np.sqrt(np.diag(information)[free])
     sizes, axes = np.linalg.eigh(information[np.ix_(free, free)] / np.outer(unit, unit))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from .evidence import NOISE_FLOOR
 from .posterior import moments, posterior_of
 from .system import Fit
 
@@ -45,5 +44,5 @@ def task_noise(fit: Fit) -> np.ndarray:
     dof = np.maximum(fit.problem.counts - used, 0.0)
     if len(dof) == 1 or np.sum(np.maximum(dof - 1, 0.0)) < 2:
         return current
-    squares = rows.per_task(rows.squared_error(fitted.mean)) + NOISE_FLOOR * dof
+    squares = rows.per_task(rows.squared_error(fitted.mean)) + fit.problem.noise_floor * dof
     return NoisePrior.learn(squares, dof).shrink(squares, dof)

@@ -42,6 +42,11 @@ class Problem:
                 self._blocks.append(block)
         self.remainder[-1, -1] += rows.scatter @ (1 / ratios[rows.task])
 
+    @property
+    def noise_floor(self) -> float:
+        """For a target of unit variance: less noise than this is lost in the sums' rounding."""
+        return max(1e-10, _JITTER * float(self.counts.sum()))
+
     def blocks(self) -> Iterator[Block]:
         """One block for each of the table's batches."""
         return iter(self._blocks) if self._blocks else map(self._compress, self.table.batches)
@@ -68,7 +73,10 @@ class Problem:
         diagonal = np.einsum("bjj->bj", gram)
         diagonal += _JITTER * diagonal + 1e-100  # a feature may be zero throughout a task
         root = np.linalg.cholesky(gram)
-        data = invert_lower(root) @ cross
+        inverse = invert_lower(root)
+        data = inverse @ cross
+        # The root can be nearly singular, and the subtraction below needs every digit.
+        data += inverse @ (cross - root @ data)
         if remainder is not None:
             remainder -= pooled_square(data)
         return Block(np.ascontiguousarray(root.mT), data)

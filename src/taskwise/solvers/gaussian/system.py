@@ -1,6 +1,7 @@
 """The solution at given variances: eliminate each task's coefficients, then solve for θ."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -96,15 +97,27 @@ def solve_shared(system: SharedSystem, prior: np.ndarray) -> SharedPosterior:
     """Solve in units of the prior's standard deviations, where a variance of zero is harmless."""
     scale = np.sqrt(prior)
     precision = system.information * np.outer(scale, scale)
-    diagonal = np.einsum("jj->j", precision)
-    diagonal += np.maximum(1.0, 1e-13 * diagonal)
-    lower = np.linalg.cholesky(precision)
+    np.einsum("jj->j", precision)[:] += 1
+    lower = _cholesky(precision)
     root = invert_lower(lower).T
     whitened = (scale * system.score) @ root
     mean = root @ whitened
     deviance = system.deviance - whitened @ whitened + 2 * np.log(np.diag(lower)).sum()
     dof = np.maximum(1 - np.einsum("ij,ij->i", root, root), 0.0)
     return SharedPosterior(scale * mean, scale[:, None] * root, dof, mean**2, -deviance / 2)
+
+
+def _cholesky(matrix: np.ndarray) -> np.ndarray:
+    """Factorise, with the least ridge that undoes rounding. Only near-exact fits need any."""
+    for ridge in (0.0, 1e-13, 1e-11, 1e-9, 1e-7, 1e-5):
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.cholesky(
+                matrix + ridge * np.diag(np.diag(matrix)) if ridge else matrix
+            )
+    raise ValueError(
+        "The model's equations are singular to machine precision. Look for extreme weights or "
+        "values."
+    )
 
 
 def task_terms(fit: Fit) -> Iterator[TaskTerms]:
