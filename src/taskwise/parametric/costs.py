@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..solvers.path import Bounds, Path, Problem
@@ -16,12 +15,13 @@ from ..tables.classes import find_classes, find_positive
 from ..tables.inputs import read_training
 from ..tables.merging import merge_rows
 from ..tables.options import check_fraction, is_auto, read_levels, read_range
+from .base import TwoClassMixin
 from .continuum import PathEstimator, evaluate
 from .features import Features
 from .tuning import Split, Trial, thin
 
 
-class CostPathClassifier(ClassifierMixin, PathEstimator):
+class CostPathClassifier(TwoClassMixin, PathEstimator):
     """A support vector machine for every cost θ of a false positive, as one exact path.
 
     A false negative costs 1 − θ. With y = ±1 and φ the ``basis``, it minimises

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..progress import stage
@@ -17,6 +17,7 @@ from ..tables.encoding import Encoding
 from ..tables.inputs import Training, find_column, find_columns, read_training
 from ..tables.merging import Merged, merge_rows
 from ..tables.options import is_auto
+from .base import TwoClassMixin
 from .continuum import PathEstimator
 from .features import Features
 from .forward import Stream, candidate_widths, tune_forward
@@ -191,7 +192,7 @@ class _DriftPath(PathEstimator):
         return self._by_chunks(frame, at_own_time)
 
 
-class DriftPathClassifier(ClassifierMixin, _DriftPath):
+class DriftPathClassifier(TwoClassMixin, _DriftPath):
     """A support vector machine for every time t, as one exact path (Takeuchi et al., Eq. 7).
 
     With y = ±1 and w_i(t) = max(0, 1 − |t − t_i| / window), it minimises

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +17,7 @@ from ..tables.inputs import find_columns, quote, read_features
 from ..tables.levels import match_levels
 from ..tables.options import check_fraction, is_auto
 from .assignment import Assignment, assign_tasks
-from .base import SharingEstimator
+from .base import SharingEstimator, TwoClassMixin
 from .continuum import evaluate
 from .effects import effects_frame, find_contrasts
 from .features import Features
@@ -231,7 +231,7 @@ column_shares_
         return (target - fits) ** 2
 
 
-class SharedFeatureClassifier(ClassifierMixin, _SharedFeatures):
+class SharedFeatureClassifier(TwoClassMixin, _SharedFeatures):
     """``SharedFeatureRegressor`` for two classes, with the hinge loss max(0, 1 − y f), y = ±1.
 
     It has the same parameters and attributes, and ``classes_``.

@@ -56,7 +56,7 @@ def squared_tasks(X: np.ndarray, entries: Entries, n_tasks: int) -> Tasks:
             cross=pull.T @ slopes,
         )
 
-    return Tasks(solve, lambda: 2 * grams.mean(axis=0))
+    return Tasks(solve, lambda: 2 * grams.mean(axis=0), d)
 
 
 def hinge_tasks(X: np.ndarray, entries: Entries, n_tasks: int) -> Tasks:
@@ -76,4 +76,4 @@ def hinge_tasks(X: np.ndarray, entries: Entries, n_tasks: int) -> Tasks:
         coefficients[:, 0] = [best_intercept(residuals[at], low[at], high[at]) for at in parts]
         return FiniteFit(coefficients, fit.objective, fit.moment, fit.pressure, fit.cross)
 
-    return Tasks(solve, continuum.curvature)
+    return continuum._replace(solve=solve)

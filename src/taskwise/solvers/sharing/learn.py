@@ -36,11 +36,11 @@ def learn_representation(
     ``share`` is ``"subspace"`` for any D, ``"variables"`` for a diagonal one, or ``None`` for
     D = I. ``start`` is a factor of a first D.
     """
-    if share is None:
+    if share is None or not tasks.n_columns:
         return Learned(tasks.solve(alpha, None), None, 0.0, 1)
     search = Search(tasks, alpha, diagonal=share == "variables")
     if solver == "alternate":
-        best = search.evaluate(np.eye(len(tasks.curvature())))
+        best = search.evaluate(np.eye(tasks.n_columns))
         points: Any = chain([best], alternate(search, best))
     else:
         points = descend(search, start)
@@ -76,7 +76,7 @@ def explore(
     tasks: Tasks, alpha: float, share: str | None, start: np.ndarray | None, n_solves: int
 ) -> tuple[Any, np.ndarray | None]:
     """Return the best fit and factor after a few solves: good enough to compare settings by."""
-    if share is None:
+    if share is None or not tasks.n_columns:
         return tasks.solve(alpha, None), None
     best = None
     for point in islice(descend(Search(tasks, alpha, share == "variables"), start), n_solves):

@@ -19,6 +19,7 @@ class Tasks(NamedTuple):
     solve: Callable[[float, np.ndarray | None], Any]
     # Gives a rough Hessian of one task's loss, which only affects the speed of convergence.
     curvature: Callable[[], np.ndarray]
+    n_columns: int
 
 
 def path_tasks(problem: Problem) -> Tasks:
@@ -35,7 +36,7 @@ def path_tasks(problem: Problem) -> Tasks:
         # A kink acts like a curvature equal to the density of residuals there, about 0.2 / spread.
         return 0.25 / problem.spread * (centred.T * weights) @ centred
 
-    return Tasks(solve, curvature)
+    return Tasks(solve, curvature, problem.X.shape[1])
 
 
 class Point(NamedTuple):
