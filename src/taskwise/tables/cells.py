@@ -50,7 +50,8 @@ class Notation:
 
 def tidy_text(column: pd.Series) -> pd.Series:
     """Text without spaces around it and with accents coded one way; ``""`` where it is missing."""
-    return column.astype("string[pyarrow]").fillna("").str.strip().str.normalize("NFC")
+    text = column.astype("string[pyarrow]").fillna("").str.strip("\0")  # fixed-width exports pad so
+    return text.str.strip().str.normalize("NFC")
 
 
 def is_text(column: pd.Series) -> bool:

@@ -107,7 +107,7 @@ def _read_target(column: pd.Series, notation: Notation, kind: TargetKind) -> pd.
     # NA is one of two classes, such as NA and EU, but beside two others it marks a gap.
     named = column[~is_missing(column)].nunique()
     if kind == "labels" or (kind == "either" and named <= 2):
-        gaps = is_empty(column) if named == 1 else is_missing(column)
+        gaps = is_missing(column) if named == 2 else is_empty(column)
         y = to_labels(column[~gaps])
     else:
         remedy = "Correct it, or remove the units. For a target of two classes, use 'fit costs'."
