@@ -1,0 +1,138 @@
+"""A model's state as JSON and arrays. ``decoding`` is the inverse; docs/model-files.md the spec."""
+
+import dataclasses
+import datetime
+import math
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .registry import ESTIMATORS, RECORDS
+
+ARRAY_KINDS = "biufmMU"
+
+
+def encode(model: Any, arrays: list[np.ndarray]) -> Any:
+    """Return the JSON tree of ``model``, appending the arrays that it refers to by position."""
+    return _Encoder(arrays).node(model, "model")
+
+
+class _Encoder:
+    """Each method takes a value and ``where`` it is in the model, for the message of a refusal."""
+
+    def __init__(self, arrays: list[np.ndarray]) -> None:
+        self.arrays = arrays
+        self.positions: dict[int, int] = {}
+        self.names = {kind: name for name, kind in (ESTIMATORS | RECORDS).items()}
+
+    def node(self, value: Any, where: str) -> Any:
+        kind = type(value)
+        if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
+            return value
+        if kind in self.names:
+            return self.instance(value, where)
+        if kind in (list, tuple):
+            return {"type": kind.__name__, "items": self.nodes(value, where)}
+        if kind is dict:
+            keys, items = self.nodes(value, where), self.nodes(value.values(), where)
+            return {"type": "dict", "keys": keys, "items": items}
+        if kind in (range, slice):
+            ends = [value.start, value.stop, value.step]
+            return {"type": kind.__name__, "items": self.nodes(ends, where)}
+        if kind is np.random.RandomState:
+            return {"type": "random_state", "state": self.node(value.get_state(), where)}
+        if isinstance(value, np.ndarray | np.generic):
+            return self.array(value, where)
+        if kind is pd.DataFrame or isinstance(value, pd.Index | pd.Series):
+            return self.labelled(value, where)
+        return self.scalar(value, where)
+
+    def nodes(self, values: Any, where: str) -> list[Any]:
+        return [self.node(value, f"{where}[{at}]") for at, value in enumerate(values)]
+
+    def fields(self, values: dict[str, Any], where: str) -> dict[str, Any]:
+        return {name: self.node(value, f"{where}.{name}") for name, value in values.items()}
+
+    def instance(self, value: Any, where: str) -> dict[str, Any]:
+        name = self.names[type(value)]
+        if name in ESTIMATORS:
+            parameters = value.get_params(deep=False)
+            state = {key: part for key, part in vars(value).items() if key not in parameters}
+            return {
+                "type": "estimator",
+                "class": name,
+                "parameters": self.fields(parameters, where),
+                "state": self.fields(state, where),
+            }
+        if isinstance(value, tuple):
+            keys = list(value._fields)  # type: ignore[attr-defined]
+        else:
+            keys = [field.name for field in dataclasses.fields(value) if field.init]
+        fields = self.fields({key: getattr(value, key) for key in keys}, where)
+        return {"type": "record", "class": name, "fields": fields}
+
+    def array(self, value: np.ndarray | np.generic, where: str) -> dict[str, Any]:
+        if value.dtype == object:
+            items = self.nodes(value.ravel(), where)
+            return {"type": "object_array", "shape": list(value.shape), "items": items}
+        if value.dtype.kind not in ARRAY_KINDS:
+            raise _refusal(f"an array of {value.dtype}", where)
+        array = np.asarray(value)
+        # The list keeps each array alive, so an id cannot come round again.
+        position = self.positions.setdefault(id(array), len(self.arrays))
+        if position == len(self.arrays):
+            self.arrays.append(array)
+        return {"type": "array" if isinstance(value, np.ndarray) else "scalar", "array": position}
+
+    def labelled(self, value: Any, where: str) -> dict[str, Any]:
+        if isinstance(value, pd.DataFrame):
+            parts = {"index": value.index, "columns": value.columns}
+            columns = [self.values(column, where) for _, column in value.items()]
+            return {"type": "frame", **self.fields(parts, where), "items": columns}
+        if isinstance(value, pd.MultiIndex):
+            levels = [value.get_level_values(level) for level in range(value.nlevels)]
+            return {"type": "multi_index", "items": self.nodes(levels, where)}
+        node = {"name": self.node(value.name, where), "values": self.values(value, where)}
+        if isinstance(value, pd.Index):
+            return {"type": "index", **node}
+        return {"type": "series", "index": self.node(value.index, where), **node}
+
+    def values(self, column: Any, where: str) -> dict[str, Any]:
+        if isinstance(column.dtype, np.dtype):
+            return self.array(column.to_numpy(), where)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            parts = {key: getattr(column.array, key) for key in ("codes", "categories", "ordered")}
+            return {"type": "categorical", **self.fields(parts, where)}
+        # The names of pandas' own types change between releases; it can infer them again.
+        return self.node(column.tolist(), where)
+
+    def scalar(self, value: Any, where: str) -> dict[str, Any]:
+        kind = type(value)
+        if kind in (float, Decimal, datetime.date):
+            return {"type": kind.__name__.lower(), "text": str(value)}
+        if value is pd.NA or value is pd.NaT:
+            return {"type": "na" if value is pd.NA else "nat"}
+        if kind in (pd.Timestamp, datetime.datetime):
+            moment = pd.Timestamp(value)
+            zone = getattr(moment.tz, "key", None) or getattr(moment.tz, "zone", None)
+            text = moment.isoformat()
+            return {"type": "timestamp", "text": text, "unit": moment.unit, "zone": zone}
+        if kind in (pd.Timedelta, datetime.timedelta):
+            return {"type": "timedelta", "value": self.array(pd.Timedelta(value).asm8, where)}
+        if kind is pd.Period:
+            return {"type": "period", "ordinal": value.ordinal, "frequency": value.freqstr}
+        if kind is pd.Interval:
+            ends = self.nodes([value.left, value.right], where)
+            return {"type": "interval", "items": ends, "closed": value.closed}
+        if callable(value) and hasattr(value, "__qualname__"):
+            raise _refusal(f"the callable {value.__qualname__}", where)
+        raise _refusal(f"a {kind.__name__} from {kind.__module__.partition('.')[0]}", where)
+
+
+def _refusal(what: str, where: str) -> ValueError:
+    return ValueError(
+        f"Cannot save: {where} is {what}. A model file holds only taskwise's own estimators and "
+        "plain data, so that opening it runs no code. Replace that part, or use pickle or joblib."
+    )
