@@ -1,0 +1,109 @@
+"""The findings of one job as plain data, which the terminal, JSON and the report only format."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..tables.encoding import Encoding, column_name
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A frame with what a reader needs beside it. Every string is plain text, never markup."""
+
+    title: str
+    frame: pd.DataFrame  # its column names are the keys in JSON; its index means nothing
+    note: str = ""
+    headings: dict[str, str] = field(default_factory=dict)  # where a key will not do for people
+    percent: tuple[str, ...] = ()  # columns of fractions, printed in per cent
+    labels: tuple[str, ...] = ()  # columns of numbers that are names, printed as they are
+    brief: pd.DataFrame | None = None  # the part of a long frame that fits a terminal
+
+    def heading(self, column: str) -> str:
+        return self.headings.get(column, column.replace("_", " "))
+
+    def is_figure(self, column: str) -> bool:
+        return self.frame[column].dtype.kind in "iuf" and column not in self.labels
+
+    def cell(self, column: str, value: Any) -> str:
+        """Spell one value of this column for people."""
+        if pd.isna(value):
+            return ""
+        if not self.is_figure(column):
+            return label(value)
+        if column in self.percent:
+            return percent(value)
+        return p_value(value) if column.startswith("p_") else number(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """Everything that is said about one fitted model."""
+
+    job: str  # "groups", "quantiles", "costs" or "drift"
+    title: str
+    sentences: list[str]  # the answer in words, most important first
+    tables: dict[str, Table]  # in reading order; "held_out" comes first
+    facts: dict[str, Any]  # single values and short lists, for JSON
+    model: Any  # fitted on all rows
+    influence: Any = None  # groups: what task_influence gave; None for a single task
+    pruning: Any = None  # groups: what prune_tasks gave, if it was asked for
+
+
+def number(value: float) -> str:
+    """Three significant digits, and no exponent for the sizes that people write out."""
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if value == 0:
+        return "0"
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.2e}"
+    rounded = float(f"{value:.3g}")
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
+
+
+def percent(fraction: float) -> str:
+    decimals = 3 if 0 < abs(fraction) < 0.001 else 1
+    return f"{round(100 * fraction, decimals) + 0.0:,.{decimals}f}%"  # adding 0.0 turns -0 into 0
+
+
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def label(value: Any) -> str:
+    """A task, class or time as the user would write it."""
+    if isinstance(value, pd.Timestamp | np.datetime64):
+        return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
+    return str(value)
+
+
+def listed(values: Iterable[Any], most: int = 6) -> str:
+    """``listed("abc")`` is "a, b and c"; a long list ends in "and 12 more"."""
+    names = [label(value) for value in values]
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def reference_levels(encoding: Encoding) -> str:
+    """The end of a note on effects, which says what the levels of each category are set against."""
+    references = [
+        f"{column_name(source.column)}[{source.levels[0]}]"
+        for source in encoding.sources
+        if source.levels is not None and len(source.levels) > 1
+    ]
+    return f"; levels are set against {listed(references, 10)}." if references else "."
+
+
+def versus(loss: float, baseline: float) -> str:
+    """Compare two losses, as in "12.0% less than"."""
+    if math.isclose(loss, baseline, rel_tol=1e-3, abs_tol=1e-12):
+        return "the same as"
+    if baseline <= 0 or loss > 10 * baseline:
+        return "far more than"
+    return f"{percent(abs(loss / baseline - 1))} {'less' if loss < baseline else 'more'} than"

@@ -1,0 +1,53 @@
+"""From a fitted model to the findings of its job."""
+
+import dataclasses
+from typing import Any
+
+from sklearn.base import is_regressor
+from sklearn.utils.validation import check_is_fitted
+
+from ..parametric.costs import CostPathClassifier
+from ..parametric.quantiles import QuantilePathRegressor
+from .costs import cost_findings
+from .drift import drift_findings
+from .findings import Findings
+from .groups import group_findings
+from .holdout import Rows
+from .quantiles import quantile_findings
+
+
+def findings_for(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    seed: int = 0,
+    outliers: str = "test",
+    prune: bool = False,
+) -> Findings:
+    """Describe ``model``, which was fitted on ``X`` and ``y``.
+
+    A copy is refitted without a quarter of the rows, drawn with ``seed``, and scored on them beside
+    plain baselines. ``outliers`` and ``prune`` apply to models of a set of tasks.
+    """
+    is_path = isinstance(model, QuantilePathRegressor | CostPathClassifier) or hasattr(
+        model, "time"
+    )
+    if not is_path and (getattr(model, "task", None) is None or not is_regressor(model)):
+        raise ValueError(
+            f"There is no report for this {type(model).__name__}. Give a regressor with a task "
+            "column, or a model of quantiles, costs or drift."
+        )
+    check_is_fitted(model)
+    rows = Rows.read(model, X, y, sample_weight)
+    if isinstance(model, QuantilePathRegressor):
+        findings = quantile_findings(model, rows, seed)
+    elif isinstance(model, CostPathClassifier):
+        findings = cost_findings(model, rows, seed)
+    elif is_path:
+        findings = drift_findings(model, rows)
+    else:
+        findings = group_findings(model, rows, seed, outliers, prune)
+    common = {"model": type(model).__name__, "target": rows.target, "rows": len(rows.y)}
+    return dataclasses.replace(findings, facts=common | findings.facts)

@@ -1,0 +1,114 @@
+"""Findings from a model fitted in Python: honest scores, fair baselines and readable figures."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+
+import taskwise
+from taskwise.metrics import explained_variance, total_cost
+from taskwise.report import baselines
+from taskwise.report.findings import listed, number, percent, versus
+from taskwise.report.holdout import Rows, held_out
+from taskwise.report.jobs import findings_for
+from tests.store.freeze import examples, fit, make_rows
+
+
+def test_the_score_is_that_of_a_model_that_never_saw_the_held_out_rows():
+    X, y = make_rows()
+    model = fit(examples()["additive"])
+    before = model.predict(X)
+    scores = findings_for(model, X, y, seed=3).tables["held_out"].frame
+    test = held_out(len(y), 3, X["shop"])
+    assert X["shop"][test].value_counts().tolist() == [5, 5, 5]
+    blind = clone(model).fit(X[~test], y[~test]).predict(X[test])
+    assert scores["explained_variance"][0] == pytest.approx(explained_variance(y[test], blind))
+    np.testing.assert_array_equal(model.predict(X), before)
+
+
+def test_costs_agree_with_the_metric():
+    X, y = make_rows()
+    labels = np.where(y > 0.3, "high", "low")
+    model = taskwise.CostPathClassifier(pos_label="high", alpha=1.0, basis="linear").fit(X, labels)
+    by_cost = findings_for(model, X, labels).tables["by_cost"].frame
+    test = held_out(len(y), 0, labels)
+    decisions = clone(model).fit(X[~test], labels[~test]).predict(X[test], cost=by_cost["cost"])
+    expected = total_cost(labels[test], decisions, by_cost["cost"], pos_label="high")
+    assert by_cost["taskwise"].sum() * test.sum() == pytest.approx(expected)
+
+
+def test_the_backtest_cannot_see_the_future():
+    X, y = taskwise.datasets.make_drift(200)
+    model = taskwise.DriftPathClassifier("time", window=1.0, alpha=1.0)
+    flipped = y.mask(y.index >= 190, -y)
+    first, second = (
+        findings_for(clone(model).fit(X, labels), X, labels).tables["by_period"].frame
+        for labels in (y, flipped)
+    )
+    pd.testing.assert_frame_equal(first[:4], second[:4])
+    assert first["taskwise"][4] != second["taskwise"][4]
+
+
+def test_the_baseline_per_task_is_ridge_regression_tuned_by_leaving_one_out(monkeypatch):
+    monkeypatch.setattr(baselines, "_PENALTIES", penalties := np.array([0.01, 3.0, 300.0]))
+    generator = np.random.default_rng(0)
+    features, task = generator.normal(size=(24, 4)), pd.Series(np.arange(24) % 3)
+    y = features[:, 0] * task.to_numpy() + generator.normal(size=24)
+    parts = [(features[task == each], y[task == each]) for each in range(3)]
+
+    def error(penalty):
+        fits = [cross_val_predict(Ridge(penalty), *part, cv=LeaveOneOut()) for part in parts]
+        return sum(np.sum((each - part[1]) ** 2) for each, part in zip(fits, parts, strict=True))
+
+    new = generator.normal(size=(1, 4))
+    expected = Ridge(min(penalties, key=error)).fit(*parts[2]).predict(new)
+    train = Rows(task.to_frame("task"), y, np.ones(24), "y")
+    found = baselines.separate_regressions(features, train, new, pd.Series([2]), "task")
+    np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("name", ["blend", "shared_regressor", "task_quantiles", "drift_regressor"])
+def test_every_cell_can_be_spelt(name):
+    X, y = make_rows()
+    findings = findings_for(fit(examples()[name]), X, y)
+    assert next(iter(findings.tables)) == "held_out"
+    assert "sales" in findings.title
+    cells = [
+        table.cell(key, value)
+        for table in findings.tables.values()
+        for key, column in table.frame.items()
+        for value in column
+    ]
+    assert not any("nan" in text.lower() for text in [*cells, *findings.sentences])
+
+
+def test_arrays_and_a_narrow_range_of_quantiles():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    y = X[:, 0] + np.sin(np.arange(80) ** 2)
+    model = taskwise.QuantilePathRegressor(quantile_range=(0.91, 0.99), quantile=0.95, alpha=1.0)
+    findings = findings_for(model.fit(X, y), X, y)
+    assert findings.tables["effects"].frame["term"].tolist() == ["x0", "x1"]
+    assert findings.tables["calibration"].frame["quantile"].between(0.91, 0.99).all()
+
+
+def test_a_model_without_a_job_is_refused():
+    with pytest.raises(ValueError, match="no report for this Ridge"):
+        findings_for(Ridge(), *make_rows())
+
+
+def test_figures_for_people():
+    values = [0.012345, 9.996, -1234567.8, 3e-9, 1200]
+    assert list(map(number, values)) == ["0.0123", "10.0", "-1,234,568", "3.00e-09", "1,200"]
+    assert list(map(percent, [0.3861, 0.0006, -1e-12])) == ["38.6%", "0.060%", "0.000%"]
+    assert [listed("a"), listed("abc"), listed("abcde", 3)] == [
+        "a",
+        "a, b and c",
+        "a, b and 3 more",
+    ]
+    assert [versus(9, 10), versus(0, 0), versus(1, 0)] == [
+        "10.0% less than",
+        "the same as",
+        "far more than",
+    ]
