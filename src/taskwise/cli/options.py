@@ -1,0 +1,86 @@
+"""Options that several commands share, declared once."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV, xlsx or Parquet file.")]
+Json = Annotated[
+    bool, Option("--json", metavar="", help="Print one JSON object instead of tables.")
+]
+
+
+def _option(panel: str, metavar: str, text: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **settings)
+
+
+_column = functools.partial(_option, "Columns")
+_output = functools.partial(_option, "Output")
+_reading = functools.partial(_option, "Reading the file")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the file spells things; the fields of ``tables.cells.Notation``, which loads pandas."""
+
+    encoding: Annotated[str, _reading("NAME", "Such as cp1252 or utf-16.")] = "utf-8"
+    decimal: Annotated[str | None, _reading("MARK", "',' for numbers like 12,5.")] = None
+    thousands: Annotated[str | None, _reading("MARK", "',' for numbers like 1,250.")] = None
+    date_format: Annotated[str | None, _reading("FORMAT", "Such as '%d/%m/%Y'.")] = None
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What every ``fit`` command takes."""
+
+    file: File
+    target: Annotated[str, _column("COL", "The column to predict.")]
+    features: Annotated[list[str] | None, _column("A,B", "Use only these columns.")] = None
+    drop: Annotated[list[str] | None, _column("A,B", "Use all columns but these.")] = None
+    categorical: Annotated[list[str] | None, _column("A,B", "Codes that look like numbers.")] = None
+    weight: Annotated[str | None, _column("COL", "How often each row occurs.")] = None
+    seed: Annotated[
+        int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds the held-out rows and tuning.")
+    ] = 0
+    save: Annotated[Path | None, _output("MODEL", "Save the model, for 'predict'.")] = None
+    report: Annotated[Path | None, _output("OUT.html", "Write a report with pictures.")] = None
+    json: Annotated[bool, _output("", "Print one JSON object instead of tables.", "--json")] = False
+
+
+TaskColumn = _column("COL", "The column that says which group a row is in.")
+TimeColumn = _column("COL", "The column of times: numbers or dates.")
+EffectsFile = _output("OUT.csv", "Write the table of all tasks.")
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each dataclass parameter of ``command`` as one option a field."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in own if dataclasses.is_dataclass(each.annotation)
+    }
+    flat = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for each in own
+        for parameter in (
+            inspect.signature(groups[each.name]).parameters.values()
+            if each.name in groups
+            else [each]
+        )
+    ]
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
+        command(**values)
+
+    flat.sort(key=lambda parameter: parameter.default is not parameter.empty)
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run

@@ -1,0 +1,108 @@
+"""The work of ``taskwise predict``."""
+
+import dataclasses
+import inspect
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..progress import stage
+from ..store.files import load
+from ..tables.cells import Notation
+from ..tables.roles import read_for_predict
+from ..tables.writing import write_csv
+from .destinations import check_destinations
+from .options import Reading
+from .terminal import showing_progress
+
+
+def predict(
+    model_path: Path,
+    file: Path,
+    reading: Reading,
+    quantiles: str | None,
+    cost: str | None,
+    interval: float | None,
+    output: Path | None,
+) -> None:
+    check_destinations([output], [model_path, file])
+    levels = None if quantiles is None else _read_quantiles(quantiles)
+    arguments = {} if cost is None else {"cost": _read_cost(cost)}
+    if interval is not None and not 0 < interval < 1:
+        raise ValueError(f"--interval must lie between 0 and 1, such as 0.9; got {interval:g}.")
+    model = load(model_path)
+    accepted = inspect.signature(model.predict).parameters
+    for option, asked, offered, jobs in [
+        ("--quantiles", quantiles, "quantiles" in accepted, "'fit quantiles'"),
+        ("--cost", cost, "cost" in accepted, "'fit costs'"),
+        (
+            "--interval",
+            interval,
+            hasattr(model, "predict_interval"),
+            "'fit groups' or 'fit quantiles'",
+        ),
+    ]:
+        if asked is not None and not offered:
+            raise ValueError(
+                f"This {type(model).__name__} has no {option}; the default model of {jobs} does."
+            )
+
+    with showing_progress(), stage("Predicting"):
+        cells, X = read_for_predict(file, model, Notation(**dataclasses.asdict(reading)))
+        columns = _name_predictions(np.asarray(model.predict(X, **arguments)))
+        if levels is not None:
+            names = [f"quantile_{level}" for level in levels]
+            columns |= dict(zip(names, model.predict(X, quantiles=levels).T, strict=True))
+        if interval is not None:
+            columns["lower"], columns["upper"] = model.predict_interval(X, coverage=interval).T
+    write_csv(_beside(cells, columns), output)
+
+
+def _read_quantiles(text: str) -> list[float]:
+    try:
+        levels = [float(level) for level in text.split(",")]
+    except ValueError:
+        levels = [math.nan]
+    if not all(0 < level < 1 for level in levels):
+        raise ValueError(
+            f"--quantiles takes levels between 0 and 1, such as 0.1,0.9; got {text!r}."
+        )
+    return levels
+
+
+def _read_cost(text: str) -> float:
+    """Return the false positive's share of the two costs."""
+    first, colon, second = text.partition(":")
+    try:
+        false_positive = float(first)
+        false_negative = float(second) if colon else 1 - false_positive
+    except ValueError:
+        false_positive = false_negative = math.nan
+    if not (0 < false_positive < math.inf and 0 < false_negative < math.inf):
+        raise ValueError(
+            f"--cost takes two positive costs such as 1:5, or a share such as 0.3; got {text!r}."
+        )
+    return false_positive / (false_positive + false_negative) if colon else false_positive
+
+
+def _name_predictions(predictions: np.ndarray) -> dict[str, Any]:
+    """A model with no task column gives one prediction for each of its tasks."""
+    if predictions.ndim == 1:
+        return {"prediction": predictions}
+    return {f"prediction_{task}": column for task, column in enumerate(predictions.T)}
+
+
+def _beside(cells: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
+    """The input's columns, then the new ones. An input column gives up its name, not its values."""
+    for name in columns:
+        if name in cells.columns:
+            free = f"input_{name}"
+            while free in cells.columns:
+                free = f"input_{free}"
+            warnings.warn(f"The file's own column {name!r} is written as {free!r}.", stacklevel=2)
+            cells = cells.rename(columns={name: free})
+    return pd.concat([cells, pd.DataFrame(columns, index=cells.index)], axis="columns")
