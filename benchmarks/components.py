@@ -54,11 +54,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=300)
     parser.add_argument("--model", choices=MODELS, action="append", help="by default, all")
+    parser.add_argument("--unequal-only", action="store_true")
     options = parser.parse_args()
     seeds = range(options.seeds)
     for name in options.model or MODELS:
         model, rows = MODELS[name], []
-        for unequal in (False, True):
+        for unequal in (False, True)[options.unequal_only :]:
             row: dict[str, object] = {"Variances": "unequal" if unequal else "equal"}
             for part in PARTS:
                 # Where the linear part is the task means, β = 0 says that tasks have one level.

@@ -17,9 +17,9 @@ from sklearn.utils.validation import check_is_fitted
 from ..progress import track
 from ..tables.encoding import Encoding
 from ..tables.inputs import Training, find_column, find_columns, read_features, read_training
+from ..tables.options import check_choice, check_count, check_positive
 from ..tables.tasks import TaskIndex
 from .alternation import Problem, State, half_steps
-from .options import check_choice, check_number, make_splits
 from .parts import (
     Columns,
     LeastSquares,
@@ -29,6 +29,7 @@ from .parts import (
     evaluate,
     task_indicators,
 )
+from .splits import make_splits
 from .stopping import STOPS, Judge
 from .svr import MultiTaskSVR
 
@@ -162,13 +163,13 @@ class BackfitRegressor(RegressorMixin, BaseEstimator):
 
     def _check_options(self) -> None:
         if isinstance(self.stop, Integral):
-            check_number("stop", self.stop)
+            check_count("stop", self.stop)
         elif not callable(self.stop):
             check_choice("stop", self.stop, STOPS)
         check_choice("order", self.order, ("linear_first", "smooth_first"))
         check_choice("task_variance", self.task_variance, ("weight", "standardize", None))
-        check_number("tol", self.tol, auto=True)
-        check_number("max_iter", self.max_iter)
+        check_positive("tol", self.tol, auto=True)
+        check_count("max_iter", self.max_iter)
 
     def _learn_columns(self, training: Training) -> None:
         frame, _, weights, _ = training

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..progress import track
 from ..tables.inputs import find_column, read_features, read_training
 from ..tables.tasks import TaskIndex
-from .options import make_splits
 from .refit import expecting_unseen, fit_weighted, predict_quietly, refit, table_for
+from .splits import make_splits
 
 # Candidates for how many rows' worth of the common weights each task is given, strongest first.
 PRIOR_ROWS = (np.inf, 1000.0, 300.0, 100.0, 30.0, 10.0, 3.0)

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from ..tables.inputs import as_frame, read_features
-from .options import is_auto
+from ..tables.options import is_auto
 
 
 def refit(model: Any, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Any:

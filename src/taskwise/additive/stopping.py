@@ -12,8 +12,8 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 from ..solvers.svr import spread_of
 from ..tables.inputs import Training
+from ..tables.options import is_auto
 from .alternation import State
-from .options import is_auto
 from .svr import MultiTaskSVR
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 import warnings
 from copy import copy
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +19,9 @@ from ..solvers.svr_tuning import Rows, Search
 from ..tables.bases import distinct_rows
 from ..tables.encoding import Encoding
 from ..tables.inputs import Training, find_column, find_columns, read_features, read_training
+from ..tables.options import check_choice, check_count, check_positive, is_auto
 from ..tables.tasks import TaskIndex
-from .options import check_choice, check_number, is_auto, make_splits
+from .splits import make_splits
 
 MAX_ROWS = 50_000
 
@@ -171,12 +173,17 @@ class MultiTaskSVR(RegressorMixin, BaseEstimator):
     def _given(self) -> dict[str, float | None]:
         """Check the options, and return the tuning parameters that the user fixed."""
         check_choice("kernel", self.kernel, ("rbf", "linear"))
-        check_number("coupling", self.coupling, zero=True, most=1, auto=True)
-        check_number("gamma", self.gamma, auto=True)
-        check_number("C", self.C, auto=True)
-        check_number("epsilon", self.epsilon, zero=True, auto=True)
-        for name in ("tol", "max_iter", "cache_size"):
-            check_number(name, getattr(self, name))
+        for name, most, wanted in [("coupling", 1, "to 1"), ("epsilon", np.finfo(float).max, "up")]:
+            value = getattr(self, name)
+            if not (is_auto(value) or (isinstance(value, Real) and 0 <= float(value) <= most)):
+                raise ValueError(
+                    f"{name} must be 'auto' or a number from 0 {wanted}, not {value!r}."
+                )
+        check_positive("gamma", self.gamma, auto=True)
+        check_positive("C", self.C, auto=True)
+        check_positive("tol", self.tol)
+        check_positive("cache_size", self.cache_size)
+        check_count("max_iter", self.max_iter)
         values = {name: getattr(self, name) for name in ("coupling", "gamma", "C", "epsilon")}
         given = {name: float(value) for name, value in values.items() if not is_auto(value)}
         return {**given, "gamma": None} if self.kernel == "linear" else {**given}

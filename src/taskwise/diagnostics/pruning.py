@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..additive.options import check_choice, check_number, make_splits
 from ..additive.refit import predict_quietly, refit, table_for
+from ..additive.splits import make_splits
 from ..progress import track
 from ..tables.inputs import (
     as_frame,
@@ -19,6 +19,7 @@ from ..tables.inputs import (
     read_target,
     read_weights,
 )
+from ..tables.options import check_choice, check_fraction
 from ..tables.tasks import TaskIndex
 from .influence import _task_of, task_influence
 
@@ -26,6 +27,8 @@ METHODS = ("test", "harm", "t", "kde", "sequential", "cv")
 # The searches try dropping at most this share of the tasks.
 MOST_DROPPED = 0.25
 SEARCH_FOLDS = 3
+# The search one by one ends after this many tasks in a row that are better kept.
+PATIENCE = 3
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def prune_tasks(
     *,
     method: str = "test",
     significance: float = 0.05,
-    rank_by: str = "harm",
+    rank_by: str = "p_value",
     task: Any = None,
     sample_weight: Any = None,
     cv: Any = 4,
@@ -80,12 +83,12 @@ def prune_tasks(
         The rows that ``model`` was fitted on.
     method : "test", "harm", "t", "kde", "sequential" or "cv"
         The first four drop ``task_influence(...).outliers(method, significance)``. "sequential"
-        drops tasks one by one for as long as that helps the rest on held-out rows, and "cv"
+        tries tasks one by one, and drops each whose going helps the rest on held-out rows; "cv"
         chooses the threshold τ that helps them most. These two drop at most a quarter.
     significance : float
-    rank_by : "harm" or "ev_drop"
-        The order in which "sequential" and "cv" try tasks: most harmful first, or, as in the
-        paper, lowest ``ev_drop`` first.
+    rank_by : "p_value", "harm" or "ev_drop"
+        The order in which "sequential" and "cv" try tasks: the most unusual first, the most
+        harmful, or, as in the paper, the lowest ``ev_drop``.
     task : str or int, optional
         The task column of ``X``; by default the model's own.
     cv : int, splitter or list of splits
@@ -97,8 +100,8 @@ def prune_tasks(
     """
     check_is_fitted(model)
     check_choice("method", method, METHODS)
-    check_choice("rank_by", rank_by, ("harm", "ev_drop"))
-    check_number("significance", significance, most=1)
+    check_choice("rank_by", rank_by, ("p_value", "harm", "ev_drop"))
+    check_fraction("significance", significance)
     if (task := _task_of(model) if task is None else task) is None:
         raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
     frame = read_features(model, X, reset=False) if hasattr(model, "_columns") else as_frame(X)
@@ -179,7 +182,7 @@ class _Chooser(NamedTuple):
             table_for(model, rows.frame),
             rows.y,
             task=self.column,
-            tests=self.rank_by == "harm" if searching else self.method in ("test", "harm"),
+            tests=self.rank_by != "ev_drop" if searching else self.method in ("test", "harm"),
             sample_weight=rows.weights,
             n_jobs=self.n_jobs,
         )
@@ -191,7 +194,7 @@ class _Chooser(NamedTuple):
                     "Lower significance."
                 )
             return self.tasks.labels.get_indexer(flagged)
-        ranked = influence.table[self.rank_by].sort_values(ascending=self.rank_by == "ev_drop")
+        ranked = influence.table[self.rank_by].sort_values(ascending=self.rank_by != "harm")
         most = max(1, int(MOST_DROPPED * len(ranked)))
         return self._search(model, rows, self.tasks.labels.get_indexer(ranked.index[:most]))
 
@@ -200,19 +203,22 @@ class _Chooser(NamedTuple):
         splits = make_splits(SEARCH_FOLDS, rows.codes, everything, self.random_state)
         folds = [_Fold(model, rows.take(train), rows.take(test)) for train, test in splits]
 
-        def clear_gain(number: int, before: int = 0) -> float:
+        def clear_gain(dropped: np.ndarray, before: int = 0) -> float:
             # Less a standard error, so that a task is not thrown away for a gain that is noise.
-            gain, se = _gain([fold.improvement(ranked[:number], before) for fold in folds])
+            gain, se = _gain([fold.improvement(dropped, before) for fold in folds])
             return gain - se
 
         if self.method == "sequential":
-            number = 0
-            while number < len(ranked) and clear_gain(number + 1, before=number) > 0:
-                number += 1
-            return ranked[:number]
+            dropped, spared = ranked[:0], 0
+            for task in ranked:
+                helps = clear_gain(np.append(dropped, task), before=len(dropped)) > 0
+                dropped, spared = (np.append(dropped, task), 0) if helps else (dropped, spared + 1)
+                if spared == PATIENCE:
+                    break
+            return dropped
         # Each τ drops the first so many tasks. Past the first few, neighbours differ little.
         numbers = np.unique(np.r_[0, np.geomspace(1, len(ranked), 10).round().astype(int)])
-        return ranked[: max(track(numbers, "Choosing the threshold"), key=clear_gain)]
+        return max((ranked[:n] for n in track(numbers, "Choosing the threshold")), key=clear_gain)
 
 
 def _gain(improvements: list[np.ndarray]) -> tuple[float, float]:

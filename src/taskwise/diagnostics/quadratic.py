@@ -88,6 +88,25 @@ def whitening(features: np.ndarray, codes: np.ndarray, n_tasks: int) -> Smoother
     return Smoother(by_task(basis, codes, n_tasks), 1 - (1 + sizes.ravel()) ** -0.5)
 
 
+def noise_beside(
+    features: np.ndarray, smoother: Smoother, y: np.ndarray, counts: np.ndarray, noise: Noise
+) -> Noise:
+    """Re-estimate each task's variance from what its own fit on ``features`` leaves.
+
+    A variance that held the very effects under test would rise with them, and the test would
+    reject too seldom. Tasks with too few rows for their own fit keep the estimate in ``noise``.
+    """
+    codes, n_tasks = noise.codes, len(counts)
+    own = whitening(features, codes, n_tasks)
+    own = own._replace(shares=(own.shares > 1e-12).astype(float))
+    used = own.leave(smoother.basis) ** 2 @ smoother.twice().shares
+    dof = counts - own.shares.reshape(n_tasks, -1).sum(axis=1) - np.bincount(codes, used)
+    squares = np.bincount(codes, own.leave(smoother.leave(y)) ** 2)
+    enough = dof >= 2
+    variances = np.where(enough, squares / np.maximum(dof, 2), noise.variances)
+    return Noise(codes, variances, np.where(enough, dof, noise.dof))
+
+
 def f_test(
     directions: Any, smoother: Smoother, y: np.ndarray, noise: Noise, extra: float = 0.0
 ) -> tuple[float, float]:
@@ -99,20 +118,29 @@ def f_test(
     variances, which would reject too often with small tasks. ``extra`` is added to the
     reciprocal of the second degrees of freedom.
     """
-    variances = noise.variances[noise.codes]
+    variances, mass = noise.variances[noise.codes], (directions * directions).sum(axis=1)
+    mean, square = _traces(directions, smoother, variances)
+    if not mean > 1e-9 * (mass @ variances):
+        return np.nan, np.nan
+    if sparse.issparse(directions):
+        # Each direction lies in one task, so the second trace sums squares of estimated
+        # variances, and those are too large by 1 + 2 / dof.
+        unbiased = np.where(noise.dof > 0, noise.dof / (noise.dof + 2), 1.0) ** 0.5
+        square = _traces(directions, smoother, variances * unbiased[noise.codes])[1]
+    statistic = float(np.sum((directions.T @ smoother.leave(y)) ** 2) / mean)
+    first, second = mean**2 / max(square, 1e-12 * mean**2), noise.satterthwaite(mass)
+    return statistic, float(stats.f.sf(statistic, first, 1 / (1 / second + extra)))
+
+
+def _traces(directions: Any, smoother: Smoother, variances: np.ndarray) -> tuple[float, float]:
+    """The traces of M and M², where M is the covariance of ``Zᵀ(I − S) y``."""
     basis, shares = smoother
     scaled = variances[:, None] * basis
-    # The covariance is D + G C Gᵀ, with D sparse where Z is: nothing is as large as Z is wide.
+    # M = D + G C Gᵀ, with D sparse where Z is, so no dense matrix grows with the tasks squared.
     own = directions.T @ (sparse.diags_array(variances) @ directions)
     across = np.hstack([directions.T @ basis * shares, directions.T @ scaled])
     identity = np.eye(len(shares))
     core = np.block([[basis.T @ scaled, -identity], [-identity, 0 * identity]])
     low_rank = core @ (across.T @ across)
-    mean = own.diagonal().sum() + np.trace(low_rank)
     square = (own * own).sum() + 2 * np.sum(core * (across.T @ (own @ across)))
-    square += np.sum(low_rank * low_rank.T)
-    if not mean > 1e-9 * own.diagonal().sum():
-        return np.nan, np.nan
-    statistic = float(np.sum((directions.T @ smoother.leave(y)) ** 2) / mean)
-    second = 1 / (1 / noise.satterthwaite((directions * directions).sum(axis=1)) + extra)
-    return statistic, float(stats.f.sf(statistic, mean**2 / max(square, 1e-12 * mean**2), second))
+    return own.diagonal().sum() + np.trace(low_rank), square + np.sum(low_rank * low_rank.T)
