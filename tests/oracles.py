@@ -7,7 +7,7 @@ import numpy as np
 
 
 def minimise(objective):
-    """Solve with Clarabel. Callers evaluate its point themselves, so accuracy is theirs to judge."""
+    """Solve with Clarabel. Callers should evaluate the point that it finds themselves."""
     problem = cp.Problem(cp.Minimize(objective))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -184,7 +184,8 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
             # Twice the cost of a row's decisions, summed over all θ, is its Brier score.
             return (_flip_points(held_out, *self._tabulate(fit.path, 41)) - positive) ** 2
 
-        return Trial(path_tasks(problem), losses)
+        # Below this the margin is all but hard, and every cost gets the same overconfident model.
+        return Trial(path_tasks(problem), losses, least_alpha=problem.X.var(axis=0).sum() / 100)
 
     def _tabulate(self, path: Path, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return costs over the range, closer together near 0 and 1, and the path at them."""

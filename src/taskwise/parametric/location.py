@@ -1,6 +1,5 @@
 """The model of the mean that is fitted before the quantiles (Takeuchi et al., section 5)."""
 
-import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,6 +10,7 @@ from scipy.linalg import cho_factor, cho_solve
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from ..additive.refit import fit_weighted, predict_quietly, table_for
 from ..additive.regressor import AdditiveRegressor
 from ..progress import track
 from ..tables.encoding import Encoding
@@ -99,9 +99,7 @@ class Location:
         table = frame if encoding is None else pd.DataFrame(encoding.transform(frame))
 
         def fitted(keep: Any) -> Any:
-            # A model that takes no weights is fine until there are some.
-            given = {"sample_weight": weights[keep]} if (weights != 1).any() else {}
-            return clone(model).fit(table[keep], y[keep], **given)
+            return fit_weighted(clone(model), table_for(model, table[keep]), y[keep], weights[keep])
 
         whole = fitted(slice(None))
         if isinstance(whole, AdditiveRegressor):
@@ -114,11 +112,11 @@ class Location:
             common = parts["linear"] + parts["shared"] + np.average(parts["task"], weights=weights)
             return cls(whole, None, typical), residuals, common.to_numpy()
 
-        in_sample = np.ravel(whole.predict(table))
+        in_sample = np.ravel(predict_quietly(whole, table))
         residuals = y - in_sample
         for train, test in track(folds, "Fitting the location out of fold"):
             if train.any() and test.any():
-                residuals[test] = y[test] - np.ravel(_quietly_predict(fitted(train), table[test]))
+                residuals[test] = y[test] - np.ravel(predict_quietly(fitted(train), table[test]))
         return cls(whole, encoding), residuals, in_sample
 
     def predict(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -127,14 +125,7 @@ class Location:
         if isinstance(self.model, AdditiveRegressor):
             mean, spread = self.model.predict(table, return_std=True)
             return mean, spread / self.typical_spread
-        return np.ravel(self.model.predict(table)), np.ones(len(frame))
-
-
-def _quietly_predict(model: Any, table: pd.DataFrame) -> np.ndarray:
-    """Predict a fold, in which tasks and categories unseen in the other folds are expected."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*not seen in fit")
-        return model.predict(table)
+        return np.ravel(self.model.predict(table_for(self.model, table))), np.ones(len(frame))
 
 
 def _reads_tables(model: Any) -> bool:

@@ -84,7 +84,7 @@ class Window(NamedTuple):
         return times + self.delay + 4 * np.spacing(np.abs(times) + self.delay)
 
     def span(self, times: np.ndarray) -> tuple[float, float]:
-        """Return the times to solve for. Past-only, they run from no rows to just after the last."""
+        """Return the times to solve for: if past-only, from no rows to just after the last."""
         first, last = float(times.min()), float(self.peaks(times).max())
         instant = max(1e-9 * self.width, 16 * float(np.spacing(max(abs(first), abs(last)))))
         if self.past_only or first == last:

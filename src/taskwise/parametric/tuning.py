@@ -33,6 +33,7 @@ class Trial(NamedTuple):
 
     tasks: Tasks
     losses: Callable[[Any], np.ndarray]  # of a fit, on each test row
+    least_alpha: float = 0.0  # worth trying
 
 
 class Grid(NamedTuple):
@@ -119,7 +120,12 @@ def tune(
 
     with stage("Tuning", total=len(alphas[0])) as advance:
         for step in range(len(alphas[0])):
-            running = [index for index, count in enumerate(setbacks) if count < 2]
+            running = [
+                index
+                for index, count in enumerate(setbacks)
+                if count < 2
+                and (not step or alphas[index][step] >= candidates[index][0].least_alpha)
+            ]
             jobs = [(at, split, alphas[at][step]) for at in running for split in range(n_splits)]
             results = iter(map_threads(attempt, jobs))
             for index in running:

@@ -61,6 +61,8 @@ class Search(NamedTuple):
     diagonal: bool
 
     def evaluate(self, factor: np.ndarray) -> Point:
+        if factor.shape[1] > factor.shape[0]:
+            factor = np.linalg.qr(factor.T, mode="r").T
         factor = factor / np.linalg.norm(factor)
         fit = self.tasks.solve(self.alpha, factor)
         descent = fit.pressure / (4 * self.alpha)
