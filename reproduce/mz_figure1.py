@@ -1,6 +1,7 @@
 """Miller and Zhang, Figure 1: the schools ranked by D, the EV lost by leaving each out."""
 
-from .school import ev_drops, figure_options, new_figure, save_figure
+from .figures import new_figure, save_figure
+from .school import ev_drops, figure_options
 
 
 def main() -> None:
@@ -11,7 +12,7 @@ def main() -> None:
     ax.plot(range(1, len(drop) + 1), drop, ".")
     ax.axhline(0, color="grey", linewidth=0.8)
     ax.set(xlabel="Schools, ranked by D", ylabel="D (points of EV)")
-    save_figure(figure, options.output, 1)
+    save_figure(figure, options.output, "miller-zhang-figure-1")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ from scipy.stats import zscore
 
 from taskwise.diagnostics.cutoffs import density, t_cutoff
 
-from .school import ev_drops, figure_options, new_figure, save_figure
+from .figures import new_figure, save_figure
+from .school import ev_drops, figure_options
 
 
 def main() -> None:
@@ -19,7 +20,7 @@ def main() -> None:
     ax.axvline(t_cutoff(scores, 0.05), color="firebrick", linestyle="--", label="t cutoff at 5%")
     ax.set(xlabel="Standardised D", ylabel="Density")
     ax.legend(frameon=False)
-    save_figure(figure, options.output, 2)
+    save_figure(figure, options.output, "miller-zhang-figure-2")
 
 
 if __name__ == "__main__":

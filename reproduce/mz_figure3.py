@@ -4,7 +4,8 @@ import numpy as np
 
 from taskwise.diagnostics.cutoffs import density, kde_cutoff, nrd0
 
-from .school import ev_drops, figure_options, new_figure, save_figure
+from .figures import new_figure, save_figure
+from .school import ev_drops, figure_options
 
 
 def main() -> None:
@@ -19,7 +20,7 @@ def main() -> None:
     ax.axvline(drop.mean(), color="tab:blue", label="Mean")
     ax.set(xlabel="D (points of EV)", ylabel="Density", ylim=(0, None))
     ax.legend(frameon=False)
-    save_figure(figure, options.output, 3)
+    save_figure(figure, options.output, "miller-zhang-figure-3")
 
 
 if __name__ == "__main__":

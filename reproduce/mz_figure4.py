@@ -1,6 +1,7 @@
 """Miller and Zhang, Figure 4: the schools ranked by the mean and the spread of their scores."""
 
-from .school import figure_options, new_figure, read_school, save_figure
+from .figures import new_figure, save_figure
+from .school import figure_options, read_school
 
 
 def main() -> None:
@@ -14,7 +15,7 @@ def main() -> None:
         ax.axhline(y.agg(statistic), color="grey", label="All students")
         ax.set(xlabel="Schools, ranked", ylabel=label)
         ax.legend(frameon=False)
-    save_figure(figure, options.output, 4)
+    save_figure(figure, options.output, "miller-zhang-figure-4")
 
 
 if __name__ == "__main__":

@@ -4,10 +4,11 @@ import argparse
 from pathlib import Path
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from benchmarks import harness
 from taskwise import MultiTaskSVR, task_influence
+
+from .figures import add_output_option
 
 # λ and γ for the three models of Table 1. The paper gives no C or γ; these come close to it.
 TABLE_1_GAMMAS = {0.0: 0.03, 0.01: 0.01, 0.1: 0.002}
@@ -43,19 +44,4 @@ def ev_drops(folder: Path) -> pd.Series:
 
 
 def figure_options(description: str | None) -> argparse.Namespace:
-    parser = harness.options(description)
-    parser.add_argument("--output", type=Path, default=Path("docs/images"), help="folder to fill")
-    return parser.parse_args()
-
-
-def new_figure(width: float = 6.0) -> Figure:
-    return Figure(figsize=(width, 3.2), layout="constrained")
-
-
-def save_figure(figure: Figure, folder: Path, number: int) -> None:
-    for ax in figure.axes:
-        ax.spines[["top", "right"]].set_visible(False)
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"miller-zhang-figure-{number}.png"
-    figure.savefig(path, dpi=100)
-    print(f"Wrote {path}")
+    return add_output_option(harness.options(description)).parse_args()

@@ -166,7 +166,7 @@ class _Fold:
 
 
 class _Chooser(NamedTuple):
-    method: str
+    method: Any
     significance: float
     rank_by: str
     column: Any
