@@ -1,0 +1,25 @@
+"""One Display class a picture.
+
+``from_estimator`` computes and draws, the constructor only stores, and ``plot(ax=None)`` draws
+again. Matplotlib is imported when something is drawn, and showing or saving is left to the caller.
+"""
+
+from .cost_curve import CostCurveDisplay
+from .effect_path import EffectPathDisplay
+from .influence_density import InfluenceDensityDisplay
+from .quantile_fan import QuantileFanDisplay
+from .representation import RepresentationDisplay
+from .task_curves import TaskCurvesDisplay
+from .task_effects import TaskEffectsDisplay
+from .task_influence import TaskInfluenceDisplay
+
+__all__ = [
+    "CostCurveDisplay",
+    "EffectPathDisplay",
+    "InfluenceDensityDisplay",
+    "QuantileFanDisplay",
+    "RepresentationDisplay",
+    "TaskCurvesDisplay",
+    "TaskEffectsDisplay",
+    "TaskInfluenceDisplay",
+]

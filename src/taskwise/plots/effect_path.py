@@ -1,0 +1,178 @@
+"""Each term's effect along a continuum of tasks: quantiles, costs, time or any θ."""
+
+import math
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..parametric.continuum import PathEstimator
+from ..parametric.costs import CostPathClassifier
+from ..parametric.quantiles import QuantilePathRegressor
+from ..tables.inputs import quote
+from ..tables.options import is_auto
+from ._base import Display, require_model
+from ._style import (
+    BLUE,
+    INK,
+    LITERAL,
+    MUTED,
+    NORMAL,
+    inches,
+    label_axes,
+    letters,
+    name_of,
+    place_along_x,
+    shorten,
+    tidy,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_TERMS = 9
+
+
+class EffectPathDisplay(Display):
+    """Coefficients against the quantile, the cost or the time, one panel a term.
+
+    Several panels divide the room of ``ax`` between them.
+
+    Parameters
+    ----------
+    effects : DataFrame
+        As a model's ``effects`` returns it: ``term``, ``at``, ``estimate`` and, for bands,
+        ``lower`` and ``upper``.
+    at_name, target_name : str, optional
+        What to call the x axis, and what the effects are on.
+
+    Attributes
+    ----------
+    axes_ : list of Axes
+        The panels, in the order of the terms.
+    """
+
+    def __init__(
+        self, effects: pd.DataFrame, *, at_name: str | None = None, target_name: str | None = None
+    ) -> None:
+        self.effects = effects
+        self.at_name = at_name
+        self.target_name = target_name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        model: Any,
+        *,
+        terms: Any = None,
+        at: Any = None,
+        coverage: Any = "auto",
+        target_name: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> Self:
+        """Draw the ``effects`` of a fitted model of quantiles, costs, drift or the general form.
+
+        ``terms`` are by default the nine whose effect is largest for a standard deviation of the
+        term, and ``at`` spans the fitted range. ``coverage`` is that of the bootstrap bands, which
+        take a hundred refits; ``"auto"`` gives 90% bands for quantiles, and none otherwise.
+        """
+        effects, at_name = find_effects(model, terms, at, coverage)
+        return cls(effects, at_name=at_name, target_name=outcome(model, target_name)).plot(ax)
+
+    def _shape(self, width: float) -> tuple[int, int]:
+        n_terms = self.effects["term"].nunique()
+        columns = min(n_terms, max(round(width / 2.25), 1), 2 if n_terms == 4 else n_terms)
+        return math.ceil(n_terms / columns), columns
+
+    def _height(self, width: float) -> float:
+        rows, columns = self._shape(width)
+        return 0.6 + rows * (1.1 + 0.24 * width / columns)
+
+    def _draw(self, ax: "Axes") -> None:
+        by_term = self.effects.groupby("term", sort=False)
+        width = inches(ax)[0]
+        rows, columns = self._shape(width)
+        self.axes_ = [ax] if len(by_term) == 1 else _divide(ax, rows, columns, len(by_term))
+        for at, (panel, (term, path)) in enumerate(zip(self.axes_, by_term, strict=True)):
+            path = path.sort_values("at")
+            panel.locator_params(nbins=6 if columns == 1 else 4, steps=[1, 2, 2.5, 5, 10])
+            x = place_along_x(panel, path["at"], n_ticks=round(1.3 * width / columns))
+            if "lower" in path:
+                panel.fill_between(x, path["lower"], path["upper"], color=BLUE, alpha=0.18, lw=0)
+            panel.plot(x, path["estimate"], color=BLUE, linewidth=1.8 if len(x) < 100 else 1.2)
+            # With zero in view, a flat effect looks flat.
+            panel.axhline(0, color=MUTED, linewidth=0.8)
+            panel.margins(x=0.02, y=0.1)
+            title = shorten(term, letters(0.68 * width / columns))
+            panel.set_title(title, loc="left", color=INK, fontsize=NORMAL, **LITERAL)
+            if at + columns >= len(by_term):
+                label_axes(panel, name_of(self.at_name, "θ"))
+        middle = self.axes_[(rows - 1) // 2 * columns]
+        label = shorten(f"effect on {self.target_name or 'the target'}", letters(1.7 * rows))
+        middle.set_ylabel(label, color=INK, fontsize=NORMAL, **LITERAL)
+
+
+def _divide(ax: "Axes", rows: int, columns: int, n_panels: int) -> list["Axes"]:
+    cell = ax.get_subplotspec()
+    if cell is None:
+        raise ValueError("Several terms need an ax made by subplots, to divide. Or name one term.")
+    ax.set_axis_off()
+    gaps = {} if ax.figure.get_layout_engine() else {"wspace": 0.4, "hspace": 0.6}
+    grid = cell.subgridspec(rows, columns, **gaps)
+    panels = [ax.figure.add_subplot(grid[at]) for at in range(n_panels)]
+    for panel in panels:
+        tidy(panel)
+    return panels
+
+
+def outcome(model: Any, target_name: str | None) -> str:
+    """What the effects of this model are effects on."""
+    if hasattr(model, "classes_"):
+        return f"the score for {shorten(getattr(model, 'pos_label_', model.classes_[1]))}"
+    return "log " * getattr(model, "log_target", False) + (target_name or "the target")
+
+
+def find_effects(model: Any, terms: Any, at: Any, coverage: Any) -> tuple[pd.DataFrame, str]:
+    """Return the effects of the terms to draw, and the name of what they run along."""
+    require_model(model, PathEstimator, "a model of quantiles, costs, drift or the general form")
+    name, points = _range(model)
+    at = points if at is None else at
+    if is_auto(coverage):
+        coverage = 0.9 if isinstance(model, QuantilePathRegressor) else None
+    effects = model.effects(at)
+    known = effects["term"].unique().tolist()
+    if terms is None:
+        terms = _largest(model, effects)
+    terms = [terms] if isinstance(terms, str) else list(terms)
+    if not terms or (unknown := [term for term in terms if term not in known]):
+        wrong = f"holds {quote(unknown)}" if terms else "is empty"
+        raise ValueError(f"terms {wrong}; the model's terms are {quote(known, 12)}.")
+    if coverage is not None:
+        effects = model.effects(at, coverage)
+    return effects.set_index("term").loc[terms].reset_index(), name
+
+
+def _range(model: Any) -> tuple[str, Any]:
+    if isinstance(model, QuantilePathRegressor):
+        low, high = model.quantile_range
+        margin = 0.05 * (high - low)  # the extreme quantiles are mostly noise
+        return "quantile", np.linspace(low + margin, high - margin, 37)
+    if isinstance(model, CostPathClassifier):
+        return "cost of a false positive", np.linspace(*model.cost_range_, 91)
+    if not hasattr(model, "time_range_"):
+        return "θ", np.linspace(*model.theta_range, 91)
+    first, last = model.time_range_
+    kind = {"number": float, "date": pd.Timestamp, "duration": pd.Timedelta}[model._clock.reading]
+    first, span = kind(first), kind(last) - kind(first)
+    times = pd.Index([first + span * part for part in np.linspace(0, 1, 400)])
+    return name_of(model._clock.column, "time"), times
+
+
+def _largest(model: Any, effects: pd.DataFrame) -> list[str]:
+    terms = model._features.encoding.terms
+    spreads = model._sample.x.std(axis=0) * [term.scale for term in terms]
+    sizes = effects["estimate"].abs().groupby(effects["term"], sort=False).mean()
+    sizes = sizes.drop("intercept", errors="ignore")
+    spread_of = dict(zip((term.name for term in terms), spreads, strict=True))
+    sizes *= [spread_of[name] for name in sizes.index]
+    return sizes.nlargest(_MOST_TERMS).index.tolist() or ["intercept"]

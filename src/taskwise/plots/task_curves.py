@@ -1,0 +1,159 @@
+"""Each task's curve along one column, against the curve that all tasks share."""
+
+import warnings
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_regressor
+from sklearn.utils.validation import check_is_fitted
+
+from ..tables.inputs import find_column
+from ..tables.options import check_count
+from ..tables.tasks import TaskIndex
+from ._base import Display, find_tasks
+from ._style import BLUE, INK, PALETTE, label_axes, legend_below, name_of, shorten
+from ._sweep import Sweep, candidates, coordinates, most_telling, read_rows, typical_row
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class TaskCurvesDisplay(Display):
+    """How the prediction follows one column in each task, with the other columns held fixed.
+
+    Parameters
+    ----------
+    curves : DataFrame
+        Indexed by the values of the column, with one column a task; NaN beyond a task's own rows.
+    shared : Series
+        The curve of a task not seen in fit, on the same index.
+    highlight : label or list of labels, optional
+        Tasks to colour and name. Five tasks or fewer are all named.
+    target_name : str, optional
+        What to call y.
+    """
+
+    def __init__(
+        self,
+        curves: pd.DataFrame,
+        shared: pd.Series,
+        *,
+        highlight: Any = None,
+        target_name: str | None = None,
+    ) -> None:
+        self.curves = curves
+        self.shared = shared
+        self.highlight = highlight
+        self.target_name = target_name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        model: Any,
+        X: Any,
+        *,
+        feature: Any = None,
+        highlight: Any = None,
+        max_tasks: int = 200,
+        sample_weight: Any = None,
+        target_name: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> Self:
+        """Draw the curves of any fitted regressor with a ``task``, over the rows ``X``.
+
+        ``feature`` is by default the column that moves the prediction most within tasks. The other
+        columns are held at their median, or commonest category, over all rows. Of more than
+        ``max_tasks`` tasks, that many are drawn, evenly spaced from the lowest to the highest.
+        """
+        curves, shared = find_curves(model, X, feature, highlight, max_tasks, sample_weight)
+        return cls(curves, shared, highlight=highlight, target_name=target_name).plot(ax)
+
+    def _draw(self, ax: "Axes") -> None:
+        from matplotlib.collections import LineCollection
+        from matplotlib.lines import Line2D
+
+        tasks, table = self.curves.columns, self.curves.to_numpy(dtype=float).T
+        named = find_tasks(tasks, self.highlight)
+        colors = PALETTE[1:]
+        if not len(named) and len(tasks) <= len(PALETTE):
+            named, colors = np.arange(len(tasks)), PALETTE  # type: ignore[assignment]
+        x = coordinates(ax, self.curves.index)
+        dots = {"marker": "o", "ms": 4.5} if self.curves.index.dtype == "category" else {}
+
+        (shared,) = ax.plot(x, self.shared, color=INK, linewidth=2.4, zorder=4, **dots)
+        entries = [(shared, "shared")]
+        if len(others := np.delete(table, named, axis=0)):
+            faint = float(np.clip(2.6 / np.sqrt(len(others)), 0.08, 0.55))
+            lines = [np.column_stack([x, curve]) for curve in others]
+            ax.add_collection(LineCollection(lines, color=BLUE, alpha=faint, linewidth=0.9))
+            key = Line2D([], [], color=BLUE, alpha=0.5, linewidth=1)
+            entries.append((key, f"each {name_of(tasks.name, 'task')}"))
+        for rank, at in enumerate(named):
+            dashes = ("-", "--", ":")[rank // len(colors) % 3]
+            color = colors[rank % len(colors)]
+            (line,) = ax.plot(x, table[at], color=color, ls=dashes, lw=1.7, zorder=3, **dots)
+            entries.append((line, shorten(tasks[at], 22)))
+        ax.autoscale_view()
+        target = name_of(self.target_name, "target")
+        label_axes(ax, name_of(self.curves.index.name, ""), f"predicted {target}")
+        legend_below(ax, entries)
+
+
+def find_curves(
+    model: Any, X: Any, feature: Any, highlight: Any, max_tasks: int, sample_weight: Any
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the tasks' curves and the shared one."""
+    if getattr(model, "task", None) is None or not is_regressor(model):
+        raise ValueError(
+            f"This picture needs a regressor with a task column, and this {type(model).__name__} "
+            "is not one."
+        )
+    check_is_fitted(model)
+    check_count("max_tasks", max_tasks)
+    frame, weights, _ = read_rows(model, X, sample_weight)
+    task = find_column(frame, model.task, "task")
+    tasks = TaskIndex.learn(frame[task])
+    codes, named = tasks.codes(frame[task]), find_tasks(tasks.labels, highlight)
+    row = typical_row(frame, weights, getattr(model, "categorical", None))
+
+    def predict(rows: pd.DataFrame, labels: Any) -> np.ndarray:
+        rows = rows.reset_index(drop=True)
+        rows[task] = labels
+        return model.predict(rows)
+
+    def predict_shared(rows: pd.DataFrame) -> np.ndarray:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*not seen in fit")
+            return predict(rows, "\0 no task has this label")
+
+    if feature is not None:
+        if (label := find_column(frame, feature, "feature")) == task:
+            raise ValueError(f"feature={feature!r} is the task column. Name another column.")
+        sweep = Sweep.of(model, frame, label, weights)
+    elif sweeps := candidates(model, frame, weights, task):
+        merits = [_share_within_tasks(each.place, codes) for each in sweeps]
+        sweep = most_telling(sweeps, row, predict_shared, merits)
+    else:
+        raise ValueError("No column of X but the task varies, so there is no curve to draw.")
+
+    shown = np.arange(len(tasks))
+    if len(tasks) > max_tasks:
+        order = np.argsort(predict(row.loc[[0] * len(tasks)], tasks.labels), kind="stable")
+        shown = np.union1d(order[np.linspace(0, len(tasks) - 1, max_tasks).astype(int)], named)
+    steps = np.arange(len(sweep.grid))
+    rows = sweep.move(row.loc[[0] * len(steps) * len(shown)], np.tile(steps, len(shown)))
+    table = predict(rows, tasks.labels[shown].repeat(len(steps))).reshape(len(shown), -1)
+    if not sweep.is_category:
+        reach = pd.Series(sweep.place).groupby(codes).agg(["min", "max"]).to_numpy()[shown]
+        # A step more on each side gives even a task of one row a stroke.
+        table = np.where((reach[:, :1] - 1 <= steps) & (steps <= reach[:, 1:] + 1), table, np.nan)
+    shared = pd.Series(predict_shared(rows[: len(steps)]), sweep.grid, name="shared")
+    return pd.DataFrame(table.T, sweep.grid, tasks.labels[shown]), shared
+
+
+def _share_within_tasks(place: np.ndarray, codes: np.ndarray) -> float:
+    """How much of a column's spread lies within tasks: none, if it describes the task itself."""
+    column = pd.Series(place)
+    within = column - column.groupby(codes).transform("mean")
+    return 1e-3 + float(within.std() / (column.std() or 1.0))

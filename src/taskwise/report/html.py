@@ -1,0 +1,126 @@
+"""The findings and their pictures as one HTML file, which needs nothing else to be read."""
+
+import base64
+import hashlib
+import math
+import os
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from ..tables.writing import atomic_write, check_writable
+from .findings import Findings, Table
+from .holdout import Rows
+from .jobs import findings_for
+from .pictures import NARROW, WIDE, pictures_for
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+class _Column(NamedTuple):
+    heading: str
+    is_figure: bool
+    cells: list[str]
+    ranks: list[Any]  # what the page sorts by, since the cells are rounded; None for an empty one
+
+
+def write_report(
+    model: Any,
+    X: Any,
+    y: Any,
+    path: str | os.PathLike[str],
+    *,
+    sample_weight: Any = None,
+    random_state: int = 0,
+) -> None:
+    """Write what a fitted model found as one self-contained HTML file.
+
+    The page opens with the findings in sentences, then gives the held-out score beside plain
+    baselines, the pictures, and sortable tables. For the score, a copy of the model is fitted
+    without a quarter of the rows; the model given is not changed.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        A regressor with a ``task``, or a model of quantiles, costs or drift.
+    X, y, sample_weight
+        The rows that it was fitted on. Give ``y`` as a named series to see its name on the page.
+    path : str or path
+        The file to write. If writing fails, an old file there stays whole.
+    random_state : int
+        Draws the held-out rows.
+    """
+    check_writable(path)
+    findings = findings_for(model, X, y, sample_weight=sample_weight, seed=random_state)
+    write_findings(findings, X, y, path, sample_weight=sample_weight)
+
+
+def write_findings(
+    findings: Findings, X: Any, y: Any, path: str | os.PathLike[str], *, sample_weight: Any = None
+) -> None:
+    """Write the report of findings that were computed from these rows."""
+    rows = Rows.read(findings.model, X, y, sample_weight)
+    tables = {key: table for key, table in findings.tables.items() if len(table.frame)}
+    held_out = tables.pop("held_out")
+    script = _TEMPLATES.get_template("report.js").render()
+    page = _TEMPLATES.get_template("report.html").render(
+        findings=findings,
+        held_out=held_out,
+        bars=_bars(held_out.frame.iloc[:, 1]),
+        pictures=pictures_for(findings, rows),
+        tasks=tables.pop("tasks", None),
+        tables=list(tables.values()),
+        columns_of=_columns,
+        wide=WIDE,
+        narrow=NARROW,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        version=version("taskwise"),
+    )
+    with atomic_write(path) as file:
+        file.write(page.encode())
+
+
+def _columns(table: Table, aligned: bool) -> list[_Column]:
+    """With ``aligned``, each column is in one unit, so its figures get the same decimals."""
+    columns = []
+    for key, values in table.frame.items():
+        if values.dtype == bool and key not in table.labels:
+            cells = ["yes" if value else "" for value in values]
+        elif aligned and values.dtype.kind == "f" and table.is_figure(key) and key != "p_value":
+            cells = _aligned(table, key)
+        else:
+            cells = [table.cell(key, value) for value in values]
+        ranks: list[Any] = [None] * len(values)
+        if values.dtype.kind in "iufmM":
+            ranks = [None if pd.isna(rank) else int(rank) for rank in values.rank(method="dense")]
+        if any(cells):
+            columns.append(_Column(table.heading(key), table.is_figure(key), cells, ranks))
+    return columns
+
+
+def _aligned(table: Table, key: str) -> list[str]:
+    scale, unit = (100, "%") if key in table.percent else (1, "")
+    values = scale * table.frame[key]
+    # Three digits of the largest value, or two of the range if that takes more.
+    size = min(values.abs().max(), 10 * (values.max() - values.min()) or np.inf)
+    if not 1e-4 <= size < 1e12:
+        return [table.cell(key, value) for value in table.frame[key]]
+    decimals = max(2 - math.floor(math.log10(size)), 0)
+    values = values.round(decimals) + 0.0  # adding 0.0 turns -0 into 0
+    return ["" if pd.isna(value) else f"{value:,.{decimals}f}{unit}" for value in values]
+
+
+def _bars(scores: pd.Series) -> list[int]:
+    """The length of each score's bar, in per cent of the longest."""
+    lengths = np.clip(np.nan_to_num(scores.to_numpy(dtype=float), posinf=0), 0, None)
+    return np.round(100 * lengths / (lengths.max() or 1.0)).astype(int).tolist()

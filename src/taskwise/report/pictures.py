@@ -1,0 +1,171 @@
+"""The pictures of each job's report, drawn for a wide page and for a phone."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..plots import (
+    CostCurveDisplay,
+    EffectPathDisplay,
+    InfluenceDensityDisplay,
+    QuantileFanDisplay,
+    RepresentationDisplay,
+    TaskCurvesDisplay,
+    TaskEffectsDisplay,
+    TaskInfluenceDisplay,
+)
+from ..plots._base import Display
+from ..plots.cost_curve import ONE_ANSWER
+from ..plots.effect_path import find_effects, outcome
+from ..plots.quantile_fan import find_fan
+from ..plots.representation import find_shares
+from ..plots.task_curves import find_curves
+from ..tables.encoding import column_name
+from .findings import Findings
+from .holdout import Rows
+
+WIDE, NARROW = 7.6, 3.6  # inches; the page shows the text of either at about 12 pixels
+_MOST_CURVES = 200
+# Text stays text, so the browser draws any script, and equal findings give equal files.
+_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "taskwise"}
+
+
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    display: Display
+
+    def source(self, width: float) -> str:
+        """Draw the picture so many inches wide, and return it as a data URL."""
+        from matplotlib import style
+        from matplotlib.figure import Figure
+
+        file = io.BytesIO()
+        with style.context(["default", _SETTINGS]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            figure = Figure((width, self.display._height(width)), layout="constrained")
+            self.display.plot(figure.add_subplot())
+            blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+            figure.savefig(file, format="svg", dpi=220, metadata=blank)
+        return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def pictures_for(findings: Findings, rows: Rows) -> list[Picture]:
+    jobs = {"groups": _groups, "quantiles": _quantiles, "costs": _costs, "drift": _drift}
+    return list(jobs[findings.job](findings, rows))
+
+
+def _groups(findings: Findings, rows: Rows) -> Iterator[Picture]:
+    task, ends = findings.facts["task"], None
+    if findings.influence is not None:
+        effects = findings.tables["tasks"].frame.set_index("task").rename_axis(task)
+        flagged = findings.facts["outliers"]
+        ends = effects.index[[0, -1]] if len(effects) > 5 else None
+        yield Picture(
+            f"Where each {task} stands",
+            f"How far each {task} lies above or below the average, other things being equal. "
+            "Where an interval crosses zero, the difference may be chance."
+            + " Those flagged as unlike the others are orange."
+            * bool(flagged),
+            TaskEffectsDisplay(effects, highlight=flagged, target_name=rows.target),
+        )
+    varies = rows.X.nunique() > 1
+    if any(column_name(label) != task for label in varies.index[varies]):
+        curves, shared = find_curves(findings.model, rows.X, None, ends, _MOST_CURVES, rows.weights)
+        caption = "The other columns are held at typical values."
+        if curves.shape[1] < findings.facts["tasks"]:
+            caption += f" Of {findings.facts['tasks']:,} curves, {curves.shape[1]} are drawn."
+        if ends is not None:
+            caption += f" The highest and the lowest {task} are named."
+        yield Picture(
+            f"How {rows.target} follows {column_name(curves.index.name)} in each {task}",
+            caption,
+            TaskCurvesDisplay(curves, shared, highlight=ends, target_name=rows.target),
+        )
+    if findings.influence is not None:
+        method = findings.facts["outlier_method"]
+        yield Picture(
+            f"What is lost without each {task}",
+            f"The model is fitted without one {task} at a time, and scored on all rows. A large "
+            f"drop mostly marks a {task} that is large or needs a fit of its own; one below a "
+            "cutoff adds unusually little.",
+            TaskInfluenceDisplay(findings.influence, method=method),
+        )
+        if findings.facts["tasks"] >= 10:  # the density of fewer values says nothing
+            yield Picture(
+                "How those drops are spread",
+                f"Each tick is one {task}. The density cutoff marks off the lowest 5% of the area.",
+                InfluenceDensityDisplay(findings.influence, method=method),
+            )
+
+
+def _quantiles(findings: Findings, rows: Rows) -> Iterator[Picture]:
+    model = findings.model
+    fan, data = find_fan(model, rows.X, rows.y, None, None, rows.weights)
+    yield Picture(
+        f"The range of {rows.target} by {column_name(fan.index.name)}",
+        "Each band lies between two predicted quantiles, and each dot is a row."
+        + " The other columns vary as they do in the data." * (rows.X.shape[1] > 1),
+        QuantileFanDisplay(fan, data=data, log_scale=model.log_target, target_name=rows.target),
+    )
+    yield from _effects(
+        findings,
+        rows,
+        "How each effect changes from low quantiles to high",
+        "A level line shifts the whole distribution, a rising one also widens it, and a falling "
+        "one narrows it. The bands are 90% bootstrap intervals.",
+    )
+    yield from _shared(model, "the quantiles")
+
+
+def _costs(findings: Findings, rows: Rows) -> Iterator[Picture]:
+    names = {"taskwise": "taskwise", "logistic": "logistic regression", "constant": ONE_ANSWER}
+    losses = findings.tables["by_cost"].frame.set_index("cost")[list(names)]
+    yield Picture(
+        "What the decisions cost",
+        "On held-out rows, from cheap false positives on the left to dear ones on the right. "
+        "Lower is better.",
+        CostCurveDisplay(losses.rename(columns=names)),
+    )
+    yield from _effects(
+        findings,
+        rows,
+        "How each effect changes with the cost",
+        "An effect falls to zero where one answer is best for all rows.",
+    )
+    yield from _shared(findings.model, "the classifiers")
+
+
+def _drift(findings: Findings, rows: Rows) -> Iterator[Picture]:
+    yield from _effects(
+        findings,
+        rows,
+        f"How each effect has moved over {findings.facts['time']}",
+        "Slow movements are drift; quick ones are mostly the noise of a short window.",
+    )
+    yield from _shared(findings.model, "all times")
+
+
+def _effects(findings: Findings, rows: Rows, title: str, caption: str) -> Iterator[Picture]:
+    n_terms = len(findings.tables["effects"].frame)
+    if not n_terms:
+        return
+    effects, at_name = find_effects(findings.model, None, None, "auto")
+    shown, target = effects["term"].nunique(), outcome(findings.model, rows.target)
+    part = f" These are the {shown} largest of {n_terms:,}." * (shown < n_terms)
+    yield Picture(
+        title,
+        f"The change in {target} for one unit more of each term.{part} {caption}",
+        EffectPathDisplay(effects, at_name=at_name, target_name=target),
+    )
+
+
+def _shared(model: Any, across: str) -> Iterator[Picture]:
+    if model.direction_shares_.empty or len(shares := find_shares(model, 12)) < 2:
+        return
+    caption = "A direction is a blend of columns; the fewer that matter, the more is shared."
+    if model.column_shares_ is not None:
+        caption = f"Each bar is one column's part. {caption}"
+    yield Picture(f"What {across} have in common", caption, RepresentationDisplay(shares))
