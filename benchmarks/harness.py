@@ -1,9 +1,12 @@
 """What all benchmarks share: options, clocks, R and tables."""
 
 import argparse
+import inspect
 import os
+import pickle
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -73,3 +76,12 @@ def print_table(title: str, rows: Sequence[Mapping[str, object]]) -> None:
         lines.append([f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells])
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     print(f"### {title}\n\n{table}\n", flush=True)
+
+
+def run_python(function: Callable[..., object], *arguments: object) -> Usage:
+    """Call a benchmark's function in a new process, imports included, and print what it returns."""
+    module = Path(inspect.getfile(function)).stem
+    call = f"m.{function.__name__}(*pickle.loads({pickle.dumps(arguments)!r}))"
+    return run_process(
+        [sys.executable, "-c", f"import pickle, benchmarks.{module} as m; print({call})"]
+    )

@@ -112,11 +112,11 @@ class Location:
             common = parts["linear"] + parts["shared"] + np.average(parts["task"], weights=weights)
             return cls(whole, None, typical), residuals, common.to_numpy()
 
-        in_sample = np.ravel(predict_quietly(whole, table))
+        in_sample = predict_quietly(whole, table)
         residuals = y - in_sample
         for train, test in track(folds, "Fitting the location out of fold"):
             if train.any() and test.any():
-                residuals[test] = y[test] - np.ravel(predict_quietly(fitted(train), table[test]))
+                residuals[test] = y[test] - predict_quietly(fitted(train), table[test])
         return cls(whole, encoding), residuals, in_sample
 
     def predict(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

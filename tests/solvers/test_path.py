@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from taskwise.solvers.path import Bounds, Problem, solve, solve_path
+from taskwise.solvers.threads import using_threads
+from tests.oracles import objective_at, optimum_at
+from tests.solvers.path_problems import DESIGNS, FAMILIES, make_problem
+
+
+def assert_optimal(problem, alpha, dense, path, thetas):
+    for theta in thetas:
+        arguments = (problem.X, problem.target, *dense(theta), alpha)
+        best = optimum_at(*arguments)
+        assert objective_at(path(theta), *arguments) - best <= 1e-7 * (best + problem.spread)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_path_is_as_good_as_clarabel(family, design):
+    for seed in range(6):
+        problem, alpha, dense = make_problem(family, design, seed)
+        thetas = np.random.default_rng(seed).uniform(*problem.span, 3)
+        assert_optimal(problem, alpha, dense, solve_path(problem, alpha).path, thetas)
+
+
+@pytest.mark.parametrize("design", ["plain", "discrete", "scaled"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_nested_working_sets_and_pieces_lose_nothing(family, design):
+    problem, alpha, dense = make_problem(family, design, seed=1, n=2500)
+    assert_optimal(problem, alpha, dense, solve_path(problem, alpha).path, [0.2345, 0.5001, 0.91])
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_the_ends_and_the_median_are_optimal(design):
+    problem, alpha, dense = make_problem("quantile", design, seed=7)
+    assert_optimal(problem, alpha, dense, solve_path(problem, alpha).path, [0.0, 0.5, 1.0])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_integrals_match_quadrature(family):
+    problem, _, dense = make_problem(family, "plain", seed=3, n=60)
+    factor = np.random.default_rng(0).normal(size=(problem.X.shape[1], 2))
+    fit = solve_path(problem, 2.0, factor, with_pressure=True)
+    thetas = np.interp((np.arange(4000) + 0.5) / 4000, (0, 1), problem.span)
+    step, path = np.ptp(problem.span) / 4000, fit.path(thetas)
+    moment = step * path[:, 1:].T @ path[:, 1:]
+    loss = sum(
+        objective_at(point, problem.X, problem.target, *dense(theta), 0)
+        for theta, point in zip(thetas, path, strict=True)
+    )
+    D = factor @ factor.T
+    penalty = 2.0 * np.trace(np.linalg.pinv(D) @ moment)
+    assert fit.objective == pytest.approx(step * loss + penalty, rel=2e-3)
+    assert_allclose(fit.moment, moment, atol=5e-3 * moment.max())
+    assert_allclose(D @ fit.pressure @ D / 16, fit.moment, atol=1e-7 * moment.max())
+
+
+def test_an_interval_of_medians_gives_its_midpoint():
+    ends = np.array([[0.0], [1.0]]) * np.ones(4)
+    bounds = Bounds.linear((0, 1), ends - 1, ends)
+    problem = Problem(np.zeros((4, 1)), np.array([0.0, 1, 3, 7]), bounds, (0.0, 1.0), 2.0, 1.0)
+    assert_allclose(solve_path(problem, 1.0).path([0, 0.4, 0.5, 1])[:, 0], [0, 1, 2, 7], atol=1e-8)
+
+
+def test_threads_do_not_change_the_path():
+    problem, alpha, _ = make_problem("quantile", "plain", seed=0, n=5000)
+    paths = []
+    for n_jobs in (1, 2):
+        with using_threads(n_jobs):
+            paths.append(solve_path(problem, alpha).path(np.linspace(0, 1, 21)))
+    assert_array_equal(*paths)
+
+
+def test_a_wrong_walk_is_caught_and_never_returned(monkeypatch):
+    follow = solve.follow
+
+    def astray(design, breaks, rows, active, near, motion, knots, cursor):
+        follow(design, breaks, rows, active, near, motion, knots, cursor)
+        knots.state[:, 0] *= 1.01
+
+    monkeypatch.setattr(solve, "follow", astray)
+    problem, alpha, _ = make_problem("quantile", "plain", seed=0)
+    with pytest.raises(RuntimeError, match="could not be followed"):
+        solve_path(problem, alpha)
