@@ -61,8 +61,8 @@ class Ranking:
         def draw(chosen: np.ndarray, color: str, size: float) -> Any:
             points = self.places[chosen], self.values.to_numpy()[chosen]
             x, y = points[::-1] if self.in_rows else points
-            style = {"color": color, "ms": size, "mew": 0, "rasterized": len(x) > 500}
-            return self.ax.plot(x, y, "o", zorder=3, **style)[0]
+            dense = len(x) > 500
+            return self.ax.plot(x, y, "o", c=color, ms=size, mew=0, zorder=3, rasterized=dense)[0]
 
         return draw(~self.marked, BLUE, size), draw(self.marked, ORANGE, max(size, 4.5))
 

@@ -1,5 +1,6 @@
 """The look of all pictures. It is set on the axes drawn, and never on matplotlib's settings."""
 
+import math
 import textwrap
 from typing import TYPE_CHECKING, Any
 
@@ -94,9 +95,9 @@ def label_rows(ax: "Axes", labels: Any) -> None:
 def label_levels(ax: "Axes", levels: pd.Index) -> None:
     """Name the places 0, 1, ... along x, slanted if they would touch."""
     names = [shorten(level, 18) for level in levels]
-    crowded = (max(map(len, names)) + 1) * len(names) > letters(0.75 * inches(ax)[0])
+    crowded = (max(map(len, names)) + 1) * len(names) > letters(inches(ax)[0] - 0.7)
     slant = {"rotation": 45 if len(names) < 10 else 90, "ha": "right", "va": "center"}
-    style = slant | {"rotation_mode": "anchor"} if crowded else {}
+    style: dict[str, Any] = slant | {"rotation_mode": "anchor"} if crowded else {}
     ax.set_xticks(range(len(names)), names, **style, **LITERAL)
     ax.set_xlim(-0.5, len(names) - 0.5)
 
@@ -129,8 +130,12 @@ def legend_below(ax: "Axes", entries: list[tuple[Any, str]]) -> None:
         return
     handles, texts = zip(*entries, strict=True)
     room = letters(1.05 * _room_below(ax))
-    fits = sum(len(text) + 6 for text in texts) <= room
-    columns = len(texts) if fits else max(room // (max(map(len, texts)) + 6), 1)
+    texts = tuple(shorten(text, max(room - 5, 16)) for text in texts)
+    lengths = np.array([len(text) + 5 for text in texts])  # with the key and the gap
+    columns = len(texts)
+    while columns > 1 and sum(map(max, np.array_split(lengths, columns))) > room:
+        columns -= 1
+    columns = math.ceil(len(texts) / math.ceil(len(texts) / columns))  # even out the rows
     labels = ax.xaxis.get_tightbbox()
     depth = 0.0 if labels is None else (ax.bbox.y0 - labels.y0) / ax.figure.dpi
     drop = ScaledTranslation(0, -depth - 0.05, ax.figure.dpi_scale_trans)

@@ -86,5 +86,5 @@ class CostCurveDisplay(Display):
             entries.append((ax.plot(costs, curve, **style)[0], shorten(name)))
         ax.set_xlim(0, 1)
         ax.set_ylim(bottom=0)
-        label_axes(ax, "cost θ of a false positive (false negative: 1 − θ)", "cost per row")
+        label_axes(ax, "cost of a false positive", "cost per row")
         legend_below(ax, entries)

@@ -1,6 +1,7 @@
 """Each term's effect along a continuum of tasks: quantiles, costs, time or any θ."""
 
 import math
+import textwrap
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,7 +20,6 @@ from ._style import (
     MUTED,
     NORMAL,
     inches,
-    label_axes,
     letters,
     name_of,
     place_along_x,
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_TERMS = 9
+_LEAST_REACH = 0.2  # of a panel on each side of zero, beside the largest effect per spread
 
 
 class EffectPathDisplay(Display):
@@ -42,7 +43,8 @@ class EffectPathDisplay(Display):
     ----------
     effects : DataFrame
         As a model's ``effects`` returns it: ``term``, ``at``, ``estimate`` and, for bands,
-        ``lower`` and ``upper``.
+        ``lower`` and ``upper``. With ``spread``, each term's standard deviation, the panels are
+        scaled so that an effect that is slight beside the others looks slight.
     at_name, target_name : str, optional
         What to call the x axis, and what the effects are on.
 
@@ -86,30 +88,40 @@ class EffectPathDisplay(Display):
 
     def _height(self, width: float) -> float:
         rows, columns = self._shape(width)
-        return 0.6 + rows * (1.1 + 0.24 * width / columns)
+        return 0.6 + rows * (1.2 + 0.24 * width / columns)
 
     def _draw(self, ax: "Axes") -> None:
-        by_term = self.effects.groupby("term", sort=False)
+        effects = self.effects.reset_index(drop=True)
+        by_term = effects.groupby("term", sort=False)
+        spreads = effects.get("spread", pd.Series(0.0, effects.index))
+        least = _LEAST_REACH * (effects["estimate"].abs() * spreads).max()
         width = inches(ax)[0]
         rows, columns = self._shape(width)
         self.axes_ = [ax] if len(by_term) == 1 else _divide(ax, rows, columns, len(by_term))
+        room = letters(width / columns - 0.7)
+        style = {"color": INK, "fontsize": NORMAL, **LITERAL}
         for at, (panel, (term, path)) in enumerate(zip(self.axes_, by_term, strict=True)):
             path = path.sort_values("at")
             panel.locator_params(nbins=6 if columns == 1 else 4, steps=[1, 2, 2.5, 5, 10])
+            if width / columns < 2:
+                panel.locator_params(axis="x", nbins=3)
             x = place_along_x(panel, path["at"], n_ticks=round(1.3 * width / columns))
             if "lower" in path:
                 panel.fill_between(x, path["lower"], path["upper"], color=BLUE, alpha=0.18, lw=0)
             panel.plot(x, path["estimate"], color=BLUE, linewidth=1.8 if len(x) < 100 else 1.2)
             # With zero in view, a flat effect looks flat.
             panel.axhline(0, color=MUTED, linewidth=0.8)
+            if (spread := spreads[path.index[0]]) > 0:
+                panel.update_datalim([(x[0], -least / spread), (x[0], least / spread)])
             panel.margins(x=0.02, y=0.1)
-            title = shorten(term, letters(0.68 * width / columns))
-            panel.set_title(title, loc="left", color=INK, fontsize=NORMAL, **LITERAL)
-            if at + columns >= len(by_term):
-                label_axes(panel, name_of(self.at_name, "θ"))
+            panel.set_title(shorten(term, room), loc="left", **style)
+            if at // columns == rows - 1:
+                label = name_of(self.at_name, "θ")
+                panel.set_xlabel(textwrap.fill(label, room), **style)
         middle = self.axes_[(rows - 1) // 2 * columns]
-        label = shorten(f"effect on {self.target_name or 'the target'}", letters(1.7 * rows))
-        middle.set_ylabel(label, color=INK, fontsize=NORMAL, **LITERAL)
+        label = shorten(f"effect on {self.target_name or 'the target'}", 60)
+        label = textwrap.fill(label, letters(0.6 * inches(ax)[1]))
+        middle.set_ylabel(label, **style)
 
 
 def _divide(ax: "Axes", rows: int, columns: int, n_panels: int) -> list["Axes"]:
@@ -117,8 +129,9 @@ def _divide(ax: "Axes", rows: int, columns: int, n_panels: int) -> list["Axes"]:
     if cell is None:
         raise ValueError("Several terms need an ax made by subplots, to divide. Or name one term.")
     ax.set_axis_off()
-    gaps = {} if ax.figure.get_layout_engine() else {"wspace": 0.4, "hspace": 0.6}
-    grid = cell.subgridspec(rows, columns, **gaps)
+    # A layout engine makes room for the labels; without one, the gaps must hold them.
+    wspace, hspace = (0.08, 0.04 * rows) if ax.figure.get_layout_engine() else (0.4, 0.6)
+    grid = cell.subgridspec(rows, columns, wspace=wspace, hspace=hspace)
     panels = [ax.figure.add_subplot(grid[at]) for at in range(n_panels)]
     for panel in panels:
         tidy(panel)
@@ -141,15 +154,18 @@ def find_effects(model: Any, terms: Any, at: Any, coverage: Any) -> tuple[pd.Dat
         coverage = 0.9 if isinstance(model, QuantilePathRegressor) else None
     effects = model.effects(at)
     known = effects["term"].unique().tolist()
+    spreads = _spreads(model)
     if terms is None:
-        terms = _largest(model, effects)
+        sizes = (effects["estimate"].abs() * effects["term"].map(spreads)).groupby(effects["term"])
+        terms = sizes.mean().dropna().nlargest(_MOST_TERMS).index.tolist() or ["intercept"]
     terms = [terms] if isinstance(terms, str) else list(terms)
     if not terms or (unknown := [term for term in terms if term not in known]):
         wrong = f"holds {quote(unknown)}" if terms else "is empty"
         raise ValueError(f"terms {wrong}; the model's terms are {quote(known, 12)}.")
     if coverage is not None:
         effects = model.effects(at, coverage)
-    return effects.set_index("term").loc[terms].reset_index(), name
+    effects = effects.set_index("term").loc[terms].reset_index()
+    return effects.assign(spread=effects["term"].map(spreads)), name
 
 
 def _range(model: Any) -> tuple[str, Any]:
@@ -160,7 +176,8 @@ def _range(model: Any) -> tuple[str, Any]:
     if isinstance(model, CostPathClassifier):
         return "cost of a false positive", np.linspace(*model.cost_range_, 91)
     if not hasattr(model, "time_range_"):
-        return "θ", np.linspace(*model.theta_range, 91)
+        low, high = model.theta_range
+        return "θ", np.linspace(low, high, 91)
     first, last = model.time_range_
     kind = {"number": float, "date": pd.Timestamp, "duration": pd.Timedelta}[model._clock.reading]
     first, span = kind(first), kind(last) - kind(first)
@@ -168,11 +185,7 @@ def _range(model: Any) -> tuple[str, Any]:
     return name_of(model._clock.column, "time"), times
 
 
-def _largest(model: Any, effects: pd.DataFrame) -> list[str]:
-    terms = model._features.encoding.terms
-    spreads = model._sample.x.std(axis=0) * [term.scale for term in terms]
-    sizes = effects["estimate"].abs().groupby(effects["term"], sort=False).mean()
-    sizes = sizes.drop("intercept", errors="ignore")
-    spread_of = dict(zip((term.name for term in terms), spreads, strict=True))
-    sizes *= [spread_of[name] for name in sizes.index]
-    return sizes.nlargest(_MOST_TERMS).index.tolist() or ["intercept"]
+def _spreads(model: Any) -> dict[str, float]:
+    """Each term's standard deviation, in its own units."""
+    terms, deviations = model._features.encoding.terms, model._sample.x.std(axis=0)
+    return {term.name: term.scale * sd for term, sd in zip(terms, deviations, strict=True)}

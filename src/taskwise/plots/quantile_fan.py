@@ -91,7 +91,7 @@ class QuantileFanDisplay(Display):
                 ax.bar(x, high - low, 0.7, low, **style)
             else:
                 ax.fill_between(x, low, high, **style)
-            key = Patch(**style | {"alpha": 1 - (1 - opacity) ** (band + 1)})
+            key = Patch(color=BLUE, alpha=1 - (1 - opacity) ** (band + 1), linewidth=0)
             entries.insert(0, (key, f"{names[band]} to {names[-1 - band]}"))
         if len(levels) % 2:
             middle, style = table[n_bands], {"color": BLUE, "linewidth": 2.2, "zorder": 3}
@@ -123,8 +123,10 @@ class QuantileFanDisplay(Display):
         inside = (grid[0] - margin <= x) & (x <= grid[-1] + margin)
         shown = np.flatnonzero(inside & (limits[0] <= y) & (y <= limits[1]))
         shown = np.random.default_rng(0).permutation(shown)[:_MOST_DOTS]
-        if in_boxes:
-            x = x + np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
+        distinct = np.unique(x[shown])
+        if in_boxes or 1 < len(distinct) < len(shown) / 20:  # tied rows would hide each other
+            gap = 1.0 if in_boxes else np.diff(distinct).min()
+            x = x + gap * np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
         crowd = np.sqrt(max(len(shown), 1))
         size, faint = np.clip(55 / crowd, 1.8, 4), float(np.clip(11 / crowd, 0.16, 0.6))
         style: dict[str, Any] = {"color": INK, "mew": 0, "marker": "o", "linestyle": ""}
@@ -189,7 +191,8 @@ def _neighbours(sweep: Sweep) -> list[tuple[np.ndarray, np.ndarray]]:
     rows = rows[np.argsort(sweep.place[rows], kind="stable")][thin(len(rows), _POOLED_ROWS)]
     places, tied, sizes = np.unique(sweep.place[rows], return_inverse=True, return_counts=True)
     ranks = (sizes.cumsum() - sizes / 2) / len(rows)
-    distances = np.abs(ranks[tied] - np.interp(steps, places, ranks)[:, None]) / _NEAR
+    width = max(_NEAR, 25 / len(rows))  # with fewer neighbours, their luck would bend the fan
+    distances = np.abs(ranks[tied] - np.interp(steps, places, ranks)[:, None]) / width
     nearness = np.exp((distances.min(axis=1, keepdims=True) ** 2 - distances**2) / 2)
     return [(rows[each > 0.01], each[each > 0.01]) for each in nearness]
 

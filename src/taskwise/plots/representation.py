@@ -78,6 +78,7 @@ def find_shares(model: Any, max_columns: int) -> pd.DataFrame:
         raise ValueError("Every coefficient of this model is zero, so its tasks share nothing.")
     if model.column_shares_ is None:
         shares = model.direction_shares_.rename("direction {}".format).to_frame()
+        shares = shares[shares["share"] >= min(0.01, shares["share"].max())].copy()
         if (rest := 1 - shares["share"].sum()) > 0.005:
             shares.loc[_REST] = rest
         return shares

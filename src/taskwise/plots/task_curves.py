@@ -75,11 +75,12 @@ class TaskCurvesDisplay(Display):
 
         tasks, table = self.curves.columns, self.curves.to_numpy(dtype=float).T
         named = find_tasks(tasks, self.highlight)
-        colors = PALETTE[1:]
+        colors: tuple[str, ...] = PALETTE[1:]
         if not len(named) and len(tasks) <= len(PALETTE):
-            named, colors = np.arange(len(tasks)), PALETTE  # type: ignore[assignment]
+            named, colors = np.arange(len(tasks)), PALETTE
         x = coordinates(ax, self.curves.index)
-        dots = {"marker": "o", "ms": 4.5} if self.curves.index.dtype == "category" else {}
+        marker = "o" if self.curves.index.dtype == "category" else ""
+        dots: dict[str, Any] = {"marker": marker, "ms": 4.5}
 
         (shared,) = ax.plot(x, self.shared, color=INK, linewidth=2.4, zorder=4, **dots)
         entries = [(shared, "shared")]

@@ -74,7 +74,7 @@ class TaskEffectsDisplay(Display):
         ranking.name_ends(*limits)
         entries = [(key, f"{100 * self.coverage:g}% interval")]
         if len(marked):
-            names = ", ".join(shorten(task, 18) for task in self.effects.index[marked[:2]])
-            more = f" and {len(marked) - 2:,} more" if len(marked) > 2 else ""
-            entries.append((highlighted, names + more))
+            names = ", ".join(shorten(task) for task in self.effects.index[marked])
+            brief = len(marked) == 1 or len(names) <= 32
+            entries.append((highlighted, names if brief else f"highlighted ({len(marked):,})"))
         legend_below(ax, entries)

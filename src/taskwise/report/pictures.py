@@ -125,7 +125,7 @@ def _costs(findings: Findings, rows: Rows) -> Iterator[Picture]:
     losses = findings.tables["by_cost"].frame.set_index("cost")[list(names)]
     yield Picture(
         "What the decisions cost",
-        "On held-out rows, from cheap false positives on the left to dear ones on the right. "
+        "On held-out rows, where a false negative costs 1 minus what a false positive does. "
         "Lower is better.",
         CostCurveDisplay(losses.rename(columns=names)),
     )
@@ -154,10 +154,11 @@ def _effects(findings: Findings, rows: Rows, title: str, caption: str) -> Iterat
         return
     effects, at_name = find_effects(findings.model, None, None, "auto")
     shown, target = effects["term"].nunique(), outcome(findings.model, rows.target)
-    part = f" These are the {shown} largest of {n_terms:,}." * (shown < n_terms)
+    part = ", the most important first and each on its own scale" * (shown > 1)
+    part += f" ({shown} of {n_terms:,} terms)" * (shown < n_terms)
     yield Picture(
         title,
-        f"The change in {target} for one unit more of each term.{part} {caption}",
+        f"The change in {target} for one unit more of each term{part}. {caption}",
         EffectPathDisplay(effects, at_name=at_name, target_name=target),
     )
 
