@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from .headers import tidy
+
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "<na>", "nat")
 
 _SPACES = " \u00a0\u202f"
@@ -51,7 +53,11 @@ class Notation:
 def tidy_text(column: pd.Series) -> pd.Series:
     """Text without spaces around it and with accents coded one way; ``""`` where it is missing."""
     text = column.astype("string[pyarrow]").fillna("").str.strip("\0")  # fixed-width exports pad so
-    return text.str.strip().str.normalize("NFC")
+    text = text.str.strip()
+    # Normalising goes cell by cell in Python, so it is kept for the few cells that can need it.
+    if (accented := text.str.contains(r"[^\x00-\x7f]").astype(bool)).any():
+        text[accented] = [tidy(cell) for cell in text[accented]]
+    return text
 
 
 def is_text(column: pd.Series) -> bool:
