@@ -58,6 +58,12 @@ def test_pruning_saves_the_model_without_the_flagged_task(run, shops):
     assert 3 not in taskwise.load("model").tasks_
 
 
+def test_the_report_says_what_the_terminal_says(run, shops):
+    shops.assign(times=np.arange(160) % 3).to_csv("shops.csv", index=False)
+    content = strict_json(run(f"{GROUPS} --weight times --json --report report.html"))
+    assert content["findings"][0] in Path("report.html").read_text(encoding="utf-8")
+
+
 def test_columns_and_weights_reach_the_model(run, shops):
     shops = shops.assign(code=np.arange(160) % 3, times=np.arange(160) % 4, note="x")
     shops.to_csv("shops.csv", index=False)
@@ -74,6 +80,14 @@ def test_one_task_and_tasks_of_two_rows(run, shops):
     assert "only one shop" in run(GROUPS).out
     shops.assign(shop=np.arange(160) // 2).to_csv("shops.csv", index=False)
     assert "On 40 rows held out" in run(GROUPS).out
+
+
+def test_more_columns_than_rows(run, shops):
+    extra = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 24))).add_prefix("z")
+    shops.head(20).join(extra).to_csv("shops.csv", index=False)
+    content = strict_json(run(f"{GROUPS} --json"))
+    assert "could not be tested" in content["findings"][1]
+    assert len(table(content, "tasks")) == 5
 
 
 def test_quantiles_per_task_on_the_log_scale(run, shops):

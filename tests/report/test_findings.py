@@ -93,6 +93,14 @@ def test_arrays_and_a_narrow_range_of_quantiles():
     assert findings.tables["calibration"].frame["quantile"].between(0.91, 0.99).all()
 
 
+def test_a_column_may_be_called_intercept():
+    X, y = make_rows()
+    X = pd.DataFrame({"intercept": y + np.sin(np.arange(60))})
+    model = taskwise.QuantilePathRegressor(alpha=1.0, basis="linear").fit(X, y)
+    effects = findings_for(model, X, y).tables["effects"].frame
+    assert effects["50%"].tolist() == [model.effects(0.5)["estimate"].iloc[1]]
+
+
 def test_a_model_without_a_job_is_refused():
     with pytest.raises(ValueError, match="no report for this Ridge"):
         findings_for(Ridge(), *make_rows())

@@ -195,7 +195,7 @@ def _deliver(findings: Findings, data: Dataset, options: Fitting) -> None:
         from ..report.html import write_findings  # loads matplotlib
 
         with showing_progress(), stage("Drawing the report"):
-            write_findings(findings, data.X, data.y, options.report)
+            write_findings(findings, data.X, data.y, options.report, sample_weight=data.weights)
         say(f"Wrote the report to {options.report}")
     if options.json:
         print_json(as_json(findings))

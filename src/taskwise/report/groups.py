@@ -41,8 +41,13 @@ def group_findings(model: Any, rows: Rows, seed: int, outliers: Any, prune: bool
                 task, categorical=getattr(model, "categorical", None), random_state=seed
             ).fit(rows.X, rows.y, sample_weight=rows.weights)
     tables["coefficients"] = _coefficients(additive, rows.target, credit)
-    own_tests = isinstance(model, BackfitRegressor)
-    tables["tests"] = _tests(model if own_tests else additive, rows, "" if own_tests else credit)
+    tested, tested_credit = (
+        (model, "") if isinstance(model, BackfitRegressor) else (additive, credit)
+    )
+    try:
+        tables["tests"] = _tests(tested, rows, tested_credit)
+    except ValueError as reason:  # such as more columns than rows, which the fit itself survives
+        sentences.append(f"The parts of the model could not be tested. {reason}")
 
     influence = pruning = None
     if n_tasks == 1:
@@ -73,6 +78,8 @@ def group_findings(model: Any, rows: Rows, seed: int, outliers: Any, prune: bool
             sentences.append(str(pruning))
 
     title = f"{rows.target} by {name}: {count(len(rows.y), 'row')}, {count(n_tasks, 'task')}"
+    if model is not additive:
+        title += f" ({type(model).__name__})"
     return Findings("groups", title, sentences, tables, facts, model, influence, pruning)
 
 

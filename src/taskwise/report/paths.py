@@ -14,11 +14,17 @@ _MOST_SHARES = 5
 def effects_table(model: Any, at: dict[str, Any], title: str, outcome: str) -> Table:
     """One row a term, and one column for each point of the path in ``at``, under its key."""
     effects = model.effects(list(at.values()))
-    by_term = effects.groupby("term", sort=False)["estimate"].agg(list)
-    frame = pd.DataFrame(by_term.tolist(), index=by_term.index, columns=list(at), dtype=float)
-    frame = frame.drop("intercept", errors="ignore")
+    # Terms are lined up by position, since a user's column may itself be called "intercept".
+    points = [point for _, point in effects.groupby("at", sort=False)]
+    estimates = {key: point["estimate"].to_numpy() for key, point in zip(at, points, strict=False)}
+    frame = pd.DataFrame(
+        estimates, index=points[0]["term"] if points else pd.Index([], name="term")
+    )
+    if len(frame) and frame.index[0] == "intercept" and model.basis_ == "linear":
+        frame = frame.iloc[1:]
     # Where the path is flat, all that is left of an effect is the solver's tie-breaking jitter.
-    frame = frame.mask(frame.abs().lt(1e-6 * frame.abs().max(axis=1), axis=0), 0.0).reset_index()
+    size = frame.abs().to_numpy()
+    frame = frame.mask(size < 1e-6 * size.max(axis=1, keepdims=True, initial=0), 0.0).reset_index()
     references = reference_levels(model._features.encoding)
     note = f"Average change in {outcome} for one unit more{references}"
     return Table(title, frame, note, {key: key for key in at}, brief=frame.head(_MOST_TERMS))
