@@ -28,7 +28,7 @@ class Assignment(NamedTuple):
     entries: Entries  # of the merged rows; class labels are ±1
     labels: pd.Index
     column: Hashable | None
-    index: TaskIndex | None  # of the task column
+    task_index: TaskIndex | None  # of the task column
     strata: np.ndarray  # for the folds of the rows given
     classes: np.ndarray
 
@@ -37,11 +37,14 @@ def assign_tasks(
     estimator: Any, X: Any, y: Any, sample_weight: Any, task_weights: Any, *, labels: bool
 ) -> Assignment:
     """Check the arguments of ``fit``; with ``labels``, the target holds two classes."""
-    shape = np.asarray(y).shape
+    array = np.asarray(y)
+    shape = array.shape
     by_outputs = len(shape) == 2 and (
         shape[1] > 1 or (estimator.task is None and task_weights is None)
     )
-    outputs = as_frame(y) if by_outputs else None
+    outputs = None
+    if by_outputs:
+        outputs = as_frame(y if hasattr(y, "columns") else pd.DataFrame(array))
     given = read_training(
         estimator, X, y if outputs is None else outputs.iloc[:, 0], sample_weight, labels=labels
     )
@@ -55,7 +58,8 @@ def assign_tasks(
     if outputs is not None:
         names = outputs.columns
         read = [read_target(outputs[name], n_given, labels=labels) for name in names]
-        targets = np.column_stack(read)[given.kept]
+        # A frame holds text as objects, but labels are to come back in their own type.
+        targets = (array if labels else np.column_stack(read))[given.kept]
     elif task_weights is not None:
         names, uses = _read_task_weights(task_weights, given.kept)
     else:
@@ -67,9 +71,11 @@ def assign_tasks(
         targets = np.where(targets == classes[1], 1.0, -1.0)
 
     # Rows are equal only if every task sees them alike.
-    kind = np.zeros(len(targets), dtype=np.intp)
     if index is None:
         kind = np.unique(np.hstack([targets, uses]), axis=0, return_inverse=True)[1]
+    else:
+        contents = merge_rows(given.frame.drop(columns=column), targets[:, 0], given.weights).place
+        kind = _rank_by_contents(index.codes(given.frame[column]), contents)
     rows = merge_rows(given.frame, targets[:, 0], given.weights, by=kind)
     if index is not None:
         codes = index.codes(rows.frame[column])
@@ -85,6 +91,14 @@ def assign_tasks(
     if labels:
         strata = 2 * strata + (rows.y[rows.place] > 0)
     return Assignment(given, rows, entries, names, column, index, strata, classes)
+
+
+def _rank_by_contents(codes: np.ndarray, contents: np.ndarray) -> np.ndarray:
+    """Number each row's task by the rows that it holds, so that labels cannot sway the folds."""
+    size = contents.max() + 1
+    task, held = np.divmod(np.unique(codes * size + contents), size)
+    keys = [part.tolist() for part in np.split(held, np.flatnonzero(np.diff(task)) + 1)]
+    return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))[codes]
 
 
 def _read_task_weights(task_weights: Any, kept: np.ndarray) -> tuple[pd.Index, np.ndarray]:

@@ -103,7 +103,7 @@ class _SharedFeatures(SharingEstimator):
 
     def _fit(self, assignment: Assignment) -> Self:
         given, rows, entries = assignment.given, assignment.rows, assignment.entries
-        self._index, self.tasks_ = assignment.index, assignment.labels
+        self._index, self.tasks_ = assignment.task_index, assignment.labels
         self._column = assignment.column
         columns = find_columns(given.frame, "all", "X", exclude=[self._column])
         categories = find_categories(given.frame, columns, self.categorical)

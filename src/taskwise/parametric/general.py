@@ -107,6 +107,8 @@ class ParametricTaskModel(RegressorMixin, PathEstimator):
         check_choice("residual", self.residual, ["difference", "margin"])
         check_choice("weights", self.weights, ["linear", "constant"])
         self._span = read_range("theta_range", self.theta_range)
+        if self.theta is not None:
+            read_levels("theta", self.theta, self._span, "theta_range")
         self._loss = Loss.from_knots(self.loss_knots, self.loss_values)
         given = read_training(self, X, y, sample_weight)
         self._margin = self.residual == "margin"

@@ -8,9 +8,13 @@ from ..solvers.path import Bounds
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:
-    array = np.asarray(values)
+    message = f"{name} must be an array of finite numbers, with as many in every row."
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(message) from error
     if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
-        raise ValueError(f"{name} must be an array of finite numbers.")
+        raise ValueError(message)
     return array.astype(float)
 
 
