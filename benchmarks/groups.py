@@ -9,10 +9,10 @@ import pandas as pd
 
 from taskwise import AdditiveRegressor
 from taskwise.metrics import explained_variance
+from taskwise.report.holdout import held_out
 
 from . import lme4
 from .harness import options, print_table
-from .splits import held_out
 
 
 class Grouped(NamedTuple):

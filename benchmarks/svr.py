@@ -19,9 +19,9 @@ from reproduce.school import (
     table_1_svr,
 )
 from taskwise import MultiTaskSVR, task_influence
+from taskwise.report.holdout import held_out
 
 from . import harness
-from .splits import held_out
 
 
 class Case(NamedTuple):

@@ -5,9 +5,9 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from benchmarks import harness
-from benchmarks.splits import held_out
 from taskwise import AdditiveRegressor, BackfitRegressor, BlendRegressor, MultiTaskSVR
 from taskwise.metrics import explained_variance
+from taskwise.report.holdout import held_out
 
 from .school import as_fractions, read_school, table_1_svr
 

@@ -11,7 +11,9 @@ def minimise(objective):
     problem = cp.Problem(cp.Minimize(objective))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        problem.solve(cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-9)
+        problem.solve(
+            cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-9, accept_unknown=True
+        )
     return problem.value
 
 

@@ -8,9 +8,9 @@ from scipy.stats import multivariate_normal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from benchmarks.splits import held_out
 from taskwise import AdditiveRegressor
 from taskwise.metrics import explained_variance
+from taskwise.report.holdout import held_out
 from tests.additive.dense import DenseProcess, mixed_tasks
 
 

@@ -11,10 +11,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
-from benchmarks.splits import held_out
 from taskwise import QuantilePathRegressor
 from taskwise.metrics import pinball_loss, pinball_scorer
 from taskwise.metrics.scores import QUANTILES
+from taskwise.report.holdout import held_out
 
 FIXED = {"alpha": 1.0, "basis": "linear"}
 

@@ -77,7 +77,7 @@ def test_a_wrong_walk_is_caught_and_never_returned(monkeypatch):
 
     def astray(design, breaks, rows, active, near, motion, knots, cursor):
         follow(design, breaks, rows, active, near, motion, knots, cursor)
-        knots.state[:, 0] *= 1.01
+        knots.state[:, len(motion.fit) - 1] += 0.1  # the intercept, on a scale of 100
 
     monkeypatch.setattr(solve, "follow", astray)
     problem, alpha, _ = make_problem("quantile", "plain", seed=0)

@@ -191,7 +191,7 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         """Return costs over the range, closer together near 0 and 1, and the path at them."""
         low, high = self.cost_range_
         odds = logit(np.clip(self.cost_range_, 1e-9, 1 - 1e-9))
-        crowded = expit(np.linspace(*odds, size // 2)[1:-1])
+        crowded = expit(np.linspace(odds[0], odds[1], size // 2)[1:-1])
         costs = np.unique(np.clip(np.append(np.linspace(low, high, size), crowded), low, high))
         return costs, path(costs)
 

@@ -1,0 +1,50 @@
+site_name: taskwise
+strict: true
+theme:
+  name: material
+  font: false
+markdown_extensions:
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options:
+              warnings: false
+            heading_level: 3
+            inherited_members: true
+            merge_init_into_class: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - Choosing a model: index.md
+  - Guides:
+      - groups.md
+      - quantiles.md
+      - costs.md
+      - drift.md
+      - general-form.md
+      - plots.md
+      - coming-from-r.md
+  - Reference:
+      - api.md
+      - command-line.md
+      - files.md
+      - model-files.md
+      - limits.md
+      - benchmarks.md
+  - Method:
+      - method-additive.md
+      - method-path.md
+      - miller-zhang.md
+      - takeuchi.md
+  - code-map.md
