@@ -56,7 +56,7 @@ def run_process(command: Sequence[str], environment: Mapping[str, str] | None = 
     return Usage(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
 
 
-def run_r(code: str, **frames: pd.DataFrame) -> str:
+def run_r(code: str, timeout: float | None = None, /, **frames: pd.DataFrame) -> str:
     """Run R code with each frame loaded under its keyword, and return what it prints."""
     with tempfile.TemporaryDirectory() as folder:
         lines = []
@@ -64,7 +64,9 @@ def run_r(code: str, **frames: pd.DataFrame) -> str:
             frame.to_csv(Path(folder, f"{name}.csv"), index=False)
             lines.append(f'{name} <- read.csv("{name}.csv", stringsAsFactors = TRUE)')
         Path(folder, "peer.R").write_text("\n".join([*lines, code]), encoding="utf-8")
-        return subprocess.check_output(["Rscript", "peer.R"], cwd=folder, text=True)
+        return subprocess.check_output(
+            ["Rscript", "peer.R"], cwd=folder, text=True, timeout=timeout
+        )
 
 
 def print_table(title: str, rows: Sequence[Mapping[str, object]]) -> None:

@@ -1,6 +1,8 @@
 """The quantile path beside quantreg and LightGBM."""
 
+from contextlib import suppress
 from pathlib import Path
+from subprocess import TimeoutExpired
 
 import numpy as np
 import pandas as pd
@@ -31,8 +33,8 @@ cat(format(t(predict(fit, test)), digits = 10))
 _PFNB = """
 suppressMessages(library(quantreg))
 x <- cbind(1, as.matrix(rows[names(rows) != "y"]))
-times <- replicate(REPEATS, system.time(suppressWarnings(rq.fit.pfnb(x, rows$y, 1:99 / 100)))[3])
-cat(median(times))
+set.seed(SEED)
+cat(system.time(suppressWarnings(rq.fit.pfnb(x, rows$y, 1:99 / 100)))[3])
 """
 SPLINE_SIZES = (3, 5, 8, 12)
 
@@ -51,7 +53,8 @@ def lightgbm(X: pd.DataFrame, y: pd.Series, new: pd.DataFrame) -> np.ndarray:
         model.set_params(learning_rate=0.05, num_leaves=15).fit(
             X[~stop],
             y[~stop],
-            eval_set=[(X[stop], y[stop])],
+            eval_X=X[stop],
+            eval_y=y[stop],
             callbacks=[early_stopping(30, verbose=False)],
         )
         columns.append(model.predict(new))
@@ -112,13 +115,24 @@ def count_knots(n_rows: int) -> int:
     return len(fit_continuum(*simulate(n_rows)).path_.knots)
 
 
+def pfnb_seconds(X: np.ndarray, y: np.ndarray, repeats: int) -> float:
+    """Return the median time of ``pfnb``, which from some random starts never ends."""
+    table, times = pd.DataFrame(X).add_prefix("x").assign(y=y), []
+    for seed in range(4 * repeats):
+        with suppress(TimeoutExpired):
+            code = _PFNB.replace("SEED", str(seed))
+            times.append(float(run_r(code, 4 + len(y) / 8000, rows=table)))
+        if len(times) == repeats:
+            break
+    return float(np.median(times))
+
+
 def continuum(n_rows: int) -> dict[str, object]:
     X, y = simulate(n_rows)
-    repeats = 5 if n_rows < 10**6 else 1
+    repeats = 3 if n_rows < 10**6 else 1
     model = fit_continuum(X, y)
     ours = warm_seconds(lambda: fit_continuum(X, y), repeats)
-    table = pd.DataFrame(X).add_prefix("x").assign(y=y)
-    theirs = float(run_r(_PFNB.replace("REPEATS", str(repeats)), rows=table))
+    theirs = pfnb_seconds(X, y, repeats)
     usage = run_python(count_knots, n_rows)
     return {
         "Rows": f"{n_rows:,}",

@@ -33,9 +33,11 @@ from .state import (
 )
 
 # Nothing here allocates, so reference counting is off: it would cost as much as the arithmetic.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_inner = njit(**_OPTIONS, no_cpython_wrapper=True, fastmath=False)
-_vectorized = njit(**_OPTIONS, no_cpython_wrapper=True, fastmath={"reassoc", "contract"})
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+# Python never calls the inner functions, so no time is spent compiling their wrappers.
+_INNER = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_inner = njit(**_INNER, fastmath=False)
+_vectorized = njit(**_INNER, fastmath={"reassoc", "contract"})
 
 _MOVE_NOISE = 1e-14  # of the force: a smaller pull on w is rounding
 _RATE_NOISE = 1e-12  # likewise for a multiplier nearing its bound, or a residual nearing zero
@@ -529,7 +531,7 @@ def follow(
 
         if entering >= 0:
             row, slot = entering, at.n_active
-            side = np.int64(rows.side[row])
+            side = HIGH if rows.side[row] == HIGH else LOW
             age = at.stop - rows.since[row] - (0.0 if at.ramping else at.remaining)
             width = rows.width[row] + age * (rows.slope[row, HIGH] - rows.slope[row, LOW])
             active.rows[slot], active.room[slot, side], active.room[slot, 1 - side] = row, 0, width

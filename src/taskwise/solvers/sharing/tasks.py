@@ -62,7 +62,7 @@ class Search(NamedTuple):
 
     def evaluate(self, factor: np.ndarray) -> Point:
         if factor.shape[1] > factor.shape[0]:
-            factor = np.linalg.qr(factor.T, mode="r").T
+            factor = np.linalg.qr(factor.T).R.T
         factor = factor / np.linalg.norm(factor)
         fit = self.tasks.solve(self.alpha, factor)
         descent = fit.pressure / (4 * self.alpha)
