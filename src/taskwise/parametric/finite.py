@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -264,5 +265,6 @@ class SharedFeatureClassifier(TwoClassMixin, _SharedFeatures):
         return hinge_tasks(x, entries, len(self.tasks_))
 
     def _held_out_loss(self, target: np.ndarray, fits: np.ndarray) -> np.ndarray:
-        # A bounded loss: the hinge would judge by the few rows that a sharp model gets most wrong.
-        return np.clip(1 - target * fits, 0, 2)
+        # The error rate, softened in proportion to the margins' own spread. A loss on a fixed scale
+        # would mark down a large α for shrinking the margins, however well they order the rows.
+        return expit(-target * fits / (fits.std() or 1.0))
