@@ -1,6 +1,7 @@
 """What every estimator with a shared representation has in common."""
 
 import warnings
+from abc import ABC
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class TwoClassMixin(ClassifierMixin):
         return tags
 
 
-class SharingEstimator(BaseEstimator):
+class SharingEstimator(BaseEstimator, ABC):
     """Learns D for a family of tasks, and reads from the result what they share."""
 
     alpha: Any

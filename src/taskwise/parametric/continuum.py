@@ -1,5 +1,6 @@
 """The steps that all estimators of a continuum of tasks take: basis, tuning, path, effects."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ class Sample(NamedTuple):
 
 
 class PathEstimator(SharingEstimator):
-    """Subclasses give ``_pose``, the path problem of some rows, and ``_trial``, its validation."""
+    """The steps of a fit, for a subclass that says how rows pose its path problem."""
 
     basis: Any
     cv: Any
@@ -48,10 +49,11 @@ class PathEstimator(SharingEstimator):
         if not (hasattr(self.basis, "fit") and hasattr(self.basis, "transform")):
             check_choice("basis", self.basis, ["auto", "linear", "spline", "rbf"])
 
+    @abstractmethod
     def _pose(
         self, design: np.ndarray, target: np.ndarray, weights: np.ndarray, *extra: np.ndarray
     ) -> Problem:
-        raise NotImplementedError
+        """Return the path problem of some rows."""
 
     def _kernels(self, curved: Features, x: np.ndarray, weights: np.ndarray) -> list[Features]:
         """Return the RBF bases to try; the first is used when nothing is tuned."""

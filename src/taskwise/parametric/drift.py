@@ -1,5 +1,6 @@
 """A model for every moment in time, from one fit."""
 
+from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -62,15 +63,17 @@ class _DriftPath(PathEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @abstractmethod
     def _slopes(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the slopes of each row's loss on either side of its kink."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _forecast_loss(self, target: np.ndarray, fits: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+        """Return the loss by which forecasts of each row are judged."""
 
+    @abstractmethod
     def _target_scale(self, target: np.ndarray) -> tuple[float, float]:
-        raise NotImplementedError
+        """Return a typical target, and a typical distance from it."""
 
     def effects(self, at: Any, coverage: float | None = None) -> pd.DataFrame:
         """Return each term's coefficient at the times ``at``.

@@ -1,5 +1,6 @@
 """Features, or variables, shared by finitely many tasks (Takeuchi et al., Eq. 1)."""
 
+from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -62,11 +63,13 @@ class _SharedFeatures(SharingEstimator):
         tags.target_tags.multi_output = self.task is None
         return tags
 
+    @abstractmethod
     def _tasks(self, x: np.ndarray, entries: Entries) -> Tasks:
-        raise NotImplementedError
+        """Return the tasks that these entries pose."""
 
+    @abstractmethod
     def _held_out_loss(self, target: np.ndarray, fits: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+        """Return the loss by which each held-out entry is judged."""
 
     def effects(self, at: Any = None, coverage: float | None = None) -> pd.DataFrame:
         """Return each term's coefficient in the tasks ``at``, by default all.

@@ -12,7 +12,7 @@ from .tasks import Point, Search, spectrum
 NEW_DIRECTIONS = 12  # that one step may add to D, at least
 _MEMORY = 60
 _PATIENCE = 12  # steps before a cushion is tried
-_CUSHION_RANK = 64
+_CUSHION_RANK = 256
 
 
 class _Iterate(NamedTuple):
@@ -43,6 +43,12 @@ def quasi_newton(search: Search, point: Point, inverse_curvature: np.ndarray) ->
             cushion = max(cushion / (1.5 if _lacks_direction(search, last) else 4), 1e-12)
         elif n_steps >= _PATIENCE:
             cushion = float(np.clip(0.3 * point.gap / (point.penalty or 1.0), 1e-3, 0.05))
+            if point.gap > point.objective and len(core) <= _CUSHION_RANK:
+                # The fit is all but exact. Turning a thin L would find its few directions as
+                # slowly as gradient descent, while one solve with D = I gives them outright.
+                core = search.best_factor(search.tasks.solve(search.alpha, None).moment)
+                core = core[:, : None if search.diagonal else NEW_DIRECTIONS]
+                core /= np.linalg.norm(core) or 1.0
 
 
 def _run(
