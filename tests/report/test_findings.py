@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
 
 import taskwise
 from taskwise.metrics import explained_variance, total_cost
 from taskwise.report import baselines
-from taskwise.report.findings import listed, number, percent, versus
+from taskwise.report.findings import label, listed, number, percent, versus
 from taskwise.report.holdout import Rows, held_out
 from taskwise.report.jobs import findings_for
 from tests.store.freeze import examples, fit, make_rows
@@ -104,6 +105,31 @@ def test_a_column_may_be_called_intercept():
 def test_a_model_without_a_job_is_refused():
     with pytest.raises(ValueError, match="no report for this Ridge"):
         findings_for(Ridge(), *make_rows())
+
+
+def test_a_search_is_reported_by_its_best_model_and_a_pipeline_gets_a_remedy():
+    X, y = make_rows()
+    search = GridSearchCV(taskwise.AdditiveRegressor("shop"), {"smooth": [[]]}, cv=2).fit(X, y)
+    *sentences, caveat = findings_for(search, X, y).sentences
+    assert sentences == findings_for(search.best_estimator_, X, y).sentences
+    assert "chose its settings on all rows" in caveat
+    with pytest.raises(ValueError, match="Give its last step"):
+        findings_for(make_pipeline(search.best_estimator_), X, y)
+
+
+@pytest.mark.parametrize(
+    ("window", "words"), [("20D", "within 20 days"), ("90D", "forgets no row")]
+)
+def test_a_window_longer_than_the_data_is_called_so(window, words):
+    _, y = make_rows()
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60), "x": np.sin(np.arange(60))})
+    model = taskwise.DriftPathRegressor("day", window=window, alpha=1.0, basis="linear", tol=0.1)
+    assert words in " ".join(findings_for(model.fit(X, y), X, y).sentences)
+
+
+def test_times_with_a_zone_read_as_on_their_own_clock():
+    assert label(pd.Timestamp("2024-08-23", tz="Europe/Paris")) == "2024-08-23"
+    assert label(pd.Timestamp("2024-08-23 09:30", tz="Europe/Paris")) == "2024-08-23 09:30:00"
 
 
 def test_figures_for_people():

@@ -84,6 +84,8 @@ def drift_findings(model: Any, rows: Rows) -> Findings:
     window = model.window_
     sentences.append(
         f"The model learns from rows whose {name} is within {_span(window)} of the time predicted."
+        if window <= times.iloc[-1] - times.iloc[0]
+        else f"The model forgets no row: its window of {_span(window)} is longer than the data."
     )
     shared = paths.shared_tables(model, "all times")
     sentences += [

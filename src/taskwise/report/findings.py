@@ -76,9 +76,9 @@ def p_value(value: float) -> str:
 
 
 def label(value: Any) -> str:
-    """A task, class or time as the user would write it."""
+    """A task, class or time as the user would write it; a time with a zone by its own clock."""
     if isinstance(value, pd.Timestamp | np.datetime64):
-        return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
+        return str(pd.Timestamp(value).tz_localize(None)).removesuffix(" 00:00:00")
     return str(value)
 
 

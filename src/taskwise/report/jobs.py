@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from sklearn.base import is_regressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..parametric.costs import CostPathClassifier
@@ -31,6 +32,26 @@ def findings_for(
     A copy is refitted without a quarter of the rows, drawn with ``seed``, and scored on them beside
     plain baselines. ``outliers`` and ``prune`` apply to models of a set of tasks.
     """
+    if hasattr(model, "best_estimator_"):
+        findings = findings_for(
+            model.best_estimator_,
+            X,
+            y,
+            sample_weight=sample_weight,
+            seed=seed,
+            outliers=outliers,
+            prune=prune,
+        )
+        caveat = (
+            "The search chose its settings on all rows, so the held-out score may flatter them."
+        )
+        return dataclasses.replace(findings, sentences=[*findings.sentences, caveat])
+    if isinstance(model, Pipeline):
+        # Its earlier steps have seen the held-out rows, and perhaps their targets.
+        raise ValueError(
+            "There is no report for a whole Pipeline. Give its last step, model[-1], and the rows "
+            "as that step sees them, model[:-1].transform(X)."
+        )
     is_path = isinstance(model, QuantilePathRegressor | CostPathClassifier) or hasattr(
         model, "time"
     )
