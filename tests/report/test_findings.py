@@ -127,6 +127,14 @@ def test_a_window_longer_than_the_data_is_called_so(window, words):
     assert words in " ".join(findings_for(model.fit(X, y), X, y).sentences)
 
 
+def test_a_level_like_the_reference_has_an_effect_of_zero():
+    X = pd.DataFrame({"kind": list("abc") * 20})
+    y = np.tile([1.0, 1.0, 3.0], 20)
+    model = taskwise.QuantilePathRegressor(alpha=1e-3, basis="linear").fit(X, y)
+    effects = findings_for(model, X, y).tables["effects"].frame
+    assert effects["50%"].tolist() == [0, pytest.approx(2)]
+
+
 def test_times_with_a_zone_read_as_on_their_own_clock():
     assert label(pd.Timestamp("2024-08-23", tz="Europe/Paris")) == "2024-08-23"
     assert label(pd.Timestamp("2024-08-23 09:30", tz="Europe/Paris")) == "2024-08-23 09:30:00"

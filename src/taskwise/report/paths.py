@@ -24,7 +24,10 @@ def effects_table(model: Any, at: dict[str, Any], title: str, outcome: str) -> T
         frame = frame.iloc[1:]
     # Where the path is flat, all that is left of an effect is the solver's tie-breaking jitter.
     size = frame.abs().to_numpy()
-    frame = frame.mask(size < 1e-6 * size.max(axis=1, keepdims=True, initial=0), 0.0).reset_index()
+    largest = size.max(axis=1, keepdims=True, initial=0)
+    is_level = np.array([str(term).endswith("]") for term in frame.index], dtype=bool)
+    largest[is_level] = largest[is_level].max(initial=0)  # levels are all in the outcome's unit
+    frame = frame.mask(size < 1e-6 * largest, 0.0).reset_index()
     references = reference_levels(model._features.encoding)
     note = f"Average change in {outcome} for one unit more{references}"
     return Table(title, frame, note, {key: key for key in at}, brief=frame.head(_MOST_TERMS))
