@@ -40,7 +40,7 @@ def quasi_newton(search: Search, point: Point, inverse_curvature: np.ndarray) ->
         last, taken = yield from _run(search, core, point, cushion, limit, inverse_curvature)
         core, point, n_steps = last.core, last.point, n_steps + taken + 1
         if cushion:
-            cushion = max(cushion / (1.5 if _lacks_direction(search, last) else 4), 1e-12)
+            cushion = max(cushion / (1.5 if _lacks_direction(search, last) else 5), 1e-12)
         elif n_steps >= _PATIENCE:
             cushion = float(np.clip(0.3 * point.gap / (point.penalty or 1.0), 1e-3, 0.05))
             if point.gap > point.objective and len(core) <= _CUSHION_RANK:
