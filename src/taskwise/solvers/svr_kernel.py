@@ -11,7 +11,8 @@ shared block and √(λm) x in block t. That vector is never built. Between two 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from .compiling import compiled
 
 # exp(−40) is below the rounding error of the diagonal. Exact zeros let the solver skip them.
 NEGLIGIBLE_EXPONENT = -40.0
@@ -144,7 +145,7 @@ def _squares(features: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", features, features)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(nogil=True, inline="always")
 def _exp(exponent: float) -> float:
     """exp on [−40, 0] to 13 digits, and 0 below.
 
@@ -167,7 +168,7 @@ def _exp(exponent: float) -> float:
     return value * value if exponent > NEGLIGIBLE_EXPONENT else 0.0
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _gaussian(
     products: np.ndarray,
     left: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -188,7 +189,7 @@ def _gaussian(
             target[j] = _exp(-(own * distance if tasks[j] == task else between))
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _find_extents(store: np.ndarray, slots: np.ndarray, extents: np.ndarray) -> None:
     for slot in slots:
         first, last = 0, store.shape[1]
@@ -199,7 +200,7 @@ def _find_extents(store: np.ndarray, slots: np.ndarray, extents: np.ndarray) -> 
         extents[slot, 0], extents[slot, 1] = first, last
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _gather(
     store: np.ndarray, extents: np.ndarray, slots: np.ndarray, rows: np.ndarray, out: np.ndarray
 ) -> None:
@@ -211,7 +212,7 @@ def _gather(
                 target[j] = source[row]
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _add_rows(
     store: np.ndarray,
     extents: np.ndarray,

@@ -8,7 +8,8 @@ with target y and weight w adds two pieces of length Cw, with slopes −y − ε
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from .compiling import compiled
 
 # A multiplier this close to a knot, relative to the piece's length, is at the knot.
 SNAP = 1e-11
@@ -42,7 +43,7 @@ def make_pieces(
     return pieces
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _lay_out(
     points: np.ndarray, slopes: np.ndarray, lengths: np.ndarray, reach: np.ndarray, out: Pieces
 ) -> None:
@@ -64,7 +65,7 @@ def _lay_out(
     out.first[len(reach)] = piece
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def locate(pieces: Pieces, position: Position) -> None:
     """Clip each multiplier to its range and find its pieces."""
     first, _, ends = pieces
@@ -80,7 +81,7 @@ def locate(pieces: Pieces, position: Position) -> None:
         position.above[point] = piece + 1 if at_knot else piece
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _move_pair(
     pieces: Pieces, position: Position, i: int, j: int, lead: float, curvature: float
 ) -> float:
@@ -113,7 +114,7 @@ def _move_pair(
             return total
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def improve_pairs(
     kernel: np.ndarray,
     fitted: np.ndarray,

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from ..compiling import compiled
 from .problem import Breaks
 from .state import (
     ACTIVE,
@@ -35,7 +36,7 @@ from .state import (
 # Nothing here allocates, so reference counting is off: it would cost as much as the arithmetic.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 # Python never calls the inner functions, so no time is spent compiling their wrappers.
-_INNER = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _inner = njit(**_INNER, fastmath=False)
 _vectorized = njit(**_INNER, fastmath={"reassoc", "contract"})
 
@@ -442,7 +443,7 @@ def _record(knots: Knots, motion: Motion, at: Any) -> None:
     at.n_knots += 1
 
 
-@njit(cache=True, **_OPTIONS)
+@compiled(**_OPTIONS)
 def follow(
     design: Design,
     breaks: Breaks,
