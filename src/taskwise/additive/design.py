@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from ..solvers.gaussian.rows import Rows
+from ..solvers.gaussian.rows import Rows, ShardedRows
 from ..tables.bases import RBFBasis, SplineBasis
 from ..tables.encoding import Term, column_name
 
@@ -19,6 +20,8 @@ MAX_SLOPES = 64
 # and the root of the number of tasks for a slope. Where these would add up to more than this
 # share of the rows, a curve or slope gets a variance of its own only by passing a test.
 _CURVE_LOAD, _SLOPE_LOAD = 0.04, 0.1
+# Knots and landmarks are placed among about this many rows at most.
+_BASIS_ROWS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +107,14 @@ class Plan(NamedTuple):
     pooled_noise: bool
 
 
-def plan_design(rows: Rows, terms: Sequence[Term], roles: Roles, *, standardize: bool) -> Plan:
-    """Lay out the features for ``rows``, which are standardised and sorted by task."""
+def plan_design(
+    all_rows: ShardedRows, terms: Sequence[Term], roles: Roles, *, standardize: bool
+) -> Plan:
+    """Lay out the features for standardised rows."""
+    step = int(np.ceil(all_rows.lengths.sum() / _BASIS_ROWS))
+    samples, ranges, within = zip(*all_rows.shards.collect(partial(_survey, step)), strict=True)
+    rows = Rows(*map(np.concatenate, zip(*samples, strict=True)))
+    n, n_tasks = all_rows.counts.sum(), len(all_rows.counts)
 
     def positions(columns: Sequence[Hashable], usable: np.ndarray) -> np.ndarray:
         wanted = set(columns)
@@ -117,7 +126,7 @@ def plan_design(rows: Rows, terms: Sequence[Term], roles: Roles, *, standardize:
             basis = RBFBasis.learn(rows.x[:, chosen] * stretch, rows.weight, rank=landmarks)
             yield Part(name, "kernel", chosen, basis.first(rank), stretch)
 
-    moves = np.ptp(rows.x, axis=0) > 0
+    moves = np.ptp(np.concatenate(ranges), axis=0) > 0
     linear, smooth = positions(roles.linear, moves), positions(roles.smooth, moves)
     curves = _curves(rows, terms, smooth)
     nothing = np.array([], dtype=int)
@@ -125,18 +134,17 @@ def plan_design(rows: Rows, terms: Sequence[Term], roles: Roles, *, standardize:
     # A curve is only the bend, so a smooth column that is not linear too needs its line here.
     if len(trends := np.setdiff1d(smooth, linear)):
         shared.append(Part("smooth trends", "linear", trends))
-    n = rows.weight.sum()
     few_curves = len(curves) <= max(2, _CURVE_LOAD * n)
     shared += curves if few_curves else []
     # A kernel with as many features as rows could pass for noise.
     shared += kernel("kernel", smooth, SHARED_KERNEL_RANK, max(int(n / 3), 3))
 
-    varying = positions(roles.varying, _moves_within_tasks(rows))
+    varying = positions(roles.varying, np.any(within, axis=0) & (n_tasks > 1))
     slopes = [
         Part(f"slope of {column_name(column)}", "linear", positions([column], moves))
         for column in dict.fromkeys(terms[at].column for at in varying)
     ]
-    few_slopes = len(slopes) <= max(2, _SLOPE_LOAD * n / np.sqrt(rows.task[-1] + 1))
+    few_slopes = len(slopes) <= max(2, _SLOPE_LOAD * n / np.sqrt(n_tasks))
     few_slopes &= sum(part.width for part in slopes) <= MAX_SLOPES
     own = [Part("level", "constant", nothing), *(slopes if few_slopes else [])]
     own += kernel("task kernel", np.intersect1d(varying, smooth), 64, TASK_KERNEL_RANK)
@@ -171,8 +179,10 @@ def _curves(rows: Rows, terms: Sequence[Term], smooth: np.ndarray) -> list[Part]
     ]
 
 
-def _moves_within_tasks(rows: Rows) -> np.ndarray:
-    if rows.task[-1] == 0:
-        return np.zeros(rows.x.shape[1], dtype=bool)
+def _survey(step: int, rows: Rows) -> tuple[Rows, np.ndarray, np.ndarray]:
+    """A sample of a shard's rows, each term's range, and whether it moves within any task."""
     same_task = np.diff(rows.task) == 0
-    return np.array([np.any(np.abs(np.diff(x))[same_task] > 1e-9) for x in rows.x.T], dtype=bool)
+    within = [np.any(np.abs(np.diff(x))[same_task] > 1e-9) for x in rows.x.T]
+    # A plain stride could keep to the same place in each of many tasks of equal length.
+    chosen = np.arange(len(rows.x)) * (np.sqrt(5) - 1) / 2 % 1 < 1 / step
+    return rows.take(chosen), np.array([rows.x.min(0), rows.x.max(0)]), np.array(within, dtype=bool)

@@ -1,8 +1,10 @@
 """The default model for a set of tasks."""
 
+import copy
 import warnings
 from collections.abc import Hashable
-from typing import Any, Literal, NamedTuple, Self
+from functools import partial
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -16,23 +18,16 @@ from ..progress import stage
 from ..solvers.gaussian.posterior import Moments, Posterior, moments, own_part, posterior_of
 from ..solvers.gaussian.rows import Rows, Table
 from ..solvers.gaussian.system import Variances
-from ..tables.bases import distinct_rows
+from ..solvers.threads import using_threads
 from ..tables.encoding import Encoding
-from ..tables.inputs import find_column, find_columns, read_features, read_training
+from ..tables.inputs import find_column, find_columns, is_dask, read_features
 from ..tables.options import check_choice, check_count, check_fraction
+from ..tables.partitions import map_rows, read_rows
 from ..tables.tasks import TaskIndex
 from .design import Design, Roles, plan_design
+from .observations import Survey, merged_rows, observe
 from .summary import LinearPart, Summary, TargetScale, linear_part, variance_table
 from .training import train
-
-
-class Observations(NamedTuple):
-    """Training data in the solver's units: merged rows, and the observations behind them."""
-
-    rows: Rows
-    row: np.ndarray  # for each observation, the row that it is merged into
-    y: np.ndarray
-    weights: np.ndarray
 
 
 class AdditiveRegressor(RegressorMixin, BaseEstimator):
@@ -45,6 +40,9 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
     Every term has a Gaussian prior whose variance maximises the marginal likelihood, so nothing
     needs tuning, and a term that the data do not support shrinks to zero. The cost is linear in
     rows and in tasks.
+
+    ``X`` may be a Dask frame, with ``y`` and ``sample_weight`` as series from the same frame. The
+    fit then runs on Dask's workers, and predictions are lazy Dask series or frames.
 
     Parameters
     ----------
@@ -64,6 +62,8 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         With ``False``, the kernels measure distance in the columns' own units.
     max_iter : int
         The most steps that one search for the variances may take.
+    n_jobs : int, optional
+        Threads; by default as many as numpy may use. The result does not depend on it.
     random_state : int
         Draws the folds of ``task_influence``. The fit itself draws nothing.
 
@@ -101,6 +101,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         categorical: Any = None,
         standardize: bool = True,
         max_iter: int = 50,
+        n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
         self.task = task
@@ -110,6 +111,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         self.categorical = categorical
         self.standardize = standardize
         self.max_iter = max_iter
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
@@ -121,19 +123,20 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of that row."""
         check_count("max_iter", self.max_iter)
-        frame, y, weights, _ = read_training(self, X, y, sample_weight)
-        self._task_column = find_column(frame, self.task, "task")
-        roles = self._roles(frame)
-        used = [label for label in frame.columns if any(label in role for role in roles)]
-        self._tasks = TaskIndex.learn(frame[self._task_column])
-        self._encoding = Encoding.learn(frame, used, weights, categorical=self.categorical)
-        self._target = _target_scale(y, weights)
-        rows = self._observations(frame, y, weights).rows
+        given = read_rows(self, X, y, sample_weight)
+        self._task_column = find_column(given.frame, self.task, "task")
+        roles = self._roles(given.frame)
+        used = [label for label in given.frame.columns if any(label in role for role in roles)]
+        survey = Survey.take(given, self._task_column, used, self.categorical)
+        self._tasks, self._encoding = survey.tasks, Encoding.from_tallies(survey.columns)
+        self._target = TargetScale(survey.target.mean, survey.target.sd or 1.0)
 
-        with stage("Fitting the additive model") as advance:
+        with using_threads(self.n_jobs), stage("Fitting the additive model") as advance:
+            rows = merged_rows(observe(given, survey, self._encoding, self._target))
             plan = plan_design(rows, self._encoding.terms, roles, standardize=self.standardize)
             design, fit, self.n_iter_, converged = train(rows, plan, self.max_iter, advance)
             self._posterior = posterior_of(fit)
+            population = rows.shards.sum(partial(_sum_own_features, design))
         if not converged:
             warnings.warn(
                 f"The variances were still changing after max_iter={self.max_iter} steps. "
@@ -147,14 +150,14 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         self._variances = fit.variances._replace(noise=1.0)
         # As in the posterior, the last entry is for a task not seen in fit.
         self._noise = np.r_[fit.task_noise, np.average(fit.task_noise, weights=self._counts)]
-        self._population = _mean_own_features(design, rows)
+        self._population = population / survey.target.mass
         self._linear = linear_part(fit, design, self._encoding, roles.linear, self._target)
         self._components = variance_table(
             fit, self._posterior.own_dof, design, self._encoding, self._target
         )
         self.tasks_ = self._tasks.labels
         self.log_evidence_ = float(
-            fit.shared.log_evidence - weights.sum() * np.log(self._target.scale)
+            fit.shared.log_evidence - survey.target.mass * np.log(self._target.scale)
         )
         return self
 
@@ -163,6 +166,12 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
 
         A task not seen in fit gets the shared prediction, with a larger standard deviation.
         """
+        check_is_fitted(self, "tasks_")
+        if is_dask(X) and return_std:
+            both = map_rows(self, _mean_and_std, X, ["prediction", "std"])
+            return both["prediction"], both["std"]
+        if is_dask(X):
+            return map_rows(self._for_means(), type(self).predict, X, ["prediction"])["prediction"]
         x, codes = self._encode(X)
         fitted = self._moments(x, codes, variance=return_std)
         mean = self._target.center + self._target.scale * fitted.mean
@@ -172,10 +181,14 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, kind: Literal["observation", "mean"] = "observation"
-    ) -> np.ndarray:
+    ) -> Any:
         """Return shape (n, 2): limits for a new observation, or for its mean without the noise."""
         check_choice("kind", kind, ("observation", "mean"))
         limits = _normal_limits(coverage)
+        check_is_fitted(self, "tasks_")
+        if is_dask(X):
+            method = partial(type(self).predict_interval, coverage=coverage, kind=kind)
+            return map_rows(self, method, X, ["lower", "upper"])
         x, codes = self._encode(X)
         fitted = self._moments(x, codes, variance=True)
         spread = np.sqrt(fitted.variance + (kind == "observation") * self._noise[codes])
@@ -184,6 +197,10 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
 
     def decompose(self, X: Any) -> pd.DataFrame:
         """Split each prediction into ``linear`` (with the intercept), ``shared`` and ``task``."""
+        check_is_fitted(self, "tasks_")
+        if is_dask(X):
+            names = ["linear", "shared", "task"]
+            return map_rows(self._for_means(), type(self).decompose, X, names)
         x, codes = self._encode(X)
         fitted = self._moments(x, codes, variance=False)
         direction, (center, scale) = self._linear.direction, self._target
@@ -215,6 +232,12 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         limits = {"lower": effect + lower * se, "upper": effect + upper * se}
         return pd.DataFrame(columns | limits, index=self.tasks_)
 
+    def _for_means(self) -> Self:
+        """A copy without the tasks' covariances, which are most of what would go to workers."""
+        light = copy.copy(self)
+        light._posterior = self._posterior._replace(own_covariance=np.empty(0), coupling=None)
+        return light
+
     def _leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
         """The training rows' residuals, each with one copy of its row left out of the fit."""
         x, codes = self._encode(X)
@@ -238,21 +261,13 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
             varying = [label for label in varying if label in linear or label in smooth]
         return Roles(linear, smooth, varying)
 
-    def _observations(
-        self, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray
-    ) -> Observations:
-        x, codes = self._encoding.transform(frame), self._tasks.codes(frame[self._task_column])
-        first, row = distinct_rows(x, codes)
-        y = (y - self._target.center) / self._target.scale
-        return Observations(Rows.merge(x[first], codes[first], row, y, weights), row, y, weights)
-
     def _encode(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self, "tasks_")
         frame = read_features(self, X, reset=False)
         return self._encoding.transform(frame), self._tasks.codes(frame[self._task_column])
 
     def _moments(self, x: np.ndarray, codes: np.ndarray, *, variance: bool) -> Moments:
-        table = Table(self._design, x, codes, keep=False)
+        table = Table(self._design, x, codes)
         return moments(table, self._posterior, variance=variance)
 
 
@@ -261,19 +276,13 @@ def whole_if_possible(counts: np.ndarray) -> np.ndarray:
     return counts.astype(int) if np.all(counts == np.round(counts)) else counts
 
 
-def _target_scale(y: np.ndarray, weights: np.ndarray) -> TargetScale:
-    if np.ptp(y) == 0:
-        return TargetScale(float(y[0]), 1.0)
-    center = np.average(y, weights=weights)
-    return TargetScale(
-        float(center), float(np.sqrt(np.average((y - center) ** 2, weights=weights)))
-    )
-
-
-def _mean_own_features(design: Design, rows: Rows) -> np.ndarray:
+def _sum_own_features(design: Design, rows: Rows) -> np.ndarray:
     chunks = gen_batches(len(rows.x), 8192)
-    total = sum(rows.weight[chunk] @ design.own_features(rows.x[chunk]) for chunk in chunks)
-    return total / rows.weight.sum()
+    return np.sum([rows.weight[at] @ design.own_features(rows.x[at]) for at in chunks], axis=0)
+
+
+def _mean_and_std(model: AdditiveRegressor, X: pd.DataFrame) -> np.ndarray:
+    return np.column_stack(model.predict(X, return_std=True))
 
 
 def _normal_limits(coverage: float) -> np.ndarray:

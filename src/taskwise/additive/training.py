@@ -12,7 +12,7 @@ from ..solvers.gaussian.evidence import Tuned, correlate, tune
 from ..solvers.gaussian.noise import task_noise
 from ..solvers.gaussian.posterior import posterior_of
 from ..solvers.gaussian.problem import Problem
-from ..solvers.gaussian.rows import Rows, Table
+from ..solvers.gaussian.rows import ShardedRows
 from ..solvers.gaussian.screening import screen, screen_shared
 from ..solvers.gaussian.system import Fit, Variances, solve
 from .design import MAX_SLOPES, Design, Part, Plan
@@ -22,7 +22,7 @@ _INTERCEPT_VARIANCE = 100.0
 # The task features are chosen with this much of the shared kernel, on a sample of tasks whose
 # blocks hold about this many floats.
 _SKETCH_RANK, _SAMPLE_SIZE = 48, 2_000_000
-_MIN_SAMPLE_TASKS = 100
+_MIN_SAMPLE_TASKS, _MAX_SAMPLE_ROWS = 100, 2**17
 _MAX_TASK_CURVES = 3
 # A task curve is the best of many candidates, so it must clear both of these by a margin.
 _CURVE_SCORE, _CURVE_GAIN = 3.0, 4.0
@@ -40,42 +40,44 @@ class Trained(NamedTuple):
     converged: bool
 
 
-def train(rows: Rows, plan: Plan, max_iter: int, advance: Callable[[], None]) -> Trained:
+def train(rows: ShardedRows, plan: Plan, max_iter: int, advance: Callable[[], None]) -> Trained:
     """Choose the features and every variance by the evidence, for a standardised target."""
     search = partial(tune, tol=_TOL, max_iter=max_iter, advance=advance)
     *others, kernel = plan.design.shared
     sketch = replace(plan.design, shared=(*others, kernel.trimmed(np.ones(_SKETCH_RANK))))
-    sample = rows.of_tasks(_sample_tasks(rows, sketch))
+    sample = _sample(rows, sketch)
     sketch, fit = _choose_features(sample, plan._replace(design=sketch), search)
     noise = fit.task_noise
     if sample is not rows:
         rough = _trim_shared(sketch, fit, 10 * _FAINT)
         pooled = fit.variances._replace(noise=float(noise.mean()))
-        noise = _noise(solve(problem_of(rough, rows), pooled), plan)
+        noise = _noise(solve(Problem(rough, rows), pooled), plan)
 
     # All rows can support shared detail that the sketch could not, so they see the whole design.
     design = replace(sketch, shared=(*sketch.shared[:-1], kernel))
     start = fit.variances._replace(noise=1.0, shared=fit.variances.shared + 1e-3 * noise.mean())
-    fit = search(problem_of(design, rows, noise), start, max_iter=0).fit
+    fit = search(Problem(design, rows, noise), start, max_iter=0).fit
     trimmed = _trim_shared(design, fit, _FAINT)
     if len(trimmed.shared_groups) < 0.8 * len(design.shared_groups):
         design, variances = trimmed, fit.variances
         del fit  # its blocks may be most of the memory in use
-        fit = solve(problem_of(design, rows, noise), variances)
+        fit = solve(Problem(design, rows, noise), variances)
 
     last = search(*_with_new_noise(fit, plan))
     return Trained(design, correlate(last.fit, design.n_own_linear), last.n_iter, last.converged)
 
 
-def _choose_features(rows: Rows, plan: Plan, search: Callable[..., Tuned]) -> tuple[Design, Fit]:
+def _choose_features(
+    rows: ShardedRows, plan: Plan, search: Callable[..., Tuned]
+) -> tuple[Design, Fit]:
     """Add the slopes and curves that the tasks ask for, and drop the features left idle."""
     design = plan.design
-    fit = search(problem_of(design, rows), _start(design), tol=_ROUGH_TOL).fit
+    fit = search(Problem(design, rows), _start(design), tol=_ROUGH_TOL).fit
     if plan.curves:
         design, fit = _add_curves(design, fit, plan.curves, search)
     if plan.slopes:
         design, start = _add_slopes(design, fit, plan.slopes)
-        fit = search(problem_of(design, rows), start, tol=_ROUGH_TOL).fit
+        fit = search(Problem(design, rows), start, tol=_ROUGH_TOL).fit
     # Noise comes before any feature is judged: a few noisy tasks would hide the others' detail.
     fit = search(*_with_new_noise(fit, plan)).fit
 
@@ -86,7 +88,7 @@ def _choose_features(rows: Rows, plan: Plan, search: Callable[..., Tuned]) -> tu
             break
         wider = replace(design, own=(*design.own, candidates.pop(int(scores.argmax()))))
         start = fit.variances._replace(own=np.r_[fit.variances.own, 0.0])
-        trial = search(problem_of(wider, rows, fit.problem.ratios), start, tol=_ROUGH_TOL).fit
+        trial = search(Problem(wider, rows, fit.problem.ratios), start, tol=_ROUGH_TOL).fit
         if trial.shared.log_evidence < fit.shared.log_evidence + _CURVE_GAIN:
             break
         design, fit = wider, search(*_with_new_noise(trial, plan)).fit
@@ -95,22 +97,28 @@ def _choose_features(rows: Rows, plan: Plan, search: Callable[..., Tuned]) -> tu
     return replace(design, own=_trim(design.own, posterior_of(fit).own_dof > idle)), fit
 
 
-def problem_of(design: Design, rows: Rows, ratios: np.ndarray | None = None) -> Problem:
-    """The solver's problem for ``rows``; without ``ratios``, all tasks have the same noise."""
-    ratios = np.ones(rows.task.max() + 1) if ratios is None else ratios
-    return Problem(Table(design, rows.x, rows.task), rows, ratios)
+def _sample(rows: ShardedRows, design: Design) -> ShardedRows:
+    """The rows on which features are chosen: some of the tasks, with the longest thinned."""
+    lengths = rows.lengths * _sample_tasks(rows, design)
+    ordered = np.sort(lengths)
+    # The cut at which, with all shorter tasks whole, the longer ones share what room is left.
+    room = (_MAX_SAMPLE_ROWS - np.cumsum(ordered) + ordered) // np.arange(len(ordered), 0, -1)
+    lengths = np.minimum(lengths, max(room.max(), 64))
+    return (
+        rows if np.array_equal(lengths, rows.lengths) else ShardedRows.split(rows.sample(lengths))
+    )
 
 
-def _sample_tasks(rows: Rows, design: Design) -> np.ndarray:
+def _sample_tasks(rows: ShardedRows, design: Design) -> np.ndarray:
     """Mark as many tasks as tuning can afford, spread evenly over the sizes."""
     p, q = len(design.shared_groups), len(design.own_groups)
-    lengths = np.bincount(rows.task)
+    lengths = rows.lengths
     share = _SAMPLE_SIZE / (np.minimum(lengths, q).sum() * (p + q))
     share = max(share, _MIN_SAMPLE_TASKS / len(lengths))
     if share > 0.7:
         return np.ones(len(lengths), dtype=bool)
     # Ties are broken by the tasks' contents, so that their labels play no part.
-    order = np.lexsort((rows.per_task(rows.weight * rows.y), lengths))
+    order = np.lexsort((rows.sums.round(6), lengths))
     chosen = np.zeros(len(lengths), dtype=bool)
     chosen[order[np.arange(0.5 / share, len(order), 1 / share).astype(int)]] = True
     return chosen
@@ -126,8 +134,7 @@ def _noise(fit: Fit, plan: Plan) -> np.ndarray:
 
 
 def _with_new_noise(fit: Fit, plan: Plan) -> tuple[Problem, Variances]:
-    problem = Problem(fit.problem.table, fit.problem.rows, _noise(fit, plan))
-    return problem, fit.variances._replace(noise=1.0)
+    return fit.problem.with_noise(_noise(fit, plan)), fit.variances._replace(noise=1.0)
 
 
 def _threshold(n_candidates: int) -> float:
@@ -141,7 +148,7 @@ def _add_curves(
     """Add the shared curves that stand out, in rounds, since a strong one hides weaker ones."""
     rows, threshold = fit.problem.rows, _threshold(len(curves))
     while curves:
-        trial = problem_of(replace(design, shared=(*design.shared, *curves)), rows)
+        trial = Problem(replace(design, shared=(*design.shared, *curves)), rows)
         unused = fit.variances._replace(shared=np.r_[fit.variances.shared, np.zeros(len(curves))])
         passed = screen_shared(solve(trial, unused))[-len(curves) :] > threshold
         if not passed.any():
@@ -149,7 +156,7 @@ def _add_curves(
         *others, kernel = design.shared
         design = replace(design, shared=(*others, *compress(curves, passed), kernel))
         start = fit.variances._replace(shared=_start(design).shared)
-        fit = search(problem_of(design, rows), start, tol=_ROUGH_TOL).fit
+        fit = search(Problem(design, rows), start, tol=_ROUGH_TOL).fit
         curves = list(compress(curves, ~passed))
     return design, fit
 

@@ -1,5 +1,6 @@
 """How much each task matters to a fitted model, and which tasks are unlike the rest."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,19 +11,21 @@ from scipy.stats import false_discovery_control
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..additive.regressor import AdditiveRegressor, Observations, whole_if_possible
+from ..additive.observations import Survey
+from ..additive.regressor import AdditiveRegressor, whole_if_possible
 from ..metrics import explained_variance
-from ..solvers.gaussian.system import Fit
+from ..solvers.threads import using_threads
 from ..tables.inputs import (
     as_frame,
     find_column,
     find_columns,
+    is_dask,
     read_features,
     read_target,
     read_weights,
 )
 from ..tables.options import check_choice, check_fraction
-from ..tables.tasks import TaskIndex
+from ..tables.partitions import InMemory, Partitioned
 from .cutoffs import kde_cutoff, t_cutoff
 from .deletions import ev_without
 from .downdating import explained_without, harm, restore_fit
@@ -115,85 +118,84 @@ def task_influence(
     ----------
     model : fitted regressor
     X, y, sample_weight
-        The rows that ``model`` was fitted on.
+        The rows that ``model`` was fitted on. For an ``AdditiveRegressor`` they may be a Dask
+        frame and its series.
     task : str or int, optional
         The task column of ``X``; by default the model's own.
     tests : bool
         Whether to add harm and the p-values. For other models than ``AdditiveRegressor``, they
         come from an ``AdditiveRegressor`` on the same columns.
     n_jobs : int, optional
-        How many refits run at once.
+        How many refits, or threads of a downdate, run at once.
     """
     check_is_fitted(model)
     model = getattr(model, "best_estimator_", model)  # a search is tuning, so it is not repeated
-    own_task = _task_of(model)
-    if task is None and own_task is None:
-        raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
-    frame = read_features(model, X, reset=False) if hasattr(model, "_columns") else as_frame(X)
-    column = find_column(frame, own_task if task is None else task, "task")
-    target, weights = read_target(y, len(frame)), read_weights(sample_weight, len(frame))
-    if not (kept := weights > 0).all():
-        frame, target, weights = frame[kept], target[kept], weights[kept]
-        X = frame.to_numpy() if isinstance(X, np.ndarray) else frame
-    tasks = TaskIndex.learn(frame[column])
-    _require_something_to_compare(tasks, target)
-    codes = tasks.codes(frame[column])
+    given, column = read_given(model, X, y, sample_weight, task)
+    survey = Survey.take(given, column)
+    _require_something_to_compare(survey)
 
-    if isinstance(model, AdditiveRegressor) and column == model._task_column:
-        gaussian = model
-        data, fit = _restore(model, frame, target, weights)
-        ev, without = explained_without(fit)
-    else:
+    gaussian = model
+    downdates = isinstance(model, AdditiveRegressor) and column == model._task_column
+    if not downdates:
+        if isinstance(given, Partitioned):
+            raise ValueError("On a Dask frame, task must be the model's own task column.")
+        frame, target, weights = given.frame, given.y, given.weights
+        if len(frame) < len(y):
+            X = frame.to_numpy() if isinstance(X, np.ndarray) else frame
         ev = explained_variance(target, model.predict(X), sample_weight=weights)
-        given_weights = None if sample_weight is None else weights
-        without = ev_without(model, X, target, codes, given_weights, n_jobs=n_jobs)
+        codes = survey.tasks.codes(frame[column])
+        without = ev_without(model, X, target, codes, weights, n_jobs=n_jobs)
         if tests:
             gaussian = _gaussian_twin(model, frame, column).fit(frame, target, weights)
-            data, fit = _restore(gaussian, frame, target, weights)
 
-    counts = whole_if_possible(np.bincount(codes, weights))
-    table = pd.DataFrame({"n": counts, "ev_without": without, "ev_drop": ev - without})
-    if tests:
-        table["harm"], table["harm_se"] = harm(fit, data, gaussian.random_state)
-        table = table.assign(**compare_tasks(gaussian._design, fit, data)._asdict())
-    return TaskInfluence(float(ev), table.set_axis(tasks.labels))
+    tested = {}
+    if downdates or tests:
+        with using_threads(gaussian.n_jobs if n_jobs is None else n_jobs):
+            data, fit = restore_fit(gaussian, given, survey)
+            if downdates:
+                ev, without = explained_without(fit)
+            if tests:
+                tested["harm"], tested["harm_se"] = harm(fit, data, gaussian.random_state)
+                tested |= compare_tasks(gaussian._design, fit, data)._asdict()
+    counts = whole_if_possible(gaussian._counts if downdates else survey.counts)
+    columns = {"n": counts, "ev_without": without, "ev_drop": ev - without} | tested
+    labels = gaussian.tasks_ if downdates else survey.tasks.labels
+    return TaskInfluence(float(ev), pd.DataFrame(columns, index=labels))
 
 
-def _task_of(model: Any) -> Any:
+def read_given(
+    model: Any, X: Any, y: Any, sample_weight: Any, task: Any
+) -> tuple[InMemory | Partitioned, Hashable]:
+    """Check the rows that ``model`` was fitted on, and find their task column."""
+    if (task := task_of(model) if task is None else task) is None:
+        raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
+    given: InMemory | Partitioned
+    if is_dask(X) and isinstance(model, AdditiveRegressor):
+        given = Partitioned.read(model, X, y, sample_weight, reset=False)
+    else:
+        frame = read_features(model, X, reset=False) if hasattr(model, "_columns") else as_frame(X)
+        target, weights = read_target(y, len(frame)), read_weights(sample_weight, len(frame))
+        given = InMemory.with_weight(frame, target, weights)
+    return given, find_column(given.frame, task, "task")
+
+
+def task_of(model: Any) -> Any:
     """The task column of a model, or of the model at the end of a pipeline."""
     if isinstance(model, Pipeline):
         # A position would count the transformed columns, not those of X.
-        task = _task_of(model[-1])
+        task = task_of(model[-1])
         return task if isinstance(task, str) else None
     return getattr(model, "task", None)
 
 
-def _require_something_to_compare(tasks: TaskIndex, y: np.ndarray) -> None:
-    if len(tasks) < 2:
+def _require_something_to_compare(survey: Survey) -> None:
+    if len(tasks := survey.tasks) < 2:
         raise ValueError(
             f"Column {tasks.labels.name!r} holds a single task, so leaving it out would leave "
             "nothing to fit. Influence needs at least two tasks."
         )
-    if np.ptp(y) == 0:
+    if survey.target.sd == 0:
         raise ValueError("The target is constant, so no task can explain any of its variance.")
-
-
-def _restore(
-    model: AdditiveRegressor, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray
-) -> tuple[Observations, Fit]:
-    """Rebuild the fit from the rows given, and make sure that it is the model's."""
-    codes = model._tasks.codes(frame[model._task_column], warn=False)
-    counts = np.bincount(codes + 1, weights, len(model.tasks_) + 1)
-    if np.allclose(counts, np.r_[0, model._counts], rtol=1e-9, atol=0):
-        data = model._observations(frame, y, weights)
-        fit = restore_fit(model, data)
-        evidence = fit.shared.log_evidence - weights.sum() * np.log(model._target.scale)
-        if abs(evidence - model.log_evidence_) < 1e-3 * weights.sum():
-            return data, fit
-    raise ValueError(
-        "These are not the rows that the model was fitted on. Give task_influence the same X, y "
-        "and sample_weight as fit."
-    )
 
 
 def _gaussian_twin(model: Any, frame: pd.DataFrame, task: Any) -> AdditiveRegressor:

@@ -8,12 +8,14 @@ import pandas as pd
 
 from ..additive.backfit import BackfitRegressor
 from ..additive.design import plan_design
+from ..additive.observations import Survey, merged_rows, observe
 from ..additive.parts import ridge_form
 from ..additive.regressor import AdditiveRegressor
 from ..additive.svr import MultiTaskSVR
 from ..solvers.svr_kernel import Kernel, KernelColumns, Points
 from ..tables.bases import distinct_rows
 from ..tables.encoding import Encoding, Term
+from ..tables.partitions import InMemory
 
 # Kernels are exact up to this many distinct rows, and Nyström approximations beyond.
 LANDMARKS = 600
@@ -40,7 +42,9 @@ def additive_layout(
     roles, encoding = model._roles(frame), model._encoding
     x, codes = model._encode(frame)
     # The fitted design has lost the curves that did not help, and a test must not be chosen by y.
-    rows = model._observations(frame, y, weights).rows
+    given = InMemory(frame, y, weights)
+    survey = Survey.take(given, model._task_column)
+    rows = merged_rows(observe(given, survey, encoding, model._target))
     design = plan_design(rows, encoding.terms, roles, standardize=model.standardize).design
     blocks = [_unit_size(part.features(x), weights) for part in design.shared[2:]]
     smooth = np.hstack([x[:, :0], *blocks])

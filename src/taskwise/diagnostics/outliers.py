@@ -1,21 +1,23 @@
 """Tests of whether each task is like the others, in its effects and in its noise."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc, ndtri, stdtr
+from scipy.special import fdtrc, stdtr
 from scipy.stats import false_discovery_control
 
 from ..additive.design import Design
-from ..additive.regressor import Observations
-from ..additive.training import problem_of
+from ..additive.observations import Observations
 from ..progress import stage
 from ..solvers.gaussian.evidence import correlate, tune
 from ..solvers.gaussian.noise import NoisePrior, task_noise
-from ..solvers.gaussian.posterior import moments, posterior_of
-from ..solvers.gaussian.problem import Problem
-from ..solvers.gaussian.system import Fit, eliminate_tasks, solve, task_terms
+from ..solvers.gaussian.problem import Problem, times
+from ..solvers.gaussian.rows import Rows, ShardedRows, Table
+from ..solvers.gaussian.system import Fit, ShardFit, eliminate_tasks, solve
+from ..solvers.shards import Shards
+from .residuals import Residuals, ShardResiduals
 
 _MAX_ROUNDS = 4
 # Tasks stay out of the reference group while they are significant at this false discovery rate.
@@ -28,23 +30,7 @@ class TaskTests(NamedTuple):
     p_value: np.ndarray
 
 
-class _Residuals(NamedTuple):
-    """What is left once each task's level and slopes are fitted by plain least squares.
-
-    Unlike the model's residuals, these stay small in a task whose effects are unusual.
-    """
-
-    task: np.ndarray  # for each observation with some freedom left: its task,
-    value: np.ndarray  # its residual, scaled to the variance of the noise,
-    freedom: np.ndarray  # and its weight times one less its leverage
-    axes: np.ndarray  # (m, q, q): orthonormalises a task's features; zero beyond their rank
-    concentration: np.ndarray  # (m,): the sum of squared leverages
-
-    def per_task(self, values: np.ndarray | float) -> np.ndarray:
-        return np.bincount(self.task, self.freedom * values, len(self.axes))
-
-
-def compare_tasks(design: Design, fit: Fit, data: Observations) -> TaskTests:
+def compare_tasks(design: Design, fit: Fit, data: Shards[Observations]) -> TaskTests:
     """Test each task against a reference group: all tasks that do not look like outliers.
 
     Outliers inflate the very variances that they are judged by, and can hide each other. So the
@@ -52,7 +38,7 @@ def compare_tasks(design: Design, fit: Fit, data: Observations) -> TaskTests:
     then prove ordinary return.
     """
     fit, smooth = _without_shared_curves(design, fit)
-    residuals = _least_squares_residuals(fit, design.n_own_linear, data, smooth)
+    residuals = Residuals.of(fit, design.n_own_linear, data, smooth)
     m = len(fit.problem.counts)
     reference = np.ones(m, dtype=bool)
     tests = _against(fit, residuals, reference)
@@ -74,37 +60,48 @@ def compare_tasks(design: Design, fit: Fit, data: Observations) -> TaskTests:
     return tests
 
 
-def _without_shared_curves(design: Design, fit: Fit) -> tuple[Fit, np.ndarray]:
+def _without_shared_curves(design: Design, fit: Fit) -> tuple[Fit, Shards[np.ndarray]]:
     """Take the smooth shared part out of y once, which makes every later refit small."""
-    rows, posterior = fit.problem.rows, posterior_of(fit)
-    curved = np.arange(len(posterior.mean)) >= design.n_linear
-    only_curves = posterior._replace(mean=posterior.mean * curved)
-    smooth = moments(fit.problem.table, only_curves, variance=False).shared
-    linear = replace(design, shared=design.shared[:2])
-    problem = problem_of(linear, rows._replace(y=rows.y - smooth), fit.problem.ratios)
+    curved = np.arange(len(fit.shared.mean)) >= design.n_linear
+    smooth = fit.problem.tables.map(partial(_shared_part, fit.shared.mean * curved))
+    rows = ShardedRows.of(fit.problem.rows.shards.map(_subtract, smooth, keep=False))
+    problem = Problem(replace(design, shared=design.shared[:2]), rows, fit.problem.ratios)
     fit = solve(problem, fit.variances._replace(shared=fit.variances.shared[:2]))
     if np.ptp(problem.ratios) == 0:
         # The model pooled its noise, under which a noisy task would seem to have odd effects.
-        problem = Problem(problem.table, problem.rows, task_noise(fit))
-        fit = solve(problem, fit.variances._replace(noise=1.0))
+        fit = solve(problem.with_noise(task_noise(fit)), fit.variances._replace(noise=1.0))
     return fit, smooth
+
+
+def _shared_part(coefficients: np.ndarray, table: Table) -> np.ndarray:
+    values = np.empty(len(table.x))
+    for batch in table.batches:
+        for slab in table.slabs(batch):
+            slab.put(values, times(slab.shared, coefficients))
+    return values
+
+
+def _subtract(rows: Rows, values: np.ndarray) -> Rows:
+    return rows._replace(y=rows.y - values)
+
+
+def _only(rows: Rows, chosen: np.ndarray) -> Rows:
+    inside = chosen[rows.task]
+    return rows._replace(weight=rows.weight * inside, scatter=rows.scatter * inside)
 
 
 def _learn_from(fit: Fit, reference: np.ndarray, n_effects: int) -> Fit:
     """A fit of all tasks in which θ and the variances come from the reference group alone."""
-    problem, inside = fit.problem, reference[fit.problem.rows.task]
-    rows = problem.rows._replace(
-        weight=problem.rows.weight * inside, scatter=problem.rows.scatter * inside
-    )
-    learned = tune(Problem(problem.table, rows, problem.ratios), fit.variances).fit
-    learned = correlate(learned, n_effects)
+    problem = fit.problem
+    inside = problem.with_rows(problem.rows.shards.map(_only, reference, keep=False))
+    learned = correlate(tune(inside, fit.variances).fit, n_effects)
     system = eliminate_tasks(problem, learned.variances)
     return Fit(problem, learned.variances, system, learned.shared)
 
 
-def _against(fit: Fit, residuals: _Residuals, reference: np.ndarray) -> TaskTests:
+def _against(fit: Fit, residuals: Residuals, reference: np.ndarray) -> TaskTests:
     effects, noise = _effects_test(fit, residuals, reference), _noise_test(residuals, reference)
-    has_noise_test = residuals.per_task(1.0) > 0
+    has_noise_test = residuals.dof > 0
     return TaskTests(effects, noise, np.where(has_noise_test, _either(effects, noise), effects))
 
 
@@ -114,19 +111,34 @@ def _either(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return smaller * (2 - smaller)
 
 
-def _effects_test(fit: Fit, residuals: _Residuals, reference: np.ndarray) -> np.ndarray:
+def _effects_test(fit: Fit, residuals: Residuals, reference: np.ndarray) -> np.ndarray:
     """Score tests of a task's level alone, and of its level and slopes together.
 
     Each would be chi-squared if the noise were Gaussian and the variances known. An F
     distribution of the same spread allows for neither being so.
     """
-    m, q = residuals.axes.shape[:2]
     noise, counts = fit.task_noise, fit.problem.counts
     # Row 0 is for the level, and row 1 for all effects.
-    statistic, noise_share = np.zeros((2, 2, m))
-    rank = np.array([np.ones(m), residuals.axes.any(axis=1).sum(axis=1)])
-    for batch, score, information, overlap in task_terms(fit):
-        tasks, axes = batch.tasks, residuals.axes[batch.tasks]
+    rank = np.array([np.ones(len(counts)), residuals.rank])
+    statistic, noise_share = np.moveaxis(
+        fit.shards.by_task(_effect_scores, residuals.shards, reference, counts), 0, -1
+    )
+    kurtosis, noise_dof = _noise_shape(residuals, reference, noise)
+    concentration = np.array([1 / np.maximum(counts, 1), residuals.concentration])
+    from_noise = kurtosis * concentration / (2 * rank * (rank + 2)) + 1 / noise_dof
+    dof = 1 / (np.clip(noise_share, 0, 1) ** 2 * from_noise + 1 / (reference.sum() - 1))
+    level, together = fdtrc(rank, dof, np.maximum(statistic, 0.0) / rank)
+    return np.where(rank[1] > 1, _either(level, together), level)
+
+
+def _effect_scores(
+    fit: ShardFit, residuals: ShardResiduals, reference: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """For each task, the two statistics and the share of each that is due to noise: (m, 2, 2)."""
+    (m, q), noise = residuals.axes.shape[:2], fit.task_noise
+    statistic, noise_share = result = np.zeros((2, 2, m))
+    for tasks, score, information, overlap, _ in fit.terms:
+        axes = residuals.axes[tasks]
         # The error in θ cancels part of the score of a task that helped to fit θ; else it adds.
         sign = np.where(reference[tasks], -1.0, 1.0)[:, None, None]
         covariance = information[:, :q, :q] + sign * (overlap[:, :q] @ overlap[:, :q].mT)
@@ -136,47 +148,37 @@ def _effects_test(fit: Fit, residuals: _Residuals, reference: np.ndarray) -> np.
         noise_share[0, tasks] = 1 - np.vecdot(level @ fit.own_covariance, level) / level[:, 0]
 
         score, covariance = axes.mT @ score[:, :q, None], axes.mT @ covariance @ axes
-        noise_share[1, tasks] = noise[tasks] * np.einsum("bjj->b", covariance) / rank[1, tasks]
+        noise_share[1, tasks] = noise[tasks] * np.einsum("bjj->b", covariance) / axes.any(1).sum(1)
         solved = np.linalg.solve(covariance + rounding[:, None, None] * np.eye(q), score)
         statistic[1, tasks] = np.sum(score * solved, axis=(1, 2))
-
-    kurtosis, noise_dof = _noise_shape(residuals, reference, noise)
-    concentration = np.array([1 / np.maximum(counts, 1), residuals.concentration])
-    from_noise = kurtosis * concentration / (2 * rank * (rank + 2)) + 1 / noise_dof
-    dof = 1 / (np.clip(noise_share, 0, 1) ** 2 * from_noise + 1 / (reference.sum() - 1))
-    level, together = fdtrc(rank, dof, np.maximum(statistic, 0.0) / rank)
-    return np.where(rank[1] > 1, _either(level, together), level)
+    return np.moveaxis(result, -1, 0)
 
 
 def _noise_shape(
-    residuals: _Residuals, reference: np.ndarray, noise: np.ndarray
+    residuals: Residuals, reference: np.ndarray, noise: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The noise's excess kurtosis, and the degrees of freedom behind each task's variance."""
-    dof, squares = residuals.per_task(1.0), residuals.per_task(residuals.value**2)
+    dof, squares = residuals.dof, residuals.squares
     if not squares[reference].any():
         return 0.0, dof + 3
     second = np.sum((squares / noise)[reference]) / dof[reference].sum()
-    fourth = np.sum((residuals.per_task(residuals.value**4) / noise**2)[reference])
+    fourth = np.sum((residuals.fourth_powers / noise**2)[reference])
     kurtosis = max(fourth / dof[reference].sum() / second**2 - 3, 0.0)
     squares = squares + 1e-12 * noise * dof
     return kurtosis, dof + NoisePrior.learn(squares[reference], dof[reference]).dof
 
 
-def _noise_test(residuals: _Residuals, reference: np.ndarray) -> np.ndarray:
+def _noise_test(residuals: Residuals, reference: np.ndarray) -> np.ndarray:
     """Compare each task's residual sizes with the others' by rank, which heavy tails cannot sway.
 
     Real tasks all differ somewhat in noise, so the comparison allows for the spread among them.
     """
-    dof = residuals.per_task(1.0)
+    dof = residuals.dof
     tested = dof > 0
     peers = reference & tested
     if peers.sum() < 2:
         return np.ones(len(dof))
-    # Rounding makes ties of residuals that differ only by floating-point error.
-    _, size = np.unique(np.abs(residuals.value).round(9), return_inverse=True)
-    mass = np.bincount(size, residuals.freedom * reference[residuals.task])
-    scores = ndtri((np.cumsum(mass) - mass / 2 + 0.5) / (mass.sum() + 1))[size]
-    mean = residuals.per_task(scores) / np.where(tested, dof, 1.0)
+    mean = residuals.rank_scores(reference) / np.where(tested, dof, 1.0)
 
     # DerSimonian and Laird's estimate of the variance between tasks.
     weight = dof[peers]
@@ -187,32 +189,3 @@ def _noise_test(residuals: _Residuals, reference: np.ndarray) -> np.ndarray:
     own_share = precision / precision[peers].sum()
     statistic = (mean - center) * np.sqrt(precision / np.where(peers, 1 - own_share, 1 + own_share))
     return 2 * stdtr(peers.sum() - 1, -np.abs(statistic))
-
-
-def _least_squares_residuals(
-    fit: Fit, q: int, data: Observations, smooth: np.ndarray
-) -> _Residuals:
-    table, rows = fit.problem.table, fit.problem.rows
-    fitted = moments(table, posterior_of(fit), variance=False).mean
-    left, leverage = rows.y - fitted, np.zeros(len(fitted))
-    axes = np.zeros((len(fit.problem.counts), q, q))
-    for batch in table.batches:
-        gram, pull = np.zeros((len(batch.tasks), q, q)), np.zeros((len(batch.tasks), q, 1))
-        for slab in table.slabs(batch):
-            weighted = slab.own[:, :, :q].mT * slab.take(rows.weight)[:, None]
-            gram += weighted @ slab.own[:, :, :q]
-            pull += weighted @ left[slab.rows][:, :, None]
-        sizes, directions = np.linalg.eigh(gram)
-        sizes = np.where(sizes > 1e-8 * sizes[:, -1:], sizes, np.inf)
-        axes[batch.tasks] = directions = directions / np.sqrt(sizes)[:, None]
-        for slab in table.slabs(batch):
-            unit = slab.own[:, :, :q] @ directions
-            slab.put(leverage, np.vecdot(unit, unit))
-            slab.put(fitted, fitted[slab.rows] + (unit @ (directions.mT @ pull))[:, :, 0])
-
-    freedom = 1 - leverage[data.row]
-    free = freedom > 1e-6
-    row = data.row[free]
-    value = (data.y[free] - smooth[row] - fitted[row]) / np.sqrt(freedom[free])
-    concentration = rows.per_task(rows.weight * np.minimum(leverage, 1.0) ** 2)
-    return _Residuals(rows.task[row], value, (data.weights * freedom)[free], axes, concentration)

@@ -11,17 +11,14 @@ from ..additive.refit import predict_quietly, refit, table_for
 from ..additive.splits import make_splits
 from ..progress import track
 from ..tables.inputs import (
-    as_frame,
     count,
-    find_column,
     quote,
-    read_features,
-    read_target,
     read_weights,
 )
 from ..tables.options import check_choice, check_fraction
+from ..tables.partitions import Partitioned
 from ..tables.tasks import TaskIndex
-from .influence import _task_of, task_influence
+from .influence import read_given, task_influence
 
 METHODS = ("test", "harm", "t", "kde", "sequential", "cv")
 # The searches try dropping at most this share of the tasks.
@@ -102,16 +99,15 @@ def prune_tasks(
     check_choice("method", method, METHODS)
     check_choice("rank_by", rank_by, ("p_value", "harm", "ev_drop"))
     check_fraction("significance", significance)
-    if (task := _task_of(model) if task is None else task) is None:
-        raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
-    frame = read_features(model, X, reset=False) if hasattr(model, "_columns") else as_frame(X)
-    column = find_column(frame, task, "task")
-    target, weights = read_target(y, len(frame)), read_weights(sample_weight, len(frame))
-    kept = weights > 0
-    frame = frame[kept].reset_index(drop=True)
-    tasks = TaskIndex.learn(frame[column])
-    rows = _Rows(frame, target[kept], weights[kept], tasks.codes(frame[column]))
-    splits = make_splits(cv, rows.codes, kept, random_state)
+    given, column = read_given(model, X, y, sample_weight, task)
+    if isinstance(given, Partitioned):
+        raise ValueError(
+            "prune_tasks needs the rows in memory. On a Dask frame, filter out the outliers of "
+            "task_influence, and fit again."
+        )
+    tasks = TaskIndex.learn(given.frame[column])
+    rows = _Rows(given.frame, given.y, given.weights, tasks.codes(given.frame[column]))
+    splits = make_splits(cv, rows.codes, read_weights(sample_weight, len(y)) > 0, random_state)
     chooser = _Chooser(method, significance, rank_by, column, tasks, n_jobs, random_state)
 
     dropped = chooser.choose(model, rows)

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from ..progress import track
 from ..solvers.path import Problem, solve_path
-from ..solvers.threads import map_threads
+from ..solvers.threads import map_jobs
 from .features import Features
 from .tuning import thin
 
@@ -97,7 +97,7 @@ def bootstrap_errors(
         return np.concatenate(fits) @ contrasts.T
 
     seeds = check_random_state(random_state).randint(2**31 - 1, size=(_REPLICATES // 10, 10))
-    draws = [map_threads(replicate, batch.tolist()) for batch in track(seeds, "Bootstrapping")]
+    draws = [map_jobs(replicate, batch.tolist()) for batch in track(seeds, "Bootstrapping")]
     return np.concatenate(draws).std(axis=0, ddof=1)
 
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..progress import track
 from ..solvers.sharing import Tasks
 from ..solvers.sharing.finite import Entries, hinge_tasks, squared_tasks
-from ..solvers.threads import map_threads, using_threads
+from ..solvers.threads import map_jobs, using_threads
 from ..tables.encoding import Encoding, find_categories
 from ..tables.inputs import find_columns, quote, read_features
 from ..tables.levels import match_levels
@@ -98,9 +98,7 @@ class _SharedFeatures(SharingEstimator):
 
             seeds = check_random_state(self.random_state).randint(2**31 - 1, size=(10, 10))
             with using_threads(self.n_jobs):
-                draws = [
-                    map_threads(replicate, row.tolist()) for row in track(seeds, "Bootstrapping")
-                ]
+                draws = [map_jobs(replicate, row.tolist()) for row in track(seeds, "Bootstrapping")]
             errors = np.concatenate(draws).std(axis=0, ddof=1)
         estimates = self._coefficients[codes] @ contrasts.T
         return effects_frame(names, self.tasks_[codes], estimates, errors, coverage)

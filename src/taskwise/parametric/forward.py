@@ -7,7 +7,7 @@ import numpy as np
 
 from ..progress import stage
 from ..solvers.path import Problem, solve_path
-from ..solvers.threads import map_threads
+from ..solvers.threads import map_jobs
 from .times import Window
 
 _STRETCHES = 12
@@ -46,7 +46,7 @@ def tune_forward(
 
     def best_of(settings: Sequence[tuple[int, int]]) -> tuple[int, int]:
         fresh = [pair for pair in dict.fromkeys(settings) if pair not in losses]
-        results = map_threads(
+        results = map_jobs(
             lambda pair: _forecast_loss(
                 stream, Window(widths[pair[0]], True, delay), alphas[pair[1]], past_only
             ),

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..solvers.path import Bounds
-from ..tables.encoding import Reading, read_numbers, reading_of
 from ..tables.inputs import quote, require_complete
+from ..tables.readings import Reading, read_numbers, reading_of
 
 
 @dataclass(frozen=True)

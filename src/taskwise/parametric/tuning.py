@@ -1,6 +1,8 @@
 """Choose the basis and α by cross-validation, and get a first D on the way."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -9,7 +11,7 @@ from sklearn.model_selection import check_cv
 
 from ..progress import stage
 from ..solvers.sharing import Tasks, explore
-from ..solvers.threads import map_threads
+from ..solvers.threads import map_jobs
 from ..tables.inputs import Training
 from ..tables.options import check_count
 from ..tables.tasks import task_folds
@@ -111,12 +113,7 @@ def tune(
     best: dict[int, Choice] = {}
     setbacks = [0] * len(candidates)
 
-    def attempt(job: tuple[int, int, float]) -> np.ndarray:
-        candidate, split, alpha = job
-        trial, start = candidates[candidate][split], factors.get((candidate, split))
-        n_solves = 3 if len(alphas[candidate]) > 1 else 6
-        fit, factors[candidate, split] = explore(trial.tasks, alpha, share, start, n_solves)
-        return trial.losses(fit)
+    attempt = partial(_attempt, share, 3 if len(alphas[0]) > 1 else 6)
 
     with stage("Tuning", total=len(alphas[0])) as advance:
         for step in range(len(alphas[0])):
@@ -126,10 +123,12 @@ def tune(
                 if count < 2
                 and (not step or alphas[index][step] >= candidates[index][0].least_alpha)
             ]
-            jobs = [(at, split, alphas[at][step]) for at in running for split in range(n_splits)]
-            results = iter(map_threads(attempt, jobs))
+            pairs = list(product(running, range(n_splits)))
+            jobs = [(candidates[i][j], alphas[i][step], factors.get((i, j))) for i, j in pairs]
+            results = dict(zip(pairs, map_jobs(attempt, jobs), strict=True))
+            factors |= {pair: factor for pair, (_, factor) in results.items()}
             for index in running:
-                losses = np.concatenate([next(results) for _ in range(n_splits)])
+                losses = np.concatenate([results[index, split][0] for split in range(n_splits)])
                 least = best[index].losses @ test_weights if index in best else np.inf
                 if losses @ test_weights < least * (1 - 1e-4):
                     best[index] = Choice(index, alphas[index][step], factors[index, 0], losses)
@@ -141,6 +140,15 @@ def tune(
     winner = min(best.values(), key=lambda choice: choice.losses @ test_weights)
     # The linear basis is the one that can be read, so another has to earn its place.
     return winner if _clearly_lower(winner.losses, best[0].losses, test_weights) else best[0]
+
+
+def _attempt(
+    share: str | None, n_solves: int, job: tuple[Trial, float, np.ndarray | None]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return a trial's losses at one α, and the factor of D that it reached from the one given."""
+    trial, alpha, start = job
+    fit, factor = explore(trial.tasks, alpha, share, start, n_solves)
+    return trial.losses(fit), factor
 
 
 def _clearly_lower(losses: np.ndarray, others: np.ndarray, weights: np.ndarray) -> bool:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ..tables.encoding import reading_of
 from ..tables.inputs import as_frame, find_columns, read_features, read_weights
 from ..tables.levels import find_levels, match_levels
+from ..tables.readings import reading_of
 from ._style import label_levels, place_along_x
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from ..progress import track
-from ..tables.encoding import column_name, reading_of
+from ..tables.encoding import column_name
 from ..tables.inputs import count, find_column
+from ..tables.readings import reading_of
 from . import baselines, paths
 from .findings import Findings, Table, label, number, percent
 from .holdout import Rows, allowing_new_categories, refit

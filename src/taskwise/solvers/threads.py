@@ -1,4 +1,4 @@
-"""Threads for compiled work that releases the GIL."""
+"""Threads for compiled work that releases the GIL, and a cluster for jobs worth sending."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +8,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
-from joblib import effective_n_jobs
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -32,7 +33,8 @@ def using_threads(n_jobs: int | None) -> Iterator[None]:
     ``OMP_NUM_THREADS`` hold.
     """
     allowed = min((library["num_threads"] for library in _blas().info()), default=-1)
-    token = _n_threads.set(effective_n_jobs(allowed if n_jobs is None else n_jobs))
+    with parallel_config(backend="threading"):  # a cluster's backend would count its own cores
+        token = _n_threads.set(effective_n_jobs(allowed if n_jobs is None else n_jobs))
     try:
         with _blas().limit(limits=1):
             yield
@@ -51,6 +53,17 @@ def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
             return list(pool.map(work, items))
         finally:
             cancelled.set()
+
+
+def map_jobs(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Like ``map_threads``, but on the cluster while joblib's Dask backend is in force.
+
+    ``work`` may then run in another process, so it must change nothing outside itself.
+    """
+    backend, _ = get_active_backend()
+    if type(backend).__name__ != "DaskDistributedBackend" or backend.nesting_level:
+        return map_threads(work, items)
+    return Parallel(n_jobs=-1)(delayed(work)(item) for item in items)
 
 
 def stop_if_cancelled() -> None:

@@ -8,17 +8,13 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from .inputs import count, find_columns, quote, to_numbers
-from .levels import find_levels, match_levels
+from .inputs import count, find_columns, quote
+from .levels import match_levels
+from .readings import Reading, read_finite, reading_of
+from .tallies import Labels, Tally
 
 MAX_LEVELS = 1_000
 MAX_TERMS = 5_000
-
-_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "complex", "empty"}
-_DATE_KINDS = {"datetime64", "datetime", "date"}
-_DURATION_KINDS = {"timedelta64", "timedelta"}
-
-Reading = Literal["number", "date", "duration", "category"]
 
 
 class Term(NamedTuple):
@@ -70,21 +66,28 @@ class Encoding:
         With ``standardize``, every term is centred and numeric ones get unit variance (divisor
         n). Indicators keep their 0/1 step, so that a rare level is not inflated.
         """
-        declared = find_columns(frame, categorical, "categorical")
-        sources = tuple(_learn_source(frame[label], label in declared) for label in columns)
-        width = sum(len(_layout(source)) for source in sources)
-        if width > MAX_TERMS:
-            raise ValueError(
-                f"The columns make {width:,} terms once categories are expanded, and the limit is "
-                f"{MAX_TERMS:,}. Drop columns or merge rare categories."
-            )
-        terms = []
-        for source in sources:
-            block, _ = _read(source, frame[source.column])
-            for values, term in zip(block.T, _layout(source), strict=True):
-                mean, spread = _moments(values, weights)
+        tallies = tally_columns(frame, columns, weights, categorical)
+        return cls.from_tallies(tallies, standardize=standardize)
+
+    @classmethod
+    def from_tallies(cls, tallies: Sequence[Tally], *, standardize: bool = True) -> Self:
+        sources, terms = tuple(map(_source, tallies)), []
+        for source, tally in zip(sources, tallies, strict=True):
+            spread = 0.0
+            if isinstance(tally.content, Labels):
+                masses = tally.content.in_order()[2]
+                means = list((masses / masses.sum())[int(len(masses) == 2) :])
+            else:
+                means, spread = [tally.content.mean], tally.content.sd
+            means += [tally.gaps.mean] * source.flag_missing
+            for mean, term in zip(map(float, means), _layout(source), strict=True):
                 scale = spread if standardize and term.kind == "numeric" and spread > 0 else 1.0
                 terms.append(term._replace(mean=mean, center=standardize * mean, scale=scale))
+        if len(terms) > MAX_TERMS:
+            raise ValueError(
+                f"The columns make {len(terms):,} terms once categories are expanded, and the "
+                f"limit is {MAX_TERMS:,}. Drop columns or merge rare categories."
+            )
         return cls(sources, tuple(terms))
 
     def transform(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
@@ -117,8 +120,21 @@ def find_categories(
 ) -> list[Hashable]:
     """Return which of ``columns`` are categories, refusing those that look like something else."""
     declared = find_columns(frame, categorical, "categorical")
-    sources = (_learn_source(frame[label], label in declared) for label in columns)
-    return [source.column for source in sources if source.levels is not None]
+    labels = [each for each in columns if each in declared or reading_of(frame[each]) == "category"]
+    tallies = tally_columns(frame, labels, np.ones(len(frame)), declared)
+    return [tally.column for tally in tallies if _source(tally).levels is not None]
+
+
+def tally_columns(
+    frame: pd.DataFrame, columns: Sequence[Hashable], weights: np.ndarray, categorical: Any
+) -> list[Tally]:
+    """Summarise each of ``columns``; ``categorical`` names those that are codes."""
+    declared = find_columns(frame, categorical, "categorical")
+    tallies = [Tally.of(frame[label], weights, declared=label in declared) for label in columns]
+    for tally in tallies:
+        if isinstance(tally.content, Labels) and len(tally.content.values) > MAX_LEVELS:
+            _source(tally)  # refuses it now, before the ids of many partitions are gathered
+    return tallies
 
 
 def column_name(label: Hashable) -> str:
@@ -126,23 +142,22 @@ def column_name(label: Hashable) -> str:
     return f"x{label}" if isinstance(label, int) else str(label)
 
 
-def _learn_source(column: pd.Series, declared: bool) -> Source:
-    reading: Reading = "category" if declared else reading_of(column)
-    gaps = bool(column.isna().any())
-    if reading != "category":
-        return Source(column.name, reading, None, gaps)
-    levels = find_levels(column)
-    if not declared:
-        _refuse_unlikely_category(column, levels)
+def _source(tally: Tally) -> Source:
+    column, gaps = tally.column, tally.gaps.mean > 0
+    if not isinstance(tally.content, Labels):
+        return Source(column, tally.reading, None, gaps)
+    levels, sizes, _ = tally.content.in_order()
+    if not tally.declared:
+        _refuse_unlikely_category(tally.content.values, levels, int(sizes.sum()))
     if len(levels) > MAX_LEVELS:
         raise ValueError(
-            f"Column {column.name!r} has {len(levels):,} categories, and the limit is "
+            f"Column {column!r} has {len(levels):,} categories, and the limit is "
             f"{MAX_LEVELS:,}. Merge the rare ones, drop the column, or make it the task."
         )
-    return Source(column.name, "category", levels, gaps)
+    return Source(column, "category", levels, gaps)
 
 
-def _refuse_unlikely_category(column: pd.Series, levels: pd.Index) -> None:
+def _refuse_unlikely_category(column: pd.Series, levels: pd.Index, n_rows: int) -> None:
     """Catch ids, and numbers that a stray word has turned into text."""
     if len(levels) < 10:
         return
@@ -153,10 +168,10 @@ def _refuse_unlikely_category(column: pd.Series, levels: pd.Index) -> None:
                 f"Column {column.name!r} holds numbers, and also {quote(stray)}. Correct those "
                 "values or make them missing; if it is a category, list it in `categorical`."
             )
-    if len(levels) >= 0.9 * column.count():
+    if len(levels) >= 0.9 * n_rows:
         raise ValueError(
             f"Column {column.name!r} has {len(levels):,} different values in "
-            f"{count(column.count(), 'row')}, so it looks like an id. Drop it, or convert it if "
+            f"{count(n_rows, 'row')}, so it looks like an id. Drop it, or convert it if "
             "it holds numbers or dates."
         )
 
@@ -180,12 +195,7 @@ def _read(source: Source, column: pd.Series) -> tuple[np.ndarray, list[object]]:
     """Return one column's terms, unscaled and with NaN for gaps, and its unknown categories."""
     unseen: list[object] = []
     if source.levels is None:
-        block = read_numbers(column, source.reading)[:, None]
-        if infinite := int(np.isinf(block).sum()):
-            raise ValueError(
-                f"Column {column.name!r} is infinite in {count(infinite, 'row')}. "
-                "Correct those values or make them missing."
-            )
+        block = read_finite(column, source.reading)[:, None]
     else:
         codes, unseen = match_levels(source.levels, column)
         marked = np.arange(int(len(source.levels) == 2), len(source.levels))
@@ -194,42 +204,3 @@ def _read(source: Source, column: pd.Series) -> tuple[np.ndarray, list[object]]:
     if source.flag_missing:
         block = np.column_stack([block, column.isna().to_numpy()])
     return block, unseen
-
-
-def read_numbers(column: pd.Series, reading: Reading) -> np.ndarray:
-    """Return a column as floats; dates count days from 1970 (UTC), and durations days."""
-    name = f"Column {column.name!r}"
-    if reading == "number":
-        return to_numbers(column, name)
-    if column.isna().all():
-        return np.full(len(column), np.nan)
-    if reading != reading_of(column):
-        raise ValueError(
-            f"{name} held {reading}s in fit, but now holds {quote(column.dropna()[:1])}. "
-            f"Convert it to {reading}s."
-        )
-    if reading == "date":
-        spans = pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
-    else:
-        spans = pd.to_timedelta(column)
-    return (spans / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
-
-
-def reading_of(column: pd.Series) -> Reading:
-    """Return what a column holds, going by its type alone."""
-    kind = pd.api.types.infer_dtype(column)
-    if kind in _NUMBER_KINDS:
-        return "number"
-    return "date" if kind in _DATE_KINDS else "duration" if kind in _DURATION_KINDS else "category"
-
-
-def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """Return the weighted mean and standard deviation of the values that are present."""
-    present = ~np.isnan(values)
-    values, weights = values[present], weights[present]
-    if not len(values):
-        return 0.0, 0.0
-    if values.min() == values.max():  # a rounded mean would leave noise to be scaled up
-        return float(values[0]), 0.0
-    mean = np.average(values, weights=weights)
-    return float(mean), float(np.sqrt(np.average((values - mean) ** 2, weights=weights)))

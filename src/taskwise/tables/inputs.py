@@ -31,8 +31,17 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def is_dask(value: Any) -> bool:
+    return hasattr(value, "__dask_graph__")
+
+
 def as_frame(X: Any) -> pd.DataFrame:
     """View any table as a pandas frame indexed 0, 1, ...; an array's columns are 0, 1, ... too."""
+    if is_dask(X):
+        raise ValueError(
+            "X is a Dask collection, which only AdditiveRegressor and its task_influence take, "
+            "and only as a frame. Call X.compute() to bring it into memory."
+        )
     if isinstance(X, pd.DataFrame):
         frame = X.reset_index(drop=True)
     elif nw.dependencies.is_into_dataframe(X):
@@ -122,8 +131,8 @@ def read_target(y: Any, n_rows: int, *, labels: bool = False) -> np.ndarray:
     return values
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Check frequency weights; ``None`` gives ones."""
+def read_weights(sample_weight: Any, n_rows: int, *, is_part: bool = False) -> np.ndarray:
+    """Check frequency weights; ``None`` gives ones. Only a part of the rows may be all zeros."""
     if sample_weight is None:
         return np.ones(n_rows)
     name = _describe(sample_weight, "sample_weight")
@@ -138,7 +147,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
             f"{name} is negative in {count(negative, 'row')}. A weight counts how often its row "
             "occurs, so it must be zero or more."
         )
-    if not weights.any():
+    if not is_part and not weights.any():
         raise ValueError(f"{name} is zero in every row. At least one weight must be above zero.")
     return weights
 

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 
-def _factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Return each row's code (-1 if it is missing) and the distinct values, in no order."""
     try:
         return pd.factorize(column)
     except TypeError as error:
@@ -16,7 +17,7 @@ def _factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 def find_levels(column: pd.Series) -> pd.Index:
     """Return the values that occur, sorted, or in the order of a categorical's levels."""
-    _, levels = _factorize(column)
+    _, levels = factorize(column)
     if isinstance(levels, pd.CategoricalIndex):
         return levels.sort_values().astype(levels.categories.dtype)
     try:
@@ -27,7 +28,7 @@ def find_levels(column: pd.Series) -> pd.Index:
 
 def match_levels(levels: pd.Index, column: pd.Series) -> tuple[np.ndarray, list[object]]:
     """Return each row's position in ``levels`` (-1 if none), and the values that are not there."""
-    codes, values = _factorize(column)
+    codes, values = factorize(column)
     if levels.dtype.kind == "M" and pd.api.types.infer_dtype(values) == "date":
         values = pd.to_datetime(values)
     positions = levels.astype(object).get_indexer(values.astype(object))

@@ -8,10 +8,10 @@ from scipy.stats import multivariate_normal
 
 from taskwise.solvers.gaussian.downdate import delete_each_task
 from taskwise.solvers.gaussian.evidence import correlate, tune
-from taskwise.solvers.gaussian.noise import NoisePrior
+from taskwise.solvers.gaussian.noise import NoisePrior, task_noise
 from taskwise.solvers.gaussian.posterior import moments, posterior_of
 from taskwise.solvers.gaussian.problem import Problem, invert_lower
-from taskwise.solvers.gaussian.rows import Rows, Table
+from taskwise.solvers.gaussian.rows import Rows, ShardedRows, Table
 from taskwise.solvers.gaussian.screening import screen
 from taskwise.solvers.gaussian.system import Variances, solve
 
@@ -39,12 +39,21 @@ def make_problem(sizes, covariance=((1, 0), (0, 0.3)), hidden_slope=0.0):
     y = x @ [1, 0.5, -1, 0] + np.vecdot(x[:, :2], own[task]) + rng.normal(size=len(task))
     y += x[:, 3] * rng.normal(0, hidden_slope, len(sizes))[task]
     rows = Rows(x, task, np.ones(len(y)), y, np.zeros(len(y)))
-    return Problem(Table(Lines(), x, task), rows, np.ones(len(sizes)))
+    return Problem(Lines(), ShardedRows.split(rows))
+
+
+def rows_of(problem):
+    rows = problem.rows.sample(problem.rows.lengths)
+    return rows.take(np.argsort(rows.task, kind="stable"))
+
+
+def fitted(fit):
+    return moments(Table(Lines(), *rows_of(fit.problem)[:2]), posterior_of(fit))
 
 
 def test_tuning_reaches_the_maximum_of_the_dense_evidence():
     problem = make_problem([1, 2, 2, 3, 5, 8, 9, 10, 15, 25])
-    x, task, _, y, _ = problem.rows
+    x, task, _, y, _ = rows_of(problem)
     same = task[:, None] == task
     kernels = np.array([x[:, 1:] @ x[:, 1:].T, same, same * np.outer(x[:, 1], x[:, 1]), np.eye(80)])
 
@@ -72,32 +81,34 @@ def test_screening_picks_the_slope_that_varies():
     assert abs(fixed) < 3 < varying
 
 
-def test_results_do_not_depend_on_chunks_or_on_what_is_kept(monkeypatch):
+def test_results_do_not_depend_on_shards_chunks_or_on_what_is_kept(monkeypatch):
     def everything():
         fit = solve(make_problem([1, 2, 3, 3, 3, 3, 30, 70]), START)
         return np.hstack(
             [
                 fit.shared.log_evidence,
-                *moments(fit.problem.table, posterior_of(fit)),
-                *delete_each_task(fit, fit.problem.rows),
+                *fitted(fit),
+                task_noise(fit),
+                *delete_each_task(fit, fit.problem.rows.shards),
                 screen(fit, [lambda x: x[:, 2:]]),
             ]
         )
 
     whole = everything()
     monkeypatch.setattr("taskwise.solvers.gaussian.rows._SLAB_SIZE", 128 * 7)
-    monkeypatch.setattr("taskwise.solvers.gaussian.rows.CACHE_SIZE", 0)
+    monkeypatch.setattr("taskwise.solvers.shards._SHARD_ROWS", 60)
+    monkeypatch.setattr("taskwise.solvers.shards._FAN_IN", 2)
+    monkeypatch.setattr("taskwise.solvers.gaussian.system._TERMS_SIZE", 0)
     monkeypatch.setattr("taskwise.solvers.gaussian.problem.CACHE_SIZE", 0)
     assert_allclose(everything(), whole, atol=1e-9)
 
 
 def test_with_many_tasks_the_coupling_can_be_dropped(monkeypatch):
     fit = solve(make_problem([10] * 500), START)
-    exact = moments(fit.problem.table, posterior_of(fit)).variance
+    exact = fitted(fit).variance
     monkeypatch.setattr("taskwise.solvers.gaussian.posterior._COUPLING_SIZE", 0)
-    small = posterior_of(fit)
-    assert small.coupling is None
-    assert_allclose(moments(fit.problem.table, small).variance, exact, rtol=0.08)
+    assert posterior_of(fit).coupling is None
+    assert_allclose(fitted(fit).variance, exact, rtol=0.08)
 
 
 def test_the_noise_prior_is_recovered():

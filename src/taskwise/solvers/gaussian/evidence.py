@@ -1,13 +1,14 @@
 """The variances that maximise the marginal likelihood, or evidence."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
 
 from .problem import Problem, pooled_square
-from .system import Fit, Variances, eliminate_tasks, solve, solve_shared, task_terms
+from .system import Fit, ShardFit, Variances, eliminate_tasks, solve, solve_shared
 
 _MAX_SHARED_STEPS = 30
 _MAX_CORRELATED = 24
@@ -64,7 +65,7 @@ def tune(
 def _tune_shared(problem: Problem, variances: Variances, tol: float) -> Fit:
     """MacKay's update: a group's variance is its squared coefficients over its dof."""
     system = eliminate_tasks(problem, variances)
-    groups, shared = problem.table.features.shared_groups, variances.shared
+    groups, shared = problem.features.shared_groups, variances.shared
     information = np.bincount(groups, np.diag(system.information), len(shared))
     free = (information > 0) & (np.arange(len(shared)) > 0)
     # The update multiplies, so a variance that reached zero could never return.
@@ -83,21 +84,10 @@ def _tune_shared(problem: Problem, variances: Variances, tol: float) -> Fit:
 
 def _gradient(fit: Fit) -> _Gradient:
     variances, n = fit.variances, fit.problem.counts.sum()
-    groups = fit.problem.table.features.own_groups
-    member = np.eye(len(variances.own))[groups]
-    observed, expected = np.zeros((2, len(groups)))
-    products = np.zeros((len(groups), len(groups)))
-    for terms in task_terms(fit):
-        covariance = terms.score_covariance
-        observed += np.sum(terms.score**2, axis=0)
-        expected += np.einsum("bjj->j", covariance)
-        # Exact for tasks of equal design; it spares the sum over all pairs of tasks.
-        products += np.einsum("bjk,bjk->jk", terms.information, covariance)
-    observed, expected, products = (
-        observed @ member,
-        expected @ member,
-        member.T @ products @ member,
-    )
+    member = np.eye(len(variances.own))[fit.problem.features.own_groups]
+    observed, expected, products = fit.shards.sum(_score_sums)
+    observed, expected = observed @ member, expected @ member
+    products = member.T @ products @ member
 
     # Scaling every variance at once has a known effect, which gives the noise's terms for free.
     dof = n - fit.shared.dof.sum() - variances.own @ expected
@@ -109,6 +99,17 @@ def _gradient(fit: Fit) -> _Gradient:
     information = np.block([[products, mixed], [mixed.T, alone / variances.noise**2]])
     slope = np.r_[observed - expected, (squares - dof) / variances.noise]
     return _Gradient(slope / 2, information / 2)
+
+
+def _score_sums(fit: ShardFit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    observed, expected = np.zeros((2, len(fit.own_covariance)))
+    products = np.zeros_like(fit.own_covariance)
+    for terms in fit.terms:
+        observed += np.sum(terms.score**2, axis=0)
+        expected += np.einsum("bjj->j", terms.score_covariance)
+        # Exact for tasks of equal design; it spares the sum over all pairs of tasks.
+        products += np.einsum("bjk,bjk->jk", terms.information, terms.score_covariance)
+    return observed, expected, products
 
 
 def _scoring_step(fit: Fit, current: np.ndarray) -> tuple[np.ndarray, float]:
@@ -146,12 +147,7 @@ def correlate(fit: Fit, n_features: int) -> Fit:
     if len(chosen) < 2:
         return fit
     scale, size = np.sqrt(variance[chosen]), len(chosen)
-    excess, products = np.zeros((size, size)), np.zeros((size**2, size**2))
-    for terms in task_terms(fit):
-        score = terms.score[:, chosen] * scale
-        expected = terms.score_covariance[:, chosen][:, :, chosen] * np.outer(scale, scale)
-        excess += score.T @ score - expected.sum(axis=0)
-        products += pooled_square(expected.reshape(len(score), -1))
+    excess, products = fit.shards.sum(partial(_pair_sums, chosen, scale))
 
     # Orthonormal coordinates for symmetric matrices: one for each entry on or above the diagonal.
     j, k = np.triu_indices(size)
@@ -175,3 +171,16 @@ def correlate(fit: Fit, n_features: int) -> Fit:
     covariance[np.ix_(chosen, chosen)] = root @ root.T
     trial = solve(fit.problem, fit.variances._replace(correlated=covariance))
     return trial if trial.shared.log_evidence > fit.shared.log_evidence else fit
+
+
+def _pair_sums(
+    chosen: np.ndarray, scale: np.ndarray, fit: ShardFit
+) -> tuple[np.ndarray, np.ndarray]:
+    size = len(chosen)
+    excess, products = np.zeros((size, size)), np.zeros((size**2, size**2))
+    for terms in fit.terms:
+        score = terms.score[:, chosen] * scale
+        expected = terms.score_covariance[:, chosen][:, :, chosen] * np.outer(scale, scale)
+        excess += score.T @ score - expected.sum(axis=0)
+        products += pooled_square(expected.reshape(len(score), -1))
+    return excess, products

@@ -1,12 +1,14 @@
 """A noise variance for each task, shrunk towards the others' by empirical Bayes."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from .posterior import moments, posterior_of
-from .system import Fit
+from .posterior import is_coupled, moments, shard_posterior
+from .rows import Rows, Table
+from .system import Fit, ShardFit
 
 # Below three degrees of freedom, a small task that happens to fit exactly would outweigh the rest.
 _PRIOR_DOFS = np.geomspace(3, 3000, 25)
@@ -38,11 +40,17 @@ class NoisePrior(NamedTuple):
 
 def task_noise(fit: Fit) -> np.ndarray:
     """Each task's noise variance, from the residuals of ``fit``."""
-    rows, current = fit.problem.rows, fit.task_noise
-    fitted = moments(fit.problem.table, posterior_of(fit))
-    used = rows.per_task(rows.weight * fitted.variance) / current
-    dof = np.maximum(fit.problem.counts - used, 0.0)
+    problem, work = fit.problem, partial(_residual_sums, is_coupled(fit))
+    squares, variance = fit.shards.by_task(work, problem.tables, problem.rows.shards).T
+    dof = np.maximum(problem.counts - variance / fit.task_noise, 0.0)
     if len(dof) == 1 or np.sum(np.maximum(dof - 1, 0.0)) < 2:
-        return current
-    squares = rows.per_task(rows.squared_error(fitted.mean)) + fit.problem.noise_floor * dof
+        return fit.task_noise
+    squares = squares + problem.noise_floor * dof
     return NoisePrior.learn(squares, dof).shrink(squares, dof)
+
+
+def _residual_sums(coupled: bool, fit: ShardFit, table: Table, rows: Rows) -> np.ndarray:
+    """Each task's sums of squared errors and of the variances of its fitted values."""
+    fitted = moments(table, shard_posterior(fit, coupled=coupled))
+    squares = rows.per_task(rows.squared_error(fitted.mean))
+    return np.column_stack([squares, rows.per_task(rows.weight * fitted.variance)])

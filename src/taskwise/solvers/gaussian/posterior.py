@@ -1,12 +1,13 @@
 """What prediction needs of a fit, and the predictions."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .problem import times
 from .rows import Table
-from .system import Fit, task_terms
+from .system import Fit, ShardFit
 
 # In floats. It takes hundreds of tasks to pass this, and by then θ is known so much better than
 # any task's own coefficients that the covariance between the two no longer matters.
@@ -38,20 +39,47 @@ class Moments(NamedTuple):
         return self.shared + self.own
 
 
+def is_coupled(fit: Fit) -> bool:
+    """Whether the posterior has room for the covariance of θ with each task's coefficients."""
+    size = len(fit.problem.counts) + 1
+    return size < 200 or size * len(fit.own_covariance) * len(fit.shared.mean) <= _COUPLING_SIZE
+
+
 def posterior_of(fit: Fit) -> Posterior:
-    prior = fit.own_covariance
-    size, q, p = len(fit.problem.counts) + 1, len(prior), len(fit.shared.mean)
-    mean, covariance = np.zeros((size, q)), np.tile(prior, (size, 1, 1))
-    coupling = np.zeros((size, q, p)) if size * q * p <= _COUPLING_SIZE or size < 200 else None
-    dof = np.zeros(q)
-    for terms in task_terms(fit):
-        tasks = terms.batch.tasks
-        mean[tasks] = terms.score @ prior
-        covariance[tasks] -= prior @ times(terms.information, prior)
-        dof += np.sum(prior * terms.score_covariance.sum(axis=0), axis=1)
-        if coupling is not None:
-            coupling[tasks] = prior @ terms.overlap
-    return Posterior(fit.shared.mean, fit.shared.root, mean, covariance, coupling, dof)
+    coupled = is_coupled(fit)
+    pieces = fit.shards.collect(partial(shard_posterior, coupled=coupled))
+    whole = _prior(fit, coupled)
+    for tasks, piece in zip(fit.shards.tasks, pieces, strict=True):
+        whole.own_mean[tasks] = piece.own_mean[:-1]
+        whole.own_covariance[tasks] = piece.own_covariance[:-1]
+        whole.own_dof[:] += piece.own_dof
+        if whole.coupling is not None and piece.coupling is not None:
+            whole.coupling[tasks] = piece.coupling[:-1]
+    return whole
+
+
+def shard_posterior(fit: ShardFit, *, coupled: bool = False) -> Posterior:
+    prior, result = fit.own_covariance, _prior(fit, coupled)
+    for terms in fit.terms:
+        result.own_mean[terms.tasks] = terms.score @ prior
+        result.own_covariance[terms.tasks] -= prior @ times(terms.information, prior)
+        result.own_dof[:] += np.sum(prior * terms.score_covariance.sum(axis=0), axis=1)
+        if result.coupling is not None:
+            result.coupling[terms.tasks] = prior @ terms.overlap
+    return result
+
+
+def _prior(fit: Fit | ShardFit, coupled: bool) -> Posterior:
+    """θ as fitted, with every task still at its prior."""
+    size, q, p = len(fit.task_noise) + 1, len(fit.own_covariance), len(fit.shared.mean)
+    return Posterior(
+        fit.shared.mean,
+        fit.shared.root,
+        own_mean=np.zeros((size, q)),
+        own_covariance=np.tile(fit.own_covariance, (size, 1, 1)),
+        coupling=np.zeros((size, q, p)) if coupled else None,
+        own_dof=np.zeros(q),
+    )
 
 
 def moments(table: Table, posterior: Posterior, *, variance: bool = True) -> Moments:

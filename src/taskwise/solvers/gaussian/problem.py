@@ -1,11 +1,13 @@
 """Each task's rows, compressed to no more than it has features of its own."""
 
-from collections.abc import Iterator
+from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from .rows import CACHE_SIZE, Batch, Rows, Slab, Table
+from ..shards import Shards
+from .rows import CACHE_SIZE, Batch, Features, Rows, ShardedRows, Slab, Table
 
 # Added to the diagonal of cross-products, relative to it, to outweigh their rounding error.
 _JITTER = 1e-13
@@ -16,6 +18,7 @@ class Block(NamedTuple):
 
     own: np.ndarray  # (b, k, q)
     data: np.ndarray  # (b, k, p + 1): the shared features, then y
+    tasks: np.ndarray  # (b,)
 
 
 class Problem:
@@ -24,52 +27,79 @@ class Problem:
     A short task stands for itself, so it is solved from the side of its rows. A long one is
     rotated so that q rows hold all that its own features can explain; the rest of it concerns
     θ alone, and is pooled over tasks in ``remainder``. No p × p matrix is kept for a task.
+
+    Features and blocks are kept between passes only if there is room. ``tables`` hands on the
+    features of another problem with the same x.
     """
 
-    def __init__(self, table: Table, rows: Rows, ratios: np.ndarray) -> None:
-        self.table, self.rows, self.ratios = table, rows, ratios
-        self.counts = rows.per_task(rows.weight)
-        self._root_weight = np.sqrt(rows.weight / ratios[rows.task])
-        self.n_stand_ins = sum(
-            len(batch.tasks) * min(batch.rows.shape[1], table.n_own) for batch in table.batches
-        )
-        keep = self.n_stand_ins * (table.n_shared + table.n_own) <= CACHE_SIZE
-        self._blocks: list[Block] = []
-        self.remainder = np.zeros((table.n_shared + 1, table.n_shared + 1))
-        for batch in table.batches:
-            block = self._compress(batch, self.remainder)
-            if keep:
-                self._blocks.append(block)
-        self.remainder[-1, -1] += rows.scatter @ (1 / ratios[rows.task])
+    def __init__(
+        self,
+        features: Features,
+        rows: ShardedRows,
+        ratios: np.ndarray | None = None,
+        tables: Shards[Table] | None = None,
+    ) -> None:
+        self.features, self.rows, self.counts = features, rows, rows.counts
+        self.ratios = np.ones(len(rows.counts)) if ratios is None else ratios
+        shards, q = rows.shards, len(features.own_groups)
+        width = len(features.shared_groups) + q
+        if tables is None:
+            keep = shards.is_local and rows.lengths.sum() * width <= CACHE_SIZE
+            tables = shards.map(partial(_table, features, keep), keep=shards.is_local)
+        self.tables = tables
+        # Dask moves to disk whatever its workers cannot hold.
+        keep = not shards.is_local or np.minimum(rows.lengths, q).sum() * width <= CACHE_SIZE
+        compressed = tables.map(_compress, shards, self.ratios, keep=keep)
+        self.remainder = compressed.sum(itemgetter(1))
+        if not keep:
+            compressed = tables.map(partial(_compress, pool=False), shards, self.ratios, keep=False)
+        self.blocks: Shards[list[Block]] = compressed.map(itemgetter(0), keep=False)
 
     @property
     def noise_floor(self) -> float:
         """For a target of unit variance: less noise than this is lost in the sums' rounding."""
         return max(1e-10, _JITTER * float(self.counts.sum()))
 
-    def blocks(self) -> Iterator[Block]:
-        """One block for each of the table's batches."""
-        return iter(self._blocks) if self._blocks else map(self._compress, self.table.batches)
+    def with_noise(self, ratios: np.ndarray) -> "Problem":
+        return Problem(self.features, self.rows, ratios, self.tables)
 
-    def _weighted(self, slab: Slab) -> Block:
-        root = slab.take(self._root_weight)[:, :, None]
-        data = np.concatenate([slab.shared, self.rows.y[slab.rows][:, :, None]], axis=2)
-        data *= root
-        return Block(slab.own * root, data)
+    def with_rows(self, shards: Shards[Rows]) -> "Problem":
+        """The problem of other weights or targets at the same x."""
+        return Problem(self.features, ShardedRows.of(shards), self.ratios, self.tables)
 
-    def _compress(self, batch: Batch, remainder: np.ndarray | None = None) -> Block:
-        pieces = map(self._weighted, self.table.slabs(batch))
-        b, q = len(batch.tasks), self.table.n_own
+
+def _table(features: Features, keep: bool, rows: Rows) -> Table:
+    return Table(features, rows.x, rows.task, keep=keep)
+
+
+def _compress(
+    table: Table, rows: Rows, ratios: np.ndarray, *, pool: bool = True
+) -> tuple[list[Block], np.ndarray]:
+    """Return a block for each of the table's batches and, with ``pool``, their remainder."""
+    root_weight, q = np.sqrt(rows.weight / ratios[rows.task]), table.n_own
+    remainder = np.zeros((table.n_shared + 1, table.n_shared + 1))
+    remainder[-1, -1] = rows.scatter @ (1 / ratios[rows.task])
+
+    def weighted(slab: Slab) -> tuple[np.ndarray, np.ndarray]:
+        root = slab.take(root_weight)[:, :, None]
+        data = np.empty((*slab.rows.shape, table.n_shared + 1))
+        np.multiply(slab.shared, root, out=data[:, :, :-1])
+        data[:, :, -1:] = rows.y[slab.rows][:, :, None] * root
+        return slab.own * root, data
+
+    def block(batch: Batch) -> Block:
+        pieces, b = map(weighted, table.slabs(batch)), len(batch.tasks)
         if batch.rows.shape[1] <= q:
-            return next(pieces)
+            return Block(*next(pieces), batch.tasks)
 
-        gram, cross = np.zeros((b, q, q)), np.zeros((b, q, self.table.n_shared + 1))
+        gram, cross = np.zeros((b, q, q)), np.zeros((b, q, table.n_shared + 1))
         for own, data in pieces:
             gram += own.mT @ own
             cross += own.mT @ data
-            if remainder is not None:
+            if pool:
                 square = pooled_square(data)
-                remainder += square + _JITTER * np.diag(np.diag(square))
+                np.einsum("jj->j", square)[:] *= 1 + _JITTER
+                remainder[:] += square
         diagonal = np.einsum("bjj->bj", gram)
         diagonal += _JITTER * diagonal + 1e-100  # a feature may be zero throughout a task
         root = np.linalg.cholesky(gram)
@@ -77,9 +107,11 @@ class Problem:
         data = inverse @ cross
         # The root can be nearly singular, and the subtraction below needs every digit.
         data += inverse @ (cross - root @ data)
-        if remainder is not None:
-            remainder -= pooled_square(data)
-        return Block(np.ascontiguousarray(root.mT), data)
+        if pool:
+            remainder[:] -= pooled_square(data)
+        return Block(np.ascontiguousarray(root.mT), data, batch.tasks)
+
+    return [block(batch) for batch in table.batches], remainder
 
 
 def pooled_square(stack: np.ndarray) -> np.ndarray:

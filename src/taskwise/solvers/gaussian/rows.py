@@ -5,6 +5,9 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from ..shards import Shards, group_tasks, locate_tasks
+from ..threads import stop_if_cancelled
+
 # Sizes in floats: of one slab of features, and of the most that is kept between passes.
 _SLAB_SIZE = 2**20
 CACHE_SIZE = 2**26
@@ -54,13 +57,49 @@ class Rows(NamedTuple):
         """For each row, the sum of its observations' squared errors."""
         return self.weight * (self.y - fitted) ** 2 + self.scatter
 
-    def of_tasks(self, chosen: np.ndarray) -> Self:
-        """The rows of the tasks marked in ``chosen``, which are numbered afresh."""
-        if chosen.all():
-            return self
-        kept = chosen[self.task]
-        task = (np.cumsum(chosen) - 1)[self.task[kept]]
-        return type(self)(self.x[kept], task, self.weight[kept], self.y[kept], self.scatter[kept])
+    def take(self, chosen: np.ndarray | slice) -> Self:
+        return type(self)(*(field[chosen] for field in self))
+
+
+class ShardedRows(NamedTuple):
+    """All the rows, sorted by task within each shard, and what is known of them without a pass."""
+
+    shards: Shards[Rows]
+    counts: np.ndarray  # (m,): each task's weight
+    lengths: np.ndarray  # (m,): its merged rows
+    sums: np.ndarray  # (m,): its weighted sum of y
+
+    @classmethod
+    def of(cls, shards: Shards[Rows]) -> Self:
+        counts, lengths, sums = np.ascontiguousarray(shards.by_task(_task_totals).T)
+        return cls(shards, counts, lengths.astype(int), sums)
+
+    @classmethod
+    def split(cls, rows: Rows) -> Self:
+        """Shard rows that are held here."""
+        rows = rows.take(np.argsort(rows.task, kind="stable"))
+        tasks = group_tasks(np.bincount(rows.task))
+        shard, code = (values[rows.task] for values in locate_tasks(tasks))
+        items = [rows._replace(task=code).take(shard == at) for at in range(len(tasks))]
+        return cls.of(Shards(items, tasks))
+
+    def sample(self, lengths: np.ndarray) -> Rows:
+        """Bring here so many evenly spaced rows of each task, and number those tasks afresh."""
+        pieces = self.shards.collect(_thin_tasks, lengths, np.cumsum(lengths > 0) - 1)
+        return Rows(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def _task_totals(rows: Rows) -> np.ndarray:
+    weighted = rows.per_task(rows.weight * rows.y)
+    return np.column_stack([rows.per_task(rows.weight), np.bincount(rows.task), weighted])
+
+
+def _thin_tasks(rows: Rows, wanted: np.ndarray, codes: np.ndarray) -> Rows:
+    lengths = np.bincount(rows.task)
+    task = np.repeat(np.arange(len(lengths)), wanted)
+    rank = np.arange(len(task)) - (np.cumsum(wanted) - wanted)[task]
+    offset = (2 * rank + 1) * lengths[task] // (2 * wanted[task])
+    return rows.take((np.cumsum(lengths) - lengths)[task] + offset)._replace(task=codes[task])
 
 
 class Slab(NamedTuple):
@@ -89,22 +128,26 @@ class Batch(NamedTuple):
 
 
 class Table:
-    """The features of some rows, computed slab by slab, and kept only if there is room."""
+    """The features of some rows, computed slab by slab."""
 
     def __init__(
-        self, features: Features, x: np.ndarray, task: np.ndarray, *, keep: bool = True
+        self, features: Features, x: np.ndarray, task: np.ndarray, *, keep: bool = False
     ) -> None:
         self.features, self.x = features, x
         self.n_shared, self.n_own = len(features.shared_groups), len(features.own_groups)
         # Making a kernel's features takes a row of its landmarks, however few features are kept.
         self._slab_rows = max(_SLAB_SIZE // max(self.n_shared + self.n_own, 128), 2 * self.n_own)
         self.batches = list(_batches(task, self._slab_rows, self.n_own))
-        self._keep = keep and len(x) * (self.n_shared + self.n_own) <= CACHE_SIZE
+        self._keep = keep
         self._kept: dict[tuple[int, int], Slab] = {}
+
+    def is_one_slab(self, batch: Batch) -> bool:
+        return batch.rows.shape[1] <= self._slab_rows
 
     def slabs(self, batch: Batch) -> Iterator[Slab]:
         """One slab, unless the batch is a single task too long for that."""
         for start in range(0, batch.rows.shape[1], self._slab_rows):
+            stop_if_cancelled()
             key = (int(batch.tasks[0]), start)
             slab = self._kept.get(key) or self._compute(batch, start)
             if self._keep:

@@ -1,20 +1,32 @@
 """Which further features the residuals of a fit ask for."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from .posterior import posterior_of
+from .posterior import shard_posterior
 from .problem import times
-from .system import Fit
+from .rows import Rows, Table
+from .system import Fit, ShardFit
+
+Candidates = Sequence[Callable[[np.ndarray], np.ndarray]]
 
 
-def screen(fit: Fit, candidates: Sequence[Callable[[np.ndarray], np.ndarray]]) -> np.ndarray:
+def screen(fit: Fit, candidates: Candidates) -> np.ndarray:
     """The score test of each candidate's variance at zero, in standard deviations.
 
     A candidate maps rows of x to task features. One pass over the rows tests them all.
     """
-    table, rows, posterior = fit.problem.table, fit.problem.rows, posterior_of(fit)
+    work = partial(_score_sums, candidates)
+    excess, variance = fit.shards.sum(work, fit.problem.tables, fit.problem.rows.shards)
+    return excess / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
+
+
+def _score_sums(
+    candidates: Candidates, fit: ShardFit, table: Table, rows: Rows
+) -> tuple[np.ndarray, np.ndarray]:
+    posterior = shard_posterior(fit)
     root_weight = np.sqrt(rows.weight / fit.task_noise[rows.task])
     excess, variance = np.zeros((2, len(candidates)))
     for batch in table.batches:
@@ -39,12 +51,12 @@ def screen(fit: Fit, candidates: Sequence[Callable[[np.ndarray], np.ndarray]]) -
             information = gram - cross @ covariance @ cross.mT
             excess[at] += np.sum(score**2) - np.einsum("bjj->", information)
             variance[at] += 2 * np.sum(information**2)
-    return excess / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
+    return excess, variance
 
 
 def screen_shared(fit: Fit) -> np.ndarray:
     """The same test for each group of shared features, valid for those whose variance is zero."""
-    groups, size = fit.problem.table.features.shared_groups, len(fit.variances.shared)
+    groups, size = fit.problem.features.shared_groups, len(fit.variances.shared)
     information = fit.system.information
     score, overlap = fit.system.score - information @ fit.shared.mean, information @ fit.shared.root
     covariance = (information - overlap @ overlap.T) * (groups[:, None] == groups)

@@ -1,13 +1,19 @@
 """The solution at given variances: eliminate each task's coefficients, then solve for θ."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from .problem import Problem, invert_lower, pooled_square, times
-from .rows import Batch
+from ..shards import Shards
+from ..threads import stop_if_cancelled
+from .problem import Block, Problem, invert_lower, pooled_square, times
+
+_TERMS_SIZE = 2**23  # floats; task terms up to this size are computed once for a fit
 
 
 class Variances(NamedTuple):
@@ -26,7 +32,7 @@ class SharedSystem(NamedTuple):
     information: np.ndarray  # Φᵀ V⁻¹ Φ
     score: np.ndarray  # Φᵀ V⁻¹ y
     deviance: float  # −2 log likelihood at θ = 0
-    solved: list[np.ndarray]  # V⁻¹ Z for each block, (b, k, q)
+    solved: Shards[list[np.ndarray]]  # V⁻¹ Z for each block, (b, k, q)
     total: float  # yᵀ V⁻¹ y
 
 
@@ -38,7 +44,27 @@ class SharedPosterior(NamedTuple):
     log_evidence: float
 
 
-class Fit(NamedTuple):
+class TaskTerms(NamedTuple):
+    """What a batch's rows say about its tasks' own coefficients."""
+
+    tasks: np.ndarray
+    score: np.ndarray  # (b, q): Zᵀ V⁻¹ (y − Φθ), so that the posterior mean of u is G @ score
+    information: np.ndarray  # (b, q, q): Zᵀ V⁻¹ Z
+    overlap: np.ndarray  # (b, q, p): Zᵀ V⁻¹ Φ @ root
+    score_covariance: np.ndarray  # (b, q, q): under the model; fitting θ has used up part of it
+
+
+class ShardFit(NamedTuple):
+    """A fit as one shard sees it."""
+
+    shared: SharedPosterior
+    own_covariance: np.ndarray
+    task_noise: np.ndarray
+    terms: Iterable[TaskTerms]  # one for each batch of the shard's table
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
     problem: Problem
     variances: Variances
     system: SharedSystem
@@ -46,51 +72,57 @@ class Fit(NamedTuple):
 
     @property
     def own_covariance(self) -> np.ndarray:
-        return self.variances.own_covariance(self.problem.table.features.own_groups)
+        return self.variances.own_covariance(self.problem.features.own_groups)
 
     @property
     def task_noise(self) -> np.ndarray:
         return self.variances.noise * self.problem.ratios
 
-
-class TaskTerms(NamedTuple):
-    """What a batch's rows say about its tasks' own coefficients."""
-
-    batch: Batch
-    score: np.ndarray  # (b, q): Zᵀ V⁻¹ (y − Φθ), so that the posterior mean of u is G @ score
-    information: np.ndarray  # (b, q, q): Zᵀ V⁻¹ Z
-    overlap: np.ndarray  # (b, q, p): Zᵀ V⁻¹ Φ @ root
-
-    @property
-    def score_covariance(self) -> np.ndarray:
-        """The variance of ``score`` under the model; fitting θ has used up part of it."""
-        return self.information - self.overlap @ self.overlap.mT
+    @cached_property
+    def shards(self) -> Shards[ShardFit]:
+        blocks, covariance = self.problem.blocks, self.own_covariance
+        size = (
+            len(self.task_noise) * len(covariance) * (len(self.shared.mean) + 2 * len(covariance))
+        )
+        keep = blocks.is_local and size <= _TERMS_SIZE
+        view = partial(_shard_fit, self.shared, covariance, keep)
+        return blocks.map(view, self.system.solved, self.task_noise, keep=keep)
 
 
 def solve(problem: Problem, variances: Variances) -> Fit:
     system = eliminate_tasks(problem, variances)
-    prior = variances.shared[problem.table.features.shared_groups]
+    prior = variances.shared[problem.features.shared_groups]
     return Fit(problem, variances, system, solve_shared(system, prior))
 
 
 def eliminate_tasks(problem: Problem, variances: Variances) -> SharedSystem:
-    covariance = variances.own_covariance(problem.table.features.own_groups)
-    square = problem.remainder / variances.noise
-    log_det = (problem.counts.sum() - problem.n_stand_ins) * np.log(variances.noise)
-    log_det += problem.counts @ np.log(2 * np.pi * problem.ratios)
-    solved = []
-    for own, data in problem.blocks():
+    covariance = variances.own_covariance(problem.features.own_groups)
+    eliminated = problem.blocks.map(partial(_eliminate, covariance, variances.noise))
+    square, log_det = eliminated.sum(itemgetter(0, 1))
+    square = square + problem.remainder / variances.noise
+    log_det += problem.counts @ np.log(2 * np.pi * variances.noise * problem.ratios)
+    total, solved = float(square[-1, -1]), eliminated.map(itemgetter(2), keep=False)
+    return SharedSystem(square[:-1, :-1], square[:-1, -1], log_det + total, solved, total)
+
+
+def _eliminate(
+    covariance: np.ndarray, noise: float, blocks: list[Block]
+) -> tuple[np.ndarray, float, list[np.ndarray]]:
+    """Return [Φ y]ᵀ V⁻¹ [Φ y], the log determinant of V / σ², and V⁻¹ Z, for the stand-in rows."""
+    width = blocks[0].data.shape[2]
+    square, log_det, solved = np.zeros((width, width)), 0.0, []
+    for own, data, _ in blocks:
+        stop_if_cancelled()
         marginal = times(own, covariance) @ own.mT
         diagonal = np.einsum("bjj->bj", marginal)
         # The second term matters only where the noise is below the product's rounding error.
-        diagonal += np.maximum(variances.noise, 1e-14 * diagonal.sum(axis=1, keepdims=True))
+        diagonal += np.maximum(noise, 1e-14 * diagonal.sum(axis=1, keepdims=True))
         root = np.linalg.cholesky(marginal)
         whiten = invert_lower(root)
         square += pooled_square(whiten @ data)
-        log_det += 2 * np.log(np.einsum("bjj->bj", root)).sum()
+        log_det += np.log(np.einsum("bjj->bj", root) ** 2 / noise).sum()
         solved.append(whiten.mT @ (whiten @ own))
-    total = float(square[-1, -1])
-    return SharedSystem(square[:-1, :-1], square[:-1, -1], log_det + total, solved, total)
+    return square, log_det, solved
 
 
 def solve_shared(system: SharedSystem, prior: np.ndarray) -> SharedPosterior:
@@ -120,13 +152,34 @@ def _cholesky(matrix: np.ndarray) -> np.ndarray:
     )
 
 
-def task_terms(fit: Fit) -> Iterator[TaskTerms]:
-    """One pass over the blocks."""
-    p = len(fit.shared.mean)
-    # One product gives the whitened features and, in its last column, the residuals.
-    transform = np.zeros((p + 1, p + 1))
-    transform[:p, :p], transform[:p, p], transform[p, p] = fit.shared.root, -fit.shared.mean, 1.0
-    batches = fit.problem.table.batches
-    for batch, block, solved in zip(batches, fit.problem.blocks(), fit.system.solved, strict=True):
-        projected = solved.mT @ times(block.data, transform)
-        yield TaskTerms(batch, projected[:, :, p], solved.mT @ block.own, projected[:, :, :p])
+def _shard_fit(
+    shared: SharedPosterior,
+    covariance: np.ndarray,
+    keep: bool,
+    blocks: list[Block],
+    solved: list[np.ndarray],
+    noise: np.ndarray,
+) -> ShardFit:
+    terms = _Terms(shared, blocks, solved)
+    return ShardFit(shared, covariance, noise, list(terms) if keep else terms)
+
+
+@dataclass(frozen=True, eq=False)
+class _Terms:
+    """Task terms, made one batch at a time."""
+
+    shared: SharedPosterior
+    blocks: list[Block]
+    solved: list[np.ndarray]
+
+    def __iter__(self) -> Iterator[TaskTerms]:
+        mean, root, p = self.shared.mean, self.shared.root, len(self.shared.mean)
+        # One product gives the whitened features and, in its last column, the residuals.
+        transform = np.zeros((p + 1, p + 1))
+        transform[:p, :p], transform[:p, p], transform[p, p] = root, -mean, 1.0
+        for block, solved in zip(self.blocks, self.solved, strict=True):
+            stop_if_cancelled()
+            projected = solved.mT @ times(block.data, transform)
+            information, overlap = solved.mT @ block.own, projected[:, :, :p]
+            covariance = information - overlap @ overlap.mT
+            yield TaskTerms(block.tasks, projected[:, :, p], information, overlap, covariance)

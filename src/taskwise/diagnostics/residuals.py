@@ -1,0 +1,93 @@
+"""What is left once each task's level and slopes are fitted by plain least squares.
+
+Unlike the model's residuals, these stay small in a task whose effects are unusual.
+"""
+
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from ..additive.observations import Observations
+from ..solvers.gaussian.posterior import moments, shard_posterior
+from ..solvers.gaussian.rows import Rows, Table
+from ..solvers.gaussian.system import Fit, ShardFit
+from ..solvers.shards import Shards
+
+# Sizes are ranked in bins 0.3% wide, whose counts can be summed over shards. The first bin makes
+# ties of residuals that are only floating-point error.
+_SMALLEST, _BIN_WIDTH, _N_BINS = 1e-9, 0.003, 12_000
+
+
+class ShardResiduals(NamedTuple):
+    task: np.ndarray  # for each observation with some freedom left: its task,
+    size: np.ndarray  # the bin of its residual, scaled to the variance of the noise,
+    freedom: np.ndarray  # and its weight times one less its leverage
+    axes: np.ndarray  # (m, q, q): orthonormalises a task's features; zero beyond their rank
+    totals: np.ndarray  # (m, 5): the last fields of ``Residuals``
+
+
+class Residuals(NamedTuple):
+    """The arrays have one entry for each task."""
+
+    shards: Shards[ShardResiduals]
+    dof: np.ndarray
+    squares: np.ndarray
+    fourth_powers: np.ndarray
+    concentration: np.ndarray  # the sum of squared leverages
+    rank: np.ndarray  # of its level and slopes
+
+    @classmethod
+    def of(cls, fit: Fit, q: int, data: Shards[Observations], smooth: Shards[np.ndarray]) -> Self:
+        """``fit`` is of the data less ``smooth``; its first ``q`` task features are refitted."""
+        rows = fit.problem.rows.shards
+        shards = fit.shards.map(partial(_least_squares, q), fit.problem.tables, rows, data, smooth)
+        return cls(shards, *shards.by_task(lambda residuals: residuals.totals).T)
+
+    def rank_scores(self, reference: np.ndarray) -> np.ndarray:
+        """Each task's sum of the normal scores of its residuals' sizes among the reference's."""
+        mass = self.shards.sum(_histogram, reference)
+        scores = ndtri((np.cumsum(mass) - mass / 2 + 0.5) / (mass.sum() + 1))
+        return self.shards.by_task(partial(_sum_scores, scores))
+
+
+def _histogram(residuals: ShardResiduals, chosen: np.ndarray) -> np.ndarray:
+    return np.bincount(residuals.size, residuals.freedom * chosen[residuals.task], _N_BINS)
+
+
+def _sum_scores(scores: np.ndarray, residuals: ShardResiduals) -> np.ndarray:
+    weighted = residuals.freedom * scores[residuals.size]
+    return np.bincount(residuals.task, weighted, len(residuals.axes)).astype(float)
+
+
+def _least_squares(
+    q: int, fit: ShardFit, table: Table, rows: Rows, data: Observations, smooth: np.ndarray
+) -> ShardResiduals:
+    fitted = moments(table, shard_posterior(fit), variance=False).mean
+    left, leverage = rows.y - fitted, np.zeros(len(fitted))
+    axes = np.zeros((len(fit.task_noise), q, q))
+    for batch in table.batches:
+        gram, pull = np.zeros((len(batch.tasks), q, q)), np.zeros((len(batch.tasks), q, 1))
+        for slab in table.slabs(batch):
+            weighted = slab.own[:, :, :q].mT * slab.take(rows.weight)[:, None]
+            gram += weighted @ slab.own[:, :, :q]
+            pull += weighted @ left[slab.rows][:, :, None]
+        sizes, directions = np.linalg.eigh(gram)
+        sizes = np.where(sizes > 1e-8 * sizes[:, -1:], sizes, np.inf)
+        axes[batch.tasks] = directions = directions / np.sqrt(sizes)[:, None]
+        for slab in table.slabs(batch):
+            unit = slab.own[:, :, :q] @ directions
+            slab.put(leverage, np.vecdot(unit, unit))
+            slab.put(fitted, fitted[slab.rows] + (unit @ (directions.mT @ pull))[:, :, 0])
+
+    freedom = 1 - leverage[data.row]
+    free = freedom > 1e-6
+    row = data.row[free]
+    value = (data.y[free] - smooth[row] - fitted[row]) / np.sqrt(freedom[free])
+    task, freedom = rows.task[row], (data.weights * freedom)[free]
+    totals = [np.bincount(task, freedom * value**power, len(axes)) for power in (0, 2, 4)]
+    totals += [rows.per_task(rows.weight * np.minimum(leverage, 1.0) ** 2), axes.any(1).sum(1)]
+    size = np.log(np.maximum(np.abs(value) / _SMALLEST, 1.0)) / _BIN_WIDTH
+    size = np.minimum(size, _N_BINS - 1).astype(np.int16)
+    return ShardResiduals(task, size, freedom, axes, np.column_stack(totals))

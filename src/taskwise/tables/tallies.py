@@ -1,0 +1,103 @@
+"""Summaries of a column that can be taken of each part of the rows, and then merged."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from .levels import factorize, find_levels, match_levels
+from .readings import Reading, read_finite, reading_of
+
+
+class Spread(NamedTuple):
+    """The weighted mean and standard deviation of the values that are present."""
+
+    mass: float = 0.0
+    mean: float = 0.0
+    sd: float = 0.0
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray) -> Self:
+        present = ~np.isnan(values)
+        values, weights = values[present], weights[present]
+        if not len(values):
+            return cls()
+        if values.min() == values.max():  # a rounded mean would leave noise to be scaled up
+            return cls(float(weights.sum()), float(values[0]))
+        mean = np.average(values, weights=weights)
+        sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
+        return cls(float(weights.sum()), float(mean), float(sd))
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        parts = [part for part in parts if part.mass]
+        if len(parts) < 2:
+            return parts[0] if parts else cls()
+        masses, means, sds = np.array(parts).T
+        between = cls.of(means, masses)
+        within = np.average(sds**2, weights=masses)
+        return between._replace(sd=float(np.sqrt(between.sd**2 + within)))
+
+
+class Labels(NamedTuple):
+    """The distinct values, in no order, with the rows and the weight that each has."""
+
+    values: pd.Series
+    sizes: np.ndarray
+    masses: np.ndarray
+
+    @classmethod
+    def of(cls, column: pd.Series, weights: np.ndarray, sizes: np.ndarray | None = None) -> Self:
+        codes, values = factorize(column)
+        sums = (np.bincount(codes + 1, each, len(values) + 1)[1:] for each in (sizes, weights))
+        return cls(pd.Series(values, name=column.name, dtype=values.dtype), *sums)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        values, sizes, masses = zip(*parts, strict=True)
+        if all(isinstance(each.dtype, pd.CategoricalDtype) for each in values):
+            joined = pd.Series(union_categoricals(values, ignore_order=True), name=values[0].name)
+        else:
+            joined = pd.concat(values)
+        return cls.of(joined, np.concatenate(masses), np.concatenate(sizes))
+
+    def in_order(self) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+        """Return the levels, as ``find_levels`` orders them, with their sizes and masses."""
+        levels = find_levels(self.values)
+        order = np.argsort(match_levels(levels, self.values)[0])
+        return levels, self.sizes[order].astype(int), self.masses[order]
+
+
+class Tally(NamedTuple):
+    """All that an encoding needs to know of one column."""
+
+    column: Hashable
+    reading: Reading
+    content: Spread | Labels
+    gaps: Spread  # of the flag that marks a missing value
+    declared: bool  # whether the user named it as a category
+
+    @classmethod
+    def of(cls, column: pd.Series, weights: np.ndarray, *, declared: bool) -> Self:
+        reading: Reading = "category" if declared else reading_of(column)
+        gaps = Spread.of(column.isna().to_numpy(float), weights)
+        if reading == "category":
+            return cls(column.name, reading, Labels.of(column, weights), gaps, declared)
+        spread = Spread.of(read_finite(column, reading), weights)
+        return cls(column.name, reading, spread, gaps, declared)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        # A part with nothing but gaps says nothing about what the column holds.
+        filled = [part for part in parts if part.gaps.mean < 1] or parts[:1]
+        column, reading, content, _, declared = filled[0]
+        if other := next((part.reading for part in filled if part.reading != reading), None):
+            raise ValueError(
+                f"Column {column!r} is a {reading} in one partition and a {other} in another. "
+                "Give it one type with astype."
+            )
+        contents: list = [part.content for part in filled]
+        gaps = Spread.merge([part.gaps for part in parts])
+        return cls(column, reading, type(content).merge(contents), gaps, declared)
