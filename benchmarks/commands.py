@@ -1,42 +1,93 @@
 """Whole commands, from start to exit: with nothing compiled, and again."""
 
+import signal
+import statistics
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from .harness import options, print_table, run_process
+from .harness import Row, Settings, Table, run_command
+
+PROGRAM = str(Path(sys.executable).with_name("taskwise"))
+COMMANDS = [
+    "demo",
+    "fit groups school.csv --target score --task school",
+    "fit quantiles cps1988.csv --target wage",
+]
+_MAKE_ROWS = """
+from taskwise import *
+from benchmarks.groups_speed import make_tasks
+X = make_tasks({rows}, {rows} // 100)
+y, t = X.pop("y"), X.index
+model = {model}
+print(flush=True)
+while True:
+    model.fit({arguments})
+"""
+_LONG_FITS = {
+    'AdditiveRegressor("task")': (1, "X, y"),
+    "QuantilePathRegressor()": (1, "X, y"),
+    "CostPathClassifier()": (10, "X, y > 0"),
+    'DriftPathRegressor("t")': (10, "X.assign(t=t), y"),
+    'SharedFeatureRegressor("task")': (10, "X, y"),
+    'MultiTaskSVR("task")': (50, "X, y"),
+}
 
 
-def main() -> None:
-    folder = options(__doc__).parse_args().data
-    program = str(Path(sys.executable).with_name("taskwise"))
-    commands = [
-        "demo",
-        "fit groups school.csv --target score --task school",
-        "fit quantiles cps1988.csv --target wage",
-    ]
-    rows = []
-    for command in commands:
-        words = [str(folder / word) if word.endswith(".csv") else word for word in command.split()]
-        with tempfile.TemporaryDirectory() as cache:
-            cold, warm = (run_process([program, *words], {"NUMBA_CACHE_DIR": cache}) for _ in "12")
-        memory = round(max(cold.megabytes, warm.megabytes))
-        figures = {"First run, s": cold.seconds, "Later, s": warm.seconds, "Peak MB": memory}
-        rows.append({"Command": f"`taskwise {command}`", **figures})
-    print_table("Commands", rows)
+def _command(folder: Path, command: str) -> Row:
+    words = [str(folder / word) if word.endswith(".csv") else word for word in command.split()]
+    with tempfile.TemporaryDirectory() as cache:
+        runs = [run_command([PROGRAM, *words], NUMBA_CACHE_DIR=cache) for _ in range(4)]
+    (first, *later), memory = zip(*runs, strict=True)
+    figures = {"First run, s": first, "Later, s": statistics.median(later), "Peak MB": max(memory)}
+    return {"Command": f"`taskwise {command}`", **figures}
 
+
+def _starts() -> list[Row]:
     starts = {
         "import sklearn.linear_model": [sys.executable, "-c", "import sklearn.linear_model"],
         "import taskwise": [sys.executable, "-c", "import taskwise"],
-        "taskwise --help": [program, "--help"],
+        "taskwise --help": [PROGRAM, "--help"],
     }
-    times = {
-        name: min(run_process(words).seconds for _ in range(3)) for name, words in starts.items()
-    }
+    times = {name: min(run_command(words)[0] for _ in range(3)) for name, words in starts.items()}
     peer = times["import sklearn.linear_model"]
-    rows = [{"Start": f"`{name}`", "s": time, "Ratio": time / peer} for name, time in times.items()]
-    print_table("Starting up", rows)
+    return [{"Start": f"`{name}`", "s": each, "Ratio": each / peer} for name, each in times.items()]
 
 
-if __name__ == "__main__":
-    main()
+def _interrupt(code: str, after: float) -> float:
+    """Return the time from Ctrl-C, so long into a fit, until the caller gets the exception."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    # A shell makes its background jobs, and so their children, ignore the signal.
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    with subprocess.Popen([sys.executable, "-c", listen + code], text=True, **pipes) as process:
+        process.stdout.readline()
+        time.sleep(after)
+        process.send_signal(signal.SIGINT)
+        start = time.perf_counter()
+        if not any(line.startswith("KeyboardInterrupt") for line in process.stderr):
+            raise RuntimeError(f"The fit ended for another reason than Ctrl-C:{code}")
+        return time.perf_counter() - start
+
+
+def _interrupts(max_rows: int) -> list[Row]:
+    rows = []
+    for model, (fewer, arguments) in _LONG_FITS.items():
+        code = _MAKE_ROWS.format(rows=max_rows // fewer, model=model, arguments=arguments)
+        slowest = max(_interrupt(code, after) for after in (2, 7))
+        rows.append({"Fit": f"`{model}`", "Rows": max_rows // fewer, "Stops within, s": slowest})
+    return rows
+
+
+def measure(settings: Settings) -> list[Table]:
+    commands = [_command(settings.data, command) for command in COMMANDS]
+    return [
+        Table("From start to exit", "The first run includes compiling the path solver.", commands),
+        Table("Starting up", "", _starts()),
+        Table(
+            "Ctrl-C",
+            "The slower of two, 2 and 7 seconds into a fit.",
+            _interrupts(settings.max_rows),
+        ),
+    ]

@@ -1,5 +1,6 @@
 """The cost path beside logistic regression and support vector machines."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,6 @@ import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, train_test_split
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
@@ -15,8 +15,11 @@ from taskwise import CostPathClassifier
 from taskwise.metrics import total_cost
 from taskwise.metrics.scores import COSTS
 
-from .harness import options, print_table, seconds, warm_seconds
+from .harness import Settings, Table, installed, seconds, time_python
 from .tables import BINARY_SETS, read_classes
+
+N_SEEDS = 3
+_LEVELS = np.arange(1, 20) / 20
 
 
 def peer_probabilities(X: pd.DataFrame, y: pd.Series, new: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -33,12 +36,12 @@ def peer_probabilities(X: pd.DataFrame, y: pd.Series, new: pd.DataFrame) -> dict
     return {name: peer.fit(x, y).predict_proba(new)[:, 1] for name, peer in peers.items()}
 
 
-def accuracy(folder: Path, n_seeds: int) -> None:
+def accuracy(folder: Path) -> Table:
     rows = []
     for name in BINARY_SETS:
         X, y = read_classes(folder, name)
         totals, bases, longest, gap = [], [], 0.0, 0.0
-        for seed in range(n_seeds):
+        for seed in range(N_SEEDS):
             X_train, X_test, y_train, y_test = train_test_split(
                 X, y, train_size=2 / 3, stratify=y, random_state=seed
             )
@@ -62,38 +65,61 @@ def accuracy(folder: Path, n_seeds: int) -> None:
         rows.append({"Data": name, **mean, **extras})
     overall = float(np.exp(np.mean([np.log(row["Ratio"]) for row in rows])))
     rows.append({"Data": "geometric mean", "Ratio": overall})
-    print_table("Total test cost over θ = 0.1, ..., 0.9", rows)
+    note = (
+        f"Summed over θ = 0.1, ..., 0.9, and averaged over {N_SEEDS} splits that train on two "
+        "thirds. The peers are cross-validated, and their probabilities cut at θ; the SVM's are "
+        "Platt's. The ratio is to the better peer, with 1 added to both totals."
+    )
+    return Table("Total cost on test rows", note, rows)
 
 
-def speed(folder: Path) -> None:
+def _continuum(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    model = CostPathClassifier(alpha=1, share=None, basis="linear", cost_range=(0.05, 0.95))
+    return model.fit(x, y).path_(_LEVELS)
+
+
+def _machines(name: str, x: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+    # Both minimise C × loss + ½‖β‖², so α = 1 is C = ½.
+    machine = SVC(kernel="linear", C=0.5)
+    if name == "ReHLine":
+        from rehline import plq_Ridge_Classifier
+
+        machine = plq_Ridge_Classifier({"name": "svm"}, C=0.5)
+    lines = []
+    for cost in _LEVELS:
+        with warnings.catch_warnings(action="ignore"):
+            machine.fit(x, y, sample_weight=np.where(y > 0, 1 - cost, cost))
+        lines.append(np.r_[machine.intercept_, machine.coef_.ravel()])
+    return lines
+
+
+def _objective(x: np.ndarray, y: np.ndarray, lines: np.ndarray) -> float:
+    hinges = np.maximum(1 - y[:, None] * (lines[:, 0] + x @ lines[:, 1:].T), 0.0)
+    weights = np.where(y[:, None] > 0, 1 - _LEVELS, _LEVELS)
+    return float(np.sum(weights * hinges) + np.sum(lines[:, 1:] ** 2))
+
+
+def speed(folder: Path) -> Table:
     rows = []
     for name in ("german_numer", "landmine"):
-        X, y = read_classes(folder, name)
-        model = CostPathClassifier(alpha=1, share=None, basis="linear", cost_range=(0.05, 0.95))
-        ours = warm_seconds(lambda: model.fit(X, y))  # noqa: B023
-        negative, positive = model.classes_
-
-        def machines(X: pd.DataFrame = X, y: pd.Series = y) -> None:
-            for cost in np.arange(1, 20) / 20:
-                weights = {negative: cost, positive: 1 - cost}  # noqa: B023
-                # libsvm minimises C × loss + ½‖β‖², so α = 1 is C = ½.
-                machine = SVC(kernel="linear", C=0.5, class_weight=weights)
-                make_pipeline(StandardScaler(), machine).fit(X, y)
-
-        theirs = seconds(machines)
-        rows.append(
-            {"Data": name, "taskwise, s": ours, "19 SVC fits, s": theirs, "Ratio": ours / theirs}
-        )
-    print_table("The whole cost continuum", rows)
-
-
-def main() -> None:
-    parser = options(__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
-    arguments = parser.parse_args()
-    speed(arguments.data)
-    accuracy(arguments.data, arguments.seeds)
+        X, labels = read_classes(folder, name)
+        x, y = StandardScaler().fit_transform(X), np.where(labels == labels.max(), 1, -1)
+        timings = {"taskwise": time_python(_continuum, x, y)}
+        for peer in ["SVC", *["ReHLine"] * installed("rehline")]:
+            timings[peer] = time_python(_machines, peer, x, y, repeats=int(len(y) < 5000))
+        for who, timing in timings.items():
+            ratio = "" if who == "taskwise" else timings["taskwise"].warm / timing.warm
+            objective = f"{_objective(x, y, np.array(timing.result)):.2f}"
+            rows.append(
+                {"Data": name, "Fit": who, **timing.cells(), "Ratio": ratio, "Objective": objective}
+            )
+    note = (
+        'taskwise fits every cost with `alpha=1, share=None, basis="linear"`; the peers fit 19. '
+        "The objective is summed over those, and lower is better. ReHLine also penalises its "
+        "intercept."
+    )
+    return Table("The whole cost continuum", note, rows)
 
 
-if __name__ == "__main__":
-    main()
+def measure(settings: Settings) -> list[Table]:
+    return [speed(settings.data), accuracy(settings.data)]

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from taskwise import DriftPathClassifier
 
-from .harness import options, print_table, run_python
+from .harness import Settings, Table, time_python
 
 BLOCK = 336  # rows forecast at once: a week of elec2
 STREAMS = ("elec2", "noaa_weather")
@@ -49,24 +49,26 @@ def forecast(folder: Path, name: str) -> dict[str, object]:
         "Logistic, all the past": recent_logistic(x, y, later, len(y)),
         "Last label before the block": y[np.arange(split, len(y)) // BLOCK * BLOCK - 1],
     }
-    scores = {who: 100 * np.mean(made == y[split:]) for who, made in forecasts.items()}
-    return {"Data": name, **scores, "Our window": model.window_, "Logistic's": window}
+    scores = {who: f"{100 * np.mean(made == y[split:]):.2f}" for who, made in forecasts.items()}
+    return {"Data": name, **scores, "Our window": round(model.window_), "Logistic's": window}
 
 
 def whole_stream(folder: Path) -> None:
-    """Fit the path over all of elec2; run in a process of its own, for its memory."""
+    """Fit the path over all of elec2."""
     X = pd.read_csv(folder / "elec2.csv")
     model = DriftPathClassifier("t", window=1344, alpha=1, share=None, basis="linear")
     model.fit(X.drop(columns="label"), X["label"])
 
 
-def main() -> None:
-    folder = options(__doc__).parse_args().data
-    rows = [forecast(folder, name) for name in STREAMS]
-    print_table(f"Accuracy in per cent, forecasting blocks of {BLOCK} rows", rows)
-    usage = run_python(whole_stream, folder)
-    print_table("The path over all of elec2", [{"Seconds": usage.seconds, "MB": usage.megabytes}])
-
-
-if __name__ == "__main__":
-    main()
+def measure(settings: Settings) -> list[Table]:
+    rows = [forecast(settings.data, name) for name in STREAMS]
+    note = (
+        f"Both models are tuned on the first third of the stream. Each later block of {BLOCK} rows "
+        "is then forecast from the rows before it, so labels arrive up to a block late."
+    )
+    options = '`window=1344, alpha=1, share=None, basis="linear"`, on 45,312 rows.'
+    whole = time_python(whole_stream, settings.data, repeats=1)
+    return [
+        Table("Forecast accuracy, per cent", note, rows),
+        Table("The path over all of elec2", options, [whole.cells()]),
+    ]

@@ -17,7 +17,7 @@ from taskwise.report.holdout import held_out
 from taskwise.tables.tasks import task_folds
 
 from . import groups
-from .harness import options, print_table
+from .harness import Settings, Table
 
 # Rows are a frame of ``task``, ``y``, ``weight`` and then the features.
 ROLES = ["task", "y", "weight"]
@@ -74,7 +74,8 @@ def as_rows(frame: pd.DataFrame, task: str, target: str) -> pd.DataFrame:
 
 
 def survey_scores(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]:
-    scores = groups.score_lme4(groups.DATA_SETS["computer_survey"], train, test)
+    peers = groups.predict_lme4(groups.DATA_SETS["computer_survey"], train, test)
+    scores = {name: explained_variance(test["rating"], made) for name, (made, _) in peers.items()}
     train, test = (as_rows(part, "person", "rating") for part in (train, test))
     for share in "subspace", "variables":
         model = SharedFeatureRegressor("task", share=share)
@@ -98,15 +99,10 @@ def landmine_scores(rows: pd.DataFrame, seed: int) -> dict[str, float]:
     train = train.assign(weight=sizes / 2 / strata.groupby(strata).transform("size"))
 
     default = together(SharedFeatureClassifier("task"), train, test)
-    scores = {"taskwise, default": mean_auc(test, default)}
+    scores = {"taskwise": mean_auc(test, default)}
     costs = np.logspace(-3, 1, 5)
     # libsvm is quadratic in the rows, so the pooled machine is liblinear's, with a squared hinge.
     peers = {
-        # The default tunes for the margin's errors, so this row is tuned for AUC as the peers are.
-        "taskwise, tuned for AUC": (
-            together,
-            [SharedFeatureClassifier("task", alpha=10 / C) for C in costs],
-        ),
         "pooled SVM": (pooled, [LinearSVC(C=C, dual=False) for C in costs]),
         "SVM per field": (separate, [SVC(kernel="linear", C=C) for C in costs]),
     }
@@ -116,22 +112,26 @@ def landmine_scores(rows: pd.DataFrame, seed: int) -> dict[str, float]:
     return scores
 
 
-def report(title: str, scores: list[dict[str, float]]) -> None:
-    table = 100 * pd.DataFrame(scores, index=[f"Seed {seed}" for seed in range(len(scores))]).T
-    table["Mean"] = table.mean(axis=1)
-    table = table.sort_values("Mean", ascending=False).rename_axis("Model")
-    print_table(title, table.reset_index().to_dict("records"))
+def _ranked(scores: list[dict[str, float]]) -> list[dict[str, object]]:
+    means = 100 * pd.DataFrame(scores).mean().sort_values(ascending=False)
+    return [{"Model": name, "Per cent": f"{mean:.2f}"} for name, mean in means.items()]
 
 
-def main() -> None:
-    folder = options(__doc__).parse_args().data
-    scores = [survey_scores(*split) for split in groups.splits("computer_survey", folder)]
-    report("computer_survey: explained variance on test rows, per cent", scores)
-    mines = as_rows(pd.read_csv(folder / "landmine.csv"), "field", "label")
+def measure(settings: Settings) -> list[Table]:
+    survey = [survey_scores(*split) for split in groups.splits("computer_survey", settings.data)]
+    mines = as_rows(pd.read_csv(settings.data / "landmine.csv"), "field", "label")
     mines["y"] = (mines["y"] == "mine").astype(int)
-    scores = [landmine_scores(mines, seed) for seed in range(3)]
-    report("landmine: mean AUC of the fields' test rows, per cent", scores)
-
-
-if __name__ == "__main__":
-    main()
+    fields = [landmine_scores(mines, seed) for seed in range(3)]
+    how = "Means over three splits; the peers' penalties are cross-validated."
+    return [
+        Table(
+            "computer_survey: explained variance",
+            f"`SharedFeatureRegressor`. {how}",
+            _ranked(survey),
+        ),
+        Table(
+            "landmine: mean AUC over the fields",
+            f"`SharedFeatureClassifier`, with the classes weighted equally. {how}",
+            _ranked(fields),
+        ),
+    ]

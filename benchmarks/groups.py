@@ -1,5 +1,6 @@
 """Held-out accuracy and interval coverage of AdditiveRegressor on seven grouped data sets."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,8 +12,10 @@ from taskwise import AdditiveRegressor
 from taskwise.metrics import explained_variance
 from taskwise.report.holdout import held_out
 
-from . import lme4
-from .harness import options, print_table
+from . import boosting, lme4
+from .harness import Settings, Table, installed
+
+Predictions = dict[str, tuple[np.ndarray, float]]  # by model, with the seconds that its fit took
 
 
 class Grouped(NamedTuple):
@@ -45,45 +48,54 @@ def splits(name: str, folder: Path) -> Iterator[tuple[pd.DataFrame, pd.DataFrame
     return ((data[~test], data[test]) for test in masks)
 
 
-def score(grouped: Grouped, train: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]:
-    model = AdditiveRegressor(grouped.task)
-    model.fit(train.drop(columns=grouped.target), train[grouped.target])
-    lower, upper = model.predict_interval(test, 0.9).T
-    return {
-        "90% intervals cover": test[grouped.target].between(lower, upper).mean(),
-        "taskwise": explained_variance(test[grouped.target], model.predict(test)),
-    }
-
-
-def score_lme4(grouped: Grouped, train: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]:
+def predict_lme4(grouped: Grouped, train: pd.DataFrame, test: pd.DataFrame) -> Predictions:
     target, task, _, listed = grouped
     slopes = listed or list(train.columns.drop([target, task]))
     models = {
         "lme4, intercepts": lme4.formula(train, target, task, []),
         "lme4, slopes": lme4.formula(train, target, task, slopes, correlated=bool(listed)),
     }
-    return {
-        name: explained_variance(test[target], lme4.predict(model, train, test))
+    timings = {
+        name: lme4.predict(model, train, test)
         for name, model in models.items()
+        if installed("lme4")
     }
+    return {name: (np.array(timing.result), timing.cold) for name, timing in timings.items()}
 
 
-def main() -> None:
-    parser = options(__doc__)
-    parser.add_argument("--sets", nargs="+", choices=DATA_SETS, default=list(DATA_SETS))
-    parser.add_argument("--no-peers", action="store_true", help="leave lme4 out")
-    arguments = parser.parse_args()
+def _one_split(grouped: Grouped, train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
+    target, start = grouped.target, time.perf_counter()
+    model = AdditiveRegressor(grouped.task).fit(train.drop(columns=target), train[target])
+    made = {"taskwise": (model.predict(test), time.perf_counter() - start)}
+    made |= predict_lme4(grouped, train, test)
+    for name, peer in {"GPBoost": boosting.gpboost, "LightGBM": boosting.lightgbm}.items():
+        if installed(name.lower()):
+            start = time.perf_counter()
+            made[name] = peer(train, test, target, grouped.task), time.perf_counter() - start
+    covered = test[target].between(*model.predict_interval(test, 0.9).T).mean()
+    figures = {
+        who: (100 * explained_variance(test[target], values), seconds, 100 * covered)
+        for who, (values, seconds) in made.items()
+    }
+    return pd.DataFrame(figures, index=["explained", "seconds", "covered"])
+
+
+def measure(settings: Settings) -> list[Table]:
     rows = []
-    for name in arguments.sets:
-        scores = [
-            score(DATA_SETS[name], *split)
-            | ({} if arguments.no_peers else score_lme4(DATA_SETS[name], *split))
-            for split in splits(name, arguments.data)
-        ]
-        means = {key: f"{100 * np.mean([each[key] for each in scores]):.2f}" for key in scores[0]}
-        rows.append({"data": name} | means)
-    print_table("Coverage and explained variance on test rows, per cent", rows)
-
-
-if __name__ == "__main__":
-    main()
+    for name, grouped in DATA_SETS.items():
+        results = [_one_split(grouped, *split) for split in splits(name, settings.data)]
+        mean = sum(results) / len(results)
+        cells = {who: "{:.2f} ({:.1f} s)".format(*mean[who].iloc[:2]) for who in mean}
+        lead = mean.loc["explained", "taskwise"] - mean.loc["explained"].drop("taskwise").max()
+        coverage = mean.loc["covered", "taskwise"]
+        rows.append(
+            {"Data": name, **cells, "Lead": f"{lead:+.2f}", "90% intervals cover": coverage}
+        )
+    note = (
+        "Means over School's ten standard splits, and three splits of the others, with the time "
+        "for one fit and its tuning. lme4's slopes suit each data set. GPBoost has random "
+        "intercepts, and LightGBM the task as a category; both choose among three tree sizes, with "
+        "early stopping, on a quarter of the training rows, and then refit. The lead is over the "
+        "best of them."
+    )
+    return [Table("Explained variance on test rows, per cent", note, rows)]

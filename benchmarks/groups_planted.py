@@ -1,6 +1,5 @@
 """How often task_influence finds planted outlier tasks, and how often it flags ordinary ones."""
 
-import argparse
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from joblib import Parallel, delayed
 
 from taskwise import AdditiveRegressor, task_influence
 
-from .harness import print_table
+from .harness import Settings, Table
 
 N_TASKS = 60
 PLANTED = {0: "negated slopes", 1: "level 3.5", 2: "triple noise"}
@@ -46,15 +45,11 @@ def flag(seed: int, scenario: Scenario) -> dict[str, set[int]]:
     return {method: set(influence.outliers(method)) for method in ("test", "harm")}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=200)
-    parser.add_argument("--jobs", type=int, default=1)
-    arguments = parser.parse_args()
+def measure(settings: Settings) -> list[Table]:
+    jobs = Parallel(2, backend="multiprocessing")
 
     def run(scenario: Scenario) -> list[dict[str, set[int]]]:
-        jobs = (delayed(flag)(seed, scenario) for seed in range(arguments.seeds))
-        return Parallel(arguments.jobs)(jobs)
+        return jobs(delayed(flag)(seed, scenario) for seed in range(settings.n_seeds))
 
     sizes = {"even": False, "uneven": True}
     rows = []
@@ -67,7 +62,11 @@ def main() -> None:
         false = np.mean([len(tasks - PLANTED.keys()) / max(len(tasks), 1) for tasks in flagged])
         overall = {"found": np.mean([*found.values()]), "false discovery rate": 100 * false}
         rows.append({"task sizes": name} | overall | found)
-    print_table(f"Three planted tasks in {N_TASKS}, per cent over {arguments.seeds} seeds", rows)
+    note = (
+        f"Per cent over {settings.n_seeds} simulated data sets, by `outliers()` at significance "
+        "0.05. Tasks have 40 rows each, or from 5 to 200."
+    )
+    planted = Table(f"Three planted tasks in {N_TASKS}", note, rows)
 
     rows = []
     for noise, heavy_tails in {"normal": False, "Student's t, 5": True}.items():
@@ -75,8 +74,4 @@ def main() -> None:
             results = pd.DataFrame(run(Scenario(uneven, False, heavy_tails))).map(bool)
             rates = 100 * results.assign(either=results.any(axis=1)).mean()
             rows.append({"noise": noise, "task sizes": name} | rates.to_dict())
-    print_table("None planted: per cent of data sets with any task flagged", rows)
-
-
-if __name__ == "__main__":
-    main()
+    return [planted, Table("None planted", "Per cent of data sets with any task flagged.", rows)]

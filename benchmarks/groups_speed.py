@@ -1,8 +1,8 @@
-"""Time and memory of AdditiveRegressor and task_influence, beside lme4 in the same run."""
+"""Time and memory of AdditiveRegressor and task_influence, beside lme4 and statsmodels."""
 
-import argparse
-import sys
+import warnings
 from pathlib import Path
+from subprocess import TimeoutExpired
 
 import numpy as np
 import pandas as pd
@@ -10,78 +10,92 @@ import pandas as pd
 from taskwise import AdditiveRegressor, task_influence
 
 from . import lme4
-from .harness import options, print_table, run_process, seconds, warm_seconds
+from .harness import Row, Settings, Table, Timing, installed, time_python
 
-SIZES = [(10_000, 100), (100_000, 100), (100_000, 1_000), (1_000_000, 1_000), (1_000_000, 10_000)]
+SIZES = [(10**4, 100), (10**5, 100), (10**5, 1_000), (10**6, 1_000), (10**6, 10_000)]
+_PATIENCE = 10  # lme4 is stopped once it has taken this many times our time
+_READING_RATE = 30_000  # rows a second; R is allowed this much longer, to read them
 
 
 def make_tasks(n_rows: int, n_tasks: int, seed: int = 0) -> pd.DataFrame:
-    """Interleaved tasks with a level and three slopes each, ten columns and a shared sine."""
-    rng = np.random.default_rng(seed)
+    """Interleaved tasks with a level and three slopes each; ``seed`` draws the rows alone."""
+    truth, rng = np.random.default_rng(0), np.random.default_rng([1, seed])
     x, task = rng.normal(size=(n_rows, 10)), rng.integers(n_tasks, size=n_rows)
-    y = x @ rng.normal(size=10) + np.sin(2 * x[:, 3]) + rng.normal(size=n_rows)
-    y += rng.normal(0, 0.5, n_tasks)[task] + np.vecdot(
-        x[:, :3], rng.normal(0, 0.3, (n_tasks, 3))[task]
-    )
+    y = x @ truth.normal(size=10) + np.sin(2 * x[:, 3]) + rng.normal(size=n_rows)
+    y += truth.normal(0, 0.5, n_tasks)[task]
+    y += np.vecdot(x[:, :3], truth.normal(0, 0.3, (n_tasks, 3))[task])
     return pd.DataFrame(x).add_prefix("x").assign(task=task, y=y)
 
 
-def fit_seconds(n_rows: int, n_tasks: int) -> float:
-    X = make_tasks(n_rows, n_tasks)
-    y = X.pop("y")
-    return seconds(lambda: AdditiveRegressor("task").fit(X, y))
+def _fit(data: pd.DataFrame, target: str, task: str) -> AdditiveRegressor:
+    return AdditiveRegressor(task).fit(data.drop(columns=target), data[target])
 
 
-def school(folder: Path, with_lme4_influence: bool) -> None:
+def _influence(model: AdditiveRegressor, data: pd.DataFrame, target: str, tests: bool) -> None:
+    task_influence(model, data, data[target], tests=tests)
+
+
+def _fit_and_delete(data: pd.DataFrame) -> None:
+    _influence(_fit(data, "score", "school"), data, "score", tests=False)
+
+
+def _statsmodels(data: pd.DataFrame) -> None:
+    from statsmodels.formula.api import mixedlm
+
+    fixed = " + ".join(data.columns.drop(["score", "school"]))
+    with warnings.catch_warnings(action="ignore"):
+        mixedlm(f"score ~ {fixed}", data, groups="school", re_formula="~vr_band").fit()
+
+
+def _school(folder: Path) -> Table:
     data = pd.read_csv(folder / "school.csv")
-    X, y = data.drop(columns="score"), data["score"]
-    model = AdditiveRegressor("school")
-    fit = warm_seconds(lambda: model.fit(X, y))
-    deletions = warm_seconds(lambda: task_influence(model, X, y, tests=False))
-    table = warm_seconds(lambda: task_influence(model, X, y))
     slopes = lme4.formula(data, "score", "school", ["vr_band"])
-    comparisons = [
-        ("fit", fit, "lme4 with slopes", lme4.fit_seconds(slopes, data)),
-        ("ev_without, 139 schools", deletions, "our fit", fit),
-        ("whole influence table", table, "our fit", fit),
-    ]
-    if with_lme4_influence:
-        peer = lme4.influence_seconds(slopes, data, "school")
-        comparisons.append(("fit and ev_without", fit + deletions, "lme4 and influence()", peer))
-    rows = [
-        {"work": work, "seconds": ours, "against": name, "its seconds": peer, "ratio": ours / peer}
-        for work, ours, name, peer in comparisons
-    ]
-    print_table("School", rows)
+    fit, both = time_python(_fit, data, "score", "school"), time_python(_fit_and_delete, data)
+    rows: list[Row] = []
+
+    def add(work: str, timing: Timing, ratio: float | str = "") -> None:
+        rows.append({"Work": work, **timing.cells(), "Ratio": ratio})
+
+    add("**The fit**, tuning included", fit)
+    if installed("lme4"):
+        peer = lme4.time_fit(slopes, data, 3)
+        add("lme4", peer, fit.warm / peer.warm)
+    if installed("statsmodels"):
+        peer = time_python(_statsmodels, data, repeats=0)
+        add("statsmodels `MixedLM`", peer, fit.warm / peer.warm)
+    add("**The fit and `ev_without`** for every school", both)
+    if installed("lme4"):
+        peer = lme4.time_influence(slopes, data, "school")
+        add("lme4 and its `influence()`", peer, both.warm / peer.warm)
+    for work, tests in {"`ev_without` alone": False, "The whole influence table": True}.items():
+        timing = time_python(_influence, fit.result, data, "score", tests)
+        add(f"**{work}**", timing, f"{timing.warm / fit.warm:.2f} of our fit")
+    return Table(
+        "School", "15,362 pupils in 139 schools. The peers have slopes on `vr_band`.", rows
+    )
 
 
-def growth(arguments: argparse.Namespace) -> None:
-    rows = []
-    for n_rows, n_tasks in SIZES:
-        if n_rows > arguments.max_rows:
-            continue
-        # A process of its own, so that the peak memory is this fit's.
-        code = f"from {__spec__.name} import fit_seconds; print(fit_seconds({n_rows}, {n_tasks}))"
-        usage = run_process([sys.executable, "-c", code])
-        ours = float(usage.output)
-        row = {"rows": n_rows, "tasks": n_tasks, "seconds": ours, "peak MB": round(usage.megabytes)}
-        if n_rows <= arguments.max_lme4_rows and n_rows == 100 * n_tasks:
-            data = make_tasks(n_rows, n_tasks)
-            peer = lme4.fit_seconds(lme4.formula(data, "y", "task", ["x0", "x1", "x2"]), data, 1)
-            row |= {"lme4 seconds": peer, "ratio": ours / peer}
-        rows.append(row)
-    print_table("The default fit as the data grow, beside lme4 with three random slopes", rows)
+def _grow(n_rows: int, n_tasks: int) -> Row:
+    data, new = make_tasks(n_rows, n_tasks), make_tasks(50_000, n_tasks, 1)
+    fit = time_python(_fit, data, "y", "task", repeats=1 if n_rows < 10**6 else 0)
+    deletions = time_python(_influence, fit.result, data, "y", False, repeats=0)
+    row = {"Rows": n_rows, "Tasks": n_tasks, **fit.cells(), "`ev_without`, s": deletions.cold}
+    row["EV"] = f"{100 * fit.result.score(new, new['y']):.2f}"
+    if n_rows == 100 * n_tasks and installed("lme4"):
+        model, limit = lme4.formula(data, "y", "task", ["x0", "x1", "x2"]), _PATIENCE * fit.warm
+        try:
+            peer = lme4.time_fit(model, data, 0, 5 + limit + n_rows / _READING_RATE)
+            row |= {"lme4, s": peer.warm, "Ratio": fit.warm / peer.warm}
+        except TimeoutExpired:
+            row |= {"lme4, s": f"over {limit:.0f}", "Ratio": f"under {1 / _PATIENCE:g}"}
+    return row
 
 
-def main() -> None:
-    parser = options(__doc__)
-    parser.add_argument("--max-rows", type=int, default=1_000_000)
-    parser.add_argument("--max-lme4-rows", type=int, default=100_000, help="10^6 takes minutes")
-    parser.add_argument("--no-lme4-influence", action="store_true", help="it takes minutes")
-    arguments = parser.parse_args()
-    school(arguments.data, not arguments.no_lme4_influence)
-    growth(arguments)
-
-
-if __name__ == "__main__":
-    main()
+def measure(settings: Settings) -> list[Table]:
+    note = (
+        "Simulated tasks with 10 normal columns, a level and three slopes each, and a shared sine. "
+        "EV is on new rows. lme4 is told which three slopes vary, and is stopped once it has taken "
+        f"{_PATIENCE} times as long."
+    )
+    growth = [_grow(*size) for size in SIZES if size[0] <= settings.max_rows]
+    return [_school(settings.data), Table("Growth in rows and tasks", note, growth)]

@@ -1,25 +1,59 @@
-"""What all benchmarks share: options, clocks, R and tables."""
+"""What all benchmarks share: options, clocks, fresh processes, R and tables."""
 
 import argparse
-import inspect
+import multiprocessing
 import os
-import pickle
+import re
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from importlib.util import find_spec
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import NamedTuple
+from shutil import which
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+Row = Mapping[str, object]
 
-class Usage(NamedTuple):
-    seconds: float
-    megabytes: float  # peak resident memory
-    output: str
+
+class Settings(NamedTuple):
+    data: Path
+    max_rows: int = 10**6  # of the growth curves; the cluster gets ten times as many
+    n_seeds: int = 200  # of the planted tasks
+
+
+class Table(NamedTuple):
+    title: str
+    note: str
+    rows: Sequence[Row]
+
+    def markdown(self) -> str:
+        """Floats get three significant digits; give anything finer as text."""
+        columns = list(dict.fromkeys(column for row in self.rows for column in row))
+        lines = [columns, ["---"] * len(columns)]
+        lines += [[_cell(row.get(column, "")) for column in columns] for row in self.rows]
+        grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        return "\n\n".join(filter(None, [f"### {self.title}", self.note, grid]))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:#.3g}".removesuffix(".")
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def print_table(title: str, rows: Sequence[Row]) -> None:
+    """Print rows as a Markdown table, with floats to four significant digits."""
+    finer = [
+        {key: f"{cell:.4g}" if isinstance(cell, float) else str(cell) for key, cell in row.items()}
+        for row in rows
+    ]
+    print(Table(title, "", finer).markdown(), end="\n\n", flush=True)
 
 
 def options(description: str | None) -> argparse.ArgumentParser:
@@ -29,10 +63,13 @@ def options(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def warm_seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """Return the median time of ``work``, after one call that pays for compilation."""
-    work()
-    return statistics.median(seconds(work) for _ in range(repeats))
+@cache
+def installed(peer: str) -> bool:
+    """Whether a Python module, or the R package lme4 or quantreg, is there to be run."""
+    if peer not in ("lme4", "quantreg"):
+        return find_spec(peer) is not None
+    check = ["Rscript", "-e", f"library({peer})"]
+    return bool(which("Rscript")) and subprocess.run(check, capture_output=True).returncode == 0
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -42,18 +79,70 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def run_process(command: Sequence[str], environment: Mapping[str, str] | None = None) -> Usage:
-    """Run a command to its end, and return its time, peak memory and standard output."""
-    start = time.perf_counter()
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, env={**os.environ, **(environment or {})}
-    ) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command, output)
-    return Usage(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
+def warm_seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """Return the median time of ``work``, after one call that pays for compilation."""
+    work()
+    return statistics.median(seconds(work) for _ in range(repeats))
+
+
+def peak_megabytes(status: str | None = None) -> int:
+    """The peak resident memory of this process. Unlike getrusage's, it is not inherited."""
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", status or Path("/proc/self/status").read_text())
+    return round(int(kilobytes) / 1024)
+
+
+def isolated(function: Callable[..., Any], *arguments: object) -> tuple[Any, int]:
+    """Call a function in a new process, and return its result and that process's peak MB."""
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_report, args=(sender, function, arguments))
+    process.start()
+    sender.close()  # so that a crash ends the wait
+    try:
+        return receiver.recv()
+    finally:
+        process.join()
+
+
+def _report(sender: Connection, function: Callable[..., Any], arguments: Sequence[object]) -> None:
+    sender.send((function(*arguments), peak_megabytes()))
+
+
+class Timing(NamedTuple):
+    cold: float  # the first call in a new process
+    warm: float  # the median of later calls
+    megabytes: int
+    result: Any
+
+    def cells(self) -> dict[str, object]:
+        return {"Cold, s": self.cold, "Warm, s": self.warm, "Peak MB": self.megabytes}
+
+
+def time_python(function: Callable[..., Any], *arguments: object, repeats: int = 3) -> Timing:
+    """Time a function in a process of its own. Without ``repeats``, the one call counts as both."""
+    (times, result), megabytes = isolated(_repeat, partial(function, *arguments), repeats)
+    return Timing(times[0], statistics.median(times[1:] or times), megabytes, result)
+
+
+def _repeat(work: Callable[[], Any], repeats: int) -> tuple[list[float], Any]:
+    start, result = time.perf_counter(), work()
+    return [time.perf_counter() - start, *(seconds(work) for _ in range(repeats))], result
+
+
+def time_r(
+    setup: str, call: str, result: str, repeats: int, timeout: float | None, **frames: pd.DataFrame
+) -> Timing:
+    """Time an R ``call``, without starting R or reading the data; ``result`` may use its value."""
+    code = f"""
+        {setup}
+        quietly <- function(work) suppressWarnings(suppressMessages(work))
+        times <- replicate({1 + repeats}, system.time(value <<- quietly({call}))[["elapsed"]])
+        cat("\\n@", times, "@", format({result}, digits = 10), "@", readLines("/proc/self/status"))
+    """
+    times, values, status = run_r(code, timeout, **frames).split("@", 3)[1:]
+    cold, *later = map(float, times.split())
+    numbers = list(map(float, values.split()))
+    return Timing(cold, statistics.median(later or [cold]), peak_megabytes(status), numbers)
 
 
 def run_r(code: str, timeout: float | None = None, /, **frames: pd.DataFrame) -> str:
@@ -62,28 +151,24 @@ def run_r(code: str, timeout: float | None = None, /, **frames: pd.DataFrame) ->
         lines = []
         for name, frame in frames.items():
             frame.to_csv(Path(folder, f"{name}.csv"), index=False)
-            lines.append(f'{name} <- read.csv("{name}.csv", stringsAsFactors = TRUE)')
+            kinds = ", ".join(
+                '"numeric"' if column.dtype.kind in "iuf" else '"factor"'
+                for _, column in frame.items()
+            )
+            lines.append(f'{name} <- read.csv("{name}.csv", colClasses = c({kinds}))')
         Path(folder, "peer.R").write_text("\n".join([*lines, code]), encoding="utf-8")
         return subprocess.check_output(
             ["Rscript", "peer.R"], cwd=folder, text=True, timeout=timeout
         )
 
 
-def print_table(title: str, rows: Sequence[Mapping[str, object]]) -> None:
-    """Print rows as a Markdown table, with floats to four significant digits."""
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    lines = [columns, ["---"] * len(columns)]
-    for row in rows:
-        cells = [row.get(column, "") for column in columns]
-        lines.append([f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells])
-    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    print(f"### {title}\n\n{table}\n", flush=True)
-
-
-def run_python(function: Callable[..., object], *arguments: object) -> Usage:
-    """Call a benchmark's function in a new process, imports included, and print what it returns."""
-    module = Path(inspect.getfile(function)).stem
-    call = f"m.{function.__name__}(*pickle.loads({pickle.dumps(arguments)!r}))"
-    return run_process(
-        [sys.executable, "-c", f"import pickle, benchmarks.{module} as m; print({call})"]
-    )
+def run_command(command: Sequence[str], **environment: str) -> tuple[float, int]:
+    """Run a command to its end, and return its time and its peak MB, or this process's if more."""
+    start = time.perf_counter()
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, env={**os.environ, **environment}
+    ) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
+    return time.perf_counter() - start, round(usage.ru_maxrss / 1024)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
-from .harness import run_r
+from .harness import Timing, time_r
+
+_SETUP = "suppressMessages(library(lme4))"
 
 
 def formula(
@@ -18,31 +19,20 @@ def formula(
     )
 
 
-def predict(model: str, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
+def predict(model: str, train: pd.DataFrame, test: pd.DataFrame) -> Timing:
+    """Time one fit; its result is the predictions."""
     # One frame keeps a category's levels the same on both sides.
     data = pd.concat([train.assign(is_test=0), test.assign(is_test=1)])
-    code = f"""
-        fit <- suppressWarnings(suppressMessages(lme4::lmer({model}, data[data$is_test == 0, ])))
-        cat(predict(fit, data[data$is_test == 1, ], allow.new.levels = TRUE))
-    """
-    return np.array(run_r(code, data=data).split(), dtype=float)
+    call = f"lmer({model}, data[data$is_test == 0, ])"
+    result = "predict(value, data[data$is_test == 1, ], allow.new.levels = TRUE)"
+    return time_r(_SETUP, call, result, 0, None, data=data)
 
 
-def fit_seconds(model: str, data: pd.DataFrame, repeats: int = 3) -> float:
-    """The median time of one fit."""
-    code = f"""
-        suppressMessages(library(lme4))
-        fit <- function() suppressWarnings(suppressMessages(lmer({model}, data)))
-        cat(median(replicate({repeats}, system.time(fit())[["elapsed"]])))
-    """
-    return float(run_r(code, data=data))
+def time_fit(model: str, data: pd.DataFrame, repeats: int, timeout: float | None = None) -> Timing:
+    return time_r(_SETUP, f"lmer({model}, data)", "0", repeats, timeout, data=data)
 
 
-def influence_seconds(model: str, data: pd.DataFrame, task: str) -> float:
-    """The time of a fit and of ``influence()``, which refits without each task."""
-    code = f"""
-        suppressMessages(library(lme4))
-        work <- function() influence(lmer({model}, data = data), groups = "{task}", data = data)
-        cat(system.time(suppressWarnings(suppressMessages(work())))[["elapsed"]])
-    """
-    return float(run_r(code, data=data).split()[-1])
+def time_influence(model: str, data: pd.DataFrame, task: str) -> Timing:
+    """A fit and ``influence()``, which refits without each task."""
+    call = f'influence(lmer({model}, data = data), groups = "{task}", data = data)'
+    return time_r(_SETUP, call, "0", 0, None, data=data)

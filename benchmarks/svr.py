@@ -1,9 +1,5 @@
-"""MultiTaskSVR on School against scikit-learn's SVR (libsvm) on the precomputed kernel.
+"""MultiTaskSVR on School against scikit-learn's SVR (libsvm) on the precomputed kernel."""
 
-Our times include encoding and every kernel evaluation. The peer's leave out building its matrix.
-"""
-
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -52,29 +48,27 @@ def kernel_matrix(case: Case) -> np.ndarray:
     return matrix
 
 
-def compare_fit(name: str, case: Case, repeats: int) -> dict[str, object]:
+def compare_fit(name: str, case: Case) -> dict[str, object]:
     model, X, y = case
     matrix, peer = kernel_matrix(case), SVR(kernel="precomputed", C=model.C, epsilon=model.epsilon)
-    ours = harness.warm_seconds(lambda: model.fit(X, y), repeats)
-    theirs = float(
-        np.median([harness.seconds(lambda: peer.fit(matrix, y)) for _ in range(repeats)])
-    )
+    ours = harness.time_python(model.fit, X, y)
+    theirs = harness.seconds(lambda: peer.fit(matrix, y))
     beta = np.zeros(len(y))
     beta[peer.support_] = peer.dual_coef_[0]
     objective = beta @ matrix @ beta / 2 - y @ beta + model.epsilon * np.abs(beta).sum()
     return {
         "Settings": name,
-        "taskwise (s)": ours,
-        "libsvm (s)": theirs,
-        "Times faster": theirs / ours,
-        "Relative difference of objectives": abs(model.objective_ / objective - 1),
+        **ours.cells(),
+        "libsvm, s": theirs,
+        "Ratio": ours.warm / theirs,
+        "Objectives differ by": f"{abs(ours.result.objective_ / objective - 1):.0e}",
     }
 
 
 def compare_deletions(case: Case, n_refits: int) -> dict[str, object]:
     model, X, y = case
     model.fit(X, y)
-    ours = harness.warm_seconds(lambda: task_influence(model, X, y, tests=False), 1)
+    ours = harness.seconds(lambda: task_influence(model, X, y, tests=False))
     matrix, peer = kernel_matrix(case), SVR(kernel="precomputed", C=model.C, epsilon=model.epsilon)
     schools = X["school"].unique()
 
@@ -86,34 +80,21 @@ def compare_deletions(case: Case, n_refits: int) -> dict[str, object]:
     timed = schools[np.linspace(0, len(schools) - 1, n_refits).astype(int)]
     theirs = len(schools) * float(np.mean([refit_seconds(school) for school in timed]))
     return {
-        "taskwise (s)": ours,
-        f"libsvm (s), from {n_refits} of {len(schools)} refits": theirs,
-        "Times faster": theirs / ours,
+        "taskwise, s": ours,
+        f"libsvm, s, from {n_refits} of {len(schools)} refits": theirs,
+        "Ratio": ours / theirs,
     }
 
 
-def main() -> None:
-    parser = harness.options(__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--refits", type=int, default=5, help="deletions of the peer to time")
-    parser.add_argument("--only", help="fit these settings and stop, to measure memory")
-    options = parser.parse_args()
-    problems = cases(*read_school(options.data))
-    if options.only:
-        model, X, y = problems[options.only]
-        model.fit(X, y)
-        return
-    # A child's peak memory starts from its parent's, so these come before any large matrix.
-    command = [sys.executable, "-m", "benchmarks.svr", "--data", str(options.data), "--only"]
-    memory = {name: harness.run_process([*command, name]).megabytes for name in problems}
-    rows = [
-        compare_fit(name, case, options.repeats) | {"taskwise process (MB)": round(memory[name])}
-        for name, case in problems.items()
+def measure(settings: harness.Settings) -> list[harness.Table]:
+    problems = cases(*read_school(settings.data))
+    note = (
+        "With the settings of Miller and Zhang, beside scikit-learn's `SVR` on the precomputed "
+        "kernel. Our times include every kernel evaluation; its own leave out building the matrix."
+    )
+    fits = [compare_fit(name, case) for name, case in problems.items()]
+    deletions = compare_deletions(problems["Section 4.2"], 3)
+    return [
+        harness.Table("One fit on School", note, fits),
+        harness.Table("Leaving out each school, as in their section 4.2", "", [deletions]),
     ]
-    harness.print_table("One fit", rows)
-    deletions = compare_deletions(problems["Section 4.2"], options.refits)
-    harness.print_table("All deletions of section 4.2", [deletions])
-
-
-if __name__ == "__main__":
-    main()

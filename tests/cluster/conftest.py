@@ -1,6 +1,8 @@
 import pytest
 from distributed import Client, LocalCluster
 
+from tests.cli.conftest import run, shops  # noqa: F401, as fixtures
+
 
 @pytest.fixture(scope="package")
 def cluster():

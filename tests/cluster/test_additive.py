@@ -97,6 +97,8 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, table, frame, monkeypat
 def test_sampling_for_large_data_is_the_same_on_both_sides(table, frame, monkeypatch):
     monkeypatch.setattr("taskwise.additive.design._BASIS_ROWS", 100)
     monkeypatch.setattr(training, "_MAX_SAMPLE_ROWS", 200)
+    monkeypatch.setattr(training, "_DETAIL_ROWS", 150)
+    monkeypatch.setattr(training, "_MIN_SAMPLE_TASKS", 12)
     here, there = (AdditiveRegressor("task").fit(**arguments(rows)) for rows in (table, frame))
     assert_allclose(there.predict(table), here.predict(table), atol=1e-6, rtol=0)
     assert here.score(table, table["y"]) > 0.8

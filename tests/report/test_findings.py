@@ -12,7 +12,7 @@ import taskwise
 from taskwise.metrics import explained_variance, total_cost
 from taskwise.report import baselines
 from taskwise.report.findings import label, listed, number, percent, versus
-from taskwise.report.holdout import Rows, held_out
+from taskwise.report.holdout import held_out
 from taskwise.report.jobs import findings_for
 from tests.store.freeze import examples, fit, make_rows
 
@@ -65,9 +65,8 @@ def test_the_baseline_per_task_is_ridge_regression_tuned_by_leaving_one_out(monk
 
     new = generator.normal(size=(1, 4))
     expected = Ridge(min(penalties, key=error)).fit(*parts[2]).predict(new)
-    train = Rows(task.to_frame("task"), y, np.ones(24), "y")
-    found = baselines.separate_regressions(features, train, new, pd.Series([2]), "task")
-    np.testing.assert_allclose(found, expected)
+    lines = baselines.separate_regressions(features, y, np.ones(24), task.to_numpy())
+    np.testing.assert_allclose(baselines.along_lines(lines[2], new), expected)
 
 
 @pytest.mark.parametrize("name", ["blend", "shared_regressor", "task_quantiles", "drift_regressor"])

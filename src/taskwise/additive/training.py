@@ -30,6 +30,8 @@ _CURVE_SCORE, _CURVE_GAIN = 3.0, 4.0
 _IDLE_DOF = 3e-3
 # Nor does a shared curve or kernel whose fitted variance is below this share of the noise.
 _FAINT = 1e-4
+# So many rows are enough to tell which shared features are above that.
+_DETAIL_ROWS = 2**18
 _ROUGH_TOL, _TOL = 1.0, 0.05
 
 
@@ -45,7 +47,7 @@ def train(rows: ShardedRows, plan: Plan, max_iter: int, advance: Callable[[], No
     search = partial(tune, tol=_TOL, max_iter=max_iter, advance=advance)
     *others, kernel = plan.design.shared
     sketch = replace(plan.design, shared=(*others, kernel.trimmed(np.ones(_SKETCH_RANK))))
-    sample = _sample(rows, sketch)
+    sample, _ = _sample(rows, _affordable_share(rows, sketch), _MAX_SAMPLE_ROWS)
     sketch, fit = _choose_features(sample, plan._replace(design=sketch), search)
     noise = fit.task_noise
     if sample is not rows:
@@ -53,14 +55,15 @@ def train(rows: ShardedRows, plan: Plan, max_iter: int, advance: Callable[[], No
         pooled = fit.variances._replace(noise=float(noise.mean()))
         noise = _noise(solve(Problem(rough, rows), pooled), plan)
 
-    # All rows can support shared detail that the sketch could not, so they see the whole design.
+    # More rows can support shared detail that the sketch could not, so they see the whole design.
     design = replace(sketch, shared=(*sketch.shared[:-1], kernel))
     start = fit.variances._replace(noise=1.0, shared=fit.variances.shared + 1e-3 * noise.mean())
-    fit = search(Problem(design, rows, noise), start, max_iter=0).fit
+    sample, chosen = _sample(rows, _DETAIL_ROWS / rows.lengths.sum(), 2 * _DETAIL_ROWS)
+    fit = search(Problem(design, sample, noise[chosen]), start, max_iter=0).fit
     trimmed = _trim_shared(design, fit, _FAINT)
-    if len(trimmed.shared_groups) < 0.8 * len(design.shared_groups):
+    if sample is not rows or len(trimmed.shared_groups) < 0.8 * len(design.shared_groups):
         design, variances = trimmed, fit.variances
-        del fit  # its blocks may be most of the memory in use
+        del fit, sample  # their blocks may be most of the memory in use
         fit = solve(Problem(design, rows, noise), variances)
 
     last = search(*_with_new_noise(fit, plan))
@@ -97,31 +100,31 @@ def _choose_features(
     return replace(design, own=_trim(design.own, posterior_of(fit).own_dof > idle)), fit
 
 
-def _sample(rows: ShardedRows, design: Design) -> ShardedRows:
-    """The rows on which features are chosen: some of the tasks, with the longest thinned."""
-    lengths = rows.lengths * _sample_tasks(rows, design)
-    ordered = np.sort(lengths)
-    # The cut at which, with all shorter tasks whole, the longer ones share what room is left.
-    room = (_MAX_SAMPLE_ROWS - np.cumsum(ordered) + ordered) // np.arange(len(ordered), 0, -1)
-    lengths = np.minimum(lengths, max(room.max(), 64))
-    return (
-        rows if np.array_equal(lengths, rows.lengths) else ShardedRows.split(rows.sample(lengths))
-    )
-
-
-def _sample_tasks(rows: ShardedRows, design: Design) -> np.ndarray:
-    """Mark as many tasks as tuning can afford, spread evenly over the sizes."""
+def _affordable_share(rows: ShardedRows, design: Design) -> float:
+    """The share of the tasks on which features can be tried, step after step."""
     p, q = len(design.shared_groups), len(design.own_groups)
+    return _SAMPLE_SIZE / (np.minimum(rows.lengths, q).sum() * (p + q))
+
+
+def _sample(rows: ShardedRows, share: float, most_rows: int) -> tuple[ShardedRows, np.ndarray]:
+    """A share of the tasks, spread evenly over the sizes, with the longest thinned if need be.
+
+    Return their rows, and a mask of the tasks.
+    """
     lengths = rows.lengths
-    share = _SAMPLE_SIZE / (np.minimum(lengths, q).sum() * (p + q))
     share = max(share, _MIN_SAMPLE_TASKS / len(lengths))
-    if share > 0.7:
-        return np.ones(len(lengths), dtype=bool)
+    chosen = np.full(len(lengths), share > 0.7)
     # Ties are broken by the tasks' contents, so that their labels play no part.
     order = np.lexsort((rows.sums.round(6), lengths))
-    chosen = np.zeros(len(lengths), dtype=bool)
-    chosen[order[np.arange(0.5 / share, len(order), 1 / share).astype(int)]] = True
-    return chosen
+    if not chosen.all():
+        chosen[order[np.arange(0.5 / share, len(order), 1 / share).astype(int)]] = True
+
+    ordered = np.sort(lengths[chosen])
+    # The cut at which, with all shorter tasks whole, the longer ones share what room is left.
+    room = (most_rows - np.cumsum(ordered) + ordered) // np.arange(len(ordered), 0, -1)
+    wanted = chosen * np.minimum(lengths, max(room.max(), 64))
+    is_all = np.array_equal(wanted, lengths)
+    return rows if is_all else ShardedRows.split(rows.sample(wanted)), chosen
 
 
 def _start(design: Design) -> Variances:

@@ -10,12 +10,14 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from .cluster import connected
 from .options import (
     EffectsFile,
     File,
     Fitting,
     Json,
     Reading,
+    Scheduler,
     TaskColumn,
     TimeColumn,
     with_shared_options,
@@ -113,7 +115,8 @@ def groups(
     """Predict a number for rows in groups, rank the groups, and find the odd ones."""
     from . import fitting
 
-    fitting.groups(shared, reading, task, effects, model.value, outliers.value, prune)
+    with connected(shared.scheduler):
+        fitting.groups(shared, reading, task, effects, model.value, outliers.value, prune)
 
 
 @fit.command(
@@ -137,7 +140,8 @@ def quantiles(
     """Predict every quantile of a number, and see how effects change from low to high."""
     from . import fitting
 
-    fitting.quantiles(shared, reading, task, log_target)
+    with connected(shared.scheduler):
+        fitting.quantiles(shared, reading, task, log_target)
 
 
 @fit.command(epilog=_examples("fit costs loans.csv --target outcome --positive default"))
@@ -153,7 +157,8 @@ def costs(
     """Decide between two classes, for every balance of the costs of the two errors."""
     from . import fitting
 
-    fitting.costs(shared, reading, positive)
+    with connected(shared.scheduler):
+        fitting.costs(shared, reading, positive)
 
 
 @fit.command(epilog=_examples("fit drift prices.csv --target direction --time date --delay 7d"))
@@ -174,7 +179,8 @@ def drift(
     """Predict a number or one of two classes when the pattern changes over time."""
     from . import fitting
 
-    fitting.drift(shared, reading, time, delay)
+    with connected(shared.scheduler):
+        fitting.drift(shared, reading, time, delay)
 
 
 @app.command(
@@ -206,11 +212,13 @@ def predict(
     output: Annotated[
         Path | None, Option(metavar="OUT.csv", help="Write here, not to standard output.")
     ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Add a saved model's predictions to the rows of a file, as CSV."""
     from . import predicting
 
-    predicting.predict(model, file, reading, quantiles, cost, interval, output)
+    with connected(scheduler):
+        predicting.predict(model, file, reading, quantiles, cost, interval, output, bool(scheduler))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,7 +1,6 @@
 """The work of ``taskwise fit`` and ``taskwise demo``."""
 
 import csv
-import dataclasses
 import math
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,12 @@ import taskwise
 
 from ..progress import stage
 from ..report.findings import Findings
+from ..report.groups import partitioned_findings
 from ..report.holdout import require_rows
 from ..report.jobs import findings_for
 from ..tables.cells import Notation
 from ..tables.columns import match_labels
+from ..tables.files import is_parquet
 from ..tables.inputs import quote
 from ..tables.roles import Dataset, Roles, TargetKind, read_for_fit
 from ..tables.writing import write_csv
@@ -40,20 +41,42 @@ def groups(
     outliers: str,
     prune: bool,
 ) -> None:
-    data = _read(options, reading, "numbers", effects, task=task)
-    if data.y.nunique() == 2:
-        raise ValueError(
-            f"The target {data.y.name!r} has only two values. Use 'taskwise fit costs' for it."
-        )
-    if (effects or prune) and data.X[data.roles.task].nunique() == 1:
-        raise ValueError(f"--effects and --prune compare tasks, but {task!r} has only one value.")
-    estimator = getattr(taskwise, _GROUP_MODELS[model])(data.roles.task)
-    findings = _fit(estimator, data, options.seed, outliers=outliers, prune=prune)
+    needs_all_rows = model != "additive" or prune or options.report
+    if options.scheduler and is_parquet(options.file) and not needs_all_rows:
+        data, findings = _fit_on_cluster(options, reading, task, effects, outliers)
+    else:
+        data = _read(options, reading, "numbers", effects, task=task)
+        if data.y.nunique() == 2:
+            raise ValueError(
+                f"The target {data.y.name!r} has only two values. Use 'taskwise fit costs' for it."
+            )
+        if (effects or prune) and data.X[data.roles.task].nunique() == 1:
+            raise ValueError(
+                f"--effects and --prune compare tasks, but {task!r} has only one value."
+            )
+        estimator = getattr(taskwise, _GROUP_MODELS[model])(data.roles.task)
+        findings = _fit(estimator, data, options.seed, outliers=outliers, prune=prune)
     if effects:
         table = findings.tables["tasks"].frame
         write_csv(table.set_axis([data.roles.task, *table.columns[1:]], axis="columns"), effects)
         say(f"Wrote the tasks to {effects}")
     _deliver(findings, data, options)
+
+
+def _fit_on_cluster(
+    options: Fitting, reading: Reading, task: str, effects: Path | None, outliers: str
+) -> tuple[Dataset, Findings]:
+    from ..tables.folders import read_for_cluster  # loads Dask
+
+    check_destinations([options.save, effects], [options.file])
+    with showing_progress():
+        with stage("Reading the folder"):
+            data = read_for_cluster(options.file, _roles(options, task), reading.notation())
+        categorical = list(data.roles.categorical) or None
+        model = taskwise.AdditiveRegressor(
+            data.roles.task, categorical=categorical, random_state=options.seed
+        ).fit(data.X, data.y, data.weights)
+        return data, partitioned_findings(model, *data[:3], options.seed, outliers)
 
 
 def quantiles(options: Fitting, reading: Reading, task: str | None, log_target: bool) -> None:
@@ -154,11 +177,11 @@ def _read(
     time: str | None = None,
 ) -> Dataset:
     check_destinations([options.save, options.report, effects], [options.file])
-    lists = map(_names, [options.features, options.drop, options.categorical])
-    roles = Roles(options.target, task, time, options.weight, *lists)
+    if options.scheduler:
+        say("This job reads all rows here, and sends its folds, refits and bootstraps to Dask.")
     with showing_progress(), stage("Reading the file"):
         data = read_for_fit(
-            options.file, roles, Notation(**dataclasses.asdict(reading)), target_kind
+            options.file, _roles(options, task, time), reading.notation(), target_kind
         )
     require_rows(len(data.y))
     if data.y.nunique() == 1:
@@ -167,6 +190,11 @@ def _read(
             "to learn."
         )
     return data
+
+
+def _roles(options: Fitting, task: str | None, time: str | None = None) -> Roles:
+    lists = map(_names, [options.features, options.drop, options.categorical])
+    return Roles(options.target, task, time, options.weight, *lists)
 
 
 def _names(lists: list[str] | None) -> list[str]:

@@ -10,7 +10,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV, xlsx or Parquet file.")]
+File = Annotated[
+    Path, Argument(metavar="FILE", help="A CSV, TSV, xlsx or Parquet file, or a Parquet folder.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
 Json = Annotated[
     bool, Option("--json", metavar="", help="Print one JSON object instead of tables.")
 ]
@@ -34,6 +37,11 @@ class Reading:
     thousands: Annotated[str | None, _reading("MARK", "',' for numbers like 1,250.")] = None
     date_format: Annotated[str | None, _reading("FORMAT", "Such as '%d/%m/%Y'.")] = None
 
+    def notation(self) -> Any:
+        from ..tables.cells import Notation
+
+        return Notation(**dataclasses.asdict(self))
+
 
 @dataclass(frozen=True)
 class Fitting:
@@ -48,6 +56,7 @@ class Fitting:
     seed: Annotated[
         int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds the held-out rows and tuning.")
     ] = 0
+    scheduler: Scheduler = None
     save: Annotated[Path | None, _output("MODEL", "Save the model, for 'predict'.")] = None
     report: Annotated[Path | None, _output("OUT.html", "Write a report with pictures.")] = None
     json: Annotated[bool, _output("", "Print one JSON object instead of tables.", "--json")] = False

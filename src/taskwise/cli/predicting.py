@@ -1,9 +1,10 @@
 """The work of ``taskwise predict``."""
 
-import dataclasses
 import inspect
 import math
 import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ import pandas as pd
 from ..progress import stage
 from ..store.files import load
 from ..tables.cells import Notation
-from ..tables.roles import read_for_predict
-from ..tables.writing import write_csv
+from ..tables.files import is_parquet, read_cells
+from ..tables.roles import needed_columns, read_for_predict
+from ..tables.writing import write_csv_parts
 from .destinations import check_destinations
 from .options import Reading
 from .terminal import showing_progress
@@ -28,6 +30,7 @@ def predict(
     cost: str | None,
     interval: float | None,
     output: Path | None,
+    on_cluster: bool,
 ) -> None:
     check_destinations([output], [model_path, file])
     levels = None if quantiles is None else _read_quantiles(quantiles)
@@ -51,15 +54,66 @@ def predict(
                 f"This {type(model).__name__} has no {option}; the default model of {jobs} does."
             )
 
+    extend = partial(_with_predictions, model, reading.notation(), arguments, levels, interval)
+    if on_cluster:
+        if not is_parquet(file):
+            raise ValueError("With --scheduler, 'predict' needs a Parquet file or folder.")
+        write_csv_parts(_on_cluster(extend, file, needed_columns(model)), output)
+        return
     with showing_progress(), stage("Predicting"):
-        cells, X = read_for_predict(file, model, Notation(**dataclasses.asdict(reading)))
-        columns = _name_predictions(np.asarray(model.predict(X, **arguments)))
-        if levels is not None:
-            names = [f"quantile_{level}" for level in levels]
-            columns |= dict(zip(names, model.predict(X, quantiles=levels).T, strict=True))
-        if interval is not None:
-            columns["lower"], columns["upper"] = model.predict_interval(X, coverage=interval).T
-    write_csv(_beside(cells, columns), output)
+        table = extend(read_cells(file, needed_columns(model), reading.notation()))
+    write_csv_parts([table], output)
+
+
+def _with_predictions(
+    model: Any,
+    notation: Notation,
+    arguments: dict[str, float],
+    levels: list[float] | None,
+    interval: float | None,
+    cells: pd.DataFrame,
+) -> pd.DataFrame:
+    X = read_for_predict(cells, model, notation)
+    columns = _name_predictions(np.asarray(model.predict(X, **arguments)))
+    if levels is not None:
+        names = [f"quantile_{level}" for level in levels]
+        columns |= dict(zip(names, model.predict(X, quantiles=levels).T, strict=True))
+    if interval is not None:
+        columns["lower"], columns["upper"] = model.predict_interval(X, coverage=interval).T
+    return _beside(cells, columns)
+
+
+def _on_cluster(
+    extend: Callable[[pd.DataFrame], pd.DataFrame], path: Path, wanted: list[str]
+) -> Iterator[pd.DataFrame]:
+    """Yield each part's table in order, with as many in the making as the cluster has threads."""
+    from dask import compute, delayed
+    from distributed import default_client
+
+    from ..tables.folders import read_parts
+
+    parts, step = read_parts(path, wanted)[1], sum(default_client().nthreads().values())
+    call = delayed(partial(_keeping_warnings, extend), traverse=False)
+    for start in range(0, len(parts), step):
+        calls = [call(part, start + at) for at, part in enumerate(parts[start : start + step], 1)]
+        for table, messages in compute(*calls):
+            for message in messages:
+                warnings.warn(message, stacklevel=2)
+            if len(table):
+                yield table
+
+
+def _keeping_warnings(
+    extend: Callable[[pd.DataFrame], pd.DataFrame], cells: pd.DataFrame, number: int
+) -> tuple[pd.DataFrame, list[str]]:
+    """A warning raised on a worker would reach only that worker's log."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            table = extend(cells) if len(cells) else cells
+        except ValueError as error:
+            raise ValueError(f"In part {number} of the rows: {error}") from None
+    return table, [str(each.message) for each in caught]
 
 
 def _read_quantiles(text: str) -> list[float]:

@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
 
@@ -52,34 +51,37 @@ def logistic_regression(
 
 
 def separate_regressions(
-    features: np.ndarray, train: Rows, new: np.ndarray, new_tasks: pd.Series, task: Hashable
+    features: np.ndarray, y: np.ndarray, all_weights: np.ndarray, codes: np.ndarray
 ) -> np.ndarray:
-    """Predict each ``new`` row by a ridge regression on the training rows of its own task.
+    """Return, for each task code, the intercept and slopes of a ridge regression on its own rows.
 
     Plain least squares would be a straw man on small tasks. One penalty serves all tasks: that
     with the least leave-one-out error, which each task's SVD gives for every penalty at once.
     """
-    codes, _ = pd.factorize(pd.concat([train.X[task], new_tasks]))
-    members = pd.Series(codes).groupby(codes).indices
-    errors = np.zeros(len(_PENALTIES))
-    predictions = np.empty((len(new), len(_PENALTIES)))
-    for rows in members.values():
-        own, asked = rows[rows < len(features)], rows[rows >= len(features)] - len(features)
-        weights = train.weights[own]
+    errors, fits = np.zeros(len(_PENALTIES)), []
+    for own in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
+        weights = all_weights[own]
         root = np.sqrt(weights)
-        center, level = (
-            weights @ features[own] / weights.sum(),
-            weights @ train.y[own] / weights.sum(),
-        )
+        center, level = weights @ features[own] / weights.sum(), weights @ y[own] / weights.sum()
         left, singular, right = np.linalg.svd(
             root[:, None] * (features[own] - center), full_matrices=False
         )
-        target = root * (train.y[own] - level)
+        target = root * (y[own] - level)
         gain = singular[:, None] / (singular[:, None] ** 2 + _PENALTIES)
         loadings = gain * (left.T @ target)[:, None]
-        predictions[asked] = level + (new[asked] - center) @ right.T @ loadings
+        fits.append((center, level, right, loadings))
         if len(own) > 1:
             residuals = target[:, None] - (left * singular) @ loadings
             leverage = (weights / weights.sum())[:, None] + (left**2 * singular) @ gain
             errors += ((residuals / np.maximum(1 - leverage, 1e-12)) ** 2).sum(axis=0)
-    return predictions[:, errors.argmin()]
+
+    coefficients = np.empty((len(fits), 1 + features.shape[1]))
+    for row, (center, level, right, loadings) in zip(coefficients, fits, strict=True):
+        row[1:] = loadings[:, errors.argmin()] @ right
+        row[0] = level - center @ row[1:]
+    return coefficients
+
+
+def along_lines(coefficients: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Predict each row by its own row of ``coefficients``, or all by the same."""
+    return coefficients[..., 0] + np.vecdot(coefficients[..., 1:], features)

@@ -11,13 +11,15 @@ from ..additive.regressor import AdditiveRegressor
 from ..diagnostics.components import component_tests
 from ..diagnostics.influence import task_influence
 from ..diagnostics.pruning import prune_tasks
-from ..metrics import explained_variance
 from ..progress import stage
 from ..tables.encoding import column_name
 from ..tables.inputs import count, find_column
+from ..tables.partitions import Partitioned
+from ..tables.tallies import Spread
 from . import baselines
 from .findings import Findings, Table, label, listed, number, percent, reference_levels
 from .holdout import Rows, allowing_new_categories, refit, split
+from .partitioned import score_partitioned
 
 _MOST_TERMS = 25
 _EXTREMES = 3
@@ -57,10 +59,8 @@ def group_findings(model: Any, rows: Rows, seed: int, outliers: Any, prune: bool
         judged = model if outliers in {"t", "kde"} else additive
         with stage(f"Leaving out each {name}"):
             influence = task_influence(judged, rows.X, rows.y, sample_weight=rows.weights)
-        facts["outliers"] = influence.outliers(outliers, _SIGNIFICANCE)
-        facts["harmful"] = influence.outliers("harm", _SIGNIFICANCE)
-        tables["tasks"] = _tasks(additive, influence, facts, rows.target, credit)
-        sentences += [_ranking(tables["tasks"].frame, name, rows.target), *_verdicts(facts)]
+        tables["tasks"], verdicts = _compare(additive, influence, facts, rows.target, credit)
+        sentences += verdicts
         if prune:
             pruning = prune_tasks(
                 model,
@@ -83,35 +83,78 @@ def group_findings(model: Any, rows: Rows, seed: int, outliers: Any, prune: bool
     return Findings("groups", title, sentences, tables, facts, model, influence, pruning)
 
 
+def partitioned_findings(
+    model: AdditiveRegressor, X: Any, y: Any, sample_weight: Any, seed: int, outliers: Any
+) -> Findings:
+    """The same for a Dask frame, without the tests of each part, which need all rows at once."""
+    name, n_tasks, target = column_name(model._task_column), len(model.tasks_), str(y.name)
+    given = Partitioned.read(model, X, y, sample_weight, reset=False)
+    n_train, n_test, variance, errors = score_partitioned(model, given, seed)
+    how = f"{count(n_test, 'row')} held out, a quarter of all, drawn at random"
+    scores, sentence = _score_table(errors, variance, name, target, how)
+    with stage(f"Leaving out each {name}"):
+        influence = task_influence(model, X, y, sample_weight=sample_weight)
+    facts: dict[str, Any] = {
+        "model": type(model).__name__,
+        "target": target,
+        "rows": n_train + n_test,
+    }
+    facts |= {"task": name, "tasks": n_tasks, "outlier_method": outliers}
+    tasks, verdicts = _compare(model, influence, facts, target, "")
+    tables = {"held_out": scores, "coefficients": _coefficients(model, target, ""), "tasks": tasks}
+    title = f"{target} by {name}: {count(n_train + n_test, 'row')}, {count(n_tasks, 'task')}"
+    return Findings("groups", title, [sentence, *verdicts], tables, facts, model, influence)
+
+
+def _compare(
+    additive: AdditiveRegressor, influence: Any, facts: dict[str, Any], target: str, credit: str
+) -> tuple[Table, list[str]]:
+    """Add the flagged tasks to ``facts``, and return the table of tasks and what it says."""
+    facts["outliers"] = influence.outliers(facts["outlier_method"], _SIGNIFICANCE)
+    facts["harmful"] = influence.outliers("harm", _SIGNIFICANCE)
+    table = _tasks(additive, influence, facts, target, credit)
+    return table, [_ranking(table.frame, facts["task"], target), *_verdicts(facts)]
+
+
 def _score(model: Any, rows: Rows, task: Hashable, seed: int) -> tuple[Table, str]:
     name = column_name(task)
     train, test = split(rows, seed, rows.X[task])
     known, new = baselines.encode(model, train, test, exclude=task)
     with allowing_new_categories():
         ours = refit(model, train).predict(test.X)
+    codes = pd.factorize(pd.concat([train.X[task], test.X[task]]))[0]
+    lines = baselines.separate_regressions(known, train.y, train.weights, codes[: len(known)])
     predictions = [
         ours,
         baselines.linear_regression(known, train.y, train.weights).predict(new),
-        baselines.separate_regressions(known, train, new, test.X[task], task),
+        baselines.along_lines(lines[codes[len(known) :]], new),
     ]
-    scores = [explained_variance(test.y, each, sample_weight=test.weights) for each in predictions]
+    errors = np.array([test.mean((test.y - each) ** 2) for each in predictions])
+    how = f"{count(len(test.y), 'row')} held out, a quarter of each {name}"
+    return _score_table(errors, Spread.of(test.y, test.weights).sd ** 2, name, rows.target, how)
+
+
+def _score_table(
+    errors: np.ndarray, variance: float, name: str, target: str, how: str
+) -> tuple[Table, str]:
+    """``errors`` are the mean squared errors of the model and of the two baselines."""
+    scores = 1 - errors / variance if variance else (errors == 0).astype(float)
     table = Table(
         "Held-out score",
         pd.DataFrame(
             {
                 "model": ["taskwise", "pooled linear model", f"linear model per {name}"],
                 "explained_variance": scores,
-                "rmse": [np.sqrt(test.mean((test.y - each) ** 2)) for each in predictions],
+                "rmse": np.sqrt(errors),
             }
         ),
-        f"On {count(len(test.y), 'row')} held out, a quarter of each {name}. "
-        "All else is from a refit on all rows.",
+        f"On {how}. All else is from a refit on all rows.",
         headings={"rmse": "typical error (RMSE)"},
         percent=("explained_variance",),
     )
     sentence = (
         f"On held-out rows the model explains {percent(scores[0])} of the variance of "
-        f"{rows.target}, against {percent(scores[1])} for one pooled linear model and "
+        f"{target}, against {percent(scores[1])} for one pooled linear model and "
         f"{percent(scores[2])} for a linear model per {name}."
     )
     return table, sentence

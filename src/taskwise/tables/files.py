@@ -1,4 +1,4 @@
-"""Read the cells of a CSV, TSV, xlsx or Parquet file. What they mean is settled in ``cells``."""
+"""Read the cells of a CSV, TSV, xlsx or Parquet table. ``cells`` settles what they mean."""
 
 import codecs
 import csv
@@ -15,7 +15,7 @@ from xml.etree.ElementTree import ParseError
 
 import pandas as pd
 import pyarrow
-import pyarrow.parquet
+import pyarrow.dataset
 
 from .cells import Notation, tidy_text
 from .headers import HEADER_ROWS, Header, find_header, holds, tidy
@@ -38,6 +38,8 @@ def read_cells(path: Path, wanted: Sequence[str], notation: Notation) -> pd.Data
     keep their types. Empty rows, and columns without a name, are left out.
     """
     suffix = path.suffix.lower()
+    if path.is_dir():
+        return _with_rows(_read_parquet(path, wanted))
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"
         raise ValueError(f"'{path}' {problem}. Give a CSV, TSV, xlsx or Parquet file.")
@@ -46,12 +48,21 @@ def read_cells(path: Path, wanted: Sequence[str], notation: Notation) -> pd.Data
     if path.stat().st_size == 0:
         raise ValueError("The file is empty.")
     _check_limit(path.stat().st_size, MAX_BYTES, "bytes")
-    if suffix in {".parquet", ".pq"}:
+    if is_parquet(path):
         cells = _read_parquet(path, wanted)
     elif suffix in {".xlsx", ".xlsm"}:
         cells = _read_workbook(path, wanted, notation)
     else:
         cells = _read_text(path, wanted, notation.encoding)
+    return _with_rows(cells)
+
+
+def is_parquet(path: Path) -> bool:
+    """A folder is taken for the files of one Parquet table."""
+    return path.is_dir() or (path.is_file() and path.suffix.lower() in {".parquet", ".pq"})
+
+
+def _with_rows(cells: pd.DataFrame) -> pd.DataFrame:
     if cells.empty:
         raise ValueError("The file has a header but no rows of data.")
     return cells
@@ -61,7 +72,8 @@ def _check_limit(count: int, limit: int, unit: str) -> None:
     if count > limit:
         raise ValueError(
             f"The file has {count:,} {unit}, and the limit is {limit:,}. "
-            "Use a part of it, or call taskwise from Python."
+            "Use a part of it, call taskwise from Python, or give 'fit groups' a Parquet folder "
+            "and --scheduler."
         )
 
 
@@ -216,13 +228,39 @@ def _named_columns(grid: pd.DataFrame, header: Header) -> pd.DataFrame:
     return grid[list(names)].rename(columns=names)
 
 
-def _read_parquet(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
+def open_parquet(path: Path) -> pyarrow.dataset.Dataset:
+    """Open a Parquet file, or a folder of them with the same columns, without reading any rows."""
+    kind = "holds a file that is" if path.is_dir() else "is"
     try:
-        metadata = pyarrow.parquet.read_metadata(path)
-        _check_shape(metadata.num_rows, metadata.num_columns)
-        frame = pd.read_parquet(path)
+        dataset = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
+        schemas = {part.path: part.physical_schema for part in dataset.get_fragments()}
     except (pyarrow.ArrowException, OSError) as error:
-        raise ValueError(f"The file is not Parquet, or is damaged ({error}).") from None
+        raise ValueError(f"'{path}' {kind} not Parquet, or is damaged ({error}).") from None
+    if not schemas:
+        raise ValueError(f"The folder '{path}' holds no Parquet files.")
+    # pyarrow goes by the first file, and would drop or blank the columns that differ in silence.
+    (first, expected), *others = schemas.items()
+    for name, schema in others:
+        if differing := sorted(set(schema.names) ^ set(expected.names)):
+            raise ValueError(
+                f"Column {differing[0]!r} is in only one of '{first}' and '{name}'. The files of "
+                "a folder must have the same columns."
+            )
+    return dataset
+
+
+def _read_parquet(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
+    dataset = open_parquet(path)
+    try:
+        _check_shape(dataset.count_rows(), len(dataset.schema))
+        frame = dataset.to_table().to_pandas()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise ValueError(f"'{path}' cannot be read as one Parquet table ({error}).") from None
+    return parquet_cells(frame, wanted)
+
+
+def parquet_cells(frame: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
+    """Rows from Parquet as cells: numbered from 1, with tidy names and text, and plain types."""
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
     frame.columns = [tidy(str(name)) for name in frame.columns]

@@ -184,7 +184,9 @@ def to_numbers(column: pd.Series, name: str) -> np.ndarray:
 def require_complete(values: np.ndarray | pd.Series, name: str) -> None:
     """Refuse missing and infinite values, saying how many there are."""
     bad = np.asarray(pd.isna(values))
-    if values.dtype.kind in "fO":
+    if values.dtype == float:
+        bad = ~np.isfinite(np.asarray(values))
+    elif values.dtype.kind in "fO":
         bad = bad | pd.Series(values).isin([np.inf, -np.inf]).to_numpy()
     if bad.any():
         raise ValueError(

@@ -4,7 +4,7 @@ Dask is imported only once one of its frames has been given.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -66,7 +66,7 @@ class Partitioned:
             enforce_metadata=False,
         )
         names = [values.name for values in given.values()]
-        check = dask.delayed(partial(_check, _columns_of(estimator), names), traverse=False)
+        check = dask.delayed(partial(_check, _Columns(estimator._columns), names), traverse=False)
         return cls(frame, [check(partition) for partition in joined.to_delayed()])
 
     def collect(self, work: Work[Result]) -> list[Result]:
@@ -78,6 +78,17 @@ class Partitioned:
         if not (results := [result for result in results if result is not None]):
             raise ValueError("X has no rows, or none with a weight above zero.")
         return results
+
+    def split(self, seed: int, share: float) -> tuple[Self, Self]:
+        """Return the rows less a random ``share`` of them, and that share."""
+        import dask
+
+        draw, numbered = dask.delayed(_draw), list(enumerate(self.partitions))
+        rest, drawn = (
+            [draw(rows, (seed, number), share, side) for number, rows in numbered]
+            for side in (False, True)
+        )
+        return replace(self, partitions=rest), replace(self, partitions=drawn)
 
     def regroup(self, work: Work[np.ndarray], width: int, n_groups: int) -> list[Any]:
         """Send rows to their groups, and return a delayed array for each, in the order given.
@@ -97,6 +108,9 @@ class Partitioned:
 
 def read_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> InMemory | Partitioned:
     """Check the arguments of ``fit``, for an estimator that can work part by part."""
+    if isinstance(X, Partitioned):  # one side of a split, which has its targets with it
+        read_features(estimator, X.frame, reset=True)
+        return X
     if is_dask(X):
         return Partitioned.read(estimator, X, y, sample_weight, reset=True)
     return InMemory(*read_training(estimator, X, y, sample_weight)[:3])
@@ -133,10 +147,6 @@ class _Columns:
     _columns: list[Any]
 
 
-def _columns_of(estimator: Any) -> _Columns:
-    return _Columns(estimator._columns)
-
-
 def _side_by_side(frame: pd.DataFrame, *others: pd.Series) -> pd.DataFrame:
     if not all(other.index.equals(frame.index) for other in others):
         raise ValueError(
@@ -154,6 +164,15 @@ def _check(columns: _Columns, names: list[Any], joined: pd.DataFrame) -> InMemor
     target = read_target(y, len(frame))
     weights = read_weights(weight[0] if weight else None, len(frame), is_part=True)
     return InMemory.with_weight(frame, target, weights) if weights.any() else None
+
+
+def _draw(
+    rows: InMemory | None, seed: tuple[int, int], share: float, side: bool
+) -> InMemory | None:
+    if rows is None:
+        return None
+    chosen = (np.random.default_rng(seed).random(len(rows.y)) < share) == side
+    return InMemory.with_weight(rows.frame, rows.y, rows.weights * chosen) if chosen.any() else None
 
 
 def _unless_empty(work: Work[Result], rows: InMemory | None) -> Result | None:

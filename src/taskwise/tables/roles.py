@@ -36,6 +36,12 @@ class Roles(NamedTuple):
         names = (self.target, self.task, self.time, self.weight)
         return [name for name in names if name is not None]
 
+    def named(self) -> list[str]:
+        """Every column that the table must have."""
+        if self.features and self.drop:
+            raise ValueError("Give --features or --drop, not both.")
+        return [*self.special(), *self.features, *self.drop, *self.categorical]
+
 
 class Dataset(NamedTuple):
     """A file's rows, ready for ``fit``. ``roles`` has the names as the file spells them."""
@@ -50,11 +56,8 @@ def read_for_fit(
     path: Path, roles: Roles, notation: Notation, target_kind: TargetKind = "numbers"
 ) -> Dataset:
     """Read the training rows. Those without a target are left out, with a warning."""
-    if roles.features and roles.drop:
-        raise ValueError("Give --features or --drop, not both.")
-    wanted = [*roles.special(), *roles.features, *roles.drop, *roles.categorical]
-    cells = read_cells(path, wanted, notation)
-    roles = _resolve(roles, list(cells.columns))
+    cells = read_cells(path, roles.named(), notation)
+    roles = resolve(roles, list(cells.columns))
 
     y = _read_target(cells[roles.target], notation, target_kind)
     cells = cells.loc[y.index]
@@ -82,7 +85,7 @@ def read_for_fit(
     return Dataset(pd.DataFrame(columns), y, weights, roles)
 
 
-def _resolve(roles: Roles, columns: list[str]) -> Roles:
+def resolve(roles: Roles, columns: list[str]) -> Roles:
     """Spell each name as the file does, and list the features in full."""
 
     def respell(names: Any) -> Any:
@@ -149,13 +152,14 @@ def _complete(column: pd.Series, role: str) -> pd.Series:
     return column
 
 
-def read_for_predict(
-    path: Path, model: Any, notation: Notation
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the file's cells as typed, and ``X`` with each column read as it was in fit."""
-    labels = model._columns
-    by_name = all(isinstance(label, str) for label in labels)
-    cells = read_cells(path, labels if by_name else [], notation)
+def needed_columns(model: Any) -> list[str]:
+    """The columns that a file must name for ``model``; none if it takes them by position."""
+    return model._columns if all(isinstance(label, str) for label in model._columns) else []
+
+
+def read_for_predict(cells: pd.DataFrame, model: Any, notation: Notation) -> pd.DataFrame:
+    """Return ``X``, with each column of the ``cells`` read as it was in fit."""
+    labels, by_name = model._columns, bool(needed_columns(model))
     if not by_name and cells.shape[1] != len(labels):
         raise ValueError(
             f"The model was fitted on {count(len(labels), 'column')} without names, and the file "
@@ -181,7 +185,7 @@ def read_for_predict(
             columns[label] = _complete(to_times(column, notation), "time")
         else:
             columns[label] = column
-    return cells, pd.DataFrame(columns)
+    return pd.DataFrame(columns)
 
 
 def _is_time(model: Any, label: Hashable) -> bool:

@@ -4,8 +4,8 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -55,16 +55,19 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None) -
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    safe = pd.concat([_as_inert(column) for _, column in frame.items()], axis=1)
-    safe.columns = _as_inert(pd.Series(frame.columns, dtype=object))
-    # With this line end the writer also quotes a lone carriage return, which would otherwise
-    # start a new row, and so a new cell, in the middle of a text.
-    options = {"index": False, "encoding": "utf-8", "lineterminator": "\r\n"}
-    if path is None:
-        safe.to_csv(sys.stdout.buffer, mode="wb", **options)
-        return
-    with atomic_write(path) as file:
-        safe.to_csv(file, mode="wb", **options)
+    write_csv_parts([frame], path)
+
+
+def write_csv_parts(frames: Iterable[pd.DataFrame], path: str | os.PathLike[str] | None) -> None:
+    """Write frames with the same columns under one header, holding one at a time."""
+    with nullcontext(sys.stdout.buffer) if path is None else atomic_write(path) as file:
+        for number, frame in enumerate(frames):
+            safe = pd.concat([_as_inert(column) for _, column in frame.items()], axis=1)
+            safe.columns = _as_inert(pd.Series(frame.columns, dtype=object))
+            # With this line end the writer also quotes a lone carriage return, which would
+            # otherwise start a new row, and so a new cell, in the middle of a text.
+            options = {"index": False, "encoding": "utf-8", "lineterminator": "\r\n"}
+            safe.to_csv(file, mode="wb", header=not number, **options)
 
 
 def _as_inert(column: pd.Series) -> pd.Series:

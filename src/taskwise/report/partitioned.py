@@ -1,0 +1,64 @@
+"""The held-out errors of the additive model and its baselines, for rows that stay with Dask."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from ..additive.observations import Observations, Survey, observe
+from ..additive.regressor import AdditiveRegressor
+from ..progress import stage
+from ..tables.partitions import Partitioned
+from ..tables.tallies import Spread
+from .baselines import along_lines, separate_regressions
+
+
+class HeldOut(NamedTuple):
+    n_train: int
+    n_test: int
+    variance: float  # of the held-out targets
+    errors: np.ndarray  # mean squared: of the model, one pooled line, and a line for each task
+
+
+def score_partitioned(model: AdditiveRegressor, given: Partitioned, seed: int) -> HeldOut:
+    train, test = given.split(seed, 0.25)
+    with stage("Fitting without the held-out rows"):
+        fitted = clone(model).fit(train, None)
+    with stage("Fitting the baselines"):
+        survey = Survey.take(train, fitted._task_column)
+        known = observe(train, survey, fitted._encoding, fitted._target).kept()
+        pooled = np.linalg.lstsq(*known.sum(_normal_equations))[0]
+        # The last line is for a task that fell wholly among the held-out rows.
+        lines = np.vstack([known.by_task(_lines), pooled])
+        parts = test.collect(partial(_squared_errors, fitted._for_means(), lines))
+    sizes, spreads, errors = zip(*parts, strict=True)
+    spread = Spread.merge(spreads)
+    return HeldOut(int(survey.sizes.sum()), sum(sizes), spread.sd**2, sum(errors) / spread.mass)
+
+
+def _normal_equations(data: Observations) -> tuple[np.ndarray, np.ndarray]:
+    x = np.column_stack([np.ones(len(data.rows.y)), data.rows.x])
+    weighted = x.T * data.rows.weight
+    return weighted @ x, weighted @ data.rows.y
+
+
+def _lines(data: Observations) -> np.ndarray:
+    x, task = data.rows.x[data.row], data.rows.task[data.row]
+    return separate_regressions(x, data.y, data.weights, task)
+
+
+def _squared_errors(
+    model: AdditiveRegressor,
+    lines: np.ndarray,
+    frame: pd.DataFrame,
+    y: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[int, Spread, np.ndarray]:
+    x = model._encoding.transform(frame, warn=False)
+    codes = model._tasks.codes(frame[model._task_column], warn=False)
+    ours = model._moments(x, codes, variance=False).mean
+    scaled = np.array([ours, along_lines(lines[-1], x), along_lines(lines[codes], x)])
+    errors = (model._target.center + model._target.scale * scaled - y) ** 2 @ weights
+    return len(y), Spread.of(y, weights), errors

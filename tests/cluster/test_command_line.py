@@ -1,0 +1,71 @@
+import json
+import socket
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+FIT = "fit groups rows --target Sales --task shop"
+
+
+@pytest.fixture
+def rows(shops):
+    """The shops as a folder of three files, with one target missing."""
+    table = shops.assign(sales=shops["sales"].mask(shops.index == 70))
+    Path("rows").mkdir()
+    for part in range(3):
+        table[60 * part : 60 * (part + 1)].to_parquet(f"rows/part.{part}.parquet", index=False)
+    return table
+
+
+@pytest.fixture
+def scheduler(cluster):
+    return f"--scheduler {cluster.scheduler_address}"
+
+
+def test_the_cluster_finds_and_predicts_what_one_machine_does(run, rows, scheduler):
+    runs = [run(f"{FIT} --json --save here"), run(f"{FIT} --json --save there {scheduler}")]
+    assert all("Left out 1 row with an empty target 'sales'" in each.err for each in runs)
+    here, there = (json.loads(each.out) for each in runs)
+    assert here["rows"] == there["rows"] == 159
+    for table in ("coefficients", "tasks"):
+        ours, theirs = (pd.DataFrame(result["tables"][table]) for result in (here, there))
+        pd.testing.assert_frame_equal(ours, theirs, rtol=1e-4)
+    ours, pooled, separate = (row["explained_variance"] for row in there["tables"]["held_out"])
+    assert pooled + 0.1 < separate < ours + 0.02 < 1.02
+
+    rows[-40:].assign(shop="new").to_parquet("rows/part.2.parquet", index=False)
+    here = run("predict here rows --interval 0.9").csv()
+    answer = run(f"predict there rows --interval 0.9 {scheduler}")
+    assert "1 task not seen in fit: 'new'" in answer.err
+    assert_allclose(answer.csv().select_dtypes("number"), here.select_dtypes("number"), atol=1e-6)
+
+
+def test_other_jobs_read_the_folder_here_and_say_so(run, rows, scheduler):
+    answer = run(f"{FIT} --prune {scheduler}")
+    assert answer.status == 0
+    assert "reads all rows here" in answer.err
+
+
+def test_what_cannot_run_there_is_refused(run, rows, scheduler, monkeypatch):
+    def refusal(options):
+        answer = run(f"{FIT} {options}")
+        assert answer.status == 2
+        return answer.err
+
+    monkeypatch.setattr("taskwise.cli.cluster._CONNECT_SECONDS", 0.3)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        assert "No Dask scheduler" in refusal(f"--scheduler 127.0.0.1:{unused.getsockname()[1]}")
+
+    for part in range(3):
+        rows.astype({"price": str}).to_parquet(f"rows/part.{part}.parquet", index=False)
+    assert "Column 'price' is stored as text" in refusal(scheduler)
+    rows.drop(columns="size").to_parquet("rows/part.3.parquet", index=False)
+    for options in ("", scheduler):
+        assert "Column 'size' is in only one of" in refusal(options)
+    Path("rows/notes.txt").write_text("not a table")
+    assert "holds a file that is not Parquet" in refusal("")
