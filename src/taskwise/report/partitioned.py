@@ -35,7 +35,8 @@ def score_partitioned(model: AdditiveRegressor, given: Partitioned, seed: int) -
         parts = test.collect(partial(_squared_errors, fitted._for_means(), lines))
     sizes, spreads, errors = zip(*parts, strict=True)
     spread = Spread.merge(spreads)
-    return HeldOut(int(survey.sizes.sum()), sum(sizes), spread.sd**2, sum(errors) / spread.mass)
+    mean_errors = np.sum(errors, axis=0) / spread.mass
+    return HeldOut(int(survey.sizes.sum()), sum(sizes), spread.sd**2, mean_errors)
 
 
 def _normal_equations(data: Observations) -> tuple[np.ndarray, np.ndarray]:
