@@ -72,6 +72,14 @@ def test_threads_do_not_change_the_path():
     assert_array_equal(*paths)
 
 
+@pytest.mark.parametrize("family", ["quantile", "cost"])
+def test_rows_sorted_for_the_cache_keep_their_own_bounds(family, monkeypatch):
+    monkeypatch.setattr(solve, "_ROWS_TO_SORT", 1)
+    for seed in range(4):
+        problem, alpha, dense = make_problem(family, "plain", seed)
+        assert_optimal(problem, alpha, dense, solve_path(problem, alpha).path, [0.21, 0.77])
+
+
 def test_a_wrong_walk_is_caught_and_never_returned(monkeypatch):
     follow = solve.follow
 

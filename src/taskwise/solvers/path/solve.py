@@ -13,6 +13,7 @@ from .state import Design, begin
 
 _JITTERS = (2e-11, 1e-10, 1e-9, 1e-9)  # of the targets' size, in the order in which they are tried
 _ROWS_TO_DOUBLE_PIECES = (2_000, 16_000, 64_000)
+_ROWS_TO_SORT = 50_000  # fewer fit in the processor's cache in any order
 
 
 class PathFit(NamedTuple):
@@ -52,9 +53,10 @@ def solve_path(
     """
     n_rows, n_columns = problem.X.shape
     origin = np.median(problem.X[:: 1 + n_rows // 500], axis=0)
-    centred = problem.X - origin
+    order, bounds = _neighbours_together(problem)
+    centred = problem.X[order] - origin
     factor = np.eye(n_columns) if factor is None else factor
-    target = problem.target - problem.center
+    target = problem.target[order] - problem.center
     varies = bool(target.any())  # a constant target is its own fit, with no trace of the jitter
     features, mixing = _working_features(centred, varies * factor / np.sqrt(2 * alpha))
     d = mixing.shape[1]
@@ -65,7 +67,7 @@ def solve_path(
     metric = np.append(spread[:d] * np.sqrt(d), 1.0)
     reach = np.sqrt(np.einsum("ij,ij,j->i", features, features, metric**-2))
     design = Design(features, target, np.ascontiguousarray(cargo), metric, reach)
-    pieces = _walk_pieces(problem, design)
+    pieces = _walk_pieces(problem._replace(bounds=bounds), design)
 
     to_coefficients = np.zeros((d + 1, n_columns + 1))
     to_coefficients[:d, 1:] = mixing.T
@@ -91,6 +93,22 @@ def solve_path(
         cross=moment[d + 2 :, :d] @ mixing.T,
         n_steps=sum(piece.n_steps for piece in pieces),
     )
+
+
+def _neighbours_together(problem: Problem) -> tuple[np.ndarray | slice, Bounds]:
+    """Return an order of the rows, by their residuals from a rough fit, and the bounds in it.
+
+    The walk reads the rows near its fit again and again, and is faster when they lie together.
+    Rows that come and go, as in a window of time, are already in the order in which they are read.
+    """
+    X, target, bounds = problem[:3]
+    always = len(bounds.row) == len(X) and (bounds.span.T == problem.span).all()
+    if len(X) < _ROWS_TO_SORT or not always:
+        return slice(None), bounds
+    sample = slice(None, None, 1 + len(X) // 5_000)
+    slopes = np.linalg.lstsq(X[sample] - X[sample].mean(axis=0), target[sample])[0]
+    order = np.argsort(target - X @ slopes, kind="stable")
+    return order, bounds._replace(low=bounds.low[:, order], high=bounds.high[:, order])
 
 
 def _working_features(centred: np.ndarray, mixing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
