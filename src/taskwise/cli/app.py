@@ -1,5 +1,7 @@
 """The commands and their help. Each imports its work only when run, so that help is instant."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from enum import StrEnum
@@ -226,6 +228,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         # A label that the terminal cannot spell is no reason to lose a finished fit.
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if arguments is None:  # the process is ours
+        # Importing makes many objects that live to the end. Searching them for cycles, on
+        # the way and again at exit, would take over a second.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         with console_session():
             return app(arguments, prog_name="taskwise", standalone_mode=False) or 0
