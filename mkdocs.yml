@@ -41,6 +41,7 @@ nav:
       - files.md
       - model-files.md
       - limits.md
+      - scale.md
       - benchmarks.md
   - Method:
       - method-additive.md

@@ -102,7 +102,7 @@ def _neighbours_together(problem: Problem) -> tuple[np.ndarray | slice, Bounds]:
     Rows that come and go, as in a window of time, are already in the order in which they are read.
     """
     X, target, bounds = problem[:3]
-    always = len(bounds.row) == len(X) and (bounds.span.T == problem.span).all()
+    always = len(bounds.row) == len(X) and np.equal(bounds.span.T, problem.span).all()
     if len(X) < _ROWS_TO_SORT or not always:
         return slice(None), bounds
     sample = slice(None, None, 1 + len(X) // 5_000)
