@@ -10,7 +10,7 @@ import pandas as pd
 from taskwise.report.holdout import held_out
 
 _LEAVES = (4, 16, 64)
-_COMMON = {"learning_rate": 0.05, "min_data_in_leaf": 10, "verbose": -1}
+_COMMON = {"learning_rate": 0.05, "min_data_in_leaf": 5, "verbose": -1}
 _MOST_ROUNDS, _PATIENCE = 1000, 20
 
 # Trains on some rows for some rounds, stopping early on others if given; returns the rounds that
@@ -44,7 +44,8 @@ def lightgbm(train: pd.DataFrame, test: pd.DataFrame, target: str, task: str) ->
         if check is not None:
             stopping["valid_sets"] = [data.create_valid(check.drop(columns=target), check[target])]
             stopping["callbacks"] = [lgb.early_stopping(_PATIENCE, verbose=False)]
-        settings = _COMMON | {"num_leaves": leaves, "min_data_per_group": 5}
+        # By default a task of under ten rows is never split on.
+        settings = _COMMON | {"num_leaves": leaves, "min_data_per_group": 3, "cat_smooth": 3}
         model = lgb.train(settings, data, rounds, **stopping)
         return model.best_iteration or rounds, lambda new: model.predict(new.drop(columns=target))
 
@@ -78,5 +79,8 @@ def gpboost(train: pd.DataFrame, test: pd.DataFrame, target: str, task: str) -> 
         return model.best_iteration or rounds, predict
 
     train, test = _as_categories(train, test, task)
+    # Its steps shrink with the noise's variance, so the learning rate suits a standardised target.
+    center, scale = train[target].mean(), train[target].std()
+    train = train.assign(**{target: (train[target] - center) / scale})
     with warnings.catch_warnings(action="ignore"):
-        return _tuned(fit, train, target, task)(test)
+        return center + scale * _tuned(fit, train, target, task)(test)
