@@ -18,6 +18,7 @@ SECTIONS = {
     "cluster": "Groups on Dask",
     "quantiles": "Quantiles: accuracy",
     "quantiles_speed": "Quantiles: speed",
+    "columns": "Growth in columns",
     "costs": "Costs",
     "drift": "Drift",
     "finite": "Finitely many tasks",

@@ -17,11 +17,11 @@ _PATIENCE = 10  # lme4 is stopped once it has taken this many times our time
 _READING_RATE = 30_000  # rows a second; R is allowed this much longer, to read them
 
 
-def make_tasks(n_rows: int, n_tasks: int, seed: int = 0) -> pd.DataFrame:
+def make_tasks(n_rows: int, n_tasks: int, seed: int = 0, n_columns: int = 10) -> pd.DataFrame:
     """Interleaved tasks with a level and three slopes each; ``seed`` draws the rows alone."""
     truth, rng = np.random.default_rng(0), np.random.default_rng([1, seed])
-    x, task = rng.normal(size=(n_rows, 10)), rng.integers(n_tasks, size=n_rows)
-    y = x @ truth.normal(size=10) + np.sin(2 * x[:, 3]) + rng.normal(size=n_rows)
+    x, task = rng.normal(size=(n_rows, n_columns)), rng.integers(n_tasks, size=n_rows)
+    y = x @ truth.normal(size=n_columns) + np.sin(2 * x[:, 3]) + rng.normal(size=n_rows)
     y += truth.normal(0, 0.5, n_tasks)[task]
     y += np.vecdot(x[:, :3], truth.normal(0, 0.3, (n_tasks, 3))[task])
     return pd.DataFrame(x).add_prefix("x").assign(task=task, y=y)

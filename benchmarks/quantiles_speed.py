@@ -21,14 +21,14 @@ from .quantiles import lightgbm, read
 LEVELS = [0.1, 0.5, 0.9]
 
 
-def simulate(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def simulate(n_rows: int, n_columns: int = 10) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((n_rows, 10))
-    mean = X @ rng.standard_normal(10)
+    X = rng.standard_normal((n_rows, n_columns))
+    mean = X @ rng.standard_normal(n_columns)
     return X, mean + (1 + 0.3 * np.abs(X[:, 0])) * rng.standard_normal(n_rows)
 
 
-def _continuum(X: np.ndarray, y: np.ndarray) -> QuantilePathRegressor:
+def fit_continuum(X: np.ndarray, y: np.ndarray) -> QuantilePathRegressor:
     return QuantilePathRegressor(alpha=1, share=None, basis="linear", location=None).fit(X, y)
 
 
@@ -37,7 +37,7 @@ def _continuum(X: np.ndarray, y: np.ndarray) -> QuantilePathRegressor:
 
 def _ours(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     corners = np.vstack([np.zeros(10), np.eye(10)])
-    fits = _continuum(X, y).set_params(noncrossing=False).predict(corners, LEVELS).T
+    fits = fit_continuum(X, y).set_params(noncrossing=False).predict(corners, LEVELS).T
     return np.column_stack([fits[:, 0], fits[:, 1:] - fits[:, :1]])
 
 
@@ -61,13 +61,13 @@ def _rehline(X: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
         return [np.r_[fit.intercept_, fit.coef_] for fit in (each.fit(X, y) for each in models)]
 
 
-def _pfnb(X: np.ndarray, y: np.ndarray, repeats: int) -> Timing:
+def time_pfnb(X: np.ndarray, y: np.ndarray, repeats: int) -> Timing:
     """From some random starts ``pfnb`` never ends. Those runs are dropped, in its favour."""
     table = pd.DataFrame(X).add_prefix("x").assign(y=y)
     for seed in range(20):
-        setup = "suppressMessages(library(quantreg)); x <- cbind(1, as.matrix(rows[1:10]))"
+        setup = "suppressMessages(library(quantreg)); x <- cbind(1, as.matrix(rows[-ncol(rows)]))"
         call = f"{{set.seed({seed}); rq.fit.pfnb(x, rows$y, 1:99 / 100)}}"
-        result, limit = "value$coefficients[, c(10, 50, 90)]", 6 + (2 + repeats) * len(y) / 12_000
+        result, limit = "value$coefficients[, c(10, 50, 90)]", 6 + (2 + repeats) * X.size / 120_000
         with suppress(TimeoutExpired):
             return time_r(setup, call, result, repeats, limit, rows=table)
     raise RuntimeError("pfnb did not end from any start.")
@@ -89,7 +89,7 @@ def _growth(max_rows: int) -> Table:
         ours = time_python(_ours, X, y, repeats=5 if n_rows < 10**6 else 2)
         row = {"Rows": n_rows, **ours.cells(), "Growth": ours.warm / before if rows else ""}
         if installed("quantreg"):
-            peer = _pfnb(X, y, 3 if n_rows < 10**6 else 0)
+            peer = time_pfnb(X, y, 3 if n_rows < 10**6 else 0)
             row |= {
                 "`pfnb`, s": peer.warm,
                 "Its MB": peer.megabytes,
@@ -97,7 +97,7 @@ def _growth(max_rows: int) -> Table:
             }
             row["Loss, relative"] = _excess_loss(X, y, ours, peer)
         if n_rows < 10**6:
-            model = _continuum(X, y)
+            model = fit_continuum(X, y)
             row["Predict, s"] = warm_seconds(lambda: model.predict(X, QUANTILES))  # noqa: B023
         rows.append(row)
         before = ours.warm
