@@ -25,7 +25,7 @@ def _continuum(n_rows: int, n_columns: int) -> Row:
     ours = time_python(_count_knots, X, y, repeats=1)
     row = {"Columns": n_columns, **ours.cells(), "Knots a row": ours.result / n_rows}
     if installed("quantreg"):
-        peer = time_pfnb(X, y, 1)
+        peer = time_pfnb(X, y, 0)
         row |= {"`pfnb`, s": peer.warm, "Ratio": ours.warm / peer.warm}
     return row
 

@@ -67,7 +67,8 @@ def time_pfnb(X: np.ndarray, y: np.ndarray, repeats: int) -> Timing:
     for seed in range(20):
         setup = "suppressMessages(library(quantreg)); x <- cbind(1, as.matrix(rows[-ncol(rows)]))"
         call = f"{{set.seed({seed}); rq.fit.pfnb(x, rows$y, 1:99 / 100)}}"
-        result, limit = "value$coefficients[, c(10, 50, 90)]", 6 + (2 + repeats) * X.size / 120_000
+        result = "value$coefficients[, c(10, 50, 90)]"
+        limit = 6 + (2 + repeats) * X.size * X.shape[1] / 1_200_000
         with suppress(TimeoutExpired):
             return time_r(setup, call, result, repeats, limit, rows=table)
     raise RuntimeError("pfnb did not end from any start.")
