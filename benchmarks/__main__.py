@@ -45,7 +45,8 @@ python -m benchmarks --data FOLDER
 - *Cold* is the first call in a new process, with the solvers already compiled; *warm* is the median
   of later calls. Work that takes long is run once. Peak memory is the whole process's.
 - Test rows are a seeded random quarter, of each task where there are tasks. No setting is chosen
-  on them, except where a peer's best result is said to be shown."""
+  on them, except where a peer's best result is said to be shown. The defaults are the same for all
+  data sets, but were developed with these in view."""
 
 
 def _measure(name: str, settings: Settings) -> list[Table]:

@@ -53,8 +53,6 @@ def test_predictions_are_the_same_bit_for_bit_in_a_new_process(tmp_path):
 
 @pytest.mark.parametrize("name", examples())
 def test_files_of_earlier_releases_still_open(name):
-    if not FROZEN.is_dir():
-        pytest.skip("no release has been frozen: run python -m tests.store.freeze")
     found = outputs(taskwise.load(FROZEN / f"{name}.model"))
     with np.load(FROZEN / f"{name}.npz") as expected:
         for method, values in expected.items():
