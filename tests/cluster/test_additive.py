@@ -123,7 +123,7 @@ def test_bad_input_is_refused_by_name(table, frame):
     for target, cause in [
         (table["y"], "y must be a Dask series"),
         (shuffled, "other rows than those of X"),
-        (frame["y"].mask(frame["b"] == 3), "The target 'y' is missing"),
+        (frame["y"].mask(frame["b"] == 3), "In one partition: The target 'y' is missing"),
     ]:
         with pytest.raises(ValueError, match=cause):
             model.fit(X, target)

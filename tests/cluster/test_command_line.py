@@ -2,6 +2,7 @@ import json
 import socket
 from pathlib import Path
 
+import dask.dataframe as dd
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -42,6 +43,15 @@ def test_the_cluster_finds_and_predicts_what_one_machine_does(run, rows, schedul
     answer = run(f"predict there rows --interval 0.9 {scheduler}")
     assert "1 task not seen in fit: 'new'" in answer.err
     assert_allclose(answer.csv().select_dtypes("number"), here.select_dtypes("number"), atol=1e-6)
+
+
+@pytest.mark.parametrize("index", [None, "shop"])
+def test_an_index_written_by_dask_is_a_column_only_if_named(run, shops, scheduler, index):
+    table = shops.set_index(index) if index else shops
+    dd.from_pandas(table, npartitions=2).to_parquet("rows")
+    assert run(f"{FIT} --save model {scheduler}").status == 0
+    for options in ("", scheduler):
+        assert set(run(f"predict model rows {options}").csv()) == {*shops, "prediction"}
 
 
 def test_other_jobs_read_the_folder_here_and_say_so(run, rows, scheduler):

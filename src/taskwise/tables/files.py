@@ -261,8 +261,9 @@ def _read_parquet(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
 
 def parquet_cells(frame: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
     """Rows from Parquet as cells: numbered from 1, with tidy names and text, and plain types."""
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
+    # An index is a column only if someone named it. Dask stores a placeholder for no name.
+    unnamed = (None, "__null_dask_index__", *frame.columns)
+    frame = frame.reset_index([name for name in frame.index.names if name not in unnamed])
     frame.columns = [tidy(str(name)) for name in frame.columns]
     _check_distinct(list(frame.columns))
     find_header({"": [list(frame.columns)]}, wanted)

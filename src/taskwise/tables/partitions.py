@@ -3,7 +3,8 @@
 Dask is imported only once one of its frames has been given.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -161,8 +162,9 @@ def _check(columns: _Columns, names: list[Any], joined: pd.DataFrame) -> InMemor
         return None
     y, *weight = (joined[f"_taskwise_{at}"].rename(name) for at, name in enumerate(names))
     frame = read_features(columns, joined.iloc[:, : -len(names)], reset=False)
-    target = read_target(y, len(frame))
-    weights = read_weights(weight[0] if weight else None, len(frame), is_part=True)
+    with _in_one_partition():
+        target = read_target(y, len(frame))
+        weights = read_weights(weight[0] if weight else None, len(frame), is_part=True)
     return InMemory.with_weight(frame, target, weights) if weights.any() else None
 
 
@@ -176,7 +178,17 @@ def _draw(
 
 
 def _unless_empty(work: Work[Result], rows: InMemory | None) -> Result | None:
-    return None if rows is None else rows.collect(work)[0]
+    with _in_one_partition():
+        return None if rows is None else rows.collect(work)[0]
+
+
+@contextmanager
+def _in_one_partition() -> Iterator[None]:
+    """A count of bad rows must not pass for that of the whole frame."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In one partition: {error}") from error
 
 
 def _numbered(work: Work[np.ndarray], width: int, rows: InMemory | None, number: int) -> Any:
