@@ -69,6 +69,15 @@ def test_size_and_power_with_unequal_variances(absent):
     assert rates.drop(absent).min() > 0.9
 
 
+def test_a_curve_for_each_task_does_not_make_the_smooth_test_timid():
+    smoother = MultiTaskSVR("task", coupling=1.0, gamma=0.5, C=1.0, epsilon=0.1)
+    model = clone(MODELS["Backfit, SVR"]).set_params(smoother=smoother)
+    model.fit(*simulate(0, None, unequal=True))
+    tables = [component_tests(model, *simulate(s, "smooth", unequal=True)) for s in range(100)]
+    # A wide level shows in 100 data sets what 0.05 would need a thousand for.
+    assert 0.12 <= np.mean([table.loc["smooth", "p_value"] < 0.2 for table in tables]) <= 0.28
+
+
 @pytest.mark.parametrize("name", ["Additive", "Backfit, SVR"])
 @pytest.mark.parametrize("absent", ["linear", "smooth", "tasks"])
 def test_the_absent_part_is_told_from_the_others(name, absent):

@@ -19,6 +19,11 @@ class Smoother(NamedTuple):
         """``(I − S) values``."""
         return values - self.basis @ (self.shares * (self.basis.T @ values).T).T
 
+    def joined(self, other: "Smoother") -> "Smoother":
+        """The sum of two dense smoothers whose bases are orthogonal to each other."""
+        basis = np.hstack([self.basis, other.basis])
+        return Smoother(basis, np.concatenate([self.shares, other.shares]))
+
     def twice(self) -> "Smoother":
         """The smoother that leaves ``(I − S)²``."""
         return Smoother(self.basis, 1 - (1 - self.shares) ** 2)
@@ -66,8 +71,7 @@ def ridge(
         deviance = (n - len(exact.shares)) * np.log(np.maximum(misfit, 1e-300))
         penalty = grid[np.argmin(deviance + np.log1p(sizes / grid).sum(axis=1)), 0]
     penalty = penalty or 0.0
-    shares = np.concatenate([exact.shares, sizes / (sizes + penalty)])
-    return Smoother(np.hstack([exact.basis, basis]), shares), penalty
+    return exact.joined(Smoother(basis, sizes / (sizes + penalty))), penalty
 
 
 def by_task(features: np.ndarray, codes: np.ndarray, n_tasks: int) -> sparse.csr_array:
@@ -81,8 +85,7 @@ def by_task(features: np.ndarray, codes: np.ndarray, n_tasks: int) -> sparse.csr
 def whitening(features: np.ndarray, codes: np.ndarray, n_tasks: int) -> Smoother:
     """Leaves ``(I + ZZᵀ)^(−1/2)`` in each task, where Z is the task's rows of ``features``."""
     basis, sizes = np.zeros(features.shape), np.zeros((n_tasks, features.shape[1]))
-    order = np.argsort(codes, kind="stable")
-    for task, rows in enumerate(np.split(order, np.cumsum(np.bincount(codes))[:-1])):
+    for task, rows in enumerate(_rows_by_task(codes)):
         axes, lengths, _ = np.linalg.svd(features[rows], full_matrices=False)
         basis[rows, : len(lengths)], sizes[task, : len(lengths)] = axes, lengths**2
     return Smoother(by_task(basis, codes, n_tasks), 1 - (1 + sizes.ravel()) ** -0.5)
@@ -122,14 +125,28 @@ def f_test(
     mean, square = _traces(directions, smoother, variances)
     if not mean > 1e-9 * (mass @ variances):
         return np.nan, np.nan
-    if sparse.issparse(directions):
-        # Each direction lies in one task, so the second trace sums squares of estimated
-        # variances, and those are too large by 1 + 2 / dof.
-        unbiased = np.where(noise.dof > 0, noise.dof / (noise.dof + 2), 1.0) ** 0.5
-        square = _traces(directions, smoother, variances * unbiased[noise.codes])[1]
+    # The first degrees of freedom hold squares of estimated variances, too large by 1 + 2 / dof.
+    mean_squared = mean**2
+    unbiased = np.where(noise.dof > 0, noise.dof / (noise.dof + 2), 1.0)
+    if sparse.issparse(directions):  # each lies in one task, so the second trace is all squares
+        square = _traces(directions, smoother, variances * unbiased[noise.codes] ** 0.5)[1]
+    else:
+        left, excess = smoother.leave(directions), (1 - unbiased) * noise.variances**2
+        mean_squared -= excess @ np.bincount(noise.codes, np.sum(left**2, axis=1)) ** 2
+        square -= excess @ [_gram_square(left[rows]) for rows in _rows_by_task(noise.codes)]
     statistic = float(np.sum((directions.T @ smoother.leave(y)) ** 2) / mean)
-    first, second = mean**2 / max(square, 1e-12 * mean**2), noise.satterthwaite(mass)
+    first, second = mean_squared / max(square, 1e-12 * mean**2), noise.satterthwaite(mass)
     return statistic, float(stats.f.sf(statistic, first, 1 / (1 / second + extra)))
+
+
+def _rows_by_task(codes: np.ndarray) -> list[np.ndarray]:
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+
+def _gram_square(block: np.ndarray) -> float:
+    """The trace of ``(block.T @ block)²``, from the smaller of the two Gram matrices."""
+    gram = block @ block.T if len(block) < block.shape[1] else block.T @ block
+    return float(np.sum(gram**2))
 
 
 def _traces(directions: Any, smoother: Smoother, variances: np.ndarray) -> tuple[float, float]:

@@ -22,6 +22,8 @@ from .quadratic import (
 MAX_TASK_MEANS = 1_000
 # The test of f = 0 weighs alike the kernel's directions down to this share of the largest.
 FLATTENING = 0.01
+# The share of the rows' freedom that fitting those directions may take from the noise estimate.
+ROOM = 0.75
 UNTESTED = (np.nan,) * 4
 
 
@@ -87,8 +89,14 @@ class Study:
         basis, sizes = principal(reduced.hat.leave(effects.leave(self.features)), reference)
         if not len(sizes):
             return UNTESTED
-        directions = basis * np.sqrt(sizes / (sizes + FLATTENING * sizes.max()))
-        test = f_test(directions, reduced.hat, effects.leave(self.y), self._estimate_noise(full))
+        y, flat = effects.leave(self.y), FLATTENING * sizes.max()
+        weights = sizes / (sizes + flat)
+        # Residuals that held the directions under test would rise with the statistic, and the test
+        # would reject too seldom. So the noise is what is left once they are fitted, if rows allow.
+        wide, hat = full, reduced.hat.joined(Smoother(basis, weights))
+        if flat < full.penalty and hat.twice().shares.sum() < ROOM * self._rows_left(effects):
+            wide = Model(effects, hat, flat, hat.leave(y))
+        test = f_test(basis * np.sqrt(weights), reduced.hat, y, self._estimate_noise(wide))
         return self._row(test, reduced, full)
 
     def tasks(self) -> tuple[float, ...]:
@@ -148,9 +156,12 @@ class Study:
 
     def _fit(self, effects: Smoother, x: np.ndarray, features: np.ndarray) -> Model:
         y, fixed = effects.leave(self.y), effects.leave(np.hstack([self.ones, x]))
-        n = self.n - np.sum(effects.shares == 1)
+        n = self._rows_left(effects)
         hat, penalty = ridge(fixed, effects.leave(features), y, n, self.layout.penalty)
         return Model(effects, hat, penalty, hat.leave(y))
+
+    def _rows_left(self, effects: Smoother) -> float:
+        return self.n - np.sum(effects.shares == 1)
 
     def _partial_smoother(self) -> Smoother:
         """S of Eq. 7: the smooth part and an intercept, at the full model's penalty."""
