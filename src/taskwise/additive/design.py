@@ -113,7 +113,7 @@ def plan_design(
     """Lay out the features for standardised rows."""
     step = int(np.ceil(all_rows.lengths.sum() / _BASIS_ROWS))
     samples, ranges, within = zip(*all_rows.shards.collect(partial(_survey, step)), strict=True)
-    rows = Rows(*map(np.concatenate, zip(*samples, strict=True)))
+    rows = Rows.concatenate(samples)
     n, n_tasks = all_rows.counts.sum(), len(all_rows.counts)
 
     def positions(columns: Sequence[Hashable], usable: np.ndarray) -> np.ndarray:

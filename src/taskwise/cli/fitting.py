@@ -72,10 +72,8 @@ def _fit_on_cluster(
     with showing_progress():
         with stage("Reading the folder"):
             data = read_for_cluster(options.file, _roles(options, task), reading.notation())
-        categorical = list(data.roles.categorical) or None
-        model = taskwise.AdditiveRegressor(
-            data.roles.task, categorical=categorical, random_state=options.seed
-        ).fit(data.X, data.y, data.weights)
+        model = taskwise.AdditiveRegressor(data.roles.task)
+        _configure(model, data, options.seed).fit(data.X, data.y, data.weights)
         return data, partitioned_findings(model, *data[:3], options.seed, outliers)
 
 
@@ -203,8 +201,12 @@ def _names(lists: list[str] | None) -> list[str]:
     return [name for row in rows for name in row if name.strip()]
 
 
+def _configure(estimator: Any, data: Dataset, seed: int) -> Any:
+    return estimator.set_params(categorical=list(data.roles.categorical) or None, random_state=seed)
+
+
 def _fit(estimator: Any, data: Dataset, seed: int, **choices: Any) -> Findings:
-    estimator.set_params(categorical=list(data.roles.categorical) or None, random_state=seed)
+    _configure(estimator, data, seed)
     with showing_progress():
         with stage("Fitting on all rows"):
             estimator.fit(data.X, data.y, sample_weight=data.weights)

@@ -16,7 +16,7 @@ from ..store.files import load
 from ..tables.cells import Notation
 from ..tables.files import is_parquet, read_cells
 from ..tables.roles import needed_columns, read_for_predict
-from ..tables.writing import write_csv_parts
+from ..tables.writing import write_csv, write_csv_parts
 from .destinations import check_destinations
 from .options import Reading
 from .terminal import showing_progress
@@ -62,7 +62,7 @@ def predict(
         return
     with showing_progress(), stage("Predicting"):
         table = extend(read_cells(file, needed_columns(model), reading.notation()))
-    write_csv_parts([table], output)
+    write_csv(table, output)
 
 
 def _with_predictions(

@@ -167,7 +167,7 @@ def read_given(
     model: Any, X: Any, y: Any, sample_weight: Any, task: Any
 ) -> tuple[InMemory | Partitioned, Hashable]:
     """Check the rows that ``model`` was fitted on, and find their task column."""
-    if (task := task_of(model) if task is None else task) is None:
+    if (task := _task_of(model) if task is None else task) is None:
         raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
     given: InMemory | Partitioned
     if is_dask(X) and isinstance(model, AdditiveRegressor):
@@ -179,11 +179,11 @@ def read_given(
     return given, find_column(given.frame, task, "task")
 
 
-def task_of(model: Any) -> Any:
+def _task_of(model: Any) -> Any:
     """The task column of a model, or of the model at the end of a pipeline."""
     if isinstance(model, Pipeline):
         # A position would count the transformed columns, not those of X.
-        task = task_of(model[-1])
+        task = _task_of(model[-1])
         return task if isinstance(task, str) else None
     return getattr(model, "task", None)
 

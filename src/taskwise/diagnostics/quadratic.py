@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse, stats
 
+from ..tables.tasks import rows_by_task
+
 # Directions whose squared length is this much smaller than the largest are rounding error.
 NEGLIGIBLE = 1e-11
 
@@ -85,7 +87,7 @@ def by_task(features: np.ndarray, codes: np.ndarray, n_tasks: int) -> sparse.csr
 def whitening(features: np.ndarray, codes: np.ndarray, n_tasks: int) -> Smoother:
     """Leaves ``(I + ZZᵀ)^(−1/2)`` in each task, where Z is the task's rows of ``features``."""
     basis, sizes = np.zeros(features.shape), np.zeros((n_tasks, features.shape[1]))
-    for task, rows in enumerate(_rows_by_task(codes)):
+    for task, rows in enumerate(rows_by_task(codes)):
         axes, lengths, _ = np.linalg.svd(features[rows], full_matrices=False)
         basis[rows, : len(lengths)], sizes[task, : len(lengths)] = axes, lengths**2
     return Smoother(by_task(basis, codes, n_tasks), 1 - (1 + sizes.ravel()) ** -0.5)
@@ -133,14 +135,10 @@ def f_test(
     else:
         left, excess = smoother.leave(directions), (1 - unbiased) * noise.variances**2
         mean_squared -= excess @ np.bincount(noise.codes, np.sum(left**2, axis=1)) ** 2
-        square -= excess @ [_gram_square(left[rows]) for rows in _rows_by_task(noise.codes)]
+        square -= excess @ [_gram_square(left[rows]) for rows in rows_by_task(noise.codes)]
     statistic = float(np.sum((directions.T @ smoother.leave(y)) ** 2) / mean)
     first, second = mean_squared / max(square, 1e-12 * mean**2), noise.satterthwaite(mass)
     return statistic, float(stats.f.sf(statistic, first, 1 / (1 / second + extra)))
-
-
-def _rows_by_task(codes: np.ndarray) -> list[np.ndarray]:
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
 
 
 def _gram_square(block: np.ndarray) -> float:

@@ -96,6 +96,11 @@ def bootstrap_errors(
             fits.append(solve_path(problem._replace(span=near), alpha, factor).path(group))
         return np.concatenate(fits) @ contrasts.T
 
+    return replicate_errors(replicate, random_state)
+
+
+def replicate_errors(replicate: Callable[[int], np.ndarray], random_state: Any) -> np.ndarray:
+    """Return the standard deviation of ``replicate(seed)`` over the bootstrap's seeds."""
     seeds = check_random_state(random_state).randint(2**31 - 1, size=(_REPLICATES // 10, 10))
     draws = [map_jobs(replicate, batch.tolist()) for batch in track(seeds, "Bootstrapping")]
     return np.concatenate(draws).std(axis=0, ddof=1)

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..progress import track
 from ..solvers.sharing import Tasks
 from ..solvers.sharing.finite import Entries, hinge_tasks, squared_tasks
-from ..solvers.threads import map_jobs, using_threads
+from ..solvers.threads import using_threads
 from ..tables.encoding import Encoding, find_categories
 from ..tables.inputs import find_columns, quote, read_features
 from ..tables.levels import match_levels
@@ -21,7 +20,7 @@ from ..tables.options import check_fraction, is_auto
 from .assignment import Assignment, assign_tasks
 from .base import SharingEstimator, TwoClassMixin
 from .continuum import evaluate
-from .effects import effects_frame, find_contrasts
+from .effects import effects_frame, find_contrasts, replicate_errors
 from .features import Features
 from .tuning import Grid, Trial, make_splits, split_rows, tune
 
@@ -96,10 +95,8 @@ class _SharedFeatures(SharingEstimator):
                 fit = tasks.solve(self.alpha_ / len(self.tasks_), self._factor)
                 return fit.coefficients[codes] @ contrasts.T
 
-            seeds = check_random_state(self.random_state).randint(2**31 - 1, size=(10, 10))
             with using_threads(self.n_jobs):
-                draws = [map_jobs(replicate, row.tolist()) for row in track(seeds, "Bootstrapping")]
-            errors = np.concatenate(draws).std(axis=0, ddof=1)
+                errors = replicate_errors(replicate, self.random_state)
         estimates = self._coefficients[codes] @ contrasts.T
         return effects_frame(names, self.tasks_[codes], estimates, errors, coverage)
 

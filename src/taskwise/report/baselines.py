@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
 
 from ..tables.encoding import Encoding
+from ..tables.tasks import rows_by_task
 from .holdout import Rows, held_out
 
 _PENALTIES = np.logspace(-3, 4, 15)
@@ -59,7 +60,7 @@ def separate_regressions(
     with the least leave-one-out error, which each task's SVD gives for every penalty at once.
     """
     errors, fits = np.zeros(len(_PENALTIES)), []
-    for own in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
+    for own in rows_by_task(codes):
         weights = all_weights[own]
         root = np.sqrt(weights)
         center, level = weights @ features[own] / weights.sum(), weights @ y[own] / weights.sum()

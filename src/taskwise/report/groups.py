@@ -77,7 +77,7 @@ def group_findings(model: Any, rows: Rows, seed: int, outliers: Any, prune: bool
             }
             sentences.append(str(pruning))
 
-    title = f"{rows.target} by {name}: {count(len(rows.y), 'row')}, {count(n_tasks, 'task')}"
+    title = _title(rows.target, name, len(rows.y), n_tasks)
     if model is not additive:
         title += f" ({type(model).__name__})"
     return Findings("groups", title, sentences, tables, facts, model, influence, pruning)
@@ -102,8 +102,12 @@ def partitioned_findings(
     facts |= {"task": name, "tasks": n_tasks, "outlier_method": outliers}
     tasks, verdicts = _compare(model, influence, facts, target, "")
     tables = {"held_out": scores, "coefficients": _coefficients(model, target, ""), "tasks": tasks}
-    title = f"{target} by {name}: {count(n_train + n_test, 'row')}, {count(n_tasks, 'task')}"
+    title = _title(target, name, n_train + n_test, n_tasks)
     return Findings("groups", title, [sentence, *verdicts], tables, facts, model, influence)
+
+
+def _title(target: str, name: str, n_rows: int, n_tasks: int) -> str:
+    return f"{target} by {name}: {count(n_rows, 'row')}, {count(n_tasks, 'task')}"
 
 
 def _compare(

@@ -86,9 +86,7 @@ class Shards(Generic[Item]):
 
     def by_task(self, work: Callable[..., np.ndarray], *others: Any) -> np.ndarray:
         """Join results whose first axis is the shard's tasks."""
-        return self.join(self.collect(work, *others))
-
-    def join(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
+        pieces = self.collect(work, *others)
         joined = np.empty((sum(map(len, pieces)), *pieces[0].shape[1:]), pieces[0].dtype)
         for tasks, piece in zip(self.tasks, pieces, strict=True):
             joined[tasks] = piece

@@ -39,6 +39,11 @@ class TaskIndex:
         return codes
 
 
+def rows_by_task(codes: np.ndarray) -> list[np.ndarray]:
+    """Return the positions of each task's rows, in the order of the codes."""
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+
 def rank_within_tasks(codes: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Return each row's rank by ``keys`` among the rows of its task, from 0."""
     order = np.lexsort((keys, codes))

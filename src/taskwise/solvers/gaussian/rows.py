@@ -1,6 +1,6 @@
 """Rows, and their features in padded batches of whole tasks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -57,6 +57,10 @@ class Rows(NamedTuple):
         """For each row, the sum of its observations' squared errors."""
         return self.weight * (self.y - fitted) ** 2 + self.scatter
 
+    @classmethod
+    def concatenate(cls, pieces: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
+
     def take(self, chosen: np.ndarray | slice) -> Self:
         return type(self)(*(field[chosen] for field in self))
 
@@ -86,7 +90,7 @@ class ShardedRows(NamedTuple):
     def sample(self, lengths: np.ndarray) -> Rows:
         """Bring here so many evenly spaced rows of each task, and number those tasks afresh."""
         pieces = self.shards.collect(_thin_tasks, lengths, np.cumsum(lengths > 0) - 1)
-        return Rows(*map(np.concatenate, zip(*pieces, strict=True)))
+        return Rows.concatenate(pieces)
 
 
 def _task_totals(rows: Rows) -> np.ndarray:
