@@ -18,3 +18,8 @@ from .parametric.quantiles import QuantilePathRegressor as QuantilePathRegressor
 from .report.html import write_report as write_report
 from .store.files import load as load
 from .store.files import save as save
+from .warnings import ConvergenceWarning as ConvergenceWarning
+from .warnings import DataWarning as DataWarning
+from .warnings import TaskwiseWarning as TaskwiseWarning
+from .warnings import UnseenCategoryWarning as UnseenCategoryWarning
+from .warnings import UnseenTaskWarning as UnseenTaskWarning

@@ -1,0 +1,54 @@
+"""The classes of taskwise's warnings, and the one function that gives them."""
+
+import inspect
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from sklearn import exceptions
+
+
+class TaskwiseWarning(UserWarning):
+    """The base of every warning that taskwise gives."""
+
+
+class DataWarning(TaskwiseWarning):
+    """The data had to be interpreted, or cannot support the answer that was asked for."""
+
+
+class UnseenTaskWarning(TaskwiseWarning):
+    """Rows belong to a task not seen in fit, and get the prediction that all tasks share."""
+
+
+class UnseenCategoryWarning(TaskwiseWarning):
+    """Rows hold a category not seen in fit, which counts as average."""
+
+
+class ConvergenceWarning(TaskwiseWarning, exceptions.ConvergenceWarning):
+    """A solver stopped short of its tolerance. It is scikit-learn's class of that name too."""
+
+
+UNSEEN = (UnseenTaskWarning, UnseenCategoryWarning)
+
+_expected: ContextVar[tuple[type[Warning], ...]] = ContextVar("expected", default=())
+
+
+@contextmanager
+def expecting(*categories: type[TaskwiseWarning]) -> Iterator[None]:
+    """Keep these warnings back, in this thread alone: Python's own filters are global."""
+    token = _expected.set((*_expected.get(), *categories))
+    try:
+        yield
+    finally:
+        _expected.reset(token)
+
+
+def warn(message: str, category: type[TaskwiseWarning] = DataWarning) -> None:
+    """Warn, pointing at the first line outside taskwise that led here."""
+    if issubclass(category, _expected.get()):
+        return
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("taskwise."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
