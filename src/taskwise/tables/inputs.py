@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array, column_or_1d
 
+from ..wording import count, quote
+
 
 class Training(NamedTuple):
     """Checked training rows. Rows of zero weight are gone, as if they had never been given."""
@@ -18,17 +20,6 @@ class Training(NamedTuple):
     y: np.ndarray
     weights: np.ndarray
     kept: np.ndarray  # for each row given, whether it is here
-
-
-def quote(values: Iterable[Any], most: int = 5) -> str:
-    """List the first few values for a message."""
-    shown = [repr(value.item() if isinstance(value, np.generic) else value) for value in values]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
-
-
-def count(number: int, noun: str) -> str:
-    """``count(2, "row")`` is "2 rows"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def is_dask(value: Any) -> bool:
