@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 from taskwise import SharedFeatureClassifier, SharedFeatureRegressor
+from taskwise.jobs.holdout import held_out
 from taskwise.metrics import explained_variance
-from taskwise.report.holdout import held_out
 from taskwise.tables.tasks import task_folds
 
 from . import groups

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from taskwise import AdditiveRegressor
+from taskwise.jobs.holdout import held_out
 from taskwise.metrics import explained_variance
-from taskwise.report.holdout import held_out
 
 from . import boosting, lme4
 from .harness import Settings, Table, installed

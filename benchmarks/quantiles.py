@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from taskwise import QuantilePathRegressor
+from taskwise.jobs.holdout import held_out
 from taskwise.metrics import pinball_loss
 from taskwise.metrics.scores import QUANTILES
-from taskwise.report.holdout import held_out
 
 from .harness import Settings, Table, installed, run_r
 

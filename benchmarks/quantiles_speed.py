@@ -11,9 +11,9 @@ import pandas as pd
 from sklearn.linear_model import QuantileRegressor
 
 from taskwise import QuantilePathRegressor
+from taskwise.jobs.holdout import held_out
 from taskwise.metrics import pinball_loss
 from taskwise.metrics.scores import QUANTILES
-from taskwise.report.holdout import held_out
 
 from .harness import Row, Settings, Table, Timing, installed, time_python, time_r, warm_seconds
 from .quantiles import lightgbm, read

@@ -15,7 +15,7 @@ from reproduce.school import (
     table_1_svr,
 )
 from taskwise import MultiTaskSVR, task_influence
-from taskwise.report.holdout import held_out
+from taskwise.jobs.holdout import held_out
 
 from . import harness
 

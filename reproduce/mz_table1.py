@@ -6,8 +6,8 @@ from joblib import Parallel, delayed
 
 from benchmarks import harness
 from taskwise import AdditiveRegressor, BackfitRegressor, BlendRegressor, MultiTaskSVR
+from taskwise.jobs.holdout import held_out
 from taskwise.metrics import explained_variance
-from taskwise.report.holdout import held_out
 
 from .school import as_fractions, read_school, table_1_svr
 

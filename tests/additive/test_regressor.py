@@ -9,8 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from taskwise import AdditiveRegressor
+from taskwise.jobs.holdout import held_out
 from taskwise.metrics import explained_variance
-from taskwise.report.holdout import held_out
 from tests.additive.dense import DenseProcess, mixed_tasks
 
 

@@ -9,11 +9,11 @@ import pandas as pd
 
 import taskwise
 
+from ..jobs.dispatch import findings_for
+from ..jobs.findings import Findings
+from ..jobs.groups import partitioned_findings
+from ..jobs.holdout import require_rows
 from ..progress import stage
-from ..report.findings import Findings
-from ..report.groups import partitioned_findings
-from ..report.holdout import require_rows
-from ..report.jobs import findings_for
 from ..tables.cells import Notation
 from ..tables.columns import match_labels
 from ..tables.files import is_parquet

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from ..report.findings import Findings, Table
+from ..jobs.findings import Findings, Table
 from .terminal import printable
 
 JSON_VERSION = 1

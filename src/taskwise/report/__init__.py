@@ -1,1 +1,1 @@
-"""What a fitted model found, computed once as plain data, and rendered as one HTML file."""
+"""The findings of a job, with their pictures, as one HTML file."""

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..jobs.findings import Findings
+from ..jobs.holdout import Rows
 from ..plots import (
     CostCurveDisplay,
     EffectPathDisplay,
@@ -23,8 +25,6 @@ from ..plots.quantile_fan import find_fan
 from ..plots.representation import find_shares
 from ..plots.task_curves import find_curves
 from ..tables.encoding import column_name
-from .findings import Findings
-from .holdout import Rows
 
 WIDE, NARROW = 7.6, 3.6  # inches; the page shows the text of either at about 12 pixels
 _MOST_CURVES = 200

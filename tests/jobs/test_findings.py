@@ -9,11 +9,11 @@ from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 import taskwise
+from taskwise.jobs import baselines
+from taskwise.jobs.dispatch import findings_for
+from taskwise.jobs.findings import label, listed, number, percent, versus
+from taskwise.jobs.holdout import held_out
 from taskwise.metrics import explained_variance, total_cost
-from taskwise.report import baselines
-from taskwise.report.findings import label, listed, number, percent, versus
-from taskwise.report.holdout import held_out
-from taskwise.report.jobs import findings_for
 from tests.store.freeze import examples, fit, make_rows
 
 

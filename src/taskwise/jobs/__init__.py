@@ -1,0 +1,1 @@
+"""The four jobs: a holdout, baselines and findings, as plain data."""
