@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..tables.writing import check_writable
+from ..io.writing import check_writable
 
 
 def check_destinations(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:

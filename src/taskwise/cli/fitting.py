@@ -9,17 +9,17 @@ import pandas as pd
 
 import taskwise
 
+from ..io.cells import Notation
+from ..io.columns import match_labels
+from ..io.files import is_parquet
+from ..io.roles import Dataset, Roles, TargetKind, read_for_fit
+from ..io.writing import write_csv
 from ..jobs.dispatch import findings_for
 from ..jobs.findings import Findings
 from ..jobs.groups import partitioned_findings
 from ..jobs.holdout import require_rows
 from ..progress import stage
-from ..tables.cells import Notation
-from ..tables.columns import match_labels
-from ..tables.files import is_parquet
 from ..tables.inputs import quote
-from ..tables.roles import Dataset, Roles, TargetKind, read_for_fit
-from ..tables.writing import write_csv
 from .destinations import check_destinations
 from .options import Fitting, Reading
 from .render import as_json, print_findings, print_json
@@ -66,7 +66,7 @@ def groups(
 def _fit_on_cluster(
     options: Fitting, reading: Reading, task: str, effects: Path | None, outliers: str
 ) -> tuple[Dataset, Findings]:
-    from ..tables.folders import read_for_cluster  # loads Dask
+    from ..io.folders import read_for_cluster  # loads Dask
 
     check_destinations([options.save, effects], [options.file])
     with showing_progress():

@@ -30,7 +30,7 @@ _reading = functools.partial(_option, "Reading the file")
 
 @dataclass(frozen=True)
 class Reading:
-    """How the file spells things; the fields of ``tables.cells.Notation``, which loads pandas."""
+    """How the file spells things; the fields of ``io.cells.Notation``, which loads pandas."""
 
     encoding: Annotated[str, _reading("NAME", "Such as cp1252 or utf-16.")] = "utf-8"
     decimal: Annotated[str | None, _reading("MARK", "',' for numbers like 12,5.")] = None
@@ -38,7 +38,7 @@ class Reading:
     date_format: Annotated[str | None, _reading("FORMAT", "Such as '%d/%m/%Y'.")] = None
 
     def notation(self) -> Any:
-        from ..tables.cells import Notation
+        from ..io.cells import Notation
 
         return Notation(**dataclasses.asdict(self))
 

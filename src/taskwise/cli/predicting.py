@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..io.cells import Notation
+from ..io.files import is_parquet, read_cells
+from ..io.writing import write_csv, write_csv_parts
 from ..progress import stage
 from ..store.files import load
-from ..tables.cells import Notation
-from ..tables.files import is_parquet, read_cells
-from ..tables.roles import needed_columns, read_for_predict
-from ..tables.writing import write_csv, write_csv_parts
+from ..tables.rereading import needed_columns, read_for_predict
 from .destinations import check_destinations
 from .options import Reading
 from .terminal import showing_progress
@@ -90,7 +90,7 @@ def _on_cluster(
     from dask import compute, delayed
     from distributed import default_client
 
-    from ..tables.folders import read_parts
+    from ..io.folders import read_parts
 
     parts, step = read_parts(path, wanted)[1], sum(default_client().nthreads().values())
     call = delayed(partial(_keeping_warnings, extend), traverse=False)

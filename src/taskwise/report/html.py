@@ -11,10 +11,10 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from ..io.writing import atomic_write, check_writable
 from ..jobs.dispatch import findings_for
 from ..jobs.findings import Findings, Table
 from ..jobs.holdout import Rows
-from ..tables.writing import atomic_write, check_writable
 from .pictures import NARROW, WIDE, pictures_for
 
 _TEMPLATES = jinja2.Environment(

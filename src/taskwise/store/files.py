@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..tables.writing import atomic_write
+from ..io.writing import atomic_write
 from .decoding import UnknownClassError, decode
 from .encoding import ARRAY_KINDS, encode
 from .registry import ESTIMATORS

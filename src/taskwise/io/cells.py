@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from ..warnings import warn
 from .headers import tidy
 
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "<na>", "nat")
@@ -141,10 +142,9 @@ def _warn_of_thousands_points(text: pd.Series, notation: Notation) -> None:
         return
     pointed = text.str.contains(".", regex=False).astype(bool)
     if 3 <= pointed.sum() < len(text) and text.str.fullmatch(r"-?[0-9]{1,3}(\.[0-9]{3})?").all():
-        warnings.warn(
+        warn(
             f"{point_at(text, pointed)} was read with a decimal point. If the point marks "
-            "thousands, pass --thousands '.'; if not, --decimal '.' silences this.",
-            stacklevel=2,
+            "thousands, pass --thousands '.'; if not, --decimal '.' silences this."
         )
 
 

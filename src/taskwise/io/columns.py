@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Hashable
 from typing import Any
 
 import pandas as pd
 
+from ..warnings import warn
+from ..wording import count, quote
 from .cells import (
     Notation,
     is_empty,
@@ -21,7 +22,6 @@ from .cells import (
     to_numbers,
 )
 from .headers import tidy
-from .inputs import count, quote
 
 _TRUTH = {"true": True, "false": False}
 _FIGURE = r"[+−-]?[.,]?[0-9](?:[0-9.,'’ \x{a0}\x{202f}]*[0-9])?(?:[eE][+-]?[0-9]+)?"
@@ -66,10 +66,9 @@ def _warn_of_lookalikes(name: Hashable, labels: list[str]) -> None:
     for label in labels:
         plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
         if first_spelling.setdefault(plain, label) != label:
-            warnings.warn(
+            warn(
                 f"Column {name!r} holds both {first_spelling[plain]!r} and {label!r}, which count "
-                "as different. If they are the same, spell them alike.",
-                stacklevel=2,
+                "as different. If they are the same, spell them alike."
             )
             return
 
@@ -92,10 +91,9 @@ def match_labels(
         rest = rest[~is_missing(rest)]
     by_value = _by_value(text[text.isin(rest)], known, notation) if len(rest) else {}
     if padded := [label for label in by_value if re.fullmatch("0[0-9]+", label)]:
-        warnings.warn(
+        warn(
             f"The model's labels for column {column.name!r} are numbers, so {padded[0]!r} was "
-            f"read as {by_value[padded[0]]!r}.",
-            stacklevel=2,
+            f"read as {by_value[padded[0]]!r}."
         )
     return _translate(text, {label: label for label in rest} | by_value | values)
 
@@ -163,10 +161,9 @@ def to_feature(column: pd.Series, notation: Notation) -> pd.Series:
 def warn_of_missing_words(column: pd.Series) -> None:
     words = is_missing(column) & ~is_empty(column)
     if words.any():
-        warnings.warn(
+        warn(
             f"{point_at(column, words)} counts as missing "
-            f"({count(int(words.sum()), 'cell')} with {quote(column[words].unique(), 3)}).",
-            stacklevel=2,
+            f"({count(int(words.sum()), 'cell')} with {quote(column[words].unique(), 3)})."
         )
 
 

@@ -1,22 +1,18 @@
-"""From a file and the roles of its columns to the arguments of ``fit`` and ``predict``."""
+"""From a file and the roles of its columns to the arguments of ``fit``."""
 
-import dataclasses
-import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
-from .cells import Notation, is_empty, is_missing, is_text, point_at, to_dates, to_numbers
-from .columns import match_labels, to_feature, to_labels, to_times, warn_of_missing_words
-from .encoding import Source
+from ..warnings import warn
+from ..wording import count
+from .cells import Notation, is_empty, is_missing, is_text, to_numbers
+from .columns import to_feature, to_labels, to_times
 from .files import read_cells
 from .headers import match_name
-from .inputs import count
-from .tasks import TaskIndex
 
 TargetKind = Literal["numbers", "labels", "either"]
 
@@ -65,13 +61,13 @@ def read_for_fit(
     columns = {}
     for name, column in cells.items():
         if name == roles.task:
-            columns[name] = _complete(to_labels(column), "task")
+            columns[name] = complete(to_labels(column), "task")
         elif name == roles.time:
-            columns[name] = _complete(to_times(column, notation), "time")
+            columns[name] = complete(to_times(column, notation), "time")
         elif name not in roles.features:
             continue
         elif is_empty(column).all():
-            warnings.warn(f"Column {name!r} is empty, and was left out.", stacklevel=2)
+            warn(f"Column {name!r} is empty, and was left out.")
         elif name in roles.categorical:
             columns[name] = to_labels(column)
         else:
@@ -80,7 +76,7 @@ def read_for_fit(
         raise ValueError(f"There is no column to predict {roles.target!r} from.")
     weights = None
     if roles.weight is not None:
-        weights = _complete(to_numbers(cells[roles.weight], notation), "weight")
+        weights = complete(to_numbers(cells[roles.weight], notation), "weight")
     roles = roles._replace(categorical=[name for name in roles.categorical if name in columns])
     return Dataset(pd.DataFrame(columns), y, weights, roles)
 
@@ -120,10 +116,9 @@ def _read_target(column: pd.Series, notation: Notation, kind: TargetKind) -> pd.
     if y.empty:
         raise ValueError(f"The target {column.name!r} is empty in every row.")
     if len(left_out := column.index.difference(y.index)):
-        warnings.warn(
+        warn(
             f"Left out {count(len(left_out), 'row')} with an empty target {column.name!r} "
-            f"(first: row {left_out[0]}).",
-            stacklevel=2,
+            f"(first: row {left_out[0]})."
         )
     return y
 
@@ -143,78 +138,10 @@ def _refuse_totals(cells: pd.DataFrame, y: pd.Series) -> None:
         raise ValueError(f"Row {y.index[-1]} looks like a row of totals. Remove it from the file.")
 
 
-def _complete(column: pd.Series, role: str) -> pd.Series:
+def complete(column: pd.Series, role: str) -> pd.Series:
     if (gaps := column.isna()).any():
         raise ValueError(
             f"The {role} column {column.name!r} is empty in {count(int(gaps.sum()), 'row')} "
             f"(first: row {gaps.idxmax()}). Fill in or remove those rows."
         )
     return column
-
-
-def needed_columns(model: Any) -> list[str]:
-    """The columns that a file must name for ``model``; none if it takes them by position."""
-    return model._columns if all(isinstance(label, str) for label in model._columns) else []
-
-
-def read_for_predict(cells: pd.DataFrame, model: Any, notation: Notation) -> pd.DataFrame:
-    """Return ``X``, with each column of the ``cells`` read as it was in fit."""
-    labels, by_name = model._columns, bool(needed_columns(model))
-    if not by_name and cells.shape[1] != len(labels):
-        raise ValueError(
-            f"The model was fitted on {count(len(labels), 'column')} without names, and the file "
-            f"has {cells.shape[1]}. Give exactly those columns, in order, under a header."
-        )
-    names = [match_name(label, list(cells)) for label in labels] if by_name else list(cells)
-
-    readings: dict[Hashable, Source | TaskIndex] = {}
-    for part in _column_records(model):
-        if isinstance(part, TaskIndex):
-            readings[part.labels.name] = part
-        else:
-            readings.setdefault(part.column, part)
-    columns = {}
-    for label, name in zip(labels, names, strict=True):
-        reading, column = readings.get(label), cells[name]
-        if isinstance(reading, TaskIndex):
-            matched = match_labels(column, reading.labels, notation, is_task=True)
-            columns[label] = _complete(matched, "task")
-        elif reading is not None:
-            columns[label] = _read_as(reading, column, notation)
-        elif _is_time(model, label):
-            columns[label] = _complete(to_times(column, notation), "time")
-        else:
-            columns[label] = column
-    return pd.DataFrame(columns)
-
-
-def _is_time(model: Any, label: Hashable) -> bool:
-    time = getattr(model, "time", None)
-    return time == label or (isinstance(time, int) and model._columns[time] == label)
-
-
-def _read_as(source: Source, column: pd.Series, notation: Notation) -> pd.Series:
-    if source.levels is not None:
-        return match_labels(column, source.levels, notation, is_task=False)
-    warn_of_missing_words(column)
-    if source.reading == "number":
-        return to_numbers(column, notation, "The model was fitted on numbers there; correct it.")
-    if source.reading == "date":
-        return to_dates(column, notation)
-    durations = pd.to_timedelta(column.mask(is_missing(column)), errors="coerce")
-    # pandas would take a bare number for nanoseconds.
-    bare = pd.to_numeric(column, errors="coerce").notna() if column.dtype.kind != "m" else False
-    if (stray := (durations.isna() | bare) & ~is_missing(column)).any():
-        raise ValueError(f"{point_at(column, stray)} is not a duration such as '3 days 04:00:00'.")
-    return durations
-
-
-def _column_records(state: Any) -> Iterator[Source | TaskIndex]:
-    """What a fitted model, and any model nested in it, recorded about its columns."""
-    if isinstance(state, Source | TaskIndex):
-        yield state
-    elif isinstance(state, BaseEstimator) or dataclasses.is_dataclass(state):
-        yield from _column_records(vars(state))
-    elif isinstance(state, dict | list | tuple):
-        for part in state.values() if isinstance(state, dict) else state:
-            yield from _column_records(part)

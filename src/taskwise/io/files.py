@@ -17,6 +17,7 @@ import pandas as pd
 import pyarrow
 import pyarrow.dataset
 
+from ..warnings import warn
 from .cells import Notation, tidy_text
 from .headers import HEADER_ROWS, Header, find_header, holds, tidy
 
@@ -143,10 +144,9 @@ def _read_delimited(path: Path, wanted: Sequence[str], encoding: str) -> pd.Data
             rows = enumerate(csv.reader(file, delimiter=header.reading, skipinitialspace=True), 1)
             short = [number for number, row in rows if len(row) < n_named and number in suspects]
         if short:
-            warnings.warn(
+            warn(
                 f"Rows with fewer cells than the header: {len(short):,}, first row {short[0]}. "
-                "Their last cells count as empty.",
-                stacklevel=2,
+                "Their last cells count as empty."
             )
     return _named_columns(grid, header)
 
@@ -198,9 +198,7 @@ def _read_workbook(path: Path, wanted: Sequence[str], notation: Notation) -> pd.
     except (zipfile.BadZipFile, KeyError, ParseError) as error:
         raise ValueError(f"The file is not an xlsx workbook, or is damaged ({error}).") from None
     if sum(any(holds(row, wanted) for row in head) for head in heads.values()) > 1:
-        warnings.warn(
-            f"Several sheets hold these columns; only {header.reading!r} was read.", stacklevel=2
-        )
+        warn(f"Several sheets hold these columns; only {header.reading!r} was read.")
     return _named_columns(_below_header(grid, header), header)
 
 
@@ -224,7 +222,7 @@ def _named_columns(grid: pd.DataFrame, header: Header) -> pd.DataFrame:
     names = {position: name for position, name in enumerate(header.names) if name}
     for position in grid.columns.difference(list(names)):
         if grid[position].ne("").any():
-            warnings.warn(f"Column {position + 1} has no name, and was left out.", stacklevel=2)
+            warn(f"Column {position + 1} has no name, and was left out.")
     return grid[list(names)].rename(columns=names)
 
 

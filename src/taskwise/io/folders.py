@@ -1,6 +1,5 @@
 """A Parquet folder, read part by part on a Dask cluster, for the command line."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,11 @@ import dask
 import dask.dataframe as dd
 import pandas as pd
 
+from ..warnings import warn
+from ..wording import count, quote
 from .cells import Notation, is_text
 from .columns import to_feature
 from .files import open_parquet, parquet_cells
-from .inputs import count, quote
 from .roles import Dataset, Roles, resolve
 
 
@@ -49,10 +49,7 @@ def read_for_cluster(path: Path, roles: Roles, notation: Notation) -> Dataset:
             "use 'taskwise fit costs'."
         )
     if sum(gaps):
-        warnings.warn(
-            f"Left out {count(sum(gaps), 'row')} with an empty target {roles.target!r}.",
-            stacklevel=2,
-        )
+        warn(f"Left out {count(sum(gaps), 'row')} with an empty target {roles.target!r}.")
     chosen = [dask.delayed(_choose)(part, names, roles.target) for part in parts]
     with dask.config.set({"dataframe.convert-string": False}):
         frame = dd.from_delayed(chosen, meta=_choose(head, names, roles.target), verify_meta=False)

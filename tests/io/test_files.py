@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from taskwise.tables import files
-from taskwise.tables.cells import Notation, tidy_text, to_numbers
-from taskwise.tables.roles import Roles, read_for_fit
+from taskwise.io import files
+from taskwise.io.cells import Notation, tidy_text, to_numbers
+from taskwise.io.roles import Roles, read_for_fit
 
 CLEAN = """\
 shop,day,price,kind,sales

@@ -3,7 +3,7 @@ import csv
 import pandas as pd
 import pytest
 
-from taskwise.tables.writing import atomic_write, write_csv
+from taskwise.io.writing import atomic_write, write_csv
 
 
 def test_a_failed_write_leaves_the_old_file_whole(tmp_path):

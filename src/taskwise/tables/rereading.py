@@ -1,0 +1,84 @@
+"""Read a file's cells for ``predict``, each column as the model read it in ``fit``."""
+
+import dataclasses
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from ..io.cells import Notation, is_missing, point_at, to_dates, to_numbers
+from ..io.columns import match_labels, to_times, warn_of_missing_words
+from ..io.headers import match_name
+from ..io.roles import complete
+from ..wording import count
+from .encoding import Source
+from .tasks import TaskIndex
+
+
+def needed_columns(model: Any) -> list[str]:
+    """The columns that a file must name for ``model``; none if it takes them by position."""
+    return model._columns if all(isinstance(label, str) for label in model._columns) else []
+
+
+def read_for_predict(cells: pd.DataFrame, model: Any, notation: Notation) -> pd.DataFrame:
+    """Return ``X``, with each column of the ``cells`` read as it was in fit."""
+    labels, by_name = model._columns, bool(needed_columns(model))
+    if not by_name and cells.shape[1] != len(labels):
+        raise ValueError(
+            f"The model was fitted on {count(len(labels), 'column')} without names, and the file "
+            f"has {cells.shape[1]}. Give exactly those columns, in order, under a header."
+        )
+    names = [match_name(label, list(cells)) for label in labels] if by_name else list(cells)
+
+    readings: dict[Hashable, Source | TaskIndex] = {}
+    for part in _column_records(model):
+        if isinstance(part, TaskIndex):
+            readings[part.labels.name] = part
+        else:
+            readings.setdefault(part.column, part)
+    columns = {}
+    for label, name in zip(labels, names, strict=True):
+        reading, column = readings.get(label), cells[name]
+        if isinstance(reading, TaskIndex):
+            matched = match_labels(column, reading.labels, notation, is_task=True)
+            columns[label] = complete(matched, "task")
+        elif reading is not None:
+            columns[label] = _read_as(reading, column, notation)
+        elif _is_time(model, label):
+            columns[label] = complete(to_times(column, notation), "time")
+        else:
+            columns[label] = column
+    return pd.DataFrame(columns)
+
+
+def _is_time(model: Any, label: Hashable) -> bool:
+    time = getattr(model, "time", None)
+    return time == label or (isinstance(time, int) and model._columns[time] == label)
+
+
+def _read_as(source: Source, column: pd.Series, notation: Notation) -> pd.Series:
+    if source.levels is not None:
+        return match_labels(column, source.levels, notation, is_task=False)
+    warn_of_missing_words(column)
+    if source.reading == "number":
+        return to_numbers(column, notation, "The model was fitted on numbers there; correct it.")
+    if source.reading == "date":
+        return to_dates(column, notation)
+    durations = pd.to_timedelta(column.mask(is_missing(column)), errors="coerce")
+    # pandas would take a bare number for nanoseconds.
+    bare = pd.to_numeric(column, errors="coerce").notna() if column.dtype.kind != "m" else False
+    if (stray := (durations.isna() | bare) & ~is_missing(column)).any():
+        raise ValueError(f"{point_at(column, stray)} is not a duration such as '3 days 04:00:00'.")
+    return durations
+
+
+def _column_records(state: Any) -> Iterator[Source | TaskIndex]:
+    """What a fitted model, and any model nested in it, recorded about its columns."""
+    if isinstance(state, Source | TaskIndex):
+        yield state
+    elif isinstance(state, BaseEstimator) or dataclasses.is_dataclass(state):
+        yield from _column_records(vars(state))
+    elif isinstance(state, dict | list | tuple):
+        for part in state.values() if isinstance(state, dict) else state:
+            yield from _column_records(part)
