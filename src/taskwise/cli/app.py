@@ -1,29 +1,17 @@
-"""The commands and their help. Each imports its work only when run, so that help is instant."""
+"""The program. Each command has a file, and imports its work when run, so that help is instant."""
 
 import atexit
 import gc
 import sys
 from collections.abc import Sequence
-from enum import StrEnum
 from importlib.metadata import version
-from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from .cluster import connected
-from .options import (
-    EffectsFile,
-    File,
-    Fitting,
-    Json,
-    Reading,
-    Scheduler,
-    TaskColumn,
-    TimeColumn,
-    with_shared_options,
-)
+from . import costs, demo, drift, groups, predict, quantiles
+from .options import as_command
 from .terminal import console_session, say
 
 BAD_INPUT = 2
@@ -50,19 +38,16 @@ fit = typer.Typer(
     no_args_is_help=True,
 )
 app.add_typer(fit, name="fit")
-
-
-class Model(StrEnum):
-    additive = "additive"
-    svr = "svr"
-    backfit = "backfit"
-
-
-class Outliers(StrEnum):
-    test = "test"
-    harm = "harm"
-    t = "t"
-    kde = "kde"
+for _parent, _module in [
+    (app, demo),
+    (app, predict),
+    (fit, groups),
+    (fit, quantiles),
+    (fit, costs),
+    (fit, drift),
+]:
+    _name = _module.__name__.rpartition(".")[2]
+    _parent.command(_name, epilog=_examples(*_module.EXAMPLES))(as_command(_module.command))
 
 
 def _show_version(asked: bool) -> None:
@@ -81,146 +66,6 @@ def _root(
     ] = False,
 ) -> None:
     pass
-
-
-@app.command(epilog=_examples("demo", "demo --json"))
-def demo(json: Json = False) -> None:
-    """Run 'fit groups' and 'fit quantiles' on two bundled samples."""
-    from . import fitting
-
-    fitting.demo(json)
-
-
-@fit.command(
-    epilog=_examples(
-        "fit groups pupils.csv --target score --task school",
-        "fit groups sales.xlsx --target units --task shop --report shops.html",
-    )
-)
-@with_shared_options
-def groups(
-    shared: Fitting,
-    reading: Reading,
-    task: Annotated[str, TaskColumn],
-    effects: Annotated[Path | None, EffectsFile] = None,
-    model: Annotated[
-        Model, Option(metavar="NAME", help="additive, or the slower svr or backfit.")
-    ] = Model.additive,
-    outliers: Annotated[
-        Outliers, Option(metavar="METHOD", help="How to flag tasks: test, harm, t or kde.")
-    ] = Outliers.test,
-    prune: Annotated[
-        bool,
-        Option("--prune", metavar="", help="Refit without the flagged tasks, and give the gain."),
-    ] = False,
-) -> None:
-    """Predict a number for rows in groups, rank the groups, and find the odd ones."""
-    from . import fitting
-
-    with connected(shared.scheduler):
-        fitting.groups(shared, reading, task, effects, model.value, outliers.value, prune)
-
-
-@fit.command(
-    epilog=_examples(
-        "fit quantiles wages.csv --target wage --log-target",
-        "fit quantiles pupils.csv --target score --task school --save score.model",
-    )
-)
-@with_shared_options
-def quantiles(
-    shared: Fitting,
-    reading: Reading,
-    task: Annotated[str | None, TaskColumn] = None,
-    log_target: Annotated[
-        bool,
-        Option(
-            "--log-target", metavar="", help="Fit on the log scale; predict in the target's units."
-        ),
-    ] = False,
-) -> None:
-    """Predict every quantile of a number, and see how effects change from low to high."""
-    from . import fitting
-
-    with connected(shared.scheduler):
-        fitting.quantiles(shared, reading, task, log_target)
-
-
-@fit.command(epilog=_examples("fit costs loans.csv --target outcome --positive default"))
-@with_shared_options
-def costs(
-    shared: Fitting,
-    reading: Reading,
-    positive: Annotated[
-        str | None,
-        Option(metavar="LABEL", help="The class to detect; by default the later when sorted."),
-    ] = None,
-) -> None:
-    """Decide between two classes, for every balance of the costs of the two errors."""
-    from . import fitting
-
-    with connected(shared.scheduler):
-        fitting.costs(shared, reading, positive)
-
-
-@fit.command(epilog=_examples("fit drift prices.csv --target direction --time date --delay 7d"))
-@with_shared_options
-def drift(
-    shared: Fitting,
-    reading: Reading,
-    time: Annotated[str, TimeColumn],
-    delay: Annotated[
-        str,
-        Option(
-            metavar="D",
-            help="How long a target takes to become known: in the time column's units or, for "
-            "dates, such as 7d or 12h.",
-        ),
-    ] = "0",
-) -> None:
-    """Predict a number or one of two classes when the pattern changes over time."""
-    from . import fitting
-
-    with connected(shared.scheduler):
-        fitting.drift(shared, reading, time, delay)
-
-
-@app.command(
-    epilog=_examples(
-        "predict school.model new_pupils.csv --interval 0.9 --output scores.csv",
-        "predict wage.model people.csv --quantiles 0.1,0.5,0.9",
-        "predict loan.model applicants.csv --cost 1:5",
-    )
-)
-@with_shared_options
-def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A file from 'fit --save'.")],
-    file: File,
-    reading: Reading,
-    quantiles: Annotated[
-        str | None, Option(metavar="0.1,0.9", help="Add a column for each of these quantiles.")
-    ] = None,
-    cost: Annotated[
-        str | None,
-        Option(
-            metavar="FP:FN",
-            help="The costs of a false positive and a false negative, such as 1:5; or the false "
-            "positive's share of the two, such as 0.3.",
-        ),
-    ] = None,
-    interval: Annotated[
-        float | None, Option(metavar="0.9", help="Add lower and upper bounds with this coverage.")
-    ] = None,
-    output: Annotated[
-        Path | None, Option(metavar="OUT.csv", help="Write here, not to standard output.")
-    ] = None,
-    scheduler: Scheduler = None,
-) -> None:
-    """Add a saved model's predictions to the rows of a file, as CSV."""
-    from . import predicting
-
-    with connected(scheduler):
-        predicting.predict(model, file, reading, quantiles, cost, interval, output, bool(scheduler))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from .cluster import connected
+
 File = Annotated[
     Path, Argument(metavar="FILE", help="A CSV, TSV, xlsx or Parquet file, or a Parquet folder.")
 ]
@@ -23,8 +25,8 @@ def _option(panel: str, metavar: str, text: str, *names: str, **settings: Any) -
     return Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **settings)
 
 
-_column = functools.partial(_option, "Columns")
-_output = functools.partial(_option, "Output")
+column_option = functools.partial(_option, "Columns")
+output_option = functools.partial(_option, "Output")
 _reading = functools.partial(_option, "Reading the file")
 
 
@@ -48,27 +50,32 @@ class Fitting:
     """What every ``fit`` command takes."""
 
     file: File
-    target: Annotated[str, _column("COL", "The column to predict.")]
-    features: Annotated[list[str] | None, _column("A,B", "Use only these columns.")] = None
-    drop: Annotated[list[str] | None, _column("A,B", "Use all columns but these.")] = None
-    categorical: Annotated[list[str] | None, _column("A,B", "Codes that look like numbers.")] = None
-    weight: Annotated[str | None, _column("COL", "How often each row occurs.")] = None
+    target: Annotated[str, column_option("COL", "The column to predict.")]
+    features: Annotated[list[str] | None, column_option("A,B", "Use only these columns.")] = None
+    drop: Annotated[list[str] | None, column_option("A,B", "Use all columns but these.")] = None
+    categorical: Annotated[
+        list[str] | None, column_option("A,B", "Codes that look like numbers.")
+    ] = None
+    weight: Annotated[str | None, column_option("COL", "How often each row occurs.")] = None
     seed: Annotated[
         int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds the held-out rows and tuning.")
     ] = 0
     scheduler: Scheduler = None
-    save: Annotated[Path | None, _output("MODEL", "Save the model, for 'predict'.")] = None
-    report: Annotated[Path | None, _output("OUT.html", "Write a report with pictures.")] = None
-    json: Annotated[bool, _output("", "Print one JSON object instead of tables.", "--json")] = False
+    save: Annotated[Path | None, output_option("MODEL", "Save the model, for 'predict'.")] = None
+    report: Annotated[Path | None, output_option("OUT.html", "Write a report with pictures.")] = (
+        None
+    )
+    json: Annotated[
+        bool, output_option("", "Print one JSON object instead of tables.", "--json")
+    ] = False
 
 
-TaskColumn = _column("COL", "The column that says which group a row is in.")
-TimeColumn = _column("COL", "The column of times: numbers or dates.")
-EffectsFile = _output("OUT.csv", "Write the table of all tasks.")
+TaskColumn = column_option("COL", "The column that says which group a row is in.")
 
 
-def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer each dataclass parameter of ``command`` as one option a field."""
+def as_command(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each dataclass parameter of ``command`` as one option a field, and run it
+    connected to its ``--scheduler``, if it has one."""
     own = inspect.signature(command).parameters.values()
     groups: dict[str, Any] = {
         each.name: each.annotation for each in own if dataclasses.is_dataclass(each.annotation)
@@ -85,9 +92,11 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
+        scheduler = values.get("scheduler")
         for name, group in groups.items():
             values[name] = group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
-        command(**values)
+        with connected(scheduler):
+            command(**values)
 
     flat.sort(key=lambda parameter: parameter.default is not parameter.empty)
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]

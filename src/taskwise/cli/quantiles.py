@@ -1,0 +1,38 @@
+"""``taskwise fit quantiles``."""
+
+from typing import Annotated
+
+from typer import Option
+
+import taskwise
+
+from .options import Fitting, Reading, TaskColumn
+
+EXAMPLES = (
+    "fit quantiles wages.csv --target wage --log-target",
+    "fit quantiles pupils.csv --target score --task school --save score.model",
+)
+
+
+def command(
+    shared: Fitting,
+    reading: Reading,
+    task: Annotated[str | None, TaskColumn] = None,
+    log_target: Annotated[
+        bool,
+        Option(
+            "--log-target", metavar="", help="Fit on the log scale; predict in the target's units."
+        ),
+    ] = False,
+) -> None:
+    """Predict every quantile of a number, and see how effects change from low to high."""
+    from . import fitting
+
+    data = fitting.read(shared, reading, "numbers", task=task)
+    if log_target and (low := data.y <= 0).any():
+        raise ValueError(
+            f"--log-target needs a positive target, but {data.y.name!r} is {data.y[low].iloc[0]:g} "
+            f"in row {low.idxmax()}."
+        )
+    estimator = taskwise.QuantilePathRegressor(task=data.roles.task, log_target=log_target)
+    fitting.deliver(fitting.fit(estimator, data, shared.seed), data, shared)
