@@ -26,11 +26,11 @@ class DenseProcess:
     def kernel(self, left, right, shared=True):
         model, design = self.model, self.model._design
         a, b = (model._encoding.transform(frame) for frame in (left, right))
-        own = model._variances.own_covariance(design.own_groups)
+        random = model._variances.random_covariance(design.task_blocks)
         same = left["task"].to_numpy()[:, None] == right["task"].to_numpy()
-        result = same * (design.own_features(a) @ own @ design.own_features(b).T)
+        result = same * (design.task_features(a) @ random @ design.task_features(b).T)
         if shared:
-            prior = model._variances.shared[design.shared_groups]
+            prior = model._variances.shared[design.shared_blocks]
             result += design.shared_features(a) * prior @ design.shared_features(b).T
         return self.scale**2 * result
 

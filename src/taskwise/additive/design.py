@@ -1,6 +1,6 @@
 """The additive model's features: named parts, each with one prior variance."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple, Self
@@ -57,36 +57,73 @@ class Part:
         return replace(self, basis=self.basis.first(int(np.flatnonzero(np.r_[True, useful])[-1])))
 
 
+INTERCEPT = Part("intercept", "constant", np.array([], dtype=int))
+LEVEL = replace(INTERCEPT, name="level")
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
-    """``shared`` starts with the intercept and linear part, ``own`` with the level and slopes."""
+    """The parts beside the shared intercept and each task's level. Each is one block."""
 
-    shared: tuple[Part, ...]
-    own: tuple[Part, ...]
+    linear: Part
+    trends: Part | None = None  # the lines of smooth columns that are not linear too
+    curves: tuple[Part, ...] = ()
+    kernel: Part | None = None
+    random_slopes: tuple[Part, ...] = ()
+    task_kernel: Part | None = None
+    task_curves: tuple[Part, ...] = ()
 
     @property
-    def shared_groups(self) -> np.ndarray:
-        return _groups(self.shared)
+    def smooth_parts(self) -> tuple[Part, ...]:
+        return tuple(filter(None, [self.trends, *self.curves, self.kernel]))
 
     @property
-    def own_groups(self) -> np.ndarray:
-        return _groups(self.own)
+    def shared_parts(self) -> tuple[Part, ...]:
+        return INTERCEPT, self.linear, *self.smooth_parts
+
+    @property
+    def task_parts(self) -> tuple[Part, ...]:
+        return LEVEL, *self.random_slopes, *filter(None, [self.task_kernel, *self.task_curves])
+
+    @property
+    def shared_blocks(self) -> np.ndarray:
+        return _blocks(self.shared_parts)
+
+    @property
+    def task_blocks(self) -> np.ndarray:
+        return _blocks(self.task_parts)
 
     @property
     def n_linear(self) -> int:
         """How many shared features are the intercept and the linear part."""
-        return 1 + self.shared[1].width
+        return 1 + self.linear.width
 
     @property
-    def n_own_linear(self) -> int:
+    def n_random_linear(self) -> int:
         """How many task features are the level and the slopes."""
-        return sum(part.width for part in self.own if part.basis is None)
+        return 1 + sum(part.width for part in self.random_slopes)
 
     def shared_features(self, x: np.ndarray) -> np.ndarray:
-        return np.concatenate([part.features(x) for part in self.shared], axis=1)
+        return np.concatenate([part.features(x) for part in self.shared_parts], axis=1)
 
-    def own_features(self, x: np.ndarray) -> np.ndarray:
-        return np.concatenate([part.features(x) for part in self.own], axis=1)
+    def task_features(self, x: np.ndarray) -> np.ndarray:
+        return np.concatenate([part.features(x) for part in self.task_parts], axis=1)
+
+    def without_smooth(self) -> Self:
+        """With the intercept and the linear part as its only shared parts."""
+        return replace(self, trends=None, curves=(), kernel=None)
+
+    def trim_shared(self, useful: np.ndarray) -> Self:
+        """Cut each shared basis after its last feature in the mask ``useful``."""
+        trim = partial(_trimmed, self.shared_parts, useful)
+        kernel = self.kernel and trim(self.kernel)
+        return replace(self, curves=tuple(map(trim, self.curves)), kernel=kernel)
+
+    def trim_tasks(self, useful: np.ndarray) -> Self:
+        """The same for the tasks' bases."""
+        trim = partial(_trimmed, self.task_parts, useful)
+        kernel = self.task_kernel and trim(self.task_kernel)
+        return replace(self, task_curves=tuple(map(trim, self.task_curves)), task_kernel=kernel)
 
 
 class Roles(NamedTuple):
@@ -112,32 +149,26 @@ def plan_design(
 ) -> Plan:
     """Lay out the features for standardised rows."""
     step = int(np.ceil(all_rows.lengths.sum() / _BASIS_ROWS))
-    samples, ranges, within = zip(*all_rows.shards.collect(partial(_survey, step)), strict=True)
-    rows = Rows.concatenate(samples)
+    surveys = all_rows.shards.collect(partial(_survey, step))
+    x, frequency, ranges, within = map(np.concatenate, zip(*surveys, strict=True))
     n, n_tasks = all_rows.counts.sum(), len(all_rows.counts)
 
     def positions(columns: Sequence[Hashable], usable: np.ndarray) -> np.ndarray:
         wanted = set(columns)
         return np.flatnonzero(usable & np.array([term.column in wanted for term in terms], bool))
 
-    def kernel(name: str, chosen: np.ndarray, landmarks: int, rank: int) -> Iterator[Part]:
-        if len(chosen):
-            stretch = np.array([1.0 if standardize else terms[at].scale for at in chosen])
-            basis = RBFBasis.learn(rows.x[:, chosen] * stretch, rows.weight, rank=landmarks)
-            yield Part(name, "kernel", chosen, basis.first(rank), stretch)
+    def kernel(name: str, chosen: np.ndarray, landmarks: int, rank: int) -> Part | None:
+        if not len(chosen):
+            return None
+        stretch = np.array([1.0 if standardize else terms[at].scale for at in chosen])
+        basis = RBFBasis.learn(x[:, chosen] * stretch, frequency, rank=landmarks)
+        return Part(name, "kernel", chosen, basis.first(rank), stretch)
 
-    moves = np.ptp(np.concatenate(ranges), axis=0) > 0
+    moves = np.ptp(ranges, axis=0) > 0
     linear, smooth = positions(roles.linear, moves), positions(roles.smooth, moves)
-    curves = _curves(rows, terms, smooth)
-    nothing = np.array([], dtype=int)
-    shared = [Part("intercept", "constant", nothing), Part("linear", "linear", linear)]
-    # A curve is only the bend, so a smooth column that is not linear too needs its line here.
-    if len(trends := np.setdiff1d(smooth, linear)):
-        shared.append(Part("smooth trends", "linear", trends))
+    # A curve is only the bend, so a smooth column that is not linear too needs a trend.
+    trends, curves = np.setdiff1d(smooth, linear), _curves(x, frequency, terms, smooth)
     few_curves = len(curves) <= max(2, _CURVE_LOAD * n)
-    shared += curves if few_curves else []
-    # A kernel with as many features as rows could pass for noise.
-    shared += kernel("kernel", smooth, SHARED_KERNEL_RANK, max(int(n / 3), 3))
 
     varying = positions(roles.varying, np.any(within, axis=0) & (n_tasks > 1))
     slopes = [
@@ -146,10 +177,17 @@ def plan_design(
     ]
     few_slopes = len(slopes) <= max(2, _SLOPE_LOAD * n / np.sqrt(n_tasks))
     few_slopes &= sum(part.width for part in slopes) <= MAX_SLOPES
-    own = [Part("level", "constant", nothing), *(slopes if few_slopes else [])]
-    own += kernel("task kernel", np.intersect1d(varying, smooth), 64, TASK_KERNEL_RANK)
+    design = Design(
+        linear=Part("linear", "linear", linear),
+        trends=Part("smooth trends", "linear", trends) if len(trends) else None,
+        curves=tuple(curves) if few_curves else (),
+        # A kernel with as many features as rows could pass for noise.
+        kernel=kernel("kernel", smooth, SHARED_KERNEL_RANK, max(int(n / 3), 3)),
+        random_slopes=tuple(slopes) if few_slopes else (),
+        task_kernel=kernel("task kernel", np.intersect1d(varying, smooth), 64, TASK_KERNEL_RANK),
+    )
     return Plan(
-        Design(tuple(shared), tuple(own)),
+        design,
         curves=[] if few_curves else curves,
         slopes=[] if few_slopes else [part for part in slopes if part.width <= MAX_SLOPES],
         task_curves=[
@@ -162,16 +200,22 @@ def plan_design(
     )
 
 
-def _groups(parts: Sequence[Part]) -> np.ndarray:
+def _blocks(parts: Sequence[Part]) -> np.ndarray:
     return np.repeat(np.arange(len(parts)), [part.width for part in parts])
 
 
-def _curves(rows: Rows, terms: Sequence[Term], smooth: np.ndarray) -> list[Part]:
+def _trimmed(parts: Sequence[Part], useful: np.ndarray, part: Part) -> Part:
+    return part.trimmed(useful[_blocks(parts) == parts.index(part)])
+
+
+def _curves(
+    x: np.ndarray, frequency: np.ndarray, terms: Sequence[Term], smooth: np.ndarray
+) -> list[Part]:
     numeric = [at for at in smooth if terms[at].kind == "numeric"]
     # A few columns can afford detailed curves; hundreds must share a fixed number of features.
     share = max(len(numeric), 1)
     rank = min(max(120 // share, 10), 24, 600 // share)
-    bases = {at: SplineBasis.learn(rows.x[:, at], rows.weight, rank=rank) for at in numeric}
+    bases = {at: SplineBasis.learn(x[:, at], frequency, rank=rank) for at in numeric}
     return [
         Part(f"curve of {terms[at].name}", "curve", np.array([at]), basis)
         for at, basis in bases.items()
@@ -179,10 +223,11 @@ def _curves(rows: Rows, terms: Sequence[Term], smooth: np.ndarray) -> list[Part]
     ]
 
 
-def _survey(step: int, rows: Rows) -> tuple[Rows, np.ndarray, np.ndarray]:
-    """A sample of a shard's rows, each term's range, and whether it moves within any task."""
+def _survey(step: int, rows: Rows) -> tuple[np.ndarray, ...]:
+    """A sample of x with its frequencies, each term's range, and whether it moves within a task."""
     same_task = np.diff(rows.task) == 0
     within = [np.any(np.abs(np.diff(x))[same_task] > 1e-9) for x in rows.x.T]
     # A plain stride could keep to the same place in each of many tasks of equal length.
     chosen = np.arange(len(rows.x)) * (np.sqrt(5) - 1) / 2 % 1 < 1 / step
-    return rows.take(chosen), np.array([rows.x.min(0), rows.x.max(0)]), np.array(within, dtype=bool)
+    ends = np.array([rows.x.min(0), rows.x.max(0)])
+    return rows.x[chosen], rows.frequency[chosen], ends, np.array([within], dtype=bool)

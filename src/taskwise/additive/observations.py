@@ -2,13 +2,12 @@
 
 from collections.abc import Hashable, Sequence
 from functools import partial
-from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from ..solvers.gaussian.rows import Rows, ShardedRows
+from ..solvers.gaussian.rows import Observations
 from ..solvers.shards import DaskShards, Shards, group_tasks, locate_tasks
 from ..tables.bases import distinct_rows
 from ..tables.encoding import Encoding, tally_columns
@@ -56,19 +55,6 @@ def _survey_part(
     return tasks, Spread.of(y, weights), tally_columns(frame, columns, weights, categorical)
 
 
-class Observations(NamedTuple):
-    """A shard in the solver's units: merged rows, and the observations behind them."""
-
-    rows: Rows
-    row: np.ndarray  # for each observation, the row that it is merged into
-    y: np.ndarray
-    weights: np.ndarray
-
-    def weighted(self, weights: np.ndarray) -> Rows:
-        """The same rows, were the observations to have these weights."""
-        return Rows.merge(self.rows.x, self.rows.task, self.row, self.y, weights)
-
-
 def observe(
     given: InMemory | Partitioned, survey: Survey, encoding: Encoding, target: TargetScale
 ) -> Shards[Observations]:
@@ -82,10 +68,6 @@ def observe(
     order = np.argsort(table[:, 0].astype(np.min_scalar_type(len(tasks))), kind="stable")
     members = np.split(order, np.cumsum([survey.sizes[each].sum() for each in tasks])[:-1])
     return Shards(members, tasks).map(lambda rows: _merge(table[rows, 1:]), keep=False)
-
-
-def merged_rows(observations: Shards[Observations], *, keep: bool = True) -> ShardedRows:
-    return ShardedRows.of(observations.map(attrgetter("rows"), keep=keep))
 
 
 def _encode(
@@ -107,4 +89,4 @@ def _encode(
 def _merge(table: np.ndarray) -> Observations:
     task, y, weights, x = table[:, 0].astype(np.intp), *table[:, 1:3].T.copy(), table[:, 3:]
     first, row = distinct_rows(x, task)
-    return Observations(Rows.merge(x[first], task[first], row, y, weights), row, y, weights)
+    return Observations.merge(x[first], task[first], row, y, weights)

@@ -15,9 +15,10 @@ from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ..progress import stage
-from ..solvers.gaussian.posterior import Moments, Posterior, moments, own_part, posterior_of
-from ..solvers.gaussian.rows import Rows, Table
+from ..solvers.gaussian.posterior import Moments, Posterior, moments, posterior_of, random_part
+from ..solvers.gaussian.rows import Rows, ShardedRows
 from ..solvers.gaussian.system import Variances
+from ..solvers.gaussian.table import Table
 from ..solvers.threads import using_threads
 from ..tables.encoding import Encoding
 from ..tables.inputs import find_column, find_columns, is_dask, read_features
@@ -25,7 +26,7 @@ from ..tables.options import check_choice, check_count, check_fraction
 from ..tables.partitions import map_rows, read_rows
 from ..tables.tasks import TaskIndex
 from .design import Design, Roles, plan_design
-from .observations import Survey, merged_rows, observe
+from .observations import Survey, observe
 from .summary import LinearPart, Summary, TargetScale, linear_part, variance_table
 from .training import train
 
@@ -132,11 +133,11 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         self._target = TargetScale(survey.target.mean, survey.target.sd or 1.0)
 
         with using_threads(self.n_jobs), stage("Fitting the additive model") as advance:
-            rows = merged_rows(observe(given, survey, self._encoding, self._target))
+            rows = ShardedRows.merged(observe(given, survey, self._encoding, self._target))
             plan = plan_design(rows, self._encoding.terms, roles, standardize=self.standardize)
             design, fit, self.n_iter_, converged = train(rows, plan, self.max_iter, advance)
             self._posterior = posterior_of(fit)
-            population = rows.shards.sum(partial(_sum_own_features, design))
+            population = rows.shards.sum(partial(_sum_task_features, design))
         if not converged:
             warnings.warn(
                 f"The variances were still changing after max_iter={self.max_iter} steps. "
@@ -153,7 +154,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         self._population = population / survey.target.mass
         self._linear = linear_part(fit, design, self._encoding, roles.linear, self._target)
         self._components = variance_table(
-            fit, self._posterior.own_dof, design, self._encoding, self._target
+            fit, self._posterior.random_dof, design, self._encoding, self._target
         )
         self.tasks_ = self._tasks.labels
         self.log_evidence_ = float(
@@ -204,12 +205,12 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         x, codes = self._encode(X)
         fitted = self._moments(x, codes, variance=False)
         direction, (center, scale) = self._linear.direction, self._target
-        linear = direction[0] + self._design.shared[1].features(x) @ direction[1:]
+        linear = direction[0] + self._design.linear.features(x) @ direction[1:]
         has_smooth = len(self._posterior.mean) > len(direction)
         parts = {
             "linear": center + scale * linear,
             "shared": scale * (fitted.shared - linear) if has_smooth else 0.0,
-            "task": scale * fitted.own,
+            "task": scale * fitted.random,
         }
         return pd.DataFrame(parts, index=X.index if isinstance(X, pd.DataFrame) else None)
 
@@ -226,7 +227,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self, "tasks_")
         lower, upper = _normal_limits(coverage)
-        mean, variance = own_part(self._posterior, self._population)
+        mean, variance = random_part(self._posterior, self._population)
         effect, se = self._target.scale * mean, self._target.scale * np.sqrt(variance)
         columns = {"n": whole_if_possible(self._counts), "effect": effect, "se": se}
         limits = {"lower": effect + lower * se, "upper": effect + upper * se}
@@ -235,7 +236,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
     def _for_means(self) -> Self:
         """A copy without the tasks' covariances, which are most of what would go to workers."""
         light = copy.copy(self)
-        light._posterior = self._posterior._replace(own_covariance=np.empty(0), coupling=None)
+        light._posterior = self._posterior._replace(random_covariance=np.empty(0), coupling=None)
         return light
 
     def _leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
@@ -276,9 +277,9 @@ def whole_if_possible(counts: np.ndarray) -> np.ndarray:
     return counts.astype(int) if np.all(counts == np.round(counts)) else counts
 
 
-def _sum_own_features(design: Design, rows: Rows) -> np.ndarray:
+def _sum_task_features(design: Design, rows: Rows) -> np.ndarray:
     chunks = gen_batches(len(rows.x), 8192)
-    return np.sum([rows.weight[at] @ design.own_features(rows.x[at]) for at in chunks], axis=0)
+    return np.sum([rows.frequency[at] @ design.task_features(rows.x[at]) for at in chunks], axis=0)
 
 
 def _mean_and_std(model: AdditiveRegressor, X: pd.DataFrame) -> np.ndarray:

@@ -76,7 +76,7 @@ def linear_part(
     Any linear trend in the smooth part g is moved to the linear part. That leaves g orthogonal
     to it under the tasks' covariance, so g drops out of these estimates.
     """
-    information, linear = fit.system.information, design.shared[1].terms
+    information, linear = fit.system.information, design.linear.terms
     contrasts = 1 + np.flatnonzero([not encoding.terms[at].is_reference for at in linear])
     kept = np.r_[0, contrasts]
     kept = kept[_identified(information[np.ix_(kept, kept)])]
@@ -112,7 +112,7 @@ def linear_part(
 
 
 def variance_table(
-    fit: Fit, own_dof: np.ndarray, design: Design, encoding: Encoding, target: TargetScale
+    fit: Fit, random_dof: np.ndarray, design: Design, encoding: Encoding, target: TargetScale
 ) -> pd.DataFrame:
     """One row for each part of the design, then the noise."""
 
@@ -120,17 +120,19 @@ def variance_table(
         is_slope = len({encoding.terms[at].column for at in part.terms}) == 1 and not part.basis
         return encoding.terms[part.terms[0]].scale ** -2 if is_slope else 1.0
 
-    shared_dof = np.bincount(design.shared_groups, fit.shared.dof, len(design.shared))
-    task_dof = np.bincount(design.own_groups, own_dof, len(design.own))
-    task_total = np.bincount(design.own_groups, np.diag(fit.own_covariance), len(design.own))
+    shared_dof = np.bincount(design.shared_blocks, fit.shared.dof, len(design.shared_parts))
+    task_dof = np.bincount(design.task_blocks, random_dof, len(design.task_parts))
+    task_total = np.bincount(
+        design.task_blocks, np.diag(fit.random_covariance), len(design.task_parts)
+    )
     records = [
         (part.name, "shared", fit.variances.shared[at] if part.width else 0.0, shared_dof[at])
-        for at, part in enumerate(design.shared)
+        for at, part in enumerate(design.shared_parts)
         if at > 0
     ]
     records += [
         (part.name, "task", task_total[at] / max(part.width, 1) * per_unit(part), task_dof[at])
-        for at, part in enumerate(design.own)
+        for at, part in enumerate(design.task_parts)
     ]
     residual_dof = max(fit.problem.counts.sum() - shared_dof.sum() - task_dof.sum(), 0.0)
     noise = np.average(fit.task_noise, weights=fit.problem.counts)

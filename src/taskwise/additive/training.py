@@ -20,7 +20,7 @@ from .design import MAX_SLOPES, Design, Part, Plan
 # In units of the target's variance, so the intercept is as good as unpenalised.
 _INTERCEPT_VARIANCE = 100.0
 # The task features are chosen with this much of the shared kernel, on a sample of tasks whose
-# blocks hold about this many floats.
+# compressed rows hold about this many floats.
 _SKETCH_RANK, _SAMPLE_SIZE = 48, 2_000_000
 _MIN_SAMPLE_TASKS, _MAX_SAMPLE_ROWS = 100, 2**17
 _MAX_TASK_CURVES = 3
@@ -34,6 +34,8 @@ _FAINT = 1e-4
 _DETAIL_ROWS = 2**18
 _ROUGH_TOL, _TOL = 1.0, 0.05
 
+Search = Callable[..., Tuned]
+
 
 class Trained(NamedTuple):
     design: Design
@@ -45,36 +47,22 @@ class Trained(NamedTuple):
 def train(rows: ShardedRows, plan: Plan, max_iter: int, advance: Callable[[], None]) -> Trained:
     """Choose the features and every variance by the evidence, for a standardised target."""
     search = partial(tune, tol=_TOL, max_iter=max_iter, advance=advance)
-    *others, kernel = plan.design.shared
-    sketch = replace(plan.design, shared=(*others, kernel.trimmed(np.ones(_SKETCH_RANK))))
-    sample, _ = _sample(rows, _affordable_share(rows, sketch), _MAX_SAMPLE_ROWS)
-    sketch, fit = _choose_features(sample, plan._replace(design=sketch), search)
-    noise = fit.task_noise
-    if sample is not rows:
-        rough = _trim_shared(sketch, fit, 10 * _FAINT)
-        pooled = fit.variances._replace(noise=float(noise.mean()))
-        noise = _noise(solve(Problem(rough, rows), pooled), plan)
-
-    # More rows can support shared detail that the sketch could not, so they see the whole design.
-    design = replace(sketch, shared=(*sketch.shared[:-1], kernel))
+    design, fit = _choose_features(rows, plan, search)
+    noise = _noise_of_all_tasks(rows, design, fit, plan)
+    # More rows can support shared detail that the sample could not, so they see the whole kernel.
+    design = replace(design, kernel=plan.design.kernel)
     start = fit.variances._replace(noise=1.0, shared=fit.variances.shared + 1e-3 * noise.mean())
-    sample, chosen = _sample(rows, _DETAIL_ROWS / rows.lengths.sum(), 2 * _DETAIL_ROWS)
-    fit = search(Problem(design, sample, noise[chosen]), start, max_iter=0).fit
-    trimmed = _trim_shared(design, fit, _FAINT)
-    if sample is not rows or len(trimmed.shared_groups) < 0.8 * len(design.shared_groups):
-        design, variances = trimmed, fit.variances
-        del fit, sample  # their blocks may be most of the memory in use
-        fit = solve(Problem(design, rows, noise), variances)
-
+    del fit
+    design, fit = _choose_shared_detail(rows, design, noise, start, search)
     last = search(*_with_new_noise(fit, plan))
-    return Trained(design, correlate(last.fit, design.n_own_linear), last.n_iter, last.converged)
+    return Trained(design, correlate(last.fit, design.n_random_linear), last.n_iter, last.converged)
 
 
-def _choose_features(
-    rows: ShardedRows, plan: Plan, search: Callable[..., Tuned]
-) -> tuple[Design, Fit]:
-    """Add the slopes and curves that the tasks ask for, and drop the features left idle."""
-    design = plan.design
+def _choose_features(rows: ShardedRows, plan: Plan, search: Search) -> tuple[Design, Fit]:
+    """On a sample of tasks, add the slopes and curves that they ask for, and drop idle features."""
+    kernel = plan.design.kernel
+    design = replace(plan.design, kernel=kernel and kernel.trimmed(np.ones(_SKETCH_RANK)))
+    rows, _ = _sample(rows, _affordable_share(rows, design), _MAX_SAMPLE_ROWS)
     fit = search(Problem(design, rows), _start(design), tol=_ROUGH_TOL).fit
     if plan.curves:
         design, fit = _add_curves(design, fit, plan.curves, search)
@@ -83,26 +71,35 @@ def _choose_features(
         fit = search(Problem(design, rows), start, tol=_ROUGH_TOL).fit
     # Noise comes before any feature is judged: a few noisy tasks would hide the others' detail.
     fit = search(*_with_new_noise(fit, plan)).fit
-
-    candidates = list(plan.task_curves)
-    for _ in range(min(_MAX_TASK_CURVES, len(candidates))):
-        scores = screen(fit, [part.features for part in candidates])
-        if scores.max() < _CURVE_SCORE:
-            break
-        wider = replace(design, own=(*design.own, candidates.pop(int(scores.argmax()))))
-        start = fit.variances._replace(own=np.r_[fit.variances.own, 0.0])
-        trial = search(Problem(wider, rows, fit.problem.ratios), start, tol=_ROUGH_TOL).fit
-        if trial.shared.log_evidence < fit.shared.log_evidence + _CURVE_GAIN:
-            break
-        design, fit = wider, search(*_with_new_noise(trial, plan)).fit
-
+    design, fit = _add_task_curves(design, fit, plan, search)
     idle = min(_IDLE_DOF * len(fit.problem.counts), 0.5)
-    return replace(design, own=_trim(design.own, posterior_of(fit).own_dof > idle)), fit
+    return design.trim_tasks(posterior_of(fit).random_dof > idle), fit
+
+
+def _noise_of_all_tasks(rows: ShardedRows, design: Design, fit: Fit, plan: Plan) -> np.ndarray:
+    """Each task's noise, from one cheap solve at the variances of the sample's ``fit``."""
+    if fit.problem.rows is rows:
+        return fit.task_noise
+    pooled = fit.variances._replace(noise=float(fit.task_noise.mean()))
+    return _noise(solve(Problem(_trim_shared(design, fit, 10 * _FAINT), rows), pooled), plan)
+
+
+def _choose_shared_detail(
+    rows: ShardedRows, design: Design, noise: np.ndarray, start: Variances, search: Search
+) -> tuple[Design, Fit]:
+    """Tune the shared variances, and drop the faint features if that saves enough work."""
+    sample, chosen = _sample(rows, _DETAIL_ROWS / rows.lengths.sum(), 2 * _DETAIL_ROWS)
+    fit = search(Problem(design, sample, noise[chosen]), start, max_iter=0).fit
+    trimmed, variances = _trim_shared(design, fit, _FAINT), fit.variances
+    if sample is rows and len(trimmed.shared_blocks) >= 0.8 * len(design.shared_blocks):
+        return design, fit
+    del fit, sample  # their compressed rows may be most of the memory in use
+    return trimmed, solve(Problem(trimmed, rows, noise), variances)
 
 
 def _affordable_share(rows: ShardedRows, design: Design) -> float:
     """The share of the tasks on which features can be tried, step after step."""
-    p, q = len(design.shared_groups), len(design.own_groups)
+    p, q = len(design.shared_blocks), len(design.task_blocks)
     return _SAMPLE_SIZE / (np.minimum(rows.lengths, q).sum() * (p + q))
 
 
@@ -128,8 +125,8 @@ def _sample(rows: ShardedRows, share: float, most_rows: int) -> tuple[ShardedRow
 
 
 def _start(design: Design) -> Variances:
-    shared = np.r_[_INTERCEPT_VARIANCE, np.full(len(design.shared) - 1, 0.1)]
-    return Variances(shared, np.zeros(len(design.own)), 0.5)
+    shared = np.r_[_INTERCEPT_VARIANCE, np.full(len(design.shared_parts) - 1, 0.1)]
+    return Variances(shared, np.zeros(len(design.task_parts)), 0.5)
 
 
 def _noise(fit: Fit, plan: Plan) -> np.ndarray:
@@ -145,19 +142,19 @@ def _threshold(n_candidates: int) -> float:
     return float(np.sqrt(2 * np.log(n_candidates)) + 0.5)
 
 
-def _add_curves(
-    design: Design, fit: Fit, curves: list[Part], search: Callable[..., Tuned]
-) -> tuple[Design, Fit]:
+def _add_curves(design: Design, fit: Fit, curves: list[Part], search: Search) -> tuple[Design, Fit]:
     """Add the shared curves that stand out, in rounds, since a strong one hides weaker ones."""
     rows, threshold = fit.problem.rows, _threshold(len(curves))
     while curves:
-        trial = Problem(replace(design, shared=(*design.shared, *curves)), rows)
-        unused = fit.variances._replace(shared=np.r_[fit.variances.shared, np.zeros(len(curves))])
-        passed = screen_shared(solve(trial, unused))[-len(curves) :] > threshold
+        trial = replace(design, curves=(*design.curves, *curves))
+        new = np.array([part in curves for part in trial.shared_parts])
+        shared = np.zeros(len(new))
+        shared[~new] = fit.variances.shared
+        scores = screen_shared(solve(Problem(trial, rows), fit.variances._replace(shared=shared)))
+        passed = scores[new] > threshold
         if not passed.any():
             break
-        *others, kernel = design.shared
-        design = replace(design, shared=(*others, *compress(curves, passed), kernel))
+        design = replace(design, curves=(*design.curves, *compress(curves, passed)))
         start = fit.variances._replace(shared=_start(design).shared)
         fit = search(Problem(design, rows), start, tol=_ROUGH_TOL).fit
         curves = list(compress(curves, ~passed))
@@ -176,18 +173,28 @@ def _add_slopes(design: Design, fit: Fit, slopes: list[Part]) -> tuple[Design, V
     rest = np.array([at for part in compress(slopes, ~passed) for at in part.terms], dtype=int)
     if 0 < len(rest) <= room:
         added.append(Part("other slopes", "linear", rest))
-    own = (design.own[0], *added, *design.own[1:])
-    variances = np.insert(fit.variances.own, 1, np.zeros(len(added)))
-    return replace(design, own=own), fit.variances._replace(own=variances)
+    variances = np.insert(fit.variances.random, 1, np.zeros(len(added)))
+    return replace(design, random_slopes=tuple(added)), fit.variances._replace(random=variances)
+
+
+def _add_task_curves(design: Design, fit: Fit, plan: Plan, search: Search) -> tuple[Design, Fit]:
+    """Add the best-scoring task curve for as long as it raises the evidence clearly."""
+    candidates, rows = list(plan.task_curves), fit.problem.rows
+    for _ in range(min(_MAX_TASK_CURVES, len(candidates))):
+        scores = screen(fit, [part.features for part in candidates])
+        if scores.max() < _CURVE_SCORE:
+            break
+        wider = replace(design, task_curves=(*design.task_curves, candidates.pop(scores.argmax())))
+        start = fit.variances._replace(random=np.r_[fit.variances.random, 0.0])
+        trial = search(Problem(wider, rows, fit.problem.ratios), start, tol=_ROUGH_TOL).fit
+        if trial.shared.log_evidence < fit.shared.log_evidence + _CURVE_GAIN:
+            break
+        design, fit = wider, search(*_with_new_noise(trial, plan)).fit
+    return design, fit
 
 
 def _trim_shared(design: Design, fit: Fit, faint: float) -> Design:
-    groups = design.shared_groups
-    signal = np.bincount(groups, fit.shared.mean**2 * np.diag(fit.system.information))
-    useful = (fit.shared.dof > _IDLE_DOF) & (signal > faint * fit.problem.counts.sum())[groups]
-    return replace(design, shared=_trim(design.shared, useful))
-
-
-def _trim(parts: tuple[Part, ...], useful: np.ndarray) -> tuple[Part, ...]:
-    pieces = np.split(useful, np.cumsum([part.width for part in parts])[:-1])
-    return tuple(part.trimmed(piece) for part, piece in zip(parts, pieces, strict=True))
+    blocks = design.shared_blocks
+    signal = np.bincount(blocks, fit.shared.mean**2 * np.diag(fit.system.information))
+    strong = (signal > faint * fit.problem.counts.sum())[blocks]
+    return design.trim_shared((fit.shared.dof > _IDLE_DOF) & strong)

@@ -14,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..additive.observations import Survey
 from ..additive.regressor import AdditiveRegressor, whole_if_possible
 from ..metrics import explained_variance
+from ..solvers.gaussian.downdate import explained_without
+from ..solvers.gaussian.outliers import compare_tasks
 from ..solvers.threads import using_threads
 from ..tables.inputs import (
     as_frame,
@@ -28,8 +30,7 @@ from ..tables.options import check_choice, check_fraction
 from ..tables.partitions import InMemory, Partitioned
 from .cutoffs import kde_cutoff, t_cutoff
 from .deletions import ev_without
-from .downdating import explained_without, harm, restore_fit
-from .outliers import compare_tasks
+from .downdating import held_out_harm, restore_fit
 
 METHODS = ("test", "harm", "t", "kde")
 # Harm must significantly exceed this share of the unexplained variance. No model is exactly right,
@@ -155,8 +156,10 @@ def task_influence(
             if downdates:
                 ev, without = explained_without(fit)
             if tests:
-                tested["harm"], tested["harm_se"] = harm(fit, data, gaussian.random_state)
-                tested |= compare_tasks(gaussian._design, fit, data)._asdict()
+                tested["harm"], tested["harm_se"] = held_out_harm(fit, data, gaussian.random_state)
+                design = gaussian._design
+                linear = design.without_smooth(), design.n_random_linear
+                tested |= compare_tasks(fit, data, *linear)._asdict()
     counts = whole_if_possible(gaussian._counts if downdates else survey.counts)
     columns = {"n": counts, "ev_without": without, "ev_drop": ev - without} | tested
     labels = gaussian.tasks_ if downdates else survey.tasks.labels

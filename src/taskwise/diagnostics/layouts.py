@@ -8,10 +8,11 @@ import pandas as pd
 
 from ..additive.backfit import BackfitRegressor
 from ..additive.design import plan_design
-from ..additive.observations import Survey, merged_rows, observe
+from ..additive.observations import Survey, observe
 from ..additive.parts import ridge_form
 from ..additive.regressor import AdditiveRegressor
 from ..additive.svr import MultiTaskSVR
+from ..solvers.gaussian.rows import ShardedRows
 from ..solvers.svr_kernel import Kernel, KernelColumns, Points
 from ..tables.bases import distinct_rows
 from ..tables.encoding import Encoding, Term
@@ -44,11 +45,11 @@ def additive_layout(
     # The fitted design has lost the curves that did not help, and a test must not be chosen by y.
     given = InMemory(frame, y, weights)
     survey = Survey.take(given, model._task_column)
-    rows = merged_rows(observe(given, survey, encoding, model._target))
+    rows = ShardedRows.merged(observe(given, survey, encoding, model._target))
     design = plan_design(rows, encoding.terms, roles, standardize=model.standardize).design
-    blocks = [_unit_size(part.features(x), weights) for part in design.shared[2:]]
+    blocks = [_unit_size(part.features(x), weights) for part in design.smooth_parts]
     smooth = np.hstack([x[:, :0], *blocks])
-    sizes, axes = np.linalg.eigh(model._variances.own_covariance(model._design.own_groups))
+    sizes, axes = np.linalg.eigh(model._variances.random_covariance(model._design.task_blocks))
     scale = model._target.scale
     return Layout(
         *_linear_part(x, encoding, roles.linear, roles.smooth),
@@ -57,7 +58,7 @@ def additive_layout(
         pooled=smooth,
         penalty=None,
         varying=x[:, [term.column in roles.varying for term in encoding.terms]],
-        effects=scale * model._design.own_features(x) @ (axes * np.sqrt(np.maximum(sizes, 0.0))),
+        effects=scale * model._design.task_features(x) @ (axes * np.sqrt(np.maximum(sizes, 0.0))),
         noise_sd=scale * np.sqrt(model._noise[codes]),
     )
 

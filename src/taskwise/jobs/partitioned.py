@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ..additive.observations import Observations, Survey, observe
+from ..additive.observations import Survey, observe
 from ..additive.regressor import AdditiveRegressor
 from ..progress import stage
+from ..solvers.gaussian.rows import Observations
 from ..tables.partitions import Partitioned
 from ..tables.tallies import Spread
 from .baselines import along_lines, separate_regressions
@@ -41,13 +42,13 @@ def score_partitioned(model: AdditiveRegressor, given: Partitioned, seed: int) -
 
 def _normal_equations(data: Observations) -> tuple[np.ndarray, np.ndarray]:
     x = np.column_stack([np.ones(len(data.rows.y)), data.rows.x])
-    weighted = x.T * data.rows.weight
+    weighted = x.T * data.rows.precision
     return weighted @ x, weighted @ data.rows.y
 
 
 def _lines(data: Observations) -> np.ndarray:
     x, task = data.rows.x[data.row], data.rows.task[data.row]
-    return separate_regressions(x, data.y, data.weights, task)
+    return separate_regressions(x, data.y, data.frequency, task)
 
 
 def _squared_errors(

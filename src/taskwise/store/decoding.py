@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from .format1_additive import migrate_record
 from .registry import ESTIMATORS, RECORDS
 
 
@@ -37,6 +38,7 @@ def decode(node: Any, arrays: list[np.ndarray]) -> Any:
             vars(estimator).update(fields("state"))
             return estimator
         case "record":
+            node = {**node, "fields": migrate_record(node["class"], node["fields"])}
             return _look_up(RECORDS, node["class"])(**fields("fields"))
         case "list":
             return parts()

@@ -11,9 +11,10 @@ from taskwise.solvers.gaussian.evidence import correlate, tune
 from taskwise.solvers.gaussian.noise import NoisePrior, task_noise
 from taskwise.solvers.gaussian.posterior import moments, posterior_of
 from taskwise.solvers.gaussian.problem import Problem, invert_lower
-from taskwise.solvers.gaussian.rows import Rows, ShardedRows, Table
+from taskwise.solvers.gaussian.rows import Rows, ShardedRows
 from taskwise.solvers.gaussian.screening import screen
 from taskwise.solvers.gaussian.system import Variances, solve
+from taskwise.solvers.gaussian.table import Table
 
 START = Variances(np.array([10.0, 1.0]), np.array([0.3, 0.2]), 1.0)
 
@@ -21,13 +22,13 @@ START = Variances(np.array([10.0, 1.0]), np.array([0.3, 0.2]), 1.0)
 class Lines(NamedTuple):
     """All of x is shared; each task has its own coefficients on the first two columns."""
 
-    shared_groups: np.ndarray = np.array([0, 1, 1, 1])
-    own_groups: np.ndarray = np.array([0, 1])
+    shared_blocks: np.ndarray = np.array([0, 1, 1, 1])
+    task_blocks: np.ndarray = np.array([0, 1])
 
     def shared_features(self, x):
         return x
 
-    def own_features(self, x):
+    def task_features(self, x):
         return x[:, :2]
 
 
@@ -35,10 +36,10 @@ def make_problem(sizes, covariance=((1, 0), (0, 0.3)), hidden_slope=0.0):
     rng = np.random.default_rng(0)
     task = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
     x = np.c_[np.ones(len(task)), rng.normal(size=(len(task), 3))]
-    own = rng.multivariate_normal([0, 0], covariance, len(sizes))
-    y = x @ [1, 0.5, -1, 0] + np.vecdot(x[:, :2], own[task]) + rng.normal(size=len(task))
+    random = rng.multivariate_normal([0, 0], covariance, len(sizes))
+    y = x @ [1, 0.5, -1, 0] + np.vecdot(x[:, :2], random[task]) + rng.normal(size=len(task))
     y += x[:, 3] * rng.normal(0, hidden_slope, len(sizes))[task]
-    rows = Rows(x, task, np.ones(len(y)), y, np.zeros(len(y)))
+    rows = Rows(x, task, *np.ones((2, len(y))), y, np.zeros(len(y)))
     return Problem(Lines(), ShardedRows.split(rows))
 
 
@@ -53,7 +54,7 @@ def fitted(fit):
 
 def test_tuning_reaches_the_maximum_of_the_dense_evidence():
     problem = make_problem([1, 2, 2, 3, 5, 8, 9, 10, 15, 25])
-    x, task, _, y, _ = rows_of(problem)
+    x, task, _, _, y, _ = rows_of(problem)
     same = task[:, None] == task
     kernels = np.array([x[:, 1:] @ x[:, 1:].T, same, same * np.outer(x[:, 1], x[:, 1]), np.eye(80)])
 
@@ -64,14 +65,14 @@ def test_tuning_reaches_the_maximum_of_the_dense_evidence():
     fit, _, converged = tune(problem, START, tol=1e-7)
     assert converged
     assert fit.shared.log_evidence == pytest.approx(-best.fun, abs=1e-5)
-    found = [fit.variances.shared[1], *fit.variances.own, fit.variances.noise]
+    found = [fit.variances.shared[1], *fit.variances.random, fit.variances.noise]
     assert_allclose(found, np.exp(best.x), rtol=0.01)
 
 
 @pytest.mark.parametrize("correlation", [0.0, -0.8])
 def test_correlation_is_learned_only_where_it_exists(correlation):
     problem = make_problem([10] * 200, [[1, correlation], [correlation, 1]])
-    covariance = correlate(tune(problem, START).fit, 2).own_covariance
+    covariance = correlate(tune(problem, START).fit, 2).random_covariance
     assert_allclose(covariance, [[1, correlation], [correlation, 1]], atol=0.2)
 
 
@@ -95,7 +96,7 @@ def test_results_do_not_depend_on_shards_chunks_or_on_what_is_kept(monkeypatch):
         )
 
     whole = everything()
-    monkeypatch.setattr("taskwise.solvers.gaussian.rows._SLAB_SIZE", 128 * 7)
+    monkeypatch.setattr("taskwise.solvers.gaussian.table._SLAB_SIZE", 128 * 7)
     monkeypatch.setattr("taskwise.solvers.shards._SHARD_ROWS", 60)
     monkeypatch.setattr("taskwise.solvers.shards._FAN_IN", 2)
     monkeypatch.setattr("taskwise.solvers.gaussian.system._TERMS_SIZE", 0)

@@ -1,4 +1,4 @@
-"""A Gaussian linear model with shared coefficients and coefficients of each task's own.
+"""A Gaussian linear model with shared coefficients θ and random effects u_i for each task.
 
 For a row x of task i, with shared features φ and task features z,
 

@@ -1,7 +1,7 @@
 """The effect of leaving out each task in turn, without refitting.
 
 Write θ = mean + root @ e. A task adds one term to the shared system, so the best e without it
-takes one small solve. The other tasks' own coefficients follow e linearly, which makes their
+takes one small solve. The other tasks' random effects follow e linearly, which makes their
 squared error a quadratic in e, and one quadratic serves every deletion.
 """
 
@@ -12,19 +12,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...progress import track
 from ..shards import Shards
 from .problem import pooled_square, times
-from .rows import Batch, Rows, Slab, Table
-from .system import Fit, ShardFit, TaskTerms
+from .rows import Observations, Rows
+from .system import Fit, ShardFit, TaskTerms, solve
+from .table import Batch, Slab, Table
 
 
-class Deletions(NamedTuple):
+class Downdates(NamedTuple):
     """Sums of squared errors on the scored rows; arrays have one entry for each task left out."""
 
     error: float  # with no task left out
     others_gain: np.ndarray  # the fall in the other tasks' error
     gain_variance: np.ndarray  # its sampling variance, over independent rows
-    own_loss: np.ndarray  # the rise in the task's own error, once it is predicted as a new task
+    task_loss: np.ndarray  # the rise in the task's own error, once it is predicted as a new task
 
 
 class _Response(NamedTuple):
@@ -37,7 +39,7 @@ class _Response(NamedTuple):
     fitted_slope: np.ndarray  # (b, n, p)
 
 
-class _Own(NamedTuple):
+class _PerTask(NamedTuple):
     """For each task of a shard: the move of e when it is left out, and what its own rows feel."""
 
     shifts: np.ndarray  # (m, p)
@@ -46,30 +48,78 @@ class _Own(NamedTuple):
     loss: np.ndarray
 
 
-def delete_each_task(fit: Fit, scored: Shards[Rows]) -> Deletions:
+def explained_without(fit: Fit) -> tuple[float, np.ndarray]:
+    """The explained variance on all training rows, with every task and without each one."""
+    deleted = delete_each_task(fit, fit.problem.rows.shards)
+    total = _sums_of_squares(fit)[0]
+    without = deleted.error - deleted.others_gain + deleted.task_loss
+    return float(1 - deleted.error / total), 1 - without / total
+
+
+def harm(
+    fit: Fit, data: Shards[Observations], folds: Shards[np.ndarray], n_folds: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The explained variance that the other tasks' held-out rows gain when a task is left out.
+
+    ``folds`` has each observation's fold. The second result is the standard error.
+    """
+    gain, variance = np.zeros((2, len(fit.problem.counts)))
+    for fold in track(range(n_folds), "Measuring each task's harm"):
+        training, held_out = (
+            data.map(partial(_fold_rows, fold, inside), folds, keep=data.is_local)
+            for inside in (False, True)
+        )
+        deleted = delete_each_task(solve(fit.problem.with_rows(training), fit.variances), held_out)
+        gain += deleted.others_gain
+        variance += deleted.gain_variance
+    total, others = _sums_of_squares(fit)
+    # Where the other tasks' targets are all equal, they have no variance to explain.
+    others = np.where(others > 1e-12 * total, others, np.inf)
+    return gain / others, np.sqrt(variance) / others
+
+
+def _fold_rows(fold: int, inside: bool, data: Observations, folds: np.ndarray) -> Rows:
+    return data.only((folds == fold) == inside)
+
+
+def _sums_of_squares(fit: Fit) -> tuple[float, np.ndarray]:
+    """Of y about its mean: over all tasks, and over all but each one."""
+    each = np.vstack([fit.problem.rows.shards.by_task(_moments).T, fit.problem.rows.sums])
+    mass, squares, sums = each.sum(axis=1, keepdims=True) - np.c_[np.zeros(3), each]
+    centred = squares - sums**2 / mass
+    return centred[0], centred[1:]
+
+
+def _moments(rows: Rows) -> np.ndarray:
+    return np.column_stack([rows.per_task(rows.precision), rows.per_task(rows.squared_error(0.0))])
+
+
+def delete_each_task(fit: Fit, scored: Shards[Rows]) -> Downdates:
     """``scored`` has the ``x`` and ``task`` of the fitted rows, but any weights and targets."""
     passed = fit.shards.map(_pass_over, fit.problem.tables, fit.problem.rows.shards, scored)
     error, *quadratic = passed.sum(itemgetter(0))
-    own = passed.map(itemgetter(1), keep=False)
-    return Deletions(float(error), *own.by_task(partial(_evaluate, *quadratic)).T)
+    each = passed.map(itemgetter(1), keep=False)
+    return Downdates(float(error), *each.by_task(partial(_evaluate, *quadratic)).T)
 
 
-def _evaluate(pull: np.ndarray, curvature: np.ndarray, spread: np.ndarray, own: _Own) -> np.ndarray:
+def _evaluate(
+    pull: np.ndarray, curvature: np.ndarray, spread: np.ndarray, each: _PerTask
+) -> np.ndarray:
     """Read the quadratic of all rows at each task's shift, and take out the task's own part."""
-    shifts = own.shifts
-    gain = 2 * shifts @ pull - np.vecdot(shifts @ curvature, shifts) - own.gain
-    variance = 4 * np.maximum(np.vecdot(shifts @ spread, shifts) - own.variance, 0.0)
-    return np.column_stack([gain, variance, own.loss])
+    shifts = each.shifts
+    gain = 2 * shifts @ pull - np.vecdot(shifts @ curvature, shifts) - each.gain
+    variance = 4 * np.maximum(np.vecdot(shifts @ spread, shifts) - each.variance, 0.0)
+    return np.column_stack([gain, variance, each.loss])
 
 
 def _pass_over(
     fit: ShardFit, table: Table, rows: Rows, scored: Rows
-) -> tuple[tuple[float, np.ndarray, np.ndarray, np.ndarray], _Own]:
+) -> tuple[tuple[float, np.ndarray, np.ndarray, np.ndarray], _PerTask]:
     m, p = len(fit.task_noise), len(fit.shared.mean)
     shifts = np.zeros((m, p))
-    own_gain, own_variance, own_loss = np.zeros((3, m))
+    task_gain, task_variance, task_loss = np.zeros((3, m))
     error, pull, curvature, spread = 0.0, np.zeros(p), np.zeros((p, p)), np.zeros((p, p))
-    precision = rows.weight / fit.task_noise[rows.task]
+    precision = rows.precision / fit.task_noise[rows.task]
     for batch, terms in zip(table.batches, fit.terms, strict=True):
         tasks = batch.tasks
         respond = partial(_responses, fit, table, batch, terms)
@@ -81,7 +131,7 @@ def _pass_over(
         shifts[tasks] = (_shift_by_rows if batch.rows.shape[1] < p else _shift_by_features)(pairs)
 
         for slab, shared, fitted, shared_slope, slope in held or respond():
-            weight, y = slab.take(scored.weight), scored.y[slab.rows]
+            weight, y = slab.take(scored.precision), scored.y[slab.rows]
             residual = y - fitted
             squares = weight * residual**2 + slab.take(scored.scatter)
             error += squares.sum()
@@ -92,19 +142,22 @@ def _pass_over(
 
             move = np.vecdot(slope, shifts[tasks, None])
             as_new = y - shared - np.vecdot(shared_slope, shifts[tasks, None])
-            own_gain[tasks] += np.sum(weight * move * (2 * residual - move), axis=1)
-            own_variance[tasks] += np.sum(squares * move**2, axis=1)
-            own_loss[tasks] += np.sum(weight * (as_new**2 - residual**2), axis=1)
+            task_gain[tasks] += np.sum(weight * move * (2 * residual - move), axis=1)
+            task_variance[tasks] += np.sum(squares * move**2, axis=1)
+            task_loss[tasks] += np.sum(weight * (as_new**2 - residual**2), axis=1)
 
-    return (error, pull, curvature, spread), _Own(shifts, own_gain, own_variance, own_loss)
+    return (error, pull, curvature, spread), _PerTask(shifts, task_gain, task_variance, task_loss)
 
 
 def _responses(fit: ShardFit, table: Table, batch: Batch, terms: TaskTerms) -> Iterator[_Response]:
-    own_mean, coupling = terms.score @ fit.own_covariance, fit.own_covariance @ terms.overlap
+    random_mean, coupling = (
+        terms.score @ fit.random_covariance,
+        fit.random_covariance @ terms.overlap,
+    )
     for slab in table.slabs(batch):
         shared, slope = times(slab.shared, fit.shared.mean), times(slab.shared, fit.shared.root)
-        fitted = shared + np.vecdot(slab.own, own_mean[:, None])
-        yield _Response(slab, shared, fitted, slope, slope - slab.own @ coupling)
+        fitted = shared + np.vecdot(slab.random, random_mean[:, None])
+        yield _Response(slab, shared, fitted, slope, slope - slab.random @ coupling)
 
 
 def _weighted(precision: np.ndarray, y: np.ndarray, response: _Response) -> np.ndarray:

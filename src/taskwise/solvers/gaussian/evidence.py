@@ -44,7 +44,7 @@ def tune(
     fit = _tune_shared(problem, start._replace(correlated=None), tol)
     for n_iter in range(1, max_iter + 1):
         advance()
-        current = np.r_[fit.variances.own, fit.variances.noise]
+        current = np.r_[fit.variances.random, fit.variances.noise]
         step, promise = _scoring_step(fit, current)
         if promise < tol:
             return Tuned(fit, n_iter, True)
@@ -63,20 +63,20 @@ def tune(
 
 
 def _tune_shared(problem: Problem, variances: Variances, tol: float) -> Fit:
-    """MacKay's update: a group's variance is its squared coefficients over its dof."""
+    """MacKay's update: a block's variance is its squared coefficients over its dof."""
     system = eliminate_tasks(problem, variances)
-    groups, shared = problem.features.shared_groups, variances.shared
-    information = np.bincount(groups, np.diag(system.information), len(shared))
+    blocks, shared = problem.features.shared_blocks, variances.shared
+    information = np.bincount(blocks, np.diag(system.information), len(shared))
     free = (information > 0) & (np.arange(len(shared)) > 0)
     # The update multiplies, so a variance that reached zero could never return.
     floor = 1e-3 / information[free]
-    posterior = solve_shared(system, shared[groups])
+    posterior = solve_shared(system, shared[blocks])
     for step in range(_MAX_SHARED_STEPS):
-        energy = np.bincount(groups, posterior.energy, len(shared))[free]
-        dof = np.bincount(groups, posterior.dof, len(shared))[free]
+        energy = np.bincount(blocks, posterior.energy, len(shared))[free]
+        dof = np.bincount(blocks, posterior.dof, len(shared))[free]
         shared = shared.copy()
         shared[free] = np.maximum(shared[free] * energy / np.maximum(dof, 1e-9), floor)
-        before, posterior = posterior, solve_shared(system, shared[groups])
+        before, posterior = posterior, solve_shared(system, shared[blocks])
         if step > 0 and posterior.log_evidence - before.log_evidence < tol / 5:
             break
     return Fit(problem, variances._replace(shared=shared), system, posterior)
@@ -84,17 +84,17 @@ def _tune_shared(problem: Problem, variances: Variances, tol: float) -> Fit:
 
 def _gradient(fit: Fit) -> _Gradient:
     variances, n = fit.variances, fit.problem.counts.sum()
-    member = np.eye(len(variances.own))[fit.problem.features.own_groups]
+    member = np.eye(len(variances.random))[fit.problem.features.task_blocks]
     observed, expected, products = fit.shards.sum(_score_sums)
     observed, expected = observed @ member, expected @ member
     products = member.T @ products @ member
 
     # Scaling every variance at once has a known effect, which gives the noise's terms for free.
-    dof = n - fit.shared.dof.sum() - variances.own @ expected
+    dof = n - fit.shared.dof.sum() - variances.random @ expected
     squares = fit.system.total - fit.system.score @ fit.shared.mean
-    squares -= fit.shared.energy.sum() + variances.own @ observed
-    mixed = expected - products @ variances.own
-    alone = max(dof - variances.own @ mixed, 1e-3 * n)
+    squares -= fit.shared.energy.sum() + variances.random @ observed
+    mixed = expected - products @ variances.random
+    alone = max(dof - variances.random @ mixed, 1e-3 * n)
     mixed = mixed[:, None] / variances.noise
     information = np.block([[products, mixed], [mixed.T, alone / variances.noise**2]])
     slope = np.r_[observed - expected, (squares - dof) / variances.noise]
@@ -102,8 +102,8 @@ def _gradient(fit: Fit) -> _Gradient:
 
 
 def _score_sums(fit: ShardFit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    observed, expected = np.zeros((2, len(fit.own_covariance)))
-    products = np.zeros_like(fit.own_covariance)
+    observed, expected = np.zeros((2, len(fit.random_covariance)))
+    products = np.zeros_like(fit.random_covariance)
     for terms in fit.terms:
         observed += np.sum(terms.score**2, axis=0)
         expected += np.einsum("bjj->j", terms.score_covariance)
@@ -141,7 +141,7 @@ def correlate(fit: Fit, n_features: int) -> Fit:
     fit, get a Gaussian prior about that fit, with a width that is itself set by the evidence
     under a quadratic model.
     """
-    covariance = fit.own_covariance
+    covariance = fit.random_covariance
     variance = np.diag(covariance)[:n_features]
     chosen = np.argsort(-variance)[: min(np.count_nonzero(variance), _MAX_CORRELATED)]
     if len(chosen) < 2:

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import gammaln
 
 from .posterior import is_coupled, moments, shard_posterior
-from .rows import Rows, Table
+from .rows import Rows
 from .system import Fit, ShardFit
+from .table import Table
 
 # Below three degrees of freedom, a small task that happens to fit exactly would outweigh the rest.
 _PRIOR_DOFS = np.geomspace(3, 3000, 25)
@@ -53,4 +54,4 @@ def _residual_sums(coupled: bool, fit: ShardFit, table: Table, rows: Rows) -> np
     """Each task's sums of squared errors and of the variances of its fitted values."""
     fitted = moments(table, shard_posterior(fit, coupled=coupled))
     squares = rows.per_task(rows.squared_error(fitted.mean))
-    return np.column_stack([squares, rows.per_task(rows.weight * fitted.variance)])
+    return np.column_stack([squares, rows.per_task(rows.precision * fitted.variance)])

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from .problem import times
-from .rows import Table
 from .system import Fit, ShardFit
+from .table import Table
 
 # In floats. It takes hundreds of tasks to pass this, and by then θ is known so much better than
-# any task's own coefficients that the covariance between the two no longer matters.
+# any task's random effects that the covariance between the two no longer matters.
 _COUPLING_SIZE = 2**23
 
 
 class Posterior(NamedTuple):
-    """θ = mean + root @ e, and u_i = own_mean[i] − coupling[i] @ e + N(0, own_covariance[i]).
+    """θ = mean + root @ e, and u_i = random_mean[i] − coupling[i] @ e + N(0, random_covariance[i]).
 
     Here e is standard normal. The last entry of each task array is the prior, so that the code
     −1 stands for a new task.
@@ -23,26 +23,26 @@ class Posterior(NamedTuple):
 
     mean: np.ndarray  # (p,)
     root: np.ndarray  # (p, p)
-    own_mean: np.ndarray  # (m + 1, q)
-    own_covariance: np.ndarray  # (m + 1, q, q)
+    random_mean: np.ndarray  # (m + 1, q)
+    random_covariance: np.ndarray  # (m + 1, q, q)
     coupling: np.ndarray | None  # (m + 1, q, p)
-    own_dof: np.ndarray  # (q,): each task feature's effective degrees of freedom, over all tasks
+    random_dof: np.ndarray  # (q,): each task feature's effective degrees of freedom, over all tasks
 
 
 class Moments(NamedTuple):
     shared: np.ndarray
-    own: np.ndarray
+    random: np.ndarray
     variance: np.ndarray  # of shared + own, without the noise
 
     @property
     def mean(self) -> np.ndarray:
-        return self.shared + self.own
+        return self.shared + self.random
 
 
 def is_coupled(fit: Fit) -> bool:
     """Whether the posterior has room for the covariance of θ with each task's coefficients."""
     size = len(fit.problem.counts) + 1
-    return size < 200 or size * len(fit.own_covariance) * len(fit.shared.mean) <= _COUPLING_SIZE
+    return size < 200 or size * len(fit.random_covariance) * len(fit.shared.mean) <= _COUPLING_SIZE
 
 
 def posterior_of(fit: Fit) -> Posterior:
@@ -50,20 +50,20 @@ def posterior_of(fit: Fit) -> Posterior:
     pieces = fit.shards.collect(partial(shard_posterior, coupled=coupled))
     whole = _prior(fit, coupled)
     for tasks, piece in zip(fit.shards.tasks, pieces, strict=True):
-        whole.own_mean[tasks] = piece.own_mean[:-1]
-        whole.own_covariance[tasks] = piece.own_covariance[:-1]
-        whole.own_dof[:] += piece.own_dof
+        whole.random_mean[tasks] = piece.random_mean[:-1]
+        whole.random_covariance[tasks] = piece.random_covariance[:-1]
+        whole.random_dof[:] += piece.random_dof
         if whole.coupling is not None and piece.coupling is not None:
             whole.coupling[tasks] = piece.coupling[:-1]
     return whole
 
 
 def shard_posterior(fit: ShardFit, *, coupled: bool = False) -> Posterior:
-    prior, result = fit.own_covariance, _prior(fit, coupled)
+    prior, result = fit.random_covariance, _prior(fit, coupled)
     for terms in fit.terms:
-        result.own_mean[terms.tasks] = terms.score @ prior
-        result.own_covariance[terms.tasks] -= prior @ times(terms.information, prior)
-        result.own_dof[:] += np.sum(prior * terms.score_covariance.sum(axis=0), axis=1)
+        result.random_mean[terms.tasks] = terms.score @ prior
+        result.random_covariance[terms.tasks] -= prior @ times(terms.information, prior)
+        result.random_dof[:] += np.sum(prior * terms.score_covariance.sum(axis=0), axis=1)
         if result.coupling is not None:
             result.coupling[terms.tasks] = prior @ terms.overlap
     return result
@@ -71,14 +71,14 @@ def shard_posterior(fit: ShardFit, *, coupled: bool = False) -> Posterior:
 
 def _prior(fit: Fit | ShardFit, coupled: bool) -> Posterior:
     """θ as fitted, with every task still at its prior."""
-    size, q, p = len(fit.task_noise) + 1, len(fit.own_covariance), len(fit.shared.mean)
+    size, q, p = len(fit.task_noise) + 1, len(fit.random_covariance), len(fit.shared.mean)
     return Posterior(
         fit.shared.mean,
         fit.shared.root,
-        own_mean=np.zeros((size, q)),
-        own_covariance=np.tile(fit.own_covariance, (size, 1, 1)),
+        random_mean=np.zeros((size, q)),
+        random_covariance=np.tile(fit.random_covariance, (size, 1, 1)),
         coupling=np.zeros((size, q, p)) if coupled else None,
-        own_dof=np.zeros(q),
+        random_dof=np.zeros(q),
     )
 
 
@@ -88,21 +88,21 @@ def moments(table: Table, posterior: Posterior, *, variance: bool = True) -> Mom
     for batch in table.batches:
         for slab in table.slabs(batch):
             slab.put(result.shared, times(slab.shared, posterior.mean))
-            own = np.einsum("bnq,bq->bn", slab.own, posterior.own_mean[batch.tasks])
-            slab.put(result.own, own)
+            random = np.einsum("bnq,bq->bn", slab.random, posterior.random_mean[batch.tasks])
+            slab.put(result.random, random)
             if variance:
                 loading = times(slab.shared, posterior.root)
                 if posterior.coupling is not None:
-                    loading -= slab.own @ posterior.coupling[batch.tasks]
-                spread = slab.own @ posterior.own_covariance[batch.tasks]
-                total = np.vecdot(loading, loading) + np.vecdot(spread, slab.own)
+                    loading -= slab.random @ posterior.coupling[batch.tasks]
+                spread = slab.random @ posterior.random_covariance[batch.tasks]
+                total = np.vecdot(loading, loading) + np.vecdot(spread, slab.random)
                 slab.put(result.variance, np.maximum(total, 0.0))
     return result
 
 
-def own_part(posterior: Posterior, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def random_part(posterior: Posterior, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and variance of ``features @ u_i`` for each task that was fitted."""
-    variance = features @ posterior.own_covariance @ features
+    variance = features @ posterior.random_covariance @ features
     if posterior.coupling is not None:
         variance += np.sum((features @ posterior.coupling) ** 2, axis=1)
-    return posterior.own_mean[:-1] @ features, np.maximum(variance[:-1], 0.0)
+    return posterior.random_mean[:-1] @ features, np.maximum(variance[:-1], 0.0)

@@ -1,4 +1,4 @@
-"""Each task's rows, compressed to no more than it has features of its own."""
+"""Each task's rows, compressed to no more than it has task features."""
 
 from functools import partial
 from operator import itemgetter
@@ -7,16 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..shards import Shards
-from .rows import CACHE_SIZE, Batch, Features, Rows, ShardedRows, Slab, Table
+from .rows import Rows, ShardedRows
+from .table import CACHE_SIZE, Batch, Features, Slab, Table
 
 # Added to the diagonal of cross-products, relative to it, to outweigh their rounding error.
 _JITTER = 1e-13
 
 
-class Block(NamedTuple):
+class Compressed(NamedTuple):
     """Stand-in rows of unit weight for a batch; k = min(n, q) of them a task."""
 
-    own: np.ndarray  # (b, k, q)
+    random: np.ndarray  # (b, k, q)
     data: np.ndarray  # (b, k, p + 1): the shared features, then y
     tasks: np.ndarray  # (b,)
 
@@ -25,11 +26,11 @@ class Problem:
     """All that the likelihood needs of the rows, when task i has noise ``ratios[i]`` × σ².
 
     A short task stands for itself, so it is solved from the side of its rows. A long one is
-    rotated so that q rows hold all that its own features can explain; the rest of it concerns
+    rotated so that q rows hold all that its task features can explain; the rest of it concerns
     θ alone, and is pooled over tasks in ``remainder``. No p × p matrix is kept for a task.
 
-    Features and blocks are kept between passes only if there is room. ``tables`` hands on the
-    features of another problem with the same x.
+    Features and compressed rows are kept between passes only if there is room. ``tables``
+    hands on the features of another problem with the same x.
     """
 
     def __init__(
@@ -41,19 +42,19 @@ class Problem:
     ) -> None:
         self.features, self.rows, self.counts = features, rows, rows.counts
         self.ratios = np.ones(len(rows.counts)) if ratios is None else ratios
-        shards, q = rows.shards, len(features.own_groups)
-        width = len(features.shared_groups) + q
+        shards, q = rows.shards, len(features.task_blocks)
+        width = len(features.shared_blocks) + q
         if tables is None:
             keep = shards.is_local and rows.lengths.sum() * width <= CACHE_SIZE
             tables = shards.map(partial(_table, features, keep), keep=shards.is_local)
         self.tables = tables
         # Dask moves to disk whatever its workers cannot hold.
         keep = not shards.is_local or np.minimum(rows.lengths, q).sum() * width <= CACHE_SIZE
-        compressed = tables.map(_compress, shards, self.ratios, keep=keep)
-        self.remainder = compressed.sum(itemgetter(1))
+        summed = tables.map(_compress, shards, self.ratios, keep=keep)
+        self.remainder = summed.sum(itemgetter(1))
         if not keep:
-            compressed = tables.map(partial(_compress, pool=False), shards, self.ratios, keep=False)
-        self.blocks: Shards[list[Block]] = compressed.map(itemgetter(0), keep=False)
+            summed = tables.map(partial(_compress, pool=False), shards, self.ratios, keep=False)
+        self.compressed: Shards[list[Compressed]] = summed.map(itemgetter(0), keep=False)
 
     @property
     def noise_floor(self) -> float:
@@ -74,9 +75,9 @@ def _table(features: Features, keep: bool, rows: Rows) -> Table:
 
 def _compress(
     table: Table, rows: Rows, ratios: np.ndarray, *, pool: bool = True
-) -> tuple[list[Block], np.ndarray]:
-    """Return a block for each of the table's batches and, with ``pool``, their remainder."""
-    root_weight, q = np.sqrt(rows.weight / ratios[rows.task]), table.n_own
+) -> tuple[list[Compressed], np.ndarray]:
+    """Compress each of the table's batches and, with ``pool``, sum their remainder."""
+    root_weight, q = np.sqrt(rows.precision / ratios[rows.task]), table.n_random
     remainder = np.zeros((table.n_shared + 1, table.n_shared + 1))
     remainder[-1, -1] = rows.scatter @ (1 / ratios[rows.task])
 
@@ -85,17 +86,17 @@ def _compress(
         data = np.empty((*slab.rows.shape, table.n_shared + 1))
         np.multiply(slab.shared, root, out=data[:, :, :-1])
         data[:, :, -1:] = rows.y[slab.rows][:, :, None] * root
-        return slab.own * root, data
+        return slab.random * root, data
 
-    def block(batch: Batch) -> Block:
+    def compress(batch: Batch) -> Compressed:
         pieces, b = map(weighted, table.slabs(batch)), len(batch.tasks)
         if batch.rows.shape[1] <= q:
-            return Block(*next(pieces), batch.tasks)
+            return Compressed(*next(pieces), batch.tasks)
 
         gram, cross = np.zeros((b, q, q)), np.zeros((b, q, table.n_shared + 1))
-        for own, data in pieces:
-            gram += own.mT @ own
-            cross += own.mT @ data
+        for random, data in pieces:
+            gram += random.mT @ random
+            cross += random.mT @ data
             if pool:
                 square = pooled_square(data)
                 np.einsum("jj->j", square)[:] *= 1 + _JITTER
@@ -109,9 +110,9 @@ def _compress(
         data += inverse @ (cross - root @ data)
         if pool:
             remainder[:] -= pooled_square(data)
-        return Block(np.ascontiguousarray(root.mT), data, batch.tasks)
+        return Compressed(np.ascontiguousarray(root.mT), data, batch.tasks)
 
-    return [block(batch) for batch in table.batches], remainder
+    return [compress(batch) for batch in table.batches], remainder
 
 
 def pooled_square(stack: np.ndarray) -> np.ndarray:

@@ -11,19 +11,19 @@ import numpy as np
 
 from ..shards import Shards
 from ..threads import stop_if_cancelled
-from .problem import Block, Problem, invert_lower, pooled_square, times
+from .problem import Compressed, Problem, invert_lower, pooled_square, times
 
 _TERMS_SIZE = 2**23  # floats; task terms up to this size are computed once for a fit
 
 
 class Variances(NamedTuple):
-    shared: np.ndarray  # one for each group of shared features
-    own: np.ndarray  # one for each group of task features
+    shared: np.ndarray  # one for each block of shared features
+    random: np.ndarray  # one for each block of task features
     noise: float  # σ², which the problem's ratios multiply
-    correlated: np.ndarray | None = None  # (q, q): G, where it is not the diagonal of ``own``
+    correlated: np.ndarray | None = None  # (q, q): G, where it is not the diagonal of ``random``
 
-    def own_covariance(self, groups: np.ndarray) -> np.ndarray:
-        return np.diag(self.own[groups]) if self.correlated is None else self.correlated
+    def random_covariance(self, blocks: np.ndarray) -> np.ndarray:
+        return np.diag(self.random[blocks]) if self.correlated is None else self.correlated
 
 
 class SharedSystem(NamedTuple):
@@ -32,7 +32,7 @@ class SharedSystem(NamedTuple):
     information: np.ndarray  # Φᵀ V⁻¹ Φ
     score: np.ndarray  # Φᵀ V⁻¹ y
     deviance: float  # −2 log likelihood at θ = 0
-    solved: Shards[list[np.ndarray]]  # V⁻¹ Z for each block, (b, k, q)
+    solved: Shards[list[np.ndarray]]  # V⁻¹ Z for each batch, (b, k, q)
     total: float  # yᵀ V⁻¹ y
 
 
@@ -45,7 +45,7 @@ class SharedPosterior(NamedTuple):
 
 
 class TaskTerms(NamedTuple):
-    """What a batch's rows say about its tasks' own coefficients."""
+    """What a batch's rows say about its tasks' random effects."""
 
     tasks: np.ndarray
     score: np.ndarray  # (b, q): Zᵀ V⁻¹ (y − Φθ), so that the posterior mean of u is G @ score
@@ -58,7 +58,7 @@ class ShardFit(NamedTuple):
     """A fit as one shard sees it."""
 
     shared: SharedPosterior
-    own_covariance: np.ndarray
+    random_covariance: np.ndarray
     task_noise: np.ndarray
     terms: Iterable[TaskTerms]  # one for each batch of the shard's table
 
@@ -71,8 +71,8 @@ class Fit:
     shared: SharedPosterior
 
     @property
-    def own_covariance(self) -> np.ndarray:
-        return self.variances.own_covariance(self.problem.features.own_groups)
+    def random_covariance(self) -> np.ndarray:
+        return self.variances.random_covariance(self.problem.features.task_blocks)
 
     @property
     def task_noise(self) -> np.ndarray:
@@ -80,24 +80,24 @@ class Fit:
 
     @cached_property
     def shards(self) -> Shards[ShardFit]:
-        blocks, covariance = self.problem.blocks, self.own_covariance
+        compressed, covariance = self.problem.compressed, self.random_covariance
         size = (
             len(self.task_noise) * len(covariance) * (len(self.shared.mean) + 2 * len(covariance))
         )
-        keep = blocks.is_local and size <= _TERMS_SIZE
+        keep = compressed.is_local and size <= _TERMS_SIZE
         view = partial(_shard_fit, self.shared, covariance, keep)
-        return blocks.map(view, self.system.solved, self.task_noise, keep=keep)
+        return compressed.map(view, self.system.solved, self.task_noise, keep=keep)
 
 
 def solve(problem: Problem, variances: Variances) -> Fit:
     system = eliminate_tasks(problem, variances)
-    prior = variances.shared[problem.features.shared_groups]
+    prior = variances.shared[problem.features.shared_blocks]
     return Fit(problem, variances, system, solve_shared(system, prior))
 
 
 def eliminate_tasks(problem: Problem, variances: Variances) -> SharedSystem:
-    covariance = variances.own_covariance(problem.features.own_groups)
-    eliminated = problem.blocks.map(partial(_eliminate, covariance, variances.noise))
+    covariance = variances.random_covariance(problem.features.task_blocks)
+    eliminated = problem.compressed.map(partial(_eliminate, covariance, variances.noise))
     square, log_det = eliminated.sum(itemgetter(0, 1))
     square = square + problem.remainder / variances.noise
     log_det += problem.counts @ np.log(2 * np.pi * variances.noise * problem.ratios)
@@ -106,14 +106,14 @@ def eliminate_tasks(problem: Problem, variances: Variances) -> SharedSystem:
 
 
 def _eliminate(
-    covariance: np.ndarray, noise: float, blocks: list[Block]
+    covariance: np.ndarray, noise: float, compressed: list[Compressed]
 ) -> tuple[np.ndarray, float, list[np.ndarray]]:
     """Return [Φ y]ᵀ V⁻¹ [Φ y], the log determinant of V / σ², and V⁻¹ Z, for the stand-in rows."""
-    width = blocks[0].data.shape[2]
+    width = compressed[0].data.shape[2]
     square, log_det, solved = np.zeros((width, width)), 0.0, []
-    for own, data, _ in blocks:
+    for random, data, _ in compressed:
         stop_if_cancelled()
-        marginal = times(own, covariance) @ own.mT
+        marginal = times(random, covariance) @ random.mT
         diagonal = np.einsum("bjj->bj", marginal)
         # The second term matters only where the noise is below the product's rounding error.
         diagonal += np.maximum(noise, 1e-14 * diagonal.sum(axis=1, keepdims=True))
@@ -121,7 +121,7 @@ def _eliminate(
         whiten = invert_lower(root)
         square += pooled_square(whiten @ data)
         log_det += np.log(np.einsum("bjj->bj", root) ** 2 / noise).sum()
-        solved.append(whiten.mT @ (whiten @ own))
+        solved.append(whiten.mT @ (whiten @ random))
     return square, log_det, solved
 
 
@@ -156,11 +156,11 @@ def _shard_fit(
     shared: SharedPosterior,
     covariance: np.ndarray,
     keep: bool,
-    blocks: list[Block],
+    compressed: list[Compressed],
     solved: list[np.ndarray],
     noise: np.ndarray,
 ) -> ShardFit:
-    terms = _Terms(shared, blocks, solved)
+    terms = _Terms(shared, compressed, solved)
     return ShardFit(shared, covariance, noise, list(terms) if keep else terms)
 
 
@@ -169,7 +169,7 @@ class _Terms:
     """Task terms, made one batch at a time."""
 
     shared: SharedPosterior
-    blocks: list[Block]
+    compressed: list[Compressed]
     solved: list[np.ndarray]
 
     def __iter__(self) -> Iterator[TaskTerms]:
@@ -177,9 +177,9 @@ class _Terms:
         # One product gives the whitened features and, in its last column, the residuals.
         transform = np.zeros((p + 1, p + 1))
         transform[:p, :p], transform[:p, p], transform[p, p] = root, -mean, 1.0
-        for block, solved in zip(self.blocks, self.solved, strict=True):
+        for batch, solved in zip(self.compressed, self.solved, strict=True):
             stop_if_cancelled()
-            projected = solved.mT @ times(block.data, transform)
-            information, overlap = solved.mT @ block.own, projected[:, :, :p]
+            projected = solved.mT @ times(batch.data, transform)
+            information, overlap = solved.mT @ batch.random, projected[:, :, :p]
             covariance = information - overlap @ overlap.mT
-            yield TaskTerms(block.tasks, projected[:, :, p], information, overlap, covariance)
+            yield TaskTerms(batch.tasks, projected[:, :, p], information, overlap, covariance)

@@ -9,11 +9,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri
 
-from ..additive.observations import Observations
-from ..solvers.gaussian.posterior import moments, shard_posterior
-from ..solvers.gaussian.rows import Rows, Table
-from ..solvers.gaussian.system import Fit, ShardFit
-from ..solvers.shards import Shards
+from ..shards import Shards
+from .posterior import moments, shard_posterior
+from .rows import Observations, Rows
+from .system import Fit, ShardFit
+from .table import Table
 
 # Sizes are ranked in bins 0.3% wide, whose counts can be summed over shards. The first bin makes
 # ties of residuals that are only floating-point error.
@@ -70,24 +70,26 @@ def _least_squares(
     for batch in table.batches:
         gram, pull = np.zeros((len(batch.tasks), q, q)), np.zeros((len(batch.tasks), q, 1))
         for slab in table.slabs(batch):
-            weighted = slab.own[:, :, :q].mT * slab.take(rows.weight)[:, None]
-            gram += weighted @ slab.own[:, :, :q]
+            weighted = slab.random[:, :, :q].mT * slab.take(rows.precision)[:, None]
+            gram += weighted @ slab.random[:, :, :q]
             pull += weighted @ left[slab.rows][:, :, None]
         sizes, directions = np.linalg.eigh(gram)
         sizes = np.where(sizes > 1e-8 * sizes[:, -1:], sizes, np.inf)
         axes[batch.tasks] = directions = directions / np.sqrt(sizes)[:, None]
         for slab in table.slabs(batch):
-            unit = slab.own[:, :, :q] @ directions
+            unit = slab.random[:, :, :q] @ directions
             slab.put(leverage, np.vecdot(unit, unit))
             slab.put(fitted, fitted[slab.rows] + (unit @ (directions.mT @ pull))[:, :, 0])
 
-    freedom = 1 - leverage[data.row]
+    observed = leverage[data.row] * data.precision
+    freedom = 1 - observed
     free = freedom > 1e-6
-    row = data.row[free]
-    value = (data.y[free] - smooth[row] - fitted[row]) / np.sqrt(freedom[free])
-    task, freedom = rows.task[row], (data.weights * freedom)[free]
+    value = ((data.y - (smooth + fitted)[data.row]) * np.sqrt(data.precision))[free]
+    value /= np.sqrt(freedom[free])
+    task, freedom = rows.task[data.row[free]], (data.frequency * freedom)[free]
     totals = [np.bincount(task, freedom * value**power, len(axes)) for power in (0, 2, 4)]
-    totals += [rows.per_task(rows.weight * np.minimum(leverage, 1.0) ** 2), axes.any(1).sum(1)]
+    totals += [np.bincount(rows.task[data.row], data.frequency * np.minimum(observed, 1.0) ** 2)]
+    totals += [axes.any(1).sum(1)]
     size = np.log(np.maximum(np.abs(value) / _SMALLEST, 1.0)) / _BIN_WIDTH
     size = np.minimum(size, _N_BINS - 1).astype(np.int16)
     return ShardResiduals(task, size, freedom, axes, np.column_stack(totals))

@@ -1,6 +1,5 @@
 """Tests of whether each task is like the others, in its effects and in its noise."""
 
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,16 +7,15 @@ import numpy as np
 from scipy.special import fdtrc, stdtr
 from scipy.stats import false_discovery_control
 
-from ..additive.design import Design
-from ..additive.observations import Observations
-from ..progress import stage
-from ..solvers.gaussian.evidence import correlate, tune
-from ..solvers.gaussian.noise import NoisePrior, task_noise
-from ..solvers.gaussian.problem import Problem, times
-from ..solvers.gaussian.rows import Rows, ShardedRows, Table
-from ..solvers.gaussian.system import Fit, ShardFit, eliminate_tasks, solve
-from ..solvers.shards import Shards
+from ...progress import stage
+from ..shards import Shards
+from .evidence import correlate, tune
+from .noise import NoisePrior, task_noise
+from .problem import Problem, times
 from .residuals import Residuals, ShardResiduals
+from .rows import Observations, Rows, ShardedRows
+from .system import Fit, ShardFit, eliminate_tasks, solve
+from .table import Features, Table
 
 _MAX_ROUNDS = 4
 # Tasks stay out of the reference group while they are significant at this false discovery rate.
@@ -30,15 +28,20 @@ class TaskTests(NamedTuple):
     p_value: np.ndarray
 
 
-def compare_tasks(design: Design, fit: Fit, data: Shards[Observations]) -> TaskTests:
+def compare_tasks(
+    fit: Fit, data: Shards[Observations], linear: Features, n_effects: int
+) -> TaskTests:
     """Test each task against a reference group: all tasks that do not look like outliers.
 
     Outliers inflate the very variances that they are judged by, and can hide each other. So the
     most extreme tasks are first set aside (a tenth, or more where there are few), and those that
     then prove ordinary return.
+
+    ``linear`` is the fit's design with only its first shared blocks, and the first ``n_effects``
+    task features are the level and the slopes.
     """
-    fit, smooth = _without_shared_curves(design, fit)
-    residuals = Residuals.of(fit, design.n_own_linear, data, smooth)
+    fit, smooth = _without_shared_curves(fit, linear)
+    residuals = Residuals.of(fit, n_effects, data, smooth)
     m = len(fit.problem.counts)
     reference = np.ones(m, dtype=bool)
     tests = _against(fit, residuals, reference)
@@ -53,20 +56,21 @@ def compare_tasks(design: Design, fit: Fit, data: Shards[Observations]) -> TaskT
             reference |= tests.p_value >= np.sort(tests.p_value)[m // 3]
             if reference.tobytes() in known:
                 return known[reference.tobytes()]
-            refit = _learn_from(fit, reference, design.n_own_linear)
+            refit = _learn_from(fit, reference, n_effects)
             tests = known[reference.tobytes()] = _against(refit, residuals, reference)
             reference = false_discovery_control(tests.p_value) > _SUSPICION
             advance()
     return tests
 
 
-def _without_shared_curves(design: Design, fit: Fit) -> tuple[Fit, Shards[np.ndarray]]:
+def _without_shared_curves(fit: Fit, linear: Features) -> tuple[Fit, Shards[np.ndarray]]:
     """Take the smooth shared part out of y once, which makes every later refit small."""
-    curved = np.arange(len(fit.shared.mean)) >= design.n_linear
+    curved = np.arange(len(fit.shared.mean)) >= len(linear.shared_blocks)
     smooth = fit.problem.tables.map(partial(_shared_part, fit.shared.mean * curved))
     rows = ShardedRows.of(fit.problem.rows.shards.map(_subtract, smooth, keep=False))
-    problem = Problem(replace(design, shared=design.shared[:2]), rows, fit.problem.ratios)
-    fit = solve(problem, fit.variances._replace(shared=fit.variances.shared[:2]))
+    problem = Problem(linear, rows, fit.problem.ratios)
+    shared = fit.variances.shared[: linear.shared_blocks.max() + 1]
+    fit = solve(problem, fit.variances._replace(shared=shared))
     if np.ptp(problem.ratios) == 0:
         # The model pooled its noise, under which a noisy task would seem to have odd effects.
         fit = solve(problem.with_noise(task_noise(fit)), fit.variances._replace(noise=1.0))
@@ -87,7 +91,11 @@ def _subtract(rows: Rows, values: np.ndarray) -> Rows:
 
 def _only(rows: Rows, chosen: np.ndarray) -> Rows:
     inside = chosen[rows.task]
-    return rows._replace(weight=rows.weight * inside, scatter=rows.scatter * inside)
+    return rows._replace(
+        frequency=rows.frequency * inside,
+        precision=rows.precision * inside,
+        scatter=rows.scatter * inside,
+    )
 
 
 def _learn_from(fit: Fit, reference: np.ndarray, n_effects: int) -> Fit:
@@ -145,7 +153,7 @@ def _effect_scores(
         rounding = 1e-12 / noise[tasks]
         statistic[0, tasks] = score[:, 0] ** 2 / (covariance[:, 0, 0] + rounding * counts[tasks])
         level = information[:, 0]
-        noise_share[0, tasks] = 1 - np.vecdot(level @ fit.own_covariance, level) / level[:, 0]
+        noise_share[0, tasks] = 1 - np.vecdot(level @ fit.random_covariance, level) / level[:, 0]
 
         score, covariance = axes.mT @ score[:, :q, None], axes.mT @ covariance @ axes
         noise_share[1, tasks] = noise[tasks] * np.einsum("bjj->b", covariance) / axes.any(1).sum(1)
@@ -186,6 +194,6 @@ def _noise_test(residuals: Residuals, reference: np.ndarray) -> np.ndarray:
     between = max(excess, 0.0) / (weight.sum() - weight @ weight / weight.sum())
     precision = dof / (1 + between * dof)
     center = np.average(mean[peers], weights=precision[peers])
-    own_share = precision / precision[peers].sum()
-    statistic = (mean - center) * np.sqrt(precision / np.where(peers, 1 - own_share, 1 + own_share))
+    share = precision / precision[peers].sum()
+    statistic = (mean - center) * np.sqrt(precision / np.where(peers, 1 - share, 1 + share))
     return 2 * stdtr(peers.sum() - 1, -np.abs(statistic))
