@@ -97,11 +97,13 @@ def signatures():
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
             members = inspect.getmembers(value, inspect.isroutine) if inspect.isclass(value) else []
-            found |= {path: value} if callable(value) else {}
+            if not callable(value) or Warning in getattr(value, "__mro__", ()):
+                continue
+            found[path] = value
             found |= {
                 f"{path}.{method}": function
                 for method, function in members
-                if method[0] != "_" and function.__module__.startswith("taskwise")
+                if method[0] != "_" and getattr(function, "__module__", "").startswith("taskwise")
             }
     return {
         path: {

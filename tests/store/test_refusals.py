@@ -94,8 +94,8 @@ def test_foreign_files(model, path):
 
 
 def test_a_newer_format(path):
-    rewrite(path, lambda manifest: manifest.update(version=2))
-    with pytest.raises(ValueError, match=r"format version 2.* upgrade"):
+    rewrite(path, lambda manifest: manifest.update(version=3))
+    with pytest.raises(ValueError, match=r"format version 3.* upgrade"):
         taskwise.load(path)
 
 
@@ -105,14 +105,16 @@ def test_a_class_is_never_looked_up_by_its_import_path(path):
         taskwise.load(path)
 
 
-def test_state_cannot_hide_a_method(path):
-    rewrite(path, lambda manifest: manifest["model"]["state"].update(predict=1))
-    with pytest.raises(ValueError, match=r"damaged.*'predict'"):
+def test_a_field_from_a_later_release_is_refused(path):
+    fields = {"labels": None, "later": 1}
+    record = {"type": "record", "class": "task_index", "fields": fields}
+    rewrite(path, lambda manifest: manifest["model"].update(model=record))
+    with pytest.raises(ValueError, match=r"the field 'later' of 'task_index'.* upgrade"):
         taskwise.load(path)
 
 
 def test_an_edited_manifest(path):
-    rewrite(path, lambda manifest: manifest["model"]["state"].popitem(), reseal=False)
+    rewrite(path, lambda manifest: manifest["model"]["parameters"].popitem(), reseal=False)
     with pytest.raises(ValueError, match=r"damaged.*checksum"):
         taskwise.load(path)
 

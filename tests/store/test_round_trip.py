@@ -13,9 +13,9 @@ import pytest
 from sklearn.base import BaseEstimator, clone
 
 import taskwise
-from taskwise.store.decoding import decode
-from taskwise.store.encoding import encode
-from taskwise.store.registry import ESTIMATORS
+from taskwise.store.decoding import Decoder
+from taskwise.store.encoding import Encoder
+from taskwise.store.schemas import ESTIMATORS
 from tests.store.freeze import FROZEN, examples, fit, make_rows, outputs
 
 NEW_PROCESS = """
@@ -36,7 +36,7 @@ def test_every_public_estimator_is_registered_and_has_an_example():
 
 
 def test_predictions_are_the_same_bit_for_bit_in_a_new_process(tmp_path):
-    """``save`` fails here if fitted state holds a class that the registry lacks."""
+    """``save`` fails here if fitted state holds a class that has no schema."""
     expected = {}
     for name, model in examples().items():
         taskwise.save(fit(model), tmp_path / f"{name}.model")
@@ -75,8 +75,9 @@ def test_a_loaded_model_can_be_read_saved_again_and_refitted(tmp_path):
 
 
 def there_and_back(value):
-    arrays = []
-    return decode(json.loads(json.dumps(encode(value, arrays), allow_nan=False)), arrays)
+    encoder = Encoder(rows=True)
+    text = json.dumps(encoder.node(value, "value"), allow_nan=False)
+    return Decoder(encoder.arrays).value(json.loads(text))
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..progress import track
+from ..tables.data import Data
 from ..tables.encoding import Encoding
 from ..tables.inputs import Training, find_column, find_columns, read_features, read_training
 from ..tables.options import check_choice, check_count, check_positive
+from ..tables.splits import make_splits
 from ..tables.tasks import TaskIndex
 from .alternation import Problem, State, half_steps
 from .parts import (
@@ -29,7 +31,6 @@ from .parts import (
     evaluate,
     task_indicators,
 )
-from .splits import make_splits
 from .stopping import STOPS, Judge
 from .svr import MultiTaskSVR
 
@@ -286,7 +287,9 @@ class BackfitRegressor(RegressorMixin, BaseEstimator):
 
     def _splits(self, training: Training) -> list[tuple[np.ndarray, np.ndarray]]:
         codes = self._tasks.codes(training.frame[self._task_column])
-        return make_splits(self.cv, codes, training.kept, self.random_state)
+        return make_splits(
+            self.cv, Data(*training[:3], kept=training.kept), codes, self.random_state
+        )
 
     def _refit(self, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Self:
         """Algorithm 2's number of half steps is a tuning parameter, and so is held fixed."""

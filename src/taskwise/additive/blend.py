@@ -12,10 +12,12 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..progress import track
+from ..tables.data import Data
 from ..tables.inputs import find_column, read_features, read_training
+from ..tables.splits import make_splits
 from ..tables.tasks import TaskIndex
-from .refit import expecting_unseen, fit_weighted, predict_quietly, refit, table_for
-from .splits import make_splits
+from ..warnings import UnseenTaskWarning, expecting
+from .refit import fit_weighted, predict_quietly, refit, table_for
 
 # Candidates for how many rows' worth of the common weights each task is given, strongest first.
 PRIOR_ROWS = (np.inf, 1000.0, 300.0, 100.0, 30.0, 10.0, 3.0)
@@ -75,7 +77,7 @@ class BlendRegressor(RegressorMixin, BaseEstimator):
         self._task_column = find_column(frame, self.task, "task")
         self._tasks = TaskIndex.learn(frame[self._task_column])
         codes = self._tasks.codes(frame[self._task_column])
-        splits = make_splits(self.cv, codes, kept, self.random_state)
+        splits = make_splits(self.cv, Data(frame, y, weights, kept=kept), codes, self.random_state)
         self.estimators_ = Parallel(n_jobs=self.n_jobs)(
             delayed(fit_weighted)(clone(model), table_for(model, frame), y, weights)
             for model in members.values()
@@ -106,7 +108,7 @@ class BlendRegressor(RegressorMixin, BaseEstimator):
         weights = np.vstack([self.weights_, self.common_weights_])[codes]
         # The members would each repeat a warning, so only the first may warn of a category.
         first, *others = self.estimators_
-        with expecting_unseen(tasks_only=True):
+        with expecting(UnseenTaskWarning):
             columns = [np.ravel(first.predict(table_for(first, frame)))]
         columns += [predict_quietly(model, frame) for model in others]
         return np.sum(weights * np.column_stack(columns), axis=1)

@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from ..solvers.gaussian.rows import Observations
 from ..solvers.shards import DaskShards, Shards, group_tasks, locate_tasks
 from ..tables.bases import distinct_rows
+from ..tables.data import Data, RowSource
 from ..tables.encoding import Encoding, tally_columns
 from ..tables.inputs import require_complete
-from ..tables.partitions import InMemory, Partitioned
 from ..tables.tallies import Labels, Spread, Tally
 from ..tables.tasks import TaskIndex
 from .summary import TargetScale
@@ -30,7 +29,7 @@ class Survey(NamedTuple):
     @classmethod
     def take(
         cls,
-        given: InMemory | Partitioned,
+        given: RowSource,
         task: Hashable,
         columns: Sequence[Hashable] = (),
         categorical: Any = None,
@@ -46,28 +45,22 @@ def _survey_part(
     task: Hashable,
     columns: Sequence[Hashable],
     categorical: Any,
-    frame: pd.DataFrame,
-    y: np.ndarray,
-    weights: np.ndarray,
+    data: Data,
 ) -> tuple[Labels, Spread, list[Tally]]:
+    frame, y, weights = data.arguments
     require_complete(frame[task], f"The task column {task!r}")
     tasks = Labels.of(frame[task], weights)
     return tasks, Spread.of(y, weights), tally_columns(frame, columns, weights, categorical)
 
 
 def observe(
-    given: InMemory | Partitioned, survey: Survey, encoding: Encoding, target: TargetScale
+    given: RowSource, survey: Survey, encoding: Encoding, target: TargetScale
 ) -> Shards[Observations]:
     """Encode the rows and bring each task's together. The result is not yet kept."""
     tasks = group_tasks(survey.sizes)
     encode = partial(_encode, survey.tasks, *locate_tasks(tasks), encoding, target)
-    if isinstance(given, Partitioned):
-        groups = given.regroup(encode, 4 + len(encoding.terms), len(tasks))
-        return DaskShards(groups, tasks).map(_merge, keep=False)
-    (table,) = given.collect(encode)
-    order = np.argsort(table[:, 0].astype(np.min_scalar_type(len(tasks))), kind="stable")
-    members = np.split(order, np.cumsum([survey.sizes[each].sum() for each in tasks])[:-1])
-    return Shards(members, tasks).map(lambda rows: _merge(table[rows, 1:]), keep=False)
+    groups = given.regroup(encode, 4 + len(encoding.terms), len(tasks))
+    return (Shards if given.is_local else DaskShards)(groups, tasks).map(_merge, keep=False)
 
 
 def _encode(
@@ -76,11 +69,10 @@ def _encode(
     code: np.ndarray,
     encoding: Encoding,
     target: TargetScale,
-    frame: pd.DataFrame,
-    y: np.ndarray,
-    weights: np.ndarray,
+    data: Data,
 ) -> np.ndarray:
     """Columns of the shard, the task within it, the target, the weight and then the terms."""
+    frame, y, weights = data.arguments
     task = tasks.codes(frame[tasks.labels.name])
     y = (y - target.center) / target.scale
     return np.column_stack([shard[task], code[task], y, weights, encoding.transform(frame)])

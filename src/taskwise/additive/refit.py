@@ -1,8 +1,5 @@
 """Fitting a fitted model again on other rows, with its tuning held fixed."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,6 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..tables.inputs import as_frame, read_features
 from ..tables.options import is_auto
+from ..warnings import UNSEEN, expecting
 
 
 def refit(model: Any, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Any:
@@ -68,15 +66,7 @@ def table_for(model: Any, frame: Any) -> Any:
     return frame.to_numpy() if unnamed and not ours else frame
 
 
-@contextmanager
-def expecting_unseen(*, tasks_only: bool = False) -> Iterator[None]:
-    """Folds and deletions leave tasks and categories out on purpose, which is no news."""
-    with warnings.catch_warnings():
-        subject = " tasks?" if tasks_only else ""
-        warnings.filterwarnings("ignore", message=f".*{subject} not seen in fit")
-        yield
-
-
 def predict_quietly(model: Any, frame: pd.DataFrame) -> np.ndarray:
-    with expecting_unseen():
+    """Folds and deletions leave tasks and categories out on purpose, which is no news."""
+    with expecting(*UNSEEN):
         return np.asarray(model.predict(table_for(model, frame)), dtype=float).reshape(len(frame))

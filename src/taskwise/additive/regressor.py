@@ -24,6 +24,7 @@ from ..tables.encoding import Encoding
 from ..tables.inputs import find_column, find_columns, is_dask, read_features
 from ..tables.options import check_choice, check_count, check_fraction
 from ..tables.partitions import map_rows, read_rows
+from ..tables.schema import Schema
 from ..tables.tasks import TaskIndex
 from .design import Design, Roles, plan_design
 from .observations import Survey, observe
@@ -124,7 +125,8 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of that row."""
         check_count("max_iter", self.max_iter)
-        given = read_rows(self, X, y, sample_weight)
+        given = read_rows(X, y, sample_weight)
+        read_features(self, given.frame, reset=True)
         self._task_column = find_column(given.frame, self.task, "task")
         roles = self._roles(given.frame)
         used = [label for label in given.frame.columns if any(label in role for role in roles)]
@@ -169,10 +171,18 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self, "tasks_")
         if is_dask(X) and return_std:
-            both = map_rows(self, _mean_and_std, X, ["prediction", "std"])
+            both = map_rows(
+                self, _mean_and_std, X, ["prediction", "std"], Schema(tuple(self._columns))
+            )
             return both["prediction"], both["std"]
         if is_dask(X):
-            return map_rows(self._for_means(), type(self).predict, X, ["prediction"])["prediction"]
+            return map_rows(
+                self._for_means(),
+                type(self).predict,
+                X,
+                ["prediction"],
+                Schema(tuple(self._columns)),
+            )["prediction"]
         x, codes = self._encode(X)
         fitted = self._moments(x, codes, variance=return_std)
         mean = self._target.center + self._target.scale * fitted.mean
@@ -189,7 +199,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self, "tasks_")
         if is_dask(X):
             method = partial(type(self).predict_interval, coverage=coverage, kind=kind)
-            return map_rows(self, method, X, ["lower", "upper"])
+            return map_rows(self, method, X, ["lower", "upper"], Schema(tuple(self._columns)))
         x, codes = self._encode(X)
         fitted = self._moments(x, codes, variance=True)
         spread = np.sqrt(fitted.variance + (kind == "observation") * self._noise[codes])
@@ -201,7 +211,9 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self, "tasks_")
         if is_dask(X):
             names = ["linear", "shared", "task"]
-            return map_rows(self._for_means(), type(self).decompose, X, names)
+            return map_rows(
+                self._for_means(), type(self).decompose, X, names, Schema(tuple(self._columns))
+            )
         x, codes = self._encode(X)
         fitted = self._moments(x, codes, variance=False)
         direction, (center, scale) = self._linear.direction, self._target

@@ -17,11 +17,12 @@ from ..solvers.svr import DualSolver, Limits, Loss, Solution
 from ..solvers.svr_kernel import Kernel, KernelColumns, Points
 from ..solvers.svr_tuning import Rows, Search
 from ..tables.bases import distinct_rows
+from ..tables.data import Data
 from ..tables.encoding import Encoding
 from ..tables.inputs import Training, find_column, find_columns, read_features, read_training
 from ..tables.options import check_choice, check_count, check_positive, is_auto
+from ..tables.splits import make_splits
 from ..tables.tasks import TaskIndex
-from .splits import make_splits
 
 MAX_ROWS = 50_000
 
@@ -163,7 +164,11 @@ class MultiTaskSVR(RegressorMixin, BaseEstimator):
         points, point_of = self._points(frame)
         random = check_random_state(self.random_state)
         tuning = len(given) < 4
-        splits = make_splits(self.cv, points.tasks[point_of], kept, random) if tuning else []
+        splits = (
+            make_splits(self.cv, Data(frame, y, weights, kept=kept), points.tasks[point_of], random)
+            if tuning
+            else []
+        )
         search = Search(Rows(points, point_of, y, weights), len(self._tasks), given, self._limits)
         with stage("Tuning the SVR") as advance:
             kernel, (self.C_, self.epsilon_) = search.run(splits, random, advance)

@@ -13,14 +13,14 @@ from ..solvers.gaussian.problem import Problem
 from ..solvers.gaussian.rows import Observations, ShardedRows
 from ..solvers.gaussian.system import Fit, solve
 from ..solvers.shards import Shards
-from ..tables.partitions import InMemory, Partitioned
+from ..tables.data import RowSource
 from ..tables.tasks import task_folds
 
 N_FOLDS = 5
 
 
 def restore_fit(
-    model: AdditiveRegressor, given: InMemory | Partitioned, survey: Survey
+    model: AdditiveRegressor, given: RowSource, survey: Survey
 ) -> tuple[Shards[Observations], Fit]:
     """Rebuild the solver's state, which the model does not keep, and make sure that it is its."""
     codes = model._tasks.codes(survey.tasks.labels.to_series(), warn=False)

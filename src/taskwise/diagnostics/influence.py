@@ -17,6 +17,7 @@ from ..metrics import explained_variance
 from ..solvers.gaussian.downdate import explained_without
 from ..solvers.gaussian.outliers import compare_tasks
 from ..solvers.threads import using_threads
+from ..tables.data import Data
 from ..tables.inputs import (
     as_frame,
     find_column,
@@ -27,7 +28,8 @@ from ..tables.inputs import (
     read_weights,
 )
 from ..tables.options import check_choice, check_fraction
-from ..tables.partitions import InMemory, Partitioned
+from ..tables.partitions import Partitioned
+from ..tables.schema import Schema
 from .cutoffs import kde_cutoff, t_cutoff
 from .deletions import ev_without
 from .downdating import held_out_harm, restore_fit
@@ -168,17 +170,17 @@ def task_influence(
 
 def read_given(
     model: Any, X: Any, y: Any, sample_weight: Any, task: Any
-) -> tuple[InMemory | Partitioned, Hashable]:
+) -> tuple[Data | Partitioned, Hashable]:
     """Check the rows that ``model`` was fitted on, and find their task column."""
     if (task := _task_of(model) if task is None else task) is None:
         raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
-    given: InMemory | Partitioned
+    given: Data | Partitioned
     if is_dask(X) and isinstance(model, AdditiveRegressor):
-        given = Partitioned.read(model, X, y, sample_weight, reset=False)
+        given = Partitioned.read(X, y, sample_weight, Schema(tuple(model._columns)))
     else:
         frame = read_features(model, X, reset=False) if hasattr(model, "_columns") else as_frame(X)
         target, weights = read_target(y, len(frame)), read_weights(sample_weight, len(frame))
-        given = InMemory.with_weight(frame, target, weights)
+        given = Data(frame, target, weights).without_weightless()
     return given, find_column(given.frame, task, "task")
 
 

@@ -15,8 +15,8 @@ from ..additive.svr import MultiTaskSVR
 from ..solvers.gaussian.rows import ShardedRows
 from ..solvers.svr_kernel import Kernel, KernelColumns, Points
 from ..tables.bases import distinct_rows
+from ..tables.data import Data
 from ..tables.encoding import Encoding, Term
-from ..tables.partitions import InMemory
 
 # Kernels are exact up to this many distinct rows, and Nyström approximations beyond.
 LANDMARKS = 600
@@ -43,7 +43,7 @@ def additive_layout(
     roles, encoding = model._roles(frame), model._encoding
     x, codes = model._encode(frame)
     # The fitted design has lost the curves that did not help, and a test must not be chosen by y.
-    given = InMemory(frame, y, weights)
+    given = Data(frame, y, weights)
     survey = Survey.take(given, model._task_column)
     rows = ShardedRows.merged(observe(given, survey, encoding, model._target))
     design = plan_design(rows, encoding.terms, roles, standardize=model.standardize).design

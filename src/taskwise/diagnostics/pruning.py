@@ -8,15 +8,15 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ..additive.refit import predict_quietly, refit, table_for
-from ..additive.splits import make_splits
 from ..progress import track
+from ..tables.data import Data
 from ..tables.inputs import (
     count,
     quote,
-    read_weights,
 )
 from ..tables.options import check_choice, check_fraction
 from ..tables.partitions import Partitioned
+from ..tables.splits import make_splits
 from ..tables.tasks import TaskIndex
 from .influence import read_given, task_influence
 
@@ -107,7 +107,7 @@ def prune_tasks(
         )
     tasks = TaskIndex.learn(given.frame[column])
     rows = _Rows(given.frame, given.y, given.weights, tasks.codes(given.frame[column]))
-    splits = make_splits(cv, rows.codes, read_weights(sample_weight, len(y)) > 0, random_state)
+    splits = make_splits(cv, given, rows.codes, random_state)
     chooser = _Chooser(method, significance, rank_by, column, tasks, n_jobs, random_state)
 
     dropped = chooser.choose(model, rows)
@@ -195,8 +195,7 @@ class _Chooser(NamedTuple):
         return self._search(model, rows, self.tasks.labels.get_indexer(ranked.index[:most]))
 
     def _search(self, model: Any, rows: _Rows, ranked: np.ndarray) -> np.ndarray:
-        everything = np.ones(len(rows.y), dtype=bool)
-        splits = make_splits(SEARCH_FOLDS, rows.codes, everything, self.random_state)
+        splits = make_splits(SEARCH_FOLDS, Data(*rows[:3]), rows.codes, self.random_state)
         folds = [_Fold(model, rows.take(train), rows.take(test)) for train, test in splits]
 
         def clear_gain(dropped: np.ndarray, before: int = 0) -> float:

@@ -88,7 +88,7 @@ def partitioned_findings(
 ) -> Findings:
     """The same for a Dask frame, without the tests of each part, which need all rows at once."""
     name, n_tasks, target = column_name(model._task_column), len(model.tasks_), str(y.name)
-    given = Partitioned.read(model, X, y, sample_weight, reset=False)
+    given = Partitioned.read(X, y, sample_weight)
     n_train, n_test, variance, errors = score_partitioned(model, given, seed)
     how = f"{count(n_test, 'row')} held out, a quarter of all, drawn at random"
     scores, sentence = _score_table(errors, variance, name, target, how)

@@ -4,13 +4,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 
 from ..additive.observations import Survey, observe
 from ..additive.regressor import AdditiveRegressor
 from ..progress import stage
 from ..solvers.gaussian.rows import Observations
+from ..tables.data import Data
 from ..tables.partitions import Partitioned
 from ..tables.tallies import Spread
 from .baselines import along_lines, separate_regressions
@@ -24,7 +24,7 @@ class HeldOut(NamedTuple):
 
 
 def score_partitioned(model: AdditiveRegressor, given: Partitioned, seed: int) -> HeldOut:
-    train, test = given.split(seed, 0.25)
+    train, test = given.holdout(seed)
     with stage("Fitting without the held-out rows"):
         fitted = clone(model).fit(train, None)
     with stage("Fitting the baselines"):
@@ -54,10 +54,9 @@ def _lines(data: Observations) -> np.ndarray:
 def _squared_errors(
     model: AdditiveRegressor,
     lines: np.ndarray,
-    frame: pd.DataFrame,
-    y: np.ndarray,
-    weights: np.ndarray,
+    data: Data,
 ) -> tuple[int, Spread, np.ndarray]:
+    frame, y, weights = data.arguments
     x = model._encoding.transform(frame, warn=False)
     codes = model._tasks.codes(frame[model._task_column], warn=False)
     ours = model._moments(x, codes, variance=False).mean

@@ -1,6 +1,5 @@
-"""A model's state as JSON and arrays. ``decoding`` is the inverse; docs/model-files.md the spec."""
+"""A model as JSON and arrays. ``decoding`` is the inverse; docs/model-files.md the spec."""
 
-import dataclasses
 import datetime
 import math
 from decimal import Decimal
@@ -9,30 +8,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .registry import ESTIMATORS, RECORDS
+from .schemas import ESTIMATORS, RECORDS
 
 ARRAY_KINDS = "biufmMU"
 
 
-def encode(model: Any, arrays: list[np.ndarray]) -> Any:
-    """Return the JSON tree of ``model``, appending the arrays that it refers to by position."""
-    return _Encoder(arrays).node(model, "model")
+class Encoder:
+    """Gives a value's JSON tree, and gathers the ``arrays`` that the tree refers to by position.
 
+    Each method takes a value and ``where`` it is in the model, for the message of a refusal.
+    """
 
-class _Encoder:
-    """Each method takes a value and ``where`` it is in the model, for the message of a refusal."""
-
-    def __init__(self, arrays: list[np.ndarray]) -> None:
-        self.arrays = arrays
+    def __init__(self, *, rows: bool) -> None:
+        self.rows = rows
+        self.arrays: list[np.ndarray] = []
         self.positions: dict[int, int] = {}
-        self.names = {kind: name for name, kind in (ESTIMATORS | RECORDS).items()}
+        self.names = {record.kind: name for name, record in RECORDS.items()}
+        self.reveals_rows = False
 
     def node(self, value: Any, where: str) -> Any:
         kind = type(value)
         if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
             return value
         if kind in self.names:
-            return self.instance(value, where)
+            return self.record(value, where)
+        if kind in ESTIMATORS.values():
+            return self.estimator(value, where)
         if kind in (list, tuple):
             return {"type": kind.__name__, "items": self.nodes(value, where)}
         if kind is dict:
@@ -55,22 +56,23 @@ class _Encoder:
     def fields(self, values: dict[str, Any], where: str) -> dict[str, Any]:
         return {name: self.node(value, f"{where}.{name}") for name, value in values.items()}
 
-    def instance(self, value: Any, where: str) -> dict[str, Any]:
-        name = self.names[type(value)]
-        if name in ESTIMATORS:
-            parameters = value.get_params(deep=False)
-            state = {key: part for key, part in vars(value).items() if key not in parameters}
-            return {
-                "type": "estimator",
-                "class": name,
-                "parameters": self.fields(parameters, where),
-                "state": self.fields(state, where),
-            }
-        if isinstance(value, tuple):
-            keys = list(value._fields)  # type: ignore[attr-defined]
-        else:
-            keys = [field.name for field in dataclasses.fields(value) if field.init]
-        fields = self.fields({key: getattr(value, key) for key in keys}, where)
+    def estimator(self, value: Any, where: str) -> dict[str, Any]:
+        options = value.get_params(deep=False)
+        node = {
+            "type": "estimator",
+            "class": type(value).__name__,
+            "parameters": self.fields(options, where),
+            "model": self.node(getattr(value, "model_", None), where),
+        }
+        if not hasattr(value, "_frame"):  # TRANSITIONAL
+            state = {key: part for key, part in vars(value).items() if key not in options}
+            node["state"] = self.fields(state, where)
+        return node
+
+    def record(self, value: Any, where: str) -> dict[str, Any]:
+        record = RECORDS[name := self.names[type(value)]]
+        self.reveals_rows |= bool(record.reveals(value))
+        fields = self.fields(record.read(value, rows=self.rows), where)
         return {"type": "record", "class": name, "fields": fields}
 
     def array(self, value: np.ndarray | np.generic, where: str) -> dict[str, Any]:

@@ -14,15 +14,18 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..io.writing import atomic_write
-from .decoding import UnknownClassError, decode
-from .encoding import ARRAY_KINDS, encode
-from .registry import ESTIMATORS
+from ..warnings import warn
+from .decoding import Decoder, UnknownClassError
+from .encoding import ARRAY_KINDS, Encoder
+from .format1 import Format1Decoder
+from .schemas import ESTIMATORS
 
 FORMAT = "taskwise-model"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2_000_000_000  # of all members, unpacked
 MAX_MANIFEST_BYTES = 50_000_000
 
+_DECODERS = {1: Format1Decoder, VERSION: Decoder}
 _MANIFEST = "manifest.json"
 # What zipfile, json, numpy and pandas raise on bytes or values that make no sense to them.
 _DAMAGE = (
@@ -43,10 +46,12 @@ class _RefusalError(ValueError):
     """The file is turned down for a reason other than damage."""
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str], *, rows: bool = True) -> None:
     """Write a fitted taskwise estimator to ``path``, for `load` in this or any later release.
 
     The file takes the place of an older one only once it is complete. Nothing is pickled.
+    With ``rows=False`` the training rows are left out: the model predicts as before, and the few
+    methods that need them refuse. A kernel's centres must stay, and a warning says so.
 
     Raises
     ------
@@ -54,8 +59,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         If the model is not fitted, or if it is or holds anything that only code could restore,
         such as a function or another library's estimator. The message names that part.
     """
-    arrays: list[np.ndarray] = []
-    tree = encode(model, arrays)
+    encoder = Encoder(rows=rows)
+    tree, arrays = encoder.node(model, "model"), encoder.arrays
     if type(model) not in ESTIMATORS.values():
         raise ValueError(f"save(model, path) takes an estimator, not a {type(model).__name__}.")
     check_is_fitted(model)
@@ -75,6 +80,11 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         text = json.dumps(manifest, allow_nan=False)
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED)
         _check_size(archive, "The model")
+    if encoder.reveals_rows and not rows:
+        warn(
+            "The file has no training row's target, but the model predicts from a kernel whose "
+            "centres are the features of some training rows, so those stay in it."
+        )
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -119,7 +129,7 @@ def _read_model(archive: zipfile.ZipFile, subject: str) -> Any:
     manifest = json.loads(_read_member(archive, _MANIFEST))
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise _foreign(subject)
-    if manifest["version"] not in range(1, VERSION + 1):
+    if manifest["version"] not in _DECODERS:
         raise _RefusalError(
             f"{subject} has format version {int(manifest['version'])}, and this taskwise reads "
             f"versions up to {VERSION}. If a newer release wrote it, upgrade taskwise."
@@ -127,7 +137,7 @@ def _read_model(archive: zipfile.ZipFile, subject: str) -> Any:
     if manifest["checksum"] != _checksum(manifest["model"], manifest["arrays"], archive):
         raise ValueError("its content does not match its checksum")
     arrays = [_read_array(archive, _array_name(number)) for number in range(manifest["arrays"])]
-    model = decode(manifest["model"], arrays)
+    model = _DECODERS[manifest["version"]](arrays).value(manifest["model"])
     if type(model) not in ESTIMATORS.values():
         raise _foreign(subject)
     return model

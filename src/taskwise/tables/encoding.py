@@ -1,6 +1,5 @@
 """Columns of numbers, text, categories and dates, with gaps, as one array of floats."""
 
-import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
@@ -8,7 +7,9 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from .inputs import count, find_columns, quote
+from .. import warnings
+from ..wording import count, quote
+from .inputs import find_columns
 from .levels import match_levels
 from .readings import Reading, read_finite, reading_of
 from .tallies import Labels, Tally
@@ -105,7 +106,8 @@ class Encoding:
                 unknown.append(f"{quote(unseen)} in column {source.column!r}")
         if unknown and warn:
             warnings.warn(
-                f"Categories not seen in fit count as average: {'; '.join(unknown)}.", stacklevel=3
+                f"Categories not seen in fit count as average: {'; '.join(unknown)}.",
+                warnings.UnseenCategoryWarning,
             )
         return encoded
 

@@ -62,22 +62,27 @@ def _frame_from_array(X: Any) -> pd.DataFrame:
 
 
 def read_features(estimator: Any, X: Any, *, reset: bool) -> pd.DataFrame:
-    """Return ``X`` as a frame with the columns that ``estimator`` is fitted on.
-
-    With ``reset`` they are recorded on the estimator. Otherwise named columns may come in any
-    order and others are ignored, while an array's columns count by position.
-    """
-    frame = as_frame(X)
-    named = any(isinstance(label, str) for label in frame.columns)
+    """TRANSITIONAL: use Schema.read."""
     if reset:
+        frame = as_frame(X)
         estimator._columns = frame.columns.tolist()
         estimator.n_features_in_ = frame.shape[1]
         vars(estimator).pop("feature_names_in_", None)
         if all(isinstance(label, str) for label in frame.columns):
             estimator.feature_names_in_ = np.array(estimator._columns, dtype=object)
         return frame
+    model = getattr(estimator, "model_", None)
+    columns = estimator._columns if model is None else list(model.schema.columns)
+    return read_columns(X, columns, type(estimator).__name__)
 
-    columns = estimator._columns
+
+def read_columns(X: Any, columns: list[Hashable], reader: str) -> pd.DataFrame:
+    """Return ``X`` as a frame with the ``columns`` that ``reader`` was fitted on.
+
+    Named columns may come in any order and others are ignored; an array's count by position.
+    """
+    frame = as_frame(X)
+    named = any(isinstance(label, str) for label in frame.columns)
     if named and any(isinstance(label, str) for label in columns):
         if absent := [label for label in columns if label not in frame.columns]:
             raise ValueError(
@@ -87,7 +92,7 @@ def read_features(estimator: Any, X: Any, *, reset: bool) -> pd.DataFrame:
         return frame[columns]
     if frame.shape[1] != len(columns):
         raise ValueError(
-            f"X has {frame.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"X has {frame.shape[1]} features, but {reader} is expecting "
             f"{len(columns)} features as input."
         )
     if isinstance(X, pd.DataFrame) and set(frame.columns) == set(columns):

@@ -1,55 +1,34 @@
-"""Training rows that are read part by part: one table in memory, or a Dask frame's partitions.
+"""Rows that stay in a Dask frame's partitions. Dask is imported only once one has been given."""
 
-Dask is imported only once one of its frames has been given.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from .inputs import is_dask, read_features, read_target, read_training, read_weights
-
-Result = TypeVar("Result")
-Work = Callable[[pd.DataFrame, np.ndarray, np.ndarray], Result]  # of features, target and weights
-
-
-@dataclass(frozen=True, eq=False)
-class InMemory:
-    """Checked rows of positive weight."""
-
-    frame: pd.DataFrame
-    y: np.ndarray
-    weights: np.ndarray
-
-    @classmethod
-    def with_weight(cls, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Self:
-        """Leave out the rows of zero weight."""
-        if (kept := weights > 0).all():
-            return cls(frame, y, weights)
-        return cls(frame[kept].reset_index(drop=True), y[kept], weights[kept])
-
-    def collect(self, work: Work[Result]) -> list[Result]:
-        return [work(self.frame, self.y, self.weights)]
+from .data import Data, Result, RowSource
+from .inputs import as_frame, is_dask, read_target, read_weights
+from .schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
 class Partitioned:
-    """Rows that stay with Dask, and are checked as each partition is read."""
+    """A `RowSource` whose rows are checked as each partition is read."""
 
-    frame: pd.DataFrame  # one row of stand-in values, for the names of the columns
-    partitions: Sequence[Any]  # each a delayed InMemory
+    frame: pd.DataFrame  # stand-in values, for the names and types of the columns
+    partitions: Sequence[Any]  # each a delayed Data, or None where there are no rows
+    target: str
+    is_local = False
 
     @classmethod
-    def read(cls, estimator: Any, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> Self:
+    def read(cls, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None) -> Self:
         import dask
         import dask.dataframe as dd
 
-        frame = read_features(estimator, stand_in(X), reset=reset)
+        frame = as_frame(stand_in(X)) if schema is None else schema.read(stand_in(X))
         given = {"y": y} if sample_weight is None else {"y": y, "sample_weight": sample_weight}
         for role, values in given.items():
             if not isinstance(values, dd.Series) or values.npartitions != X.npartitions:
@@ -62,90 +41,102 @@ class Partitioned:
             _side_by_side,
             X,
             *given.values(),
-            meta=_side_by_side(X._meta, *(values._meta for values in given.values())),
+            meta=_side_by_side(*map(dd.utils.make_meta, [X, *given.values()])),
             align_dataframes=False,
             enforce_metadata=False,
         )
         names = [values.name for values in given.values()]
-        check = dask.delayed(partial(_check, _Columns(estimator._columns), names), traverse=False)
-        return cls(frame, [check(partition) for partition in joined.to_delayed()])
+        check = dask.delayed(partial(_check, Schema(tuple(frame.columns)), names), traverse=False)
+        target = y.name if isinstance(y.name, str) and y.name else Data.target
+        return cls(frame, [check(partition) for partition in joined.to_delayed()], target)
 
-    def collect(self, work: Work[Result]) -> list[Result]:
-        """Return the result for each partition that has rows."""
+    @property
+    def arguments(self) -> tuple[Self, None, None]:
+        return self, None, None
+
+    def collect(self, work: Callable[[Data], Result]) -> list[Result]:
         import dask
 
-        call = dask.delayed(partial(_unless_empty, work), traverse=False)
-        results = dask.compute(*map(call, self.partitions), optimize_graph=False)
-        if not (results := [result for result in results if result is not None]):
+        results = dask.compute(*self._each(lambda data, _: work(data)), optimize_graph=False)
+        if not (found := [result for result in results if result is not None]):
             raise ValueError("X has no rows, or none with a weight above zero.")
-        return results
+        return found
 
-    def split(self, seed: int, share: float) -> tuple[Self, Self]:
-        """Return the rows less a random ``share`` of them, and that share."""
-        import dask
-
-        draw, numbered = dask.delayed(_draw), list(enumerate(self.partitions))
-        rest, drawn = (
-            [draw(rows, (seed, number), share, side) for number, rows in numbered]
-            for side in (False, True)
-        )
-        return replace(self, partitions=rest), replace(self, partitions=drawn)
-
-    def regroup(self, work: Work[np.ndarray], width: int, n_groups: int) -> list[Any]:
-        """Send rows to their groups, and return a delayed array for each, in the order given.
-
-        ``work`` gives ``width`` floats for each row, of which the first is its group.
-        """
+    def regroup(self, work: Callable[[Data], np.ndarray], width: int, n_groups: int) -> list[Any]:
         import dask
         import dask.dataframe as dd
 
         call = dask.delayed(partial(_numbered, work, width), traverse=False)
         pieces = [call(partition, number) for number, partition in enumerate(self.partitions)]
-        meta = _numbered(work, width, None, 0)
-        numbers = dd.from_delayed(pieces, meta=meta, verify_meta=False)
+        numbers = dd.from_delayed(pieces, meta=_numbered(work, width, None, 0), verify_meta=False)
         grouped = numbers.set_index("0", divisions=list(np.arange(n_groups + 1.0)))
         return [dask.delayed(_in_order)(group) for group in grouped.to_delayed()]
 
+    def holdout(self, seed: int, task: Hashable | None = None) -> tuple[Self, Self]:
+        """A task's rows may lie in any partition, so each row is drawn on its own."""
+        train, test = (self._each(partial(_draw, seed, side)) for side in (False, True))
+        return replace(self, partitions=train), replace(self, partitions=test)
 
-def read_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> InMemory | Partitioned:
-    """Check the arguments of ``fit``, for an estimator that can work part by part."""
-    if isinstance(X, Partitioned):  # one side of a split, which has its targets with it
-        read_features(estimator, X.frame, reset=True)
+    def sample(self, n_rows: int, seed: int = 0) -> Data:
+        import dask
+
+        sizes = [size or 0 for size in dask.compute(*self._each(lambda data, _: len(data)))]
+        starts = np.cumsum([0, *sizes])
+        drawn = np.random.default_rng(seed).choice(starts[-1], min(n_rows, starts[-1]), False)
+        drawn.sort()
+        rows = np.split(drawn, np.searchsorted(drawn, starts[1:-1]))
+        taken = self._each(lambda data, number: data.take(rows[number] - starts[number]))
+        frames, y, weights = zip(
+            *replace(self, partitions=taken).collect(lambda data: data.arguments), strict=True
+        )
+        frame = pd.concat(frames, ignore_index=True)
+        return Data(frame, np.concatenate(y), np.concatenate(weights), self.target)
+
+    def _each(self, work: Callable[[Data, int], Any]) -> list[Any]:
+        """Delay ``work`` on each partition with its number; one without rows gives None."""
+        import dask
+
+        call = dask.delayed(partial(_unless_empty, work), traverse=False)
+        return [call(partition, number) for number, partition in enumerate(self.partitions)]
+
+
+def read_rows(X: Any, y: Any, sample_weight: Any, schema: Schema | None = None) -> RowSource:
+    """As `Data.read`, for a model that can work part by part."""
+    if isinstance(X, Partitioned):  # one side of a holdout, which has its targets with it
         return X
     if is_dask(X):
-        return Partitioned.read(estimator, X, y, sample_weight, reset=True)
-    return InMemory(*read_training(estimator, X, y, sample_weight)[:3])
+        return Partitioned.read(X, y, sample_weight, schema)
+    return Data.read(X, y, sample_weight, schema=schema)
 
 
 def stand_in(X: Any) -> Any:
     """Return a small frame with the columns and types of a Dask frame; anything else as it is."""
-    return getattr(X, "_meta_nonempty", X)
+    if not is_dask(X) or not hasattr(X, "columns"):
+        return X
+    from dask.dataframe.utils import make_meta, meta_nonempty
+
+    return meta_nonempty(make_meta(X))
 
 
-def map_rows(model: Any, method: Callable[..., Any], X: Any, names: Sequence[str]) -> Any:
+def map_rows(
+    model: Any, method: Callable[..., Any], X: Any, names: Sequence[str], schema: Schema
+) -> Any:
     """Return ``method(model, rows)`` of each partition, as a lazy frame on the index of ``X``.
 
     ``method`` gives one column for each of the ``names``.
     """
     import dask
 
-    read_features(model, stand_in(X), reset=False)  # a missing column is refused now, not later
+    schema.read(example := stand_in(X))  # a missing column is refused now, not later
     # As one delayed value, the model goes to each worker once rather than with every partition.
     shipped = dask.delayed(model, traverse=False)
-    meta = pd.DataFrame(index=X._meta.index, columns=names, dtype=float)
+    meta = pd.DataFrame(index=example.index[:0], columns=names, dtype=float)
     return X.map_partitions(_apply, shipped, method, list(names), meta=meta)
 
 
 def _apply(rows: pd.DataFrame, model: Any, method: Callable[..., Any], names: list[str]) -> Any:
     values = np.asarray(method(model, rows)) if len(rows) else np.empty(0)
     return pd.DataFrame(values.reshape(len(rows), len(names)), index=rows.index, columns=names)
-
-
-@dataclass(frozen=True)
-class _Columns:
-    """What ``read_features`` needs of an estimator, without the weight of its fitted state."""
-
-    _columns: list[Any]
 
 
 def _side_by_side(frame: pd.DataFrame, *others: pd.Series) -> pd.DataFrame:
@@ -157,29 +148,25 @@ def _side_by_side(frame: pd.DataFrame, *others: pd.Series) -> pd.DataFrame:
     return frame.assign(**{f"_taskwise_{at}": other.array for at, other in enumerate(others)})
 
 
-def _check(columns: _Columns, names: list[Any], joined: pd.DataFrame) -> InMemory | None:
+def _check(schema: Schema, names: list[Any], joined: pd.DataFrame) -> Data | None:
     if joined.empty:
         return None
     y, *weight = (joined[f"_taskwise_{at}"].rename(name) for at, name in enumerate(names))
-    frame = read_features(columns, joined.iloc[:, : -len(names)], reset=False)
+    frame = schema.read(joined.iloc[:, : -len(names)])
     with _in_one_partition():
         target = read_target(y, len(frame))
         weights = read_weights(weight[0] if weight else None, len(frame), is_part=True)
-    return InMemory.with_weight(frame, target, weights) if weights.any() else None
+    return Data(frame, target, weights).without_weightless() or None
 
 
-def _draw(
-    rows: InMemory | None, seed: tuple[int, int], share: float, side: bool
-) -> InMemory | None:
-    if rows is None:
-        return None
-    chosen = (np.random.default_rng(seed).random(len(rows.y)) < share) == side
-    return InMemory.with_weight(rows.frame, rows.y, rows.weights * chosen) if chosen.any() else None
+def _draw(seed: int, held_out: bool, data: Data, number: int) -> Data | None:
+    drawn = np.random.default_rng((seed, number)).random(len(data)) < 0.25
+    return data.take(drawn == held_out) or None
 
 
-def _unless_empty(work: Work[Result], rows: InMemory | None) -> Result | None:
+def _unless_empty(work: Callable[[Data, int], Result], data: Data | None, at: int) -> Result | None:
     with _in_one_partition():
-        return None if rows is None else rows.collect(work)[0]
+        return None if data is None else work(data, at)
 
 
 @contextmanager
@@ -191,8 +178,8 @@ def _in_one_partition() -> Iterator[None]:
         raise ValueError(f"In one partition: {error}") from error
 
 
-def _numbered(work: Work[np.ndarray], width: int, rows: InMemory | None, number: int) -> Any:
-    values = np.empty((0, width)) if rows is None else rows.collect(work)[0]
+def _numbered(work: Callable[[Data], Any], width: int, data: Data | None, number: int) -> Any:
+    values = np.empty((0, width)) if data is None else work(data)
     frame = pd.DataFrame(values, columns=list(map(str, range(width))), copy=False)
     return frame.assign(position=(number << 40) + np.arange(len(values)))
 

@@ -13,23 +13,33 @@ from ..io.headers import match_name
 from ..io.roles import complete
 from ..wording import count
 from .encoding import Source
+from .schema import Schema
 from .tasks import TaskIndex
 
 
 def needed_columns(model: Any) -> list[str]:
     """The columns that a file must name for ``model``; none if it takes them by position."""
-    return model._columns if all(isinstance(label, str) for label in model._columns) else []
+    schema = _schema(model)
+    return list(map(str, schema.columns)) if schema.is_named else []
+
+
+def _schema(model: Any) -> Schema:  # TRANSITIONAL
+    if hasattr(model, "model_"):
+        return model.model_.schema
+    time = getattr(model, "time", None)
+    return Schema(tuple(model._columns), time=model._columns[time] if type(time) is int else time)
 
 
 def read_for_predict(cells: pd.DataFrame, model: Any, notation: Notation) -> pd.DataFrame:
     """Return ``X``, with each column of the ``cells`` read as it was in fit."""
-    labels, by_name = model._columns, bool(needed_columns(model))
+    schema = _schema(model)
+    labels, by_name = schema.columns, schema.is_named
     if not by_name and cells.shape[1] != len(labels):
         raise ValueError(
             f"The model was fitted on {count(len(labels), 'column')} without names, and the file "
             f"has {cells.shape[1]}. Give exactly those columns, in order, under a header."
         )
-    names = [match_name(label, list(cells)) for label in labels] if by_name else list(cells)
+    names = [match_name(str(label), list(cells)) for label in labels] if by_name else list(cells)
 
     readings: dict[Hashable, Source | TaskIndex] = {}
     for part in _column_records(model):
@@ -45,16 +55,11 @@ def read_for_predict(cells: pd.DataFrame, model: Any, notation: Notation) -> pd.
             columns[label] = complete(matched, "task")
         elif reading is not None:
             columns[label] = _read_as(reading, column, notation)
-        elif _is_time(model, label):
+        elif label == schema.time:
             columns[label] = complete(to_times(column, notation), "time")
         else:
             columns[label] = column
     return pd.DataFrame(columns)
-
-
-def _is_time(model: Any, label: Hashable) -> bool:
-    time = getattr(model, "time", None)
-    return time == label or (isinstance(time, int) and model._columns[time] == label)
 
 
 def _read_as(source: Source, column: pd.Series, notation: Notation) -> pd.Series:

@@ -1,6 +1,5 @@
 """Task labels as codes, and folds within tasks."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,7 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
-from .inputs import count, quote, require_complete
+from .. import warnings
+from ..wording import count, quote
+from .inputs import require_complete
 from .levels import find_levels, match_levels
 
 
@@ -34,7 +35,7 @@ class TaskIndex:
             warnings.warn(
                 f"Column {column.name!r} holds {count(len(unseen), 'task')} not seen in fit: "
                 f"{quote(unseen)}. Those rows get the prediction that all tasks share.",
-                stacklevel=3,
+                warnings.UnseenTaskWarning,
             )
         return codes
 
@@ -68,3 +69,23 @@ def task_folds(codes: np.ndarray, n_folds: int, random_state: Any) -> np.ndarray
     start = np.empty_like(sizes)
     start[order] = np.cumsum(sizes[order]) - sizes[order]
     return (ranks + start[task]) % n_folds
+
+
+def held_out(n_rows: int, seed: int, task: Any = None, *, or_any_spare: bool = False) -> np.ndarray:
+    """Mark a random quarter of each task's rows, rounded down, as test rows.
+
+    Tasks of two or three rows have no whole quarter. Where most are so, ``or_any_spare`` draws
+    the quarter from all but one row of each task.
+    """
+    codes = np.zeros(n_rows, dtype=int) if task is None else pd.factorize(task)[0]
+    ranks = rank_within_tasks(codes, np.random.default_rng(seed).random(n_rows))
+    test = ranks >= np.ceil(0.75 * np.bincount(codes))[codes]
+    if or_any_spare and task is not None and test.sum() < n_rows / 8:
+        test[:] = False
+        test[np.random.default_rng(seed).permutation(np.flatnonzero(ranks))[: n_rows // 4]] = True
+        if test.sum() < 2:
+            raise ValueError(
+                "Nearly every row is a task of its own, so the task column looks like an id. "
+                "Name a column whose values repeat."
+            )
+    return test

@@ -1,0 +1,71 @@
+"""The scikit-learn face of a model: options go in, and one frozen value is held in ``model_``."""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .tables.schema import Schema
+
+
+class Fitted:
+    """A fitted attribute such as ``alpha_``, read from the model by a dotted path or a function.
+
+    By default the path is the attribute's name without its underscore.
+    """
+
+    def __init__(self, source: str | Callable[[Any], Any] = "") -> None:
+        self.source = source
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.source = self.source or name.removesuffix("_")
+
+    def __get__(self, estimator: "Estimator | None", owner: type) -> Any:
+        if estimator is None:
+            return self
+        read = attrgetter(self.source) if isinstance(self.source, str) else self.source
+        return read(model_of(estimator))  # NotFittedError is an AttributeError too
+
+
+def _feature_names(model: Any) -> np.ndarray:
+    if not model.schema.is_named:
+        raise AttributeError("The model was fitted on columns without names.")
+    return np.array(model.schema.columns, dtype=object)
+
+
+class Estimator(BaseEstimator):
+    """The base of taskwise's estimators, each a dataclass of its options."""
+
+    n_features_in_ = Fitted(lambda model: len(model.schema.columns))
+    feature_names_in_ = Fitted(_feature_names)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        """``X`` as a frame with the columns seen in fit."""
+        schema: Schema = model_of(self).schema
+        return schema.read(X, type(self).__name__)
+
+
+class TwoClassMixin(ClassifierMixin):
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def model_of(estimator: Any) -> Any:
+    """The value that a fitted taskwise estimator holds. Another library's stands for itself."""
+    if not isinstance(estimator, Estimator):
+        return estimator
+    if "model_" not in vars(estimator):
+        check_is_fitted(estimator, "model_")
+    return vars(estimator)["model_"]

@@ -1,0 +1,79 @@
+"""Opens files of format 1, which held each estimator's attributes as they were in that release."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ..additive.design import Design, Part
+from ..solvers.gaussian.posterior import Posterior
+from ..solvers.gaussian.system import Variances
+from ..tables.schema import NO_FEATURES, Schema
+from .decoding import Decoder
+
+State = dict[str, Any]
+
+
+def _schema(state: State) -> Schema:
+    groupings = () if state.get("_tasks") is None else (state["_tasks"],)
+    return Schema(tuple(state["_columns"]), state.get("_encoding", NO_FEATURES), groupings)
+
+
+# ---- AdditiveRegressor
+
+
+def _design(shared: tuple[Part, ...], own: tuple[Part, ...]) -> Design:
+    """The parts were told apart by position and kind; each list began with a constant."""
+    (_, linear, *smooth), (_, *random) = shared, own
+
+    def every(parts: list[Part], kind: str) -> tuple[Part, ...]:
+        return tuple(part for part in parts if part.kind == kind)
+
+    return Design(
+        linear=linear,
+        trends=next(iter(every(smooth, "linear")), None),
+        curves=every(smooth, "curve"),
+        kernel=next(iter(every(smooth, "kernel")), None),
+        random_slopes=every(random, "linear"),
+        task_kernel=next(iter(every(random, "kernel")), None),
+        task_curves=every(random, "curve"),
+    )
+
+
+def _own_as_random(kind: type, **fields: Any) -> Any:
+    return kind(**{name.replace("own", "random"): value for name, value in fields.items()})
+
+
+# ---- MultiTaskSVR, BackfitRegressor and BlendRegressor
+
+# ---- Models with a shared representation
+
+# ---- What to call for each name in the file
+
+# Records whose fields have changed since. Each function takes the old fields by name.
+_RECORDS: dict[str, Callable[..., Any]] = {
+    # additive
+    "additive_design": _design,
+    "gaussian_posterior": partial(_own_as_random, Posterior),
+    "gaussian_variances": partial(_own_as_random, Variances),
+    # kernel machines
+    # paths
+}
+# Each function takes the estimator's options, which it may amend, and its old attributes.
+_MODELS: dict[str, Callable[[State, State], Any]] = {
+    # additive
+    # kernel machines
+    # paths
+}
+
+
+class Format1Decoder(Decoder):
+    def record(self, name: str, fields: dict[str, Any]) -> Any:
+        return _RECORDS[name](**fields) if name in _RECORDS else super().record(name, fields)
+
+    def estimator(self, node: dict[str, Any]) -> Any:
+        options, state = self.fields(node["parameters"]), self.fields(node["state"])
+        if state and node["class"] in _MODELS:
+            return self.build(node["class"], options, _MODELS[node["class"]](options, state))
+        estimator = self.build(node["class"], options, None)
+        vars(estimator).update(state)  # TRANSITIONAL
+        return estimator

@@ -1,0 +1,29 @@
+"""The written schema of one kind of value in a model file."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Record(NamedTuple):
+    """Which class a record stands for, and its fields.
+
+    The names are part of the file format. ``"file_name:attribute"`` keeps a name in the file when
+    the attribute has been renamed. A field added after a release needs a default in its class.
+    """
+
+    kind: type
+    fields: str  # names, with spaces between
+    rows: str = ""  # further fields, which hold training rows and are None without them
+    reveals: Callable[[Any], Any] = lambda value: False  # whether predicting needs rows' features
+
+    def attributes(self) -> dict[str, str]:
+        """The attribute behind each name in the file."""
+        pairs = (name.partition(":") for name in f"{self.fields} {self.rows}".split())
+        return {name: attribute or name for name, _, attribute in pairs}
+
+    def read(self, value: Any, *, rows: bool) -> dict[str, Any]:
+        left_out = [] if rows else [name.partition(":")[0] for name in self.rows.split()]
+        return {
+            name: None if name in left_out else getattr(value, attribute)
+            for name, attribute in self.attributes().items()
+        }

@@ -1,0 +1,14 @@
+"""The only classes that a model file can bring to life, under names that never change."""
+
+from ..record import Record
+from . import additive, gaussian, parametric, tables
+
+ESTIMATORS: dict[str, type] = {
+    kind.__name__: kind for part in (gaussian, additive, parametric) for kind in part.ESTIMATORS
+}
+RECORDS: dict[str, Record] = {
+    **tables.RECORDS,
+    **gaussian.RECORDS,
+    **additive.RECORDS,
+    **parametric.RECORDS,
+}

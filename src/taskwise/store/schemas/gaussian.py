@@ -1,0 +1,22 @@
+"""The additive model."""
+
+from ...additive.design import Design, Part
+from ...additive.regressor import AdditiveRegressor
+from ...additive.summary import LinearPart, TargetScale
+from ...solvers.gaussian.posterior import Posterior
+from ...solvers.gaussian.system import Variances
+from ..record import Record
+
+ESTIMATORS = [AdditiveRegressor]
+RECORDS = {
+    "additive_design": Record(
+        Design, "linear trends curves kernel random_slopes task_kernel task_curves"
+    ),
+    "additive_linear_part": Record(LinearPart, "coefficients direction"),
+    "additive_part": Record(Part, "name kind terms basis stretch"),
+    "additive_target_scale": Record(TargetScale, "center scale"),
+    "gaussian_posterior": Record(
+        Posterior, "mean root random_mean random_covariance coupling random_dof"
+    ),
+    "gaussian_variances": Record(Variances, "shared random noise correlated"),
+}

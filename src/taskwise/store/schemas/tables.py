@@ -1,0 +1,17 @@
+"""What every model knows of its columns."""
+
+from ...tables.bases import RBFBasis, SplineBasis
+from ...tables.encoding import Encoding, Source, Term
+from ...tables.schema import Schema
+from ...tables.tasks import TaskIndex
+from ..record import Record
+
+RECORDS = {
+    "schema": Record(Schema, "columns encoding groupings time"),
+    "encoding": Record(Encoding, "sources terms"),
+    "encoding_source": Record(Source, "column reading levels flag_missing"),
+    "encoding_term": Record(Term, "name column kind level is_reference mean center scale"),
+    "rbf_basis": Record(RBFBasis, "landmarks gamma projection"),
+    "spline_basis": Record(SplineBasis, "knots coefficients"),
+    "task_index": Record(TaskIndex, "labels"),
+}

@@ -1,0 +1,123 @@
+"""Checked training rows in memory, and the protocol that they share with partitioned ones."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from .inputs import as_frame, read_target, read_weights
+from .schema import Schema
+from .tasks import held_out
+
+Result = TypeVar("Result")
+
+
+class RowSource(Protocol):
+    """Rows that are only ever read part by part: `Data`, or ``partitions.Partitioned``."""
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The columns with their types. Only a local source has its rows here."""
+
+    @property
+    def target(self) -> str: ...
+
+    @property
+    def is_local(self) -> bool: ...
+
+    @property
+    def arguments(self) -> tuple[Any, Any, Any]:
+        """``X``, ``y`` and ``sample_weight``, for an estimator's ``fit``."""
+
+    def collect(self, work: Callable[["Data"], Result]) -> list[Result]:
+        """Return the result of ``work`` for each part that has rows."""
+
+    def regroup(self, work: Callable[["Data"], np.ndarray], width: int, n_groups: int) -> list[Any]:
+        """Send rows to their groups, and return an array (delayed, unless local) for each.
+
+        ``work`` gives ``width`` floats for each row, of which the first is its group and is not
+        returned. Within a group the rows keep their order.
+        """
+
+    def holdout(self, seed: int, task: Hashable | None = None) -> tuple[Self, Self]:
+        """Return training rows, and a random quarter as test rows."""
+
+    def sample(self, n_rows: int, seed: int = 0) -> "Data":
+        """Return at most ``n_rows`` rows, drawn at random, in their order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Rows of positive weight, indexed 0, 1, ... Those of zero weight are as if never given."""
+
+    frame: pd.DataFrame
+    y: np.ndarray
+    weights: np.ndarray
+    target: str = "the target"  # what to call y
+    kept: np.ndarray | None = None  # for each row given, whether it is here; None if all are
+    is_local = True
+
+    @classmethod
+    def read(
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        labels: bool = False,
+        schema: Schema | None = None,
+    ) -> Self:
+        """Check the arguments of ``fit``, or with a ``schema`` the rows of a fitted model.
+
+        With ``labels``, ``y`` keeps its type; else it is float.
+        """
+        if y is None:
+            raise ValueError("The model requires y to be passed, but the target y is None.")
+        frame = as_frame(X) if schema is None else schema.read(X)
+        values = read_target(y, len(frame), labels=labels)
+        name = getattr(y, "name", None)
+        data = cls(frame, values, read_weights(sample_weight, len(frame))).without_weightless()
+        return replace(data, target=name) if isinstance(name, str) and name else data
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def arguments(self) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+        return self.frame, self.y, self.weights
+
+    def without_weightless(self) -> Self:
+        kept = self.weights > 0
+        return self if kept.all() else replace(self.take(kept), kept=kept)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows at these positions, or under this mask."""
+        frame = self.frame.iloc[rows].reset_index(drop=True)
+        return replace(self, frame=frame, y=self.y[rows], weights=self.weights[rows], kept=None)
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def collect(self, work: Callable[["Data"], Result]) -> list[Result]:
+        return [work(self)]
+
+    def regroup(self, work: Callable[["Data"], np.ndarray], width: int, n_groups: int) -> list[Any]:
+        table = work(self)
+        group = table[:, 0].astype(np.min_scalar_type(n_groups))
+        ends = np.cumsum(np.bincount(group, minlength=n_groups))
+        return np.split(table[np.argsort(group, kind="stable"), 1:], ends[:-1])
+
+    def holdout(self, seed: int, task: Hashable | None = None) -> tuple[Self, Self]:
+        return self.split(seed, None if task is None else self.frame[task])
+
+    def split(self, seed: int, within: pd.Series | np.ndarray | None) -> tuple[Self, Self]:
+        """Return training and test rows, with each label of ``within`` among the former."""
+        test = held_out(len(self), seed, within, or_any_spare=True)
+        return self.take(~test), self.take(test)
+
+    def sample(self, n_rows: int, seed: int = 0) -> Self:
+        if len(self) <= n_rows:
+            return self
+        return self.take(np.sort(np.random.default_rng(seed).choice(len(self), n_rows, False)))

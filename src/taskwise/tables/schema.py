@@ -1,0 +1,43 @@
+"""What a fitted model knows of its columns: their order, their roles and their encoding."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .encoding import Encoding
+from .inputs import read_columns
+from .tasks import TaskIndex
+
+NO_FEATURES = Encoding((), ())
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    columns: tuple[Hashable, ...]  # all those of X, used or not; an array's are 0, 1, ...
+    encoding: Encoding = NO_FEATURES
+    groupings: tuple[TaskIndex, ...] = ()
+    time: Hashable | None = None  # the column that holds it
+
+    @property
+    def is_named(self) -> bool:
+        return all(isinstance(label, str) for label in self.columns)
+
+    @property
+    def tasks(self) -> TaskIndex:
+        """The first grouping."""
+        return self.groupings[0]
+
+    @property
+    def task_column(self) -> Hashable | None:
+        return self.tasks.labels.name if self.groupings else None
+
+    def read(self, X: Any, reader: str = "taskwise") -> pd.DataFrame:
+        """Return ``X`` as a frame with these columns. ``reader`` is whom an error speaks for."""
+        return read_columns(X, list(self.columns), reader)
+
+    def codes(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
+        """Each row's position among the ``tasks``, or -1 for one not seen in fit."""
+        return self.tasks.codes(frame[self.task_column], warn=warn)
