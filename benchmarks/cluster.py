@@ -8,12 +8,13 @@ from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 from distributed import Client
 
 from taskwise import AdditiveRegressor, task_influence
 
 from .groups_speed import make_tasks
-from .harness import Settings, Table, isolated, peak_megabytes, seconds
+from .harness import Headline, Section, Settings, Table, isolated, peak_megabytes, seconds
 
 N_TASKS, PARTITION_ROWS, WORKER_MEMORY = 10_000, 250_000, "1.5GB"
 
@@ -65,3 +66,12 @@ def measure(settings: Settings) -> list[Table]:
         "the largest difference from the in-memory fit's predictions of 10,000 new rows."
     )
     return [Table(f"{n_rows:,} rows in {N_TASKS:,} tasks", note, rows)]
+
+
+def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
+    ((title, table),) = tables.items()
+    here, there = (f"{row['Fit, s']:.0f} s" for _, row in table[:2].iterrows())
+    return [Headline(f"Fit of {title}", f"{there} on two small workers", f"{here} in memory")]
+
+
+SECTION = Section("Groups on Dask", 18, {"fit": measure}, _summary)

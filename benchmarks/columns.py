@@ -6,7 +6,7 @@ import pandas as pd
 from taskwise import AdditiveRegressor
 
 from .groups_speed import make_tasks
-from .harness import Row, Settings, Table, installed, time_python
+from .harness import Row, Section, Settings, Table, installed, time_python
 from .quantiles_speed import fit_continuum, simulate, time_pfnb
 
 N_COLUMNS = (10, 30, 100)
@@ -30,21 +30,21 @@ def _continuum(n_rows: int, n_columns: int) -> Row:
     return row
 
 
-def measure(settings: Settings) -> list[Table]:
-    n_rows, n_path_rows = min(settings.max_rows, 10**5), min(settings.max_rows, 10**4)
-    additive = []
+def _additive_growth(settings: Settings) -> Table:
+    n_rows, rows = min(settings.max_rows, 10**5), []
     for n_columns in N_COLUMNS:
         data = make_tasks(n_rows, n_rows // 100, n_columns=n_columns)
-        additive.append({"Columns": n_columns, **time_python(_additive, data, repeats=1).cells()})
-    return [
-        Table(
-            "The additive model",
-            f"The simulated tasks, with {n_rows:,} rows in {n_rows // 100:,} tasks.",
-            additive,
-        ),
-        Table(
-            "The quantile continuum",
-            f"The data and settings of the whole continuum, at {n_path_rows:,} rows.",
-            [_continuum(n_path_rows, n_columns) for n_columns in N_COLUMNS],
-        ),
-    ]
+        rows.append({"Columns": n_columns, **time_python(_additive, data, repeats=1).cells()})
+    note = f"The simulated tasks, with {n_rows:,} rows in {n_rows // 100:,} tasks."
+    return Table("The additive model", note, rows)
+
+
+def _continuum_growth(settings: Settings) -> Table:
+    n_rows = min(settings.max_rows, 10**4)
+    note = f"The data and settings of the whole continuum, at {n_rows:,} rows."
+    return Table("The quantile continuum", note, [_continuum(n_rows, d) for d in N_COLUMNS])
+
+
+SECTION = Section(
+    "Growth in columns", 60, {"additive": _additive_growth, "continuum": _continuum_growth}
+)

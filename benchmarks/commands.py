@@ -8,7 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from .harness import Row, Settings, Table, run_command
+import pandas as pd
+
+from .harness import Headline, Row, Section, Table, run_command
 
 PROGRAM = str(Path(sys.executable).with_name("taskwise"))
 COMMANDS = [
@@ -80,14 +82,27 @@ def _interrupts(max_rows: int) -> list[Row]:
     return rows
 
 
-def measure(settings: Settings) -> list[Table]:
-    commands = [_command(settings.data, command) for command in COMMANDS]
-    return [
-        Table("From start to exit", "The first run includes compiling the path solver.", commands),
-        Table("Starting up", "", _starts()),
-        Table(
+def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
+    demo = tables["From start to exit"].iloc[0]
+    times = f"{demo['Later, s']:.1f} s; {demo['First run, s']:.0f} s the first time"
+    return [Headline(f"{demo['Command']}, from start to exit", times, "")]
+
+
+SECTION = Section(
+    "Commands",
+    90,
+    {
+        "jobs": lambda settings: Table(
+            "From start to exit",
+            "The first run includes compiling the path solver.",
+            [_command(settings.data, command) for command in COMMANDS],
+        ),
+        "start": lambda settings: Table("Starting up", "", _starts()),
+        "interrupt": lambda settings: Table(
             "Ctrl-C",
             "The slower of two, 2 and 7 seconds into a fit.",
             _interrupts(settings.max_rows),
         ),
-    ]
+    },
+    _summary,
+)

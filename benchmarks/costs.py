@@ -1,6 +1,7 @@
 """The cost path beside logistic regression and support vector machines."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from taskwise import CostPathClassifier
 from taskwise.metrics import total_cost
 from taskwise.metrics.scores import COSTS
 
-from .harness import Settings, Table, installed, seconds, time_python
+from .harness import Headline, Section, Settings, Table, installed, seconds, time_python
 from .tables import BINARY_SETS, read_classes
 
 N_SEEDS = 3
@@ -36,41 +37,36 @@ def peer_probabilities(X: pd.DataFrame, y: pd.Series, new: pd.DataFrame) -> dict
     return {name: peer.fit(x, y).predict_proba(new)[:, 1] for name, peer in peers.items()}
 
 
-def accuracy(folder: Path) -> Table:
-    rows = []
-    for name in BINARY_SETS:
-        X, y = read_classes(folder, name)
-        totals, bases, longest, gap = [], [], 0.0, 0.0
-        for seed in range(N_SEEDS):
-            X_train, X_test, y_train, y_test = train_test_split(
-                X, y, train_size=2 / 3, stratify=y, random_state=seed
-            )
-            model = CostPathClassifier()
-            longest = max(longest, seconds(lambda: model.fit(X_train, y_train)))  # noqa: B023
-            decisions = {"taskwise": model.predict(X_test, COSTS)}
-            for peer, probability in peer_probabilities(X_train, y_train, X_test).items():
-                decisions[peer] = model.classes_[(probability[:, None] > COSTS).astype(int)]
-            totals.append({who: total_cost(y_test, made) for who, made in decisions.items()})
-            bases.append(model.basis_)
-            gap = max(gap, model.gap_)
-        mean = pd.DataFrame(totals).mean()
-        ratio = (mean["taskwise"] + 1) / (mean.drop("taskwise").min() + 1)
-        basis = max(bases, key=bases.count)
-        extras = {
-            "Ratio": ratio,
-            "Usual basis": basis,
-            "Largest gap": gap,
-            "Longest fit, s": longest,
-        }
-        rows.append({"Data": name, **mean, **extras})
-    overall = float(np.exp(np.mean([np.log(row["Ratio"]) for row in rows])))
-    rows.append({"Data": "geometric mean", "Ratio": overall})
+def accuracy(name: str, settings: Settings) -> Table:
+    X, y = read_classes(settings.data, name)
+    totals, bases, longest, gap = [], [], 0.0, 0.0
+    for seed in range(N_SEEDS):
+        X_train, X_test, y_train, y_test = train_test_split(
+            X, y, train_size=2 / 3, stratify=y, random_state=seed
+        )
+        model = CostPathClassifier()
+        longest = max(longest, seconds(lambda: model.fit(X_train, y_train)))  # noqa: B023
+        decisions = {"taskwise": model.predict(X_test, COSTS)}
+        for peer, probability in peer_probabilities(X_train, y_train, X_test).items():
+            decisions[peer] = model.classes_[(probability[:, None] > COSTS).astype(int)]
+        totals.append({who: total_cost(y_test, made) for who, made in decisions.items()})
+        bases.append(model.basis_)
+        gap = max(gap, model.gap_)
+    mean = pd.DataFrame(totals).mean()
+    ratio = (mean["taskwise"] + 1) / (mean.drop("taskwise").min() + 1)
+    basis = max(bases, key=bases.count)
+    extras = {
+        "Ratio": ratio,
+        "Usual basis": basis,
+        "Largest gap": gap,
+        "Longest fit, s": longest,
+    }
     note = (
         f"Summed over θ = 0.1, ..., 0.9, and averaged over {N_SEEDS} splits that train on two "
         "thirds. The peers are cross-validated, and their probabilities cut at θ; the SVM's are "
         "Platt's. The ratio is to the better peer, with 1 added to both totals."
     )
-    return Table("Total cost on test rows", note, rows)
+    return Table("Total cost on test rows", note, [{"Data": name, **mean, **extras}])
 
 
 def _continuum(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -121,5 +117,27 @@ def speed(folder: Path) -> Table:
     return Table("The whole cost continuum", note, rows)
 
 
-def measure(settings: Settings) -> list[Table]:
-    return [speed(settings.data), accuracy(settings.data)]
+def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
+    ratios = tables["Total cost on test rows"]["Ratio"]
+    ours, peer = (row for _, row in tables["The whole cost continuum"][:2].iterrows())
+    return [
+        Headline(
+            f"Total cost over the better peer's, geometric mean of {len(ratios)} data sets",
+            f"{np.exp(np.log(ratios).mean()):.2f}, from {ratios.min():.2f} to {ratios.max():.2f}",
+            "logistic regression, RBF SVM",
+        ),
+        Headline(
+            f"Every cost on {ours['Data']}",
+            f"{ours['Warm, s']:.2g} s",
+            f"{peer['Fit']} at 19 costs, {peer['Warm, s']:.2g} s",
+        ),
+    ]
+
+
+SECTION = Section(
+    "Costs",
+    30,
+    {"speed": lambda settings: speed(settings.data)}
+    | {name: partial(accuracy, name) for name in BINARY_SETS},
+    _summary,
+)

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from taskwise import DriftPathClassifier
 
-from .harness import Settings, Table, time_python
+from .harness import Headline, Section, Settings, Table, time_python
 
 BLOCK = 336  # rows forecast at once: a week of elec2
 STREAMS = ("elec2", "noaa_weather")
@@ -72,3 +72,17 @@ def measure(settings: Settings) -> list[Table]:
         Table("Forecast accuracy, per cent", note, rows),
         Table("The path over all of elec2", options, [whole.cells()]),
     ]
+
+
+def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
+    return [
+        Headline(
+            f"Forecast accuracy on {row['Data']}",
+            f"{row['taskwise']}%",
+            f"logistic regression on a tuned window, {row['Logistic, tuned window']}%",
+        )
+        for _, row in tables["Forecast accuracy, per cent"].iterrows()
+    ]
+
+
+SECTION = Section("Drift", 40, {"streams": measure}, _summary)

@@ -17,7 +17,7 @@ from taskwise.metrics import explained_variance
 from taskwise.tables.tasks import task_folds
 
 from . import groups
-from .harness import Settings, Table
+from .harness import Headline, Section, Settings, Table
 
 # Rows are a frame of ``task``, ``y``, ``weight`` and then the features.
 ROLES = ["task", "y", "weight"]
@@ -117,21 +117,30 @@ def _ranked(scores: list[dict[str, float]]) -> list[dict[str, object]]:
     return [{"Model": name, "Per cent": f"{mean:.2f}"} for name, mean in means.items()]
 
 
-def measure(settings: Settings) -> list[Table]:
-    survey = [survey_scores(*split) for split in groups.splits("computer_survey", settings.data)]
+_HOW = "Means over three splits; the peers' penalties are cross-validated."
+
+
+def _survey(settings: Settings) -> Table:
+    scores = [survey_scores(*split) for split in groups.splits("computer_survey", settings.data)]
+    note = f"`SharedFeatureRegressor`. {_HOW}"
+    return Table("computer_survey: explained variance", note, _ranked(scores))
+
+
+def _landmine(settings: Settings) -> Table:
     mines = as_rows(pd.read_csv(settings.data / "landmine.csv"), "field", "label")
     mines["y"] = (mines["y"] == "mine").astype(int)
-    fields = [landmine_scores(mines, seed) for seed in range(3)]
-    how = "Means over three splits; the peers' penalties are cross-validated."
-    return [
-        Table(
-            "computer_survey: explained variance",
-            f"`SharedFeatureRegressor`. {how}",
-            _ranked(survey),
-        ),
-        Table(
-            "landmine: mean AUC over the fields",
-            f"`SharedFeatureClassifier`, with the classes weighted equally. {how}",
-            _ranked(fields),
-        ),
-    ]
+    scores = [landmine_scores(mines, seed) for seed in range(3)]
+    note = f"`SharedFeatureClassifier`, with the classes weighted equally. {_HOW}"
+    return Table("landmine: mean AUC over the fields", note, _ranked(scores))
+
+
+def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
+    lines = []
+    for title, table in tables.items():
+        is_ours = table["Model"].str.startswith("taskwise")
+        ours, peer = table[is_ours].iloc[0], table[~is_ours].iloc[0]
+        lines.append(Headline(title, f"{ours['Per cent']}%", "{}, {}%".format(*peer)))
+    return lines
+
+
+SECTION = Section("Finitely many tasks", 50, {"survey": _survey, "landmine": _landmine}, _summary)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from taskwise.jobs.holdout import held_out
 from taskwise.metrics import explained_variance
 
 from . import boosting, lme4
-from .harness import Settings, Table, installed
+from .harness import Headline, Section, Settings, Table, installed
 
 Predictions = dict[str, tuple[np.ndarray, float]]  # by model, with the seconds that its fit took
 
@@ -80,17 +81,13 @@ def _one_split(grouped: Grouped, train: pd.DataFrame, test: pd.DataFrame) -> pd.
     return pd.DataFrame(figures, index=["explained", "seconds", "covered"])
 
 
-def measure(settings: Settings) -> list[Table]:
-    rows = []
-    for name, grouped in DATA_SETS.items():
-        results = [_one_split(grouped, *split) for split in splits(name, settings.data)]
-        mean = sum(results) / len(results)
-        cells = {who: "{:.2f} ({:.1f} s)".format(*mean[who].iloc[:2]) for who in mean}
-        lead = mean.loc["explained", "taskwise"] - mean.loc["explained"].drop("taskwise").max()
-        coverage = mean.loc["covered", "taskwise"]
-        rows.append(
-            {"Data": name, **cells, "Lead": f"{lead:+.2f}", "90% intervals cover": coverage}
-        )
+def _accuracy(name: str, settings: Settings) -> Table:
+    results = [_one_split(DATA_SETS[name], *split) for split in splits(name, settings.data)]
+    mean = sum(results) / len(results)
+    cells = {who: "{:.2f} ({:.1f} s)".format(*mean[who].iloc[:2]) for who in mean}
+    lead = mean.loc["explained", "taskwise"] - mean.loc["explained"].drop("taskwise").max()
+    coverage = mean.loc["covered", "taskwise"]
+    row = {"Data": name, **cells, "Lead": f"{lead:+.2f}", "90% intervals cover": coverage}
     note = (
         "Means over School's ten standard splits, and three splits of the others, with the time "
         "for one fit and its tuning. lme4's slopes suit each data set. GPBoost has random "
@@ -98,4 +95,16 @@ def measure(settings: Settings) -> list[Table]:
         "early stopping, on a quarter of the training rows, and then refit. The lead is over the "
         "best of them."
     )
-    return [Table("Explained variance on test rows, per cent", note, rows)]
+    return Table("Explained variance on test rows, per cent", note, [row])
+
+
+def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
+    leads = tables["Explained variance on test rows, per cent"]["Lead"].astype(float)
+    measure = f"Lead in explained variance over the best peer, on {len(leads)} data sets"
+    ours = f"{leads.min():+.2f} to {leads.max():+.2f} points"
+    return [Headline(measure, ours, "lme4, GPBoost, LightGBM")]
+
+
+SECTION = Section(
+    "Groups: accuracy", 10, {name: partial(_accuracy, name) for name in DATA_SETS}, _summary
+)

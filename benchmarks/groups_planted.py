@@ -8,7 +8,7 @@ from joblib import Parallel, delayed
 
 from taskwise import AdditiveRegressor, task_influence
 
-from .harness import Settings, Table
+from .harness import Headline, Section, Settings, Table
 
 N_TASKS = 60
 PLANTED = {0: "negated slopes", 1: "level 3.5", 2: "triple noise"}
@@ -75,3 +75,13 @@ def measure(settings: Settings) -> list[Table]:
             rates = 100 * results.assign(either=results.any(axis=1)).mean()
             rows.append({"noise": noise, "task sizes": name} | rates.to_dict())
     return [planted, Table("None planted", "Per cent of data sets with any task flagged.", rows)]
+
+
+def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
+    planted = tables[f"Three planted tasks in {N_TASKS}"]
+    found, false = planted["found"].min(), planted["false discovery rate"].max()
+    ours = f"{found:.0f}%, at a false discovery rate of {false:.1f}%"
+    return [Headline("Planted outlier tasks that are found", ours, "")]
+
+
+SECTION = Section("Groups: finding odd tasks", 16, {"planted": measure}, _summary)

@@ -1,6 +1,7 @@
 """Time and memory of AdditiveRegressor and task_influence, beside lme4 and statsmodels."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 from subprocess import TimeoutExpired
 
@@ -10,7 +11,7 @@ import pandas as pd
 from taskwise import AdditiveRegressor, task_influence
 
 from . import lme4
-from .harness import Row, Settings, Table, Timing, installed, time_python
+from .harness import Headline, Row, Section, Settings, Table, Timing, installed, time_python
 
 SIZES = [(10**4, 100), (10**5, 100), (10**5, 1_000), (10**6, 1_000), (10**6, 10_000)]
 _PATIENCE = 10  # lme4 is stopped once it has taken this many times our time
@@ -91,11 +92,31 @@ def _grow(n_rows: int, n_tasks: int) -> Row:
     return row
 
 
-def measure(settings: Settings) -> list[Table]:
+def _growth(size: tuple[int, int], settings: Settings) -> list[Table]:
     note = (
         "Simulated tasks with 10 normal columns, a level and three slopes each, and a shared sine. "
         "EV is on new rows. lme4 is told which three slopes vary, and is stopped once it has taken "
         f"{_PATIENCE} times as long."
     )
-    growth = [_grow(*size) for size in SIZES if size[0] <= settings.max_rows]
-    return [_school(settings.data), Table("Growth in rows and tasks", note, growth)]
+    if size[0] > settings.max_rows:
+        return []
+    return [Table("Growth in rows and tasks", note, [_grow(*size)])]
+
+
+def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
+    warm = tables["School"].set_index("Work")["Warm, s"].map("{:.3g} s".format)
+    fit, both = warm.filter(like="**The fit").to_numpy()
+    influence = warm.get("lme4 and its `influence()`", "not run")
+    return [
+        Headline("Fit of School, tuning included", fit, f"lme4, {warm.get('lme4', 'not run')}"),
+        Headline("That fit, and leaving out each of 139 schools", both, f"lme4, {influence}"),
+    ]
+
+
+SECTION = Section(
+    "Groups: speed",
+    14,
+    {"school": lambda settings: _school(settings.data)}
+    | {"{}x{}".format(*size): partial(_growth, size) for size in SIZES},
+    _summary,
+)

@@ -10,11 +10,12 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
+from importlib import import_module
 from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from pathlib import Path
 from shutil import which
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
@@ -24,7 +25,7 @@ Row = Mapping[str, object]
 class Settings(NamedTuple):
     data: Path
     max_rows: int = 10**6  # of the growth curves; the cluster gets ten times as many
-    n_seeds: int = 200  # of the planted tasks
+    n_seeds: int = 200  # of simulations
 
 
 class Table(NamedTuple):
@@ -38,7 +39,34 @@ class Table(NamedTuple):
         lines = [columns, ["---"] * len(columns)]
         lines += [[_cell(row.get(column, "")) for column in columns] for row in self.rows]
         grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        return "\n\n".join(filter(None, [f"### {self.title}", self.note, grid]))
+        return "\n\n".join(filter(None, [self.title and f"### {self.title}", self.note, grid]))
+
+
+class Headline(NamedTuple):
+    """A row of the table that opens the page."""
+
+    measure: str
+    ours: str
+    peer: str
+
+
+class Section(NamedTuple):
+    """A part of the page. A module of this package adds one by defining ``SECTION``.
+
+    Each piece is measured in a new process and stored by itself. Tables of the same title are
+    joined, in the order of the pieces, and ``summary`` gets them as frames, by title.
+    """
+
+    title: str
+    order: int  # its place on the page
+    pieces: Mapping[str, Callable[[Settings], Table | list[Table]]]
+    summary: Callable[[dict[str, pd.DataFrame]], list[Headline]] = lambda tables: []
+    threads: Literal[1, 2] = 2
+
+
+def measure_piece(module: str, piece: str, settings: Settings) -> list[Table]:
+    measured = import_module(f"{__package__}.{module}").SECTION.pieces[piece](settings)
+    return [measured] if isinstance(measured, Table) else measured
 
 
 def _cell(value: object) -> str:

@@ -1,6 +1,7 @@
 """The accuracy of the quantile path beside quantreg and LightGBM."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from taskwise.jobs.holdout import held_out
 from taskwise.metrics import pinball_loss
 from taskwise.metrics.scores import QUANTILES
 
-from .harness import Settings, Table, installed, run_r
+from .harness import Headline, Section, Settings, Table, installed, run_r
 
 # The target, the columns left out, and the number of splits.
 DATA = {
@@ -92,11 +93,22 @@ def _compare(folder: Path, name: str) -> dict[str, object]:
     return {"Data": name, **cells, "Loss over the best peer's": f"{ratio:.3f}", "Largest gap": gap}
 
 
-def measure(settings: Settings) -> list[Table]:
+def _accuracy(name: str, settings: Settings) -> Table:
     note = (
         "The mean over levels 0.05, 0.10, ..., 0.95 and ten splits; one for cps1988, whose target "
         "is the log wage. In brackets are the test rows on which quantiles cross. quantreg's "
         "splines are the best of four sizes on the test rows. LightGBM has a model for each level, "
         "stopped early on a quarter of the training rows."
     )
-    return [Table("Pinball loss", note, [_compare(settings.data, name) for name in DATA])]
+    return Table("Pinball loss", note, [_compare(settings.data, name)])
+
+
+def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
+    ratios = tables["Pinball loss"]["Loss over the best peer's"].astype(float)
+    measure = f"Pinball loss over the best peer's, on {len(ratios)} data sets"
+    return [Headline(measure, f"{ratios.min():.3f} to {ratios.max():.3f}", "quantreg, LightGBM")]
+
+
+SECTION = Section(
+    "Quantiles: accuracy", 20, {name: partial(_accuracy, name) for name in DATA}, _summary
+)

@@ -15,7 +15,17 @@ from taskwise.jobs.holdout import held_out
 from taskwise.metrics import pinball_loss
 from taskwise.metrics.scores import QUANTILES
 
-from .harness import Row, Settings, Table, Timing, installed, time_python, time_r, warm_seconds
+from .harness import (
+    Headline,
+    Row,
+    Section,
+    Table,
+    Timing,
+    installed,
+    time_python,
+    time_r,
+    warm_seconds,
+)
 from .quantiles import lightgbm, read
 
 LEVELS = [0.1, 0.5, 0.9]
@@ -149,6 +159,19 @@ def _default_fit(folder: Path) -> Table:
     return Table("The default fit on cps1988", "Tuning and predicting are included.", rows)
 
 
-def measure(settings: Settings) -> list[Table]:
-    others = _python_peers(min(settings.max_rows, 10**4))
-    return [_growth(settings.max_rows), others, _default_fit(settings.data)]
+def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
+    last = tables["The whole continuum"].iloc[-1]
+    peer = f"quantreg at 99 levels, {last['`pfnb`, s']:.3g} s" if "`pfnb`, s" in last else ""
+    return [Headline(f"Every level of {last['Rows']:,} rows", f"{last['Warm, s']:.3g} s", peer)]
+
+
+SECTION = Section(
+    "Quantiles: speed",
+    25,
+    {
+        "growth": lambda settings: _growth(settings.max_rows),
+        "peers": lambda settings: _python_peers(min(settings.max_rows, 10**4)),
+        "default": lambda settings: _default_fit(settings.data),
+    },
+    _summary,
+)

@@ -7,17 +7,17 @@ import pandas as pd
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import SVR
 
-from reproduce.school import (
+from taskwise import MultiTaskSVR, task_influence
+from taskwise.jobs.holdout import held_out
+
+from . import harness
+from .school import (
     TABLE_1_GAMMAS,
     as_fractions,
     read_school,
     section_4_2_svr,
     table_1_svr,
 )
-from taskwise import MultiTaskSVR, task_influence
-from taskwise.jobs.holdout import held_out
-
-from . import harness
 
 
 class Case(NamedTuple):
@@ -98,3 +98,12 @@ def measure(settings: harness.Settings) -> list[harness.Table]:
         harness.Table("One fit on School", note, fits),
         harness.Table("Leaving out each school, as in their section 4.2", "", [deletions]),
     ]
+
+
+def _summary(tables: dict[str, pd.DataFrame]) -> list[harness.Headline]:
+    fit = tables["One fit on School"].iloc[0]
+    times = f"{fit['Warm, s']:.2g} s", f"libsvm, {fit['libsvm, s']:.2g} s"
+    return [harness.Headline("One fit on School", *times)]
+
+
+SECTION = harness.Section("The multi-task SVR", 55, {"school": measure}, _summary)

@@ -1,7 +1,7 @@
 """Miller and Zhang, Figure 1: the schools ranked by D, the EV lost by leaving each out."""
 
 from .figures import new_figure, save_figure
-from .school import ev_drops, figure_options
+from .miller_zhang import ev_drops, figure_options
 
 
 def main() -> None:

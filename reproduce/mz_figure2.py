@@ -6,7 +6,7 @@ from scipy.stats import zscore
 from taskwise.diagnostics.cutoffs import density, t_cutoff
 
 from .figures import new_figure, save_figure
-from .school import ev_drops, figure_options
+from .miller_zhang import ev_drops, figure_options
 
 
 def main() -> None:

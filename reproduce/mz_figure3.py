@@ -5,7 +5,7 @@ import numpy as np
 from taskwise.diagnostics.cutoffs import density, kde_cutoff, nrd0
 
 from .figures import new_figure, save_figure
-from .school import ev_drops, figure_options
+from .miller_zhang import ev_drops, figure_options
 
 
 def main() -> None:

@@ -1,7 +1,9 @@
 """Miller and Zhang, Figure 4: the schools ranked by the mean and the spread of their scores."""
 
+from benchmarks.school import read_school
+
 from .figures import new_figure, save_figure
-from .school import figure_options, read_school
+from .miller_zhang import figure_options
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 
-from reproduce.school import read_school, section_4_2_svr
+from benchmarks.school import read_school, section_4_2_svr
 from taskwise import BackfitRegressor, BlendRegressor, MultiTaskSVR, task_influence
 from taskwise.additive.refit import predict_quietly, refit
 from taskwise.diagnostics.cutoffs import KERNELS

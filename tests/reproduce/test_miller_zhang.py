@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.school import as_fractions, read_school
 from reproduce.mz_table1 import blend_on_test_rows, one_loop
-from reproduce.school import as_fractions, read_school
 from taskwise.metrics import explained_variance
 
 

@@ -1,14 +1,10 @@
-"""What the scripts for Miller and Zhang share: the School data and the model of section 4.2."""
+"""The School data as Miller and Zhang use them, and the settings of their SVRs."""
 
-import argparse
 from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import harness
-from taskwise import MultiTaskSVR, task_influence
-
-from .figures import add_output_option
+from taskwise import MultiTaskSVR
 
 # λ and γ for the three models of Table 1. The paper gives no C or γ; these come close to it.
 TABLE_1_GAMMAS = {0.0: 0.03, 0.01: 0.01, 0.1: 0.002}
@@ -35,13 +31,3 @@ def table_1_svr(coupling: float) -> MultiTaskSVR:
 
 def section_4_2_svr() -> MultiTaskSVR:
     return MultiTaskSVR("school", coupling=0.1, gamma=0.1, C=100, epsilon=0.1, standardize=False)
-
-
-def ev_drops(folder: Path) -> pd.Series:
-    """Each school's D of section 4.2, in per cent."""
-    X, y = read_school(folder)
-    return 100 * task_influence(section_4_2_svr().fit(X, y), X, y, tests=False).table["ev_drop"]
-
-
-def figure_options(description: str | None) -> argparse.Namespace:
-    return add_output_option(harness.options(description)).parse_args()

@@ -1,0 +1,28 @@
+"""The benchmarks page is written from the stored figures, and a partial run keeps the others."""
+
+from benchmarks.harness import Headline, Section, Table
+from benchmarks.results import PAGE, RESULTS, page, record
+
+
+def test_the_page_shows_the_stored_figures():
+    assert PAGE.read_text(encoding="utf-8") == page(RESULTS), "run: python -m benchmarks --render"
+
+
+def test_measuring_one_piece_keeps_the_others_even_on_another_machine(tmp_path):
+    def total(tables):
+        return [Headline("Total", f"{tables['Times']['s'].sum()} s", "")]
+
+    def times(data, seconds):
+        return {data: [Table("Times", "", [{"Data": data, "s": seconds}])]}
+
+    section = Section("Speed: all", 1, dict.fromkeys(["a", "b"]), total)
+    record(tmp_path / "other.json", section._replace(title="Other"), times("a", 7), "Here.")
+    record(tmp_path / "speed.json", section, times("b", 2) | times("a", 1), "Here.")
+    record(tmp_path / "speed.json", section, times("a", 3), "Elsewhere.")
+
+    text = page(tmp_path)
+    assert "| a | 7 |" in text
+    assert "Not measured: b." in text
+    assert "| a | 3 |\n| b | 2 |" in text
+    assert "For a: Elsewhere." in text
+    assert "| [Speed: all](#speed-all) | Total | 5 s |  |" in text.split("\n## ")[0]
