@@ -20,22 +20,22 @@ class DenseProcess:
     """The prior of a fitted model, in the units of y, conditioned on any rows."""
 
     def __init__(self, model):
-        self.model = model
-        self.center, self.scale = model._target
+        self.model = model = model.model_
+        self.center, self.scale = model.target
 
     def kernel(self, left, right, shared=True):
-        model, design = self.model, self.model._design
-        a, b = (model._encoding.transform(frame) for frame in (left, right))
-        random = model._variances.random_covariance(design.task_blocks)
+        model, design = self.model, self.model.design
+        a, b = (model.schema.encoding.transform(frame) for frame in (left, right))
+        random = model.variances.random_covariance(design.task_blocks)
         same = left["task"].to_numpy()[:, None] == right["task"].to_numpy()
         result = same * (design.task_features(a) @ random @ design.task_features(b).T)
         if shared:
-            prior = model._variances.shared[design.shared_blocks]
+            prior = model.variances.shared[design.shared_blocks]
             result += design.shared_features(a) * prior @ design.shared_features(b).T
         return self.scale**2 * result
 
     def covariance(self, X):
-        return self.kernel(X, X) + np.diag(self.model._noise_sd(X) ** 2)
+        return self.kernel(X, X) + np.diag(self.model.noise_sd(X) ** 2)
 
     def predict(self, X, y, new):
         weights = np.linalg.solve(self.covariance(X), y - self.center)

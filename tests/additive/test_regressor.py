@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from taskwise import AdditiveRegressor
 from taskwise.jobs.holdout import held_out
 from taskwise.metrics import explained_variance
+from taskwise.tables.data import Data
 from tests.additive.dense import DenseProcess, mixed_tasks
 
 
@@ -37,7 +38,7 @@ def test_equals_a_dense_gaussian_process(fitted):
     with pytest.warns(UserWarning, match="1 task not seen in fit: 99"):
         mean, std = model.predict(new, return_std=True)
     assert_allclose(mean, dense.predict(X, y, new), atol=1e-8, rtol=0)
-    variance = np.diag(dense.posterior_covariance(X, new)) + model._noise_sd(new) ** 2
+    variance = np.diag(dense.posterior_covariance(X, new)) + model.model_.noise_sd(new) ** 2
     assert_allclose(std, np.sqrt(variance), atol=1e-8, rtol=0)
     evidence = multivariate_normal.logpdf(y - dense.center, cov=dense.covariance(X))
     assert model.log_evidence_ == pytest.approx(evidence, abs=1e-6)
@@ -57,7 +58,7 @@ def test_task_effects_are_the_task_part_averaged_over_all_rows(fitted):
 
 def test_leave_one_out_residuals_equal_refits(fitted):
     model, X, y = fitted
-    residuals = model._leave_one_out(X, y)
+    residuals = model.model_.leave_one_out(Data.read(X, y))
     for row in (0, 7, int(np.argmin(X["task"]))):
         rest = np.arange(len(y)) != row
         refit = DenseProcess(model).predict(X[rest], y[rest], X[~rest])
@@ -91,7 +92,7 @@ def test_intervals_cover_observations_and_means():
 def test_summary_is_generalised_least_squares_in_the_users_units(fitted):
     model, X, y = fitted
     dense = DenseProcess(model)
-    covariance = dense.kernel(X, X, shared=False) + np.diag(model._noise_sd(X) ** 2)
+    covariance = dense.kernel(X, X, shared=False) + np.diag(model.model_.noise_sd(X) ** 2)
     design = np.c_[np.ones(len(y)), X.a, X.b, X.kind == "q", X.kind == "r"]
     weighted = np.linalg.solve(covariance, design).T
     table = model.summary().coefficients

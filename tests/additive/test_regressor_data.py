@@ -68,7 +68,7 @@ def test_tasks_that_do_not_differ_are_pooled():
     X = pd.DataFrame({"task": rng.integers(0, 40, 2000), "x": rng.normal(size=2000)})
     model = fit(X, X["x"] + rng.normal(size=2000))
     assert model.decompose(X)["task"].std() < 0.05
-    assert np.ptp(model._noise_sd(X)) < 0.1
+    assert np.ptp(model.model_.noise_sd(X)) < 0.1
 
 
 def test_summary_names_the_terms_that_it_cannot_identify(model):

@@ -103,7 +103,9 @@ def signatures():
             found |= {
                 f"{path}.{method}": function
                 for method, function in members
-                if method[0] != "_" and getattr(function, "__module__", "").startswith("taskwise")
+                if method[0] != "_"
+                and callable(function)
+                and getattr(function, "__module__", "").startswith("taskwise")
             }
     return {
         path: {

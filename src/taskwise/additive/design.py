@@ -10,6 +10,7 @@ import numpy as np
 from ..solvers.gaussian.rows import Rows, ShardedRows
 from ..tables.bases import RBFBasis, SplineBasis
 from ..tables.encoding import Term, column_name
+from .options import Roles
 
 SHARED_KERNEL_RANK = 200
 TASK_KERNEL_RANK = 24
@@ -124,14 +125,6 @@ class Design:
         trim = partial(_trimmed, self.task_parts, useful)
         kernel = self.task_kernel and trim(self.task_kernel)
         return replace(self, task_curves=tuple(map(trim, self.task_curves)), task_kernel=kernel)
-
-
-class Roles(NamedTuple):
-    """The columns of each part, as the user gave them."""
-
-    linear: Sequence[Hashable]
-    smooth: Sequence[Hashable]
-    varying: Sequence[Hashable]
 
 
 class Plan(NamedTuple):

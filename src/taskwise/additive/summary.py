@@ -22,6 +22,9 @@ class TargetScale(NamedTuple):
     center: float
     scale: float
 
+    def restore(self, values: np.ndarray) -> np.ndarray:
+        return self.center + self.scale * values
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..additive.backfit import BackfitRegressor
 from ..additive.regressor import AdditiveRegressor
-from ..tables.inputs import read_features, read_target, read_weights
+from ..tables.inputs import find_column, read_features, read_target, read_weights
 from ..tables.options import check_choice
 from ..tables.tasks import TaskIndex
 from .layouts import additive_layout, backfit_layout
@@ -64,11 +64,12 @@ def component_tests(
     if np.ptp(target) == 0:
         raise ValueError("The target is constant, so there is nothing to test.")
     if isinstance(model, AdditiveRegressor):
-        layout = additive_layout(model, frame, target, weights)
+        layout = additive_layout(model.model_, frame, target, weights)
     else:
         layout = backfit_layout(model, frame)
-    tasks = TaskIndex.learn(frame[model._task_column])
-    study = Study(layout, target, weights, tasks.codes(frame[model._task_column]))
+    column = frame[find_column(frame, model.task, "task")]
+    tasks = TaskIndex.learn(column)
+    study = Study(layout, target, weights, tasks.codes(column))
     if per == "coefficient":
         return study.coefficients(tasks.labels)
     tests = {"linear": study.linear(), "smooth": study.smooth(), "tasks": study.tasks()}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from ..additive.model import AdditiveModel
 from ..additive.observations import Survey, observe
-from ..additive.regressor import AdditiveRegressor
 from ..solvers.gaussian.downdate import harm
 from ..solvers.gaussian.problem import Problem
 from ..solvers.gaussian.rows import Observations, ShardedRows
@@ -20,18 +20,18 @@ N_FOLDS = 5
 
 
 def restore_fit(
-    model: AdditiveRegressor, given: RowSource, survey: Survey
+    model: AdditiveModel, given: RowSource, survey: Survey
 ) -> tuple[Shards[Observations], Fit]:
     """Rebuild the solver's state, which the model does not keep, and make sure that it is its."""
-    codes = model._tasks.codes(survey.tasks.labels.to_series(), warn=False)
-    counts = np.bincount(codes + 1, survey.counts, len(model.tasks_) + 1)
-    if np.allclose(counts, np.r_[0, model._counts], rtol=1e-9, atol=0):
-        survey = survey._replace(tasks=model._tasks, sizes=survey.sizes[np.argsort(codes)])
-        data = observe(given, survey, model._encoding, model._target).kept()
-        problem = Problem(model._design, ShardedRows.merged(data, keep=False), model._noise[:-1])
-        fit = solve(problem, model._variances)
-        evidence = fit.shared.log_evidence - counts.sum() * np.log(model._target.scale)
-        if abs(evidence - model.log_evidence_) < 1e-3 * counts.sum():
+    codes = model.schema.tasks.codes(survey.tasks.labels.to_series(), warn=False)
+    counts = np.bincount(codes + 1, survey.counts, len(model.counts) + 1)
+    if np.allclose(counts, np.r_[0, model.counts], rtol=1e-9, atol=0):
+        survey = survey._replace(tasks=model.schema.tasks, sizes=survey.sizes[np.argsort(codes)])
+        data = observe(given, survey, model.schema.encoding, model.target).kept()
+        problem = Problem(model.design, ShardedRows.merged(data, keep=False), model.noise[:-1])
+        fit = solve(problem, model.variances)
+        evidence = fit.shared.log_evidence - counts.sum() * np.log(model.target.scale)
+        if abs(evidence - model.log_evidence) < 1e-3 * counts.sum():
             return data, fit
     raise ValueError(
         "These are not the rows that the model was fitted on. Give task_influence the same X, y "

@@ -11,8 +11,9 @@ from scipy.stats import false_discovery_control
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from ..additive.model import whole_if_possible
 from ..additive.observations import Survey
-from ..additive.regressor import AdditiveRegressor, whole_if_possible
+from ..additive.regressor import AdditiveRegressor
 from ..metrics import explained_variance
 from ..solvers.gaussian.downdate import explained_without
 from ..solvers.gaussian.outliers import compare_tasks
@@ -29,7 +30,6 @@ from ..tables.inputs import (
 )
 from ..tables.options import check_choice, check_fraction
 from ..tables.partitions import Partitioned
-from ..tables.schema import Schema
 from .cutoffs import kde_cutoff, t_cutoff
 from .deletions import ev_without
 from .downdating import held_out_harm, restore_fit
@@ -138,7 +138,7 @@ def task_influence(
     _require_something_to_compare(survey)
 
     gaussian = model
-    downdates = isinstance(model, AdditiveRegressor) and column == model._task_column
+    downdates = isinstance(model, AdditiveRegressor) and column == model.tasks_.name
     if not downdates:
         if isinstance(given, Partitioned):
             raise ValueError("On a Dask frame, task must be the model's own task column.")
@@ -154,15 +154,15 @@ def task_influence(
     tested = {}
     if downdates or tests:
         with using_threads(gaussian.n_jobs if n_jobs is None else n_jobs):
-            data, fit = restore_fit(gaussian, given, survey)
+            data, fit = restore_fit(gaussian.model_, given, survey)
             if downdates:
                 ev, without = explained_without(fit)
             if tests:
                 tested["harm"], tested["harm_se"] = held_out_harm(fit, data, gaussian.random_state)
-                design = gaussian._design
+                design = gaussian.model_.design
                 linear = design.without_smooth(), design.n_random_linear
                 tested |= compare_tasks(fit, data, *linear)._asdict()
-    counts = whole_if_possible(gaussian._counts if downdates else survey.counts)
+    counts = whole_if_possible(gaussian.model_.counts if downdates else survey.counts)
     columns = {"n": counts, "ev_without": without, "ev_drop": ev - without} | tested
     labels = gaussian.tasks_ if downdates else survey.tasks.labels
     return TaskInfluence(float(ev), pd.DataFrame(columns, index=labels))
@@ -176,9 +176,13 @@ def read_given(
         raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
     given: Data | Partitioned
     if is_dask(X) and isinstance(model, AdditiveRegressor):
-        given = Partitioned.read(X, y, sample_weight, Schema(tuple(model._columns)))
+        given = Partitioned.read(X, y, sample_weight, model.model_.schema)
     else:
-        frame = read_features(model, X, reset=False) if hasattr(model, "_columns") else as_frame(X)
+        frame = (
+            read_features(model, X, reset=False)
+            if hasattr(model, "_columns") or hasattr(model, "model_")
+            else as_frame(X)
+        )
         target, weights = read_target(y, len(frame)), read_weights(sample_weight, len(frame))
         given = Data(frame, target, weights).without_weightless()
     return given, find_column(given.frame, task, "task")

@@ -8,9 +8,9 @@ import pandas as pd
 
 from ..additive.backfit import BackfitRegressor
 from ..additive.design import plan_design
+from ..additive.model import AdditiveModel
 from ..additive.observations import Survey, observe
 from ..additive.parts import ridge_form
-from ..additive.regressor import AdditiveRegressor
 from ..additive.svr import MultiTaskSVR
 from ..solvers.gaussian.rows import ShardedRows
 from ..solvers.svr_kernel import Kernel, KernelColumns, Points
@@ -38,19 +38,19 @@ class Layout(NamedTuple):
 
 
 def additive_layout(
-    model: AdditiveRegressor, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray
+    model: AdditiveModel, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray
 ) -> Layout:
-    roles, encoding = model._roles(frame), model._encoding
-    x, codes = model._encode(frame)
+    roles, encoding = model.roles, model.schema.encoding
+    x, codes = model.encode(frame)
     # The fitted design has lost the curves that did not help, and a test must not be chosen by y.
     given = Data(frame, y, weights)
-    survey = Survey.take(given, model._task_column)
-    rows = ShardedRows.merged(observe(given, survey, encoding, model._target))
+    survey = Survey.take(given, model.schema.task_column)
+    rows = ShardedRows.merged(observe(given, survey, encoding, model.target))
     design = plan_design(rows, encoding.terms, roles, standardize=model.standardize).design
     blocks = [_unit_size(part.features(x), weights) for part in design.smooth_parts]
     smooth = np.hstack([x[:, :0], *blocks])
-    sizes, axes = np.linalg.eigh(model._variances.random_covariance(model._design.task_blocks))
-    scale = model._target.scale
+    sizes, axes = np.linalg.eigh(model.variances.random_covariance(model.design.task_blocks))
+    scale = model.target.scale
     return Layout(
         *_linear_part(x, encoding, roles.linear, roles.smooth),
         task_means=False,
@@ -58,8 +58,8 @@ def additive_layout(
         pooled=smooth,
         penalty=None,
         varying=x[:, [term.column in roles.varying for term in encoding.terms]],
-        effects=scale * model._design.task_features(x) @ (axes * np.sqrt(np.maximum(sizes, 0.0))),
-        noise_sd=scale * np.sqrt(model._noise[codes]),
+        effects=scale * model.design.task_features(x) @ (axes * np.sqrt(np.maximum(sizes, 0.0))),
+        noise_sd=scale * np.sqrt(model.noise[codes]),
     )
 
 

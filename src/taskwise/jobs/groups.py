@@ -87,7 +87,7 @@ def partitioned_findings(
     model: AdditiveRegressor, X: Any, y: Any, sample_weight: Any, seed: int, outliers: Any
 ) -> Findings:
     """The same for a Dask frame, without the tests of each part, which need all rows at once."""
-    name, n_tasks, target = column_name(model._task_column), len(model.tasks_), str(y.name)
+    name, n_tasks, target = column_name(model.tasks_.name), len(model.tasks_), str(y.name)
     given = Partitioned.read(X, y, sample_weight)
     n_train, n_test, variance, errors = score_partitioned(model, given, seed)
     how = f"{count(n_test, 'row')} held out, a quarter of all, drawn at random"
@@ -168,7 +168,8 @@ def _coefficients(additive: AdditiveRegressor, target: str, credit: str) -> Tabl
     summary = additive.summary()
     frame = summary.coefficients.rename_axis("term").reset_index()
     brief = frame.dropna(subset="estimate").drop(columns="reference")
-    note = f"Change in {target} for one unit more{reference_levels(additive._encoding)}{credit}"
+    references = reference_levels(additive.model_.schema.encoding)
+    note = f"Change in {target} for one unit more{references}{credit}"
     if len(brief) > _MOST_TERMS:
         brief = brief.loc[brief["p_value"].nsmallest(_MOST_TERMS).index].sort_index()
     if summary.unidentified:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from ..additive.model import AdditiveModel
 from ..additive.observations import Survey, observe
 from ..additive.regressor import AdditiveRegressor
 from ..progress import stage
@@ -13,6 +14,7 @@ from ..solvers.gaussian.rows import Observations
 from ..tables.data import Data
 from ..tables.partitions import Partitioned
 from ..tables.tallies import Spread
+from ..warnings import UNSEEN, expecting
 from .baselines import along_lines, separate_regressions
 
 
@@ -26,14 +28,14 @@ class HeldOut(NamedTuple):
 def score_partitioned(model: AdditiveRegressor, given: Partitioned, seed: int) -> HeldOut:
     train, test = given.holdout(seed)
     with stage("Fitting without the held-out rows"):
-        fitted = clone(model).fit(train, None)
+        fitted = clone(model).fit(train, None).model_
     with stage("Fitting the baselines"):
-        survey = Survey.take(train, fitted._task_column)
-        known = observe(train, survey, fitted._encoding, fitted._target).kept()
+        survey = Survey.take(train, fitted.schema.task_column)
+        known = observe(train, survey, fitted.schema.encoding, fitted.target).kept()
         pooled = np.linalg.lstsq(*known.sum(_normal_equations))[0]
         # The last line is for a task that fell wholly among the held-out rows.
         lines = np.vstack([known.by_task(_lines), pooled])
-        parts = test.collect(partial(_squared_errors, fitted._for_means(), lines))
+        parts = test.collect(partial(_squared_errors, fitted.for_means(), lines))
     sizes, spreads, errors = zip(*parts, strict=True)
     spread = Spread.merge(spreads)
     mean_errors = np.sum(errors, axis=0) / spread.mass
@@ -52,14 +54,13 @@ def _lines(data: Observations) -> np.ndarray:
 
 
 def _squared_errors(
-    model: AdditiveRegressor,
+    model: AdditiveModel,
     lines: np.ndarray,
     data: Data,
 ) -> tuple[int, Spread, np.ndarray]:
     frame, y, weights = data.arguments
-    x = model._encoding.transform(frame, warn=False)
-    codes = model._tasks.codes(frame[model._task_column], warn=False)
-    ours = model._moments(x, codes, variance=False).mean
-    scaled = np.array([ours, along_lines(lines[-1], x), along_lines(lines[codes], x)])
-    errors = (model._target.center + model._target.scale * scaled - y) ** 2 @ weights
+    with expecting(*UNSEEN):
+        (x, codes), ours = model.encode(frame), model.predict(frame)
+    theirs = model.target.restore(np.array([along_lines(lines[at], x) for at in (-1, codes)]))
+    errors = (np.vstack([ours, theirs]) - y) ** 2 @ weights
     return len(y), Spread.of(y, weights), errors

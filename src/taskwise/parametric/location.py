@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from ..additive.refit import fit_weighted, predict_quietly, table_for
 from ..additive.regressor import AdditiveRegressor
 from ..progress import track
+from ..tables.data import Data
 from ..tables.encoding import Encoding
 from ..tables.inputs import Training, find_columns
 from .features import Features
@@ -106,7 +107,9 @@ class Location:
             spread = whole.predict(table, return_std=True)[1]
             typical = float(np.average(spread, weights=weights)) or 1.0
             residuals = (
-                whole._leave_one_out(table, y, weights) * typical / np.maximum(spread, 1e-300)
+                whole.model_.leave_one_out(Data(table, y, weights))
+                * typical
+                / np.maximum(spread, 1e-300)
             )
             parts = whole.decompose(table)
             common = parts["linear"] + parts["shared"] + np.average(parts["task"], weights=weights)

@@ -70,7 +70,11 @@ class Sweep:
 
 def read_rows(model: Any, X: Any, sample_weight: Any) -> tuple[pd.DataFrame, np.ndarray, Any]:
     """Return the rows of positive weight, their weights, and the mask that chose them."""
-    frame = read_features(model, X, reset=False) if hasattr(model, "_columns") else as_frame(X)
+    frame = (
+        read_features(model, X, reset=False)
+        if hasattr(model, "_columns") or hasattr(model, "model_")
+        else as_frame(X)
+    )
     weights = read_weights(sample_weight, len(frame))
     kept = weights > 0
     return frame[kept].reset_index(drop=True), weights[kept], kept

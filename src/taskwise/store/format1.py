@@ -4,7 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from ..additive.design import Design, Part
+from ..additive.model import AdditiveModel
+from ..additive.options import AdditiveOptions, find_roles
 from ..solvers.gaussian.posterior import Posterior
 from ..solvers.gaussian.system import Variances
 from ..tables.schema import NO_FEATURES, Schema
@@ -43,6 +47,15 @@ def _own_as_random(kind: type, **fields: Any) -> Any:
     return kind(**{name.replace("own", "random"): value for name, value in fields.items()})
 
 
+def _additive(options: State, state: State) -> AdditiveModel:
+    schema, given = _schema(state), AdditiveOptions(**options)
+    roles = find_roles(given, pd.DataFrame(columns=schema.columns), schema.task_column)
+    names = "target design variances posterior counts noise population linear components"
+    kept = {name: state[f"_{name}"] for name in names.split()}
+    kept |= {name: state[f"{name}_"] for name in ("log_evidence", "n_iter")}
+    return AdditiveModel(schema, roles, given.standardize, **kept)
+
+
 # ---- MultiTaskSVR, BackfitRegressor and BlendRegressor
 
 # ---- Models with a shared representation
@@ -61,6 +74,7 @@ _RECORDS: dict[str, Callable[..., Any]] = {
 # Each function takes the estimator's options, which it may amend, and its old attributes.
 _MODELS: dict[str, Callable[[State, State], Any]] = {
     # additive
+    "AdditiveRegressor": _additive,
     # kernel machines
     # paths
 }

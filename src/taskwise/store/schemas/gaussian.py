@@ -1,6 +1,8 @@
 """The additive model."""
 
 from ...additive.design import Design, Part
+from ...additive.model import AdditiveModel
+from ...additive.options import Roles
 from ...additive.regressor import AdditiveRegressor
 from ...additive.summary import LinearPart, TargetScale
 from ...solvers.gaussian.posterior import Posterior
@@ -13,6 +15,12 @@ RECORDS = {
         Design, "linear trends curves kernel random_slopes task_kernel task_curves"
     ),
     "additive_linear_part": Record(LinearPart, "coefficients direction"),
+    "additive_model": Record(
+        AdditiveModel,
+        "schema roles standardize target design variances posterior counts noise population "
+        "linear components log_evidence n_iter",
+    ),
+    "additive_roles": Record(Roles, "linear smooth varying"),
     "additive_part": Record(Part, "name kind terms basis stretch"),
     "additive_target_scale": Record(TargetScale, "center scale"),
     "gaussian_posterior": Record(

@@ -1,0 +1,86 @@
+"""From options and rows to an ``AdditiveModel``."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from ..progress import stage
+from ..solvers.gaussian.posterior import posterior_of
+from ..solvers.gaussian.rows import Rows, ShardedRows
+from ..solvers.threads import using_threads
+from ..tables.data import RowSource
+from ..tables.encoding import Encoding
+from ..tables.inputs import find_column
+from ..tables.options import check_count
+from ..tables.schema import Schema
+from ..warnings import ConvergenceWarning, warn
+from .design import Design, Plan, plan_design
+from .model import AdditiveModel
+from .observations import Survey, observe
+from .options import AdditiveOptions, Roles, find_roles
+from .summary import TargetScale, linear_part, variance_table
+from .training import Trained, train
+
+
+class Prepared(NamedTuple):
+    """The rows in the solver's terms, and what it took to bring them there."""
+
+    schema: Schema
+    roles: Roles
+    standardize: bool
+    target: TargetScale
+    rows: ShardedRows
+    plan: Plan
+
+
+def fit_additive(options: AdditiveOptions, source: RowSource) -> AdditiveModel:
+    check_count("max_iter", options.max_iter)
+    with using_threads(options.n_jobs), stage("Fitting the additive model") as advance:
+        prepared = prepare(options, source)
+        trained = train(prepared.rows, prepared.plan, options.max_iter, advance)
+        if not trained.converged:
+            message = f"The variances were still changing after max_iter={options.max_iter} steps."
+            warn(f"{message} Raise max_iter.", ConvergenceWarning)
+        return assemble(prepared, trained)
+
+
+def prepare(options: AdditiveOptions, source: RowSource) -> Prepared:
+    columns, task = tuple(source.frame.columns), find_column(source.frame, options.task, "task")
+    roles = find_roles(options, source.frame, task)
+    used = [label for label in columns if any(label in role for role in roles)]
+    survey = Survey.take(source, task, used, options.categorical)
+    schema = Schema(columns, Encoding.from_tallies(survey.columns), (survey.tasks,))
+    target = TargetScale(survey.target.mean, survey.target.sd or 1.0)
+    rows = ShardedRows.merged(observe(source, survey, schema.encoding, target))
+    plan = plan_design(rows, schema.encoding.terms, roles, standardize=options.standardize)
+    return Prepared(schema, roles, options.standardize, target, rows, plan)
+
+
+def assemble(prepared: Prepared, trained: Trained) -> AdditiveModel:
+    schema, roles, standardize, target, rows, _ = prepared
+    design, fit, counts = trained.design, trained.fit, rows.counts
+    posterior = posterior_of(fit)
+    return AdditiveModel(
+        schema,
+        roles,
+        standardize,
+        target,
+        design,
+        # With the noise at 1, the ratios of a problem are the tasks' variances themselves.
+        fit.variances._replace(noise=1.0),
+        posterior,
+        counts,
+        noise=np.r_[fit.task_noise, np.average(fit.task_noise, weights=counts)],
+        population=rows.shards.sum(partial(_sum_task_features, design)) / counts.sum(),
+        linear=linear_part(fit, design, schema.encoding, roles.linear, target),
+        components=variance_table(fit, posterior.random_dof, design, schema.encoding, target),
+        log_evidence=float(fit.shared.log_evidence - counts.sum() * np.log(target.scale)),
+        n_iter=trained.n_iter,
+    )
+
+
+def _sum_task_features(design: Design, rows: Rows) -> np.ndarray:
+    chunks = gen_batches(len(rows.x), 8192)
+    return np.sum([rows.frequency[at] @ design.task_features(rows.x[at]) for at in chunks], axis=0)
