@@ -1,6 +1,7 @@
 """The scikit-learn face of a model: options go in, and one frozen value is held in ``model_``."""
 
 from collections.abc import Callable
+from copy import copy
 from operator import attrgetter
 from typing import Any
 
@@ -69,3 +70,10 @@ def model_of(estimator: Any) -> Any:
     if "model_" not in vars(estimator):
         check_is_fitted(estimator, "model_")
     return vars(estimator)["model_"]
+
+
+def holding(estimator: Any, model: Any) -> Any:
+    """A copy of ``estimator`` that is fitted, with ``model`` as its value."""
+    fitted = copy(estimator)
+    fitted.model_ = model
+    return fitted

@@ -29,7 +29,7 @@ class Problem(NamedTuple):
     scale: np.ndarray  # the smoother works on the residuals divided by this
 
 
-def half_steps(problem: Problem, first: str, *, extrapolate: bool) -> Iterator[State]:
+def half_steps(problem: Problem, first: str, extrapolate: bool) -> Iterator[State]:
     """Alternate without end, from the part named ``first``.
 
     Where the parts overlap, plain alternation creeps. With ``extrapolate``, the smoother sees the

@@ -1,44 +1,48 @@
 """Miller and Zhang's additive model, fitted by backfitting."""
 
-import warnings
-from collections.abc import Iterator
-from copy import copy
-from itertools import islice
+from collections.abc import Hashable, Iterator
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import RegressorMixin, clone
 
+from ..estimator import Estimator, Fitted, model_of
 from ..progress import track
 from ..tables.data import Data
 from ..tables.encoding import Encoding
-from ..tables.inputs import Training, find_column, find_columns, read_features, read_training
+from ..tables.inputs import find_column, find_columns
 from ..tables.options import check_choice, check_count, check_positive
+from ..tables.schema import Schema
 from ..tables.splits import make_splits
-from ..tables.tasks import TaskIndex
-from .alternation import Problem, State, half_steps
-from .parts import (
-    Columns,
-    LeastSquares,
-    LeastSquaresFitter,
-    RegressorFitter,
-    SVRFitter,
-    evaluate,
-    task_indicators,
-)
-from .stopping import STOPS, Judge
+from .backfit_model import BackfitModel, Backfitting
+from .parts import Columns
+from .stopping import Convergence, Scorer, criterion_scorer, held_out_scorer, run_until_stopped
 from .svr import MultiTaskSVR
 
-# A task's variance is shrunk as if it had this many more rows with the pooled one.
-PRIOR_ROWS = 4
+
+@dataclass(eq=False, repr=False)
+class BackfitOptions:
+    task: Any
+    _: KW_ONLY
+    linear: Any = "task_means"
+    smooth: Any = "all"
+    linear_model: Any = None
+    smoother: Any = None
+    stop: Any = "converged"
+    order: str = "linear_first"
+    task_variance: str | None = "weight"
+    categorical: Any = None
+    standardize: bool = True
+    cv: Any = 3
+    tol: float | str = "auto"
+    max_iter: int = 100
+    random_state: Any = 0
 
 
-class BackfitRegressor(RegressorMixin, BaseEstimator):
+class BackfitRegressor(BackfitOptions, RegressorMixin, Estimator):
     """``y = Xβ + f(z) + ε`` with Var ε = σ_t² in task t, by Miller and Zhang's Algorithms 1 and 2.
 
     The linear model and the smoother take turns to fit each other's residuals. Each σ_t² is
@@ -91,57 +95,18 @@ class BackfitRegressor(RegressorMixin, BaseEstimator):
         Loops begun.
     """
 
-    def __init__(
-        self,
-        task: Any,
-        *,
-        linear: Any = "task_means",
-        smooth: Any = "all",
-        linear_model: Any = None,
-        smoother: Any = None,
-        stop: Any = "converged",
-        order: str = "linear_first",
-        task_variance: str | None = "weight",
-        categorical: Any = None,
-        standardize: bool = True,
-        cv: Any = 3,
-        tol: float | str = "auto",
-        max_iter: int = 100,
-        random_state: Any = 0,
-    ) -> None:
-        self.task = task
-        self.linear = linear
-        self.smooth = smooth
-        self.linear_model = linear_model
-        self.smoother = smoother
-        self.stop = stop
-        self.order = order
-        self.task_variance = task_variance
-        self.categorical = categorical
-        self.standardize = standardize
-        self.cv = cv
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
+    intercept_ = Fitted(lambda model: model.coefficients()[0])
+    coef_ = Fitted(lambda model: model.coefficients()[1])
+    linear_model_ = Fitted()
+    smoother_ = Fitted()
+    task_variances_ = Fitted(lambda model: _by_task(model, model.noise.variances, "variance"))
+    task_weights_ = Fitted(lambda model: _by_task(model, model.noise.weights, "weight"))
+    history_ = Fitted()
+    n_iter_ = Fitted(lambda model: max(1, len(model.history) // 2))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Alternate until ``stop`` says so. Weights are frequencies."""
-        self._check_options()
-        training = read_training(self, X, y, sample_weight)
-        self._learn_columns(training)
-        smoother = self._new_smoother(training.frame)
-        judge = Judge(self, training)
-        steps = self._half_steps(*training[:3], self.linear_model, smoother, tuned=False)
-        for state in track(steps, "Backfitting"):
-            if judge.is_done(state):
-                break
-        else:
-            if self._smooth.labels:
-                warnings.warn(judge.complaint(), ConvergenceWarning, stacklevel=2)
-        self._adopt(judge.best)
-        self.history_ = judge.history()
-        self._n_half_steps = int(self.history_["kept"].sum())
-        self.n_iter_ = max(1, len(self.history_) // 2)
+        self.model_ = fit_backfit(self, Data.read(X, y, sample_weight))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -150,156 +115,95 @@ class BackfitRegressor(RegressorMixin, BaseEstimator):
 
     def decompose(self, X: Any) -> pd.DataFrame:
         """The columns ``linear`` and ``smooth``, which sum to the prediction."""
-        check_is_fitted(self, "history_")
-        frame = read_features(self, X, reset=False)
-        self._tasks.codes(frame[self._task_column])
-        self._encoding.transform(frame)  # both warn of what is new, once for the two parts
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(self._parts(frame), index=index)
+        model, frame = model_of(self), self._frame(X)
+        model.schema.codes(frame)
+        model.schema.encoding.transform(frame)  # both warn of what is new, once for the two parts
+        return pd.DataFrame(model.parts(frame), X.index if isinstance(X, pd.DataFrame) else None)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
-    def _check_options(self) -> None:
-        if isinstance(self.stop, Integral):
-            check_count("stop", self.stop)
-        elif not callable(self.stop):
-            check_choice("stop", self.stop, STOPS)
-        check_choice("order", self.order, ("linear_first", "smooth_first"))
-        check_choice("task_variance", self.task_variance, ("weight", "standardize", None))
-        check_positive("tol", self.tol, auto=True)
-        check_count("max_iter", self.max_iter)
+def _by_task(model: BackfitModel, values: np.ndarray, name: str) -> pd.Series:
+    return pd.Series(values, model.schema.tasks.labels, name=name)
 
-    def _learn_columns(self, training: Training) -> None:
-        frame, _, weights, _ = training
-        task = self._task_column = find_column(frame, self.task, "task")
-        self._tasks = TaskIndex.learn(frame[task])
-        self._by_task = isinstance(self.linear, str) and self.linear == "task_means"
-        linear = [] if self._by_task else find_columns(frame, self.linear, "linear", exclude=[task])
-        smooth = find_columns(frame, self.smooth, "smooth", exclude=[task])
-        used = [label for label in frame.columns if label in linear or label in smooth]
-        self._encoding = Encoding.learn(
-            frame, used, weights, categorical=self.categorical, standardize=self.standardize
+
+def fit_backfit(options: BackfitOptions, data: Data) -> BackfitModel:
+    method = _plan(options, data)
+    smoother = _new_smoother(options, method, data.frame)
+    noise, steps = method.start(data, options.linear_model, smoother)
+    stop: Scorer | int | None = None
+    if isinstance(options.stop, Integral):
+        stop = int(options.stop)
+    elif options.stop in ("aic", "bic"):
+        stop = criterion_scorer(options.stop, data, noise.weights[method.schema.codes(data.frame)])
+    elif options.stop != "converged":
+        stop = _fold_scorer(options, method, smoother, data)
+    best, history = run_until_stopped(track(steps, "Backfitting"), data, method.convergence, stop)
+    return BackfitModel(method, noise, best.linear.model, best.smooth.model, history)
+
+
+def _plan(options: BackfitOptions, data: Data) -> Backfitting:
+    if isinstance(options.stop, Integral):
+        check_count("stop", options.stop)
+    elif not callable(options.stop):
+        check_choice("stop", options.stop, ("converged", "ev", "mse", "aic", "bic"))
+    check_choice("order", options.order, ("linear_first", "smooth_first"))
+    check_choice("task_variance", options.task_variance, ("weight", "standardize", None))
+    check_positive("tol", options.tol, auto=True)
+    check_count("max_iter", options.max_iter)
+
+    frame = data.frame
+    task = find_column(frame, options.task, "task")
+    by_task = isinstance(options.linear, str) and options.linear == "task_means"
+    linear = [] if by_task else find_columns(frame, options.linear, "linear", exclude=[task])
+    smooth = find_columns(frame, options.smooth, "smooth", exclude=[task])
+    used = [label for label in frame.columns if label in linear or label in smooth]
+    schema = Schema.learn(frame, data.weights, task, used, options.categorical, options.standardize)
+
+    def encoded(labels: list[Hashable]) -> Columns:
+        sources = tuple(source for source in schema.encoding.sources if source.column in labels)
+        terms = tuple(term for term in schema.encoding.terms if term.column in labels)
+        return Columns(tuple(labels), Encoding(sources, terms))
+
+    as_given = Columns(tuple(label for label in frame.columns if label in [task, *smooth]), None)
+    takes_task = options.smoother is None or hasattr(options.smoother, "task")
+    return Backfitting(
+        schema,
+        linear=None if by_task else encoded(linear),
+        smooth=as_given if smooth and takes_task else encoded(smooth),
+        task_variance=options.task_variance,
+        first=options.order.removesuffix("_first"),
+        convergence=Convergence.of(options.tol, options.smoother, options.max_iter),
+        to_convergence=options.stop == "converged",
+    )
+
+
+def _new_smoother(options: BackfitOptions, method: Backfitting, frame: pd.DataFrame) -> Any:
+    if method.smooth.encoding is not None:
+        return options.smoother
+    default = MultiTaskSVR(0, standardize=options.standardize, random_state=options.random_state)
+    smoother = default if options.smoother is None else clone(options.smoother)
+    changes: dict[str, Any] = {"task": method.schema.task_column}
+    if hasattr(smoother, "categorical"):
+        declared = find_columns(frame, options.categorical, "categorical")
+        declared += find_columns(frame, smoother.categorical, "categorical")
+        changes["categorical"] = [c for c in method.smooth.labels if c in declared] or None
+    return smoother.set_params(**changes)
+
+
+def _fold_scorer(options: BackfitOptions, method: Backfitting, smoother: Any, data: Data) -> Scorer:
+    """Take the same half step in every fold, and score their predictions together."""
+    splits = make_splits(options.cv, data, method.schema.codes(data.frame), options.random_state)
+    if not splits:
+        raise ValueError(
+            f"stop={options.stop!r} needs held-out rows, but n_samples={len(data)} leaves "
+            "none. Use stop='converged'."
         )
 
-        def encoded(labels: list[Any]) -> Columns:
-            sources = tuple(s for s in self._encoding.sources if s.column in labels)
-            terms = tuple(term for term in self._encoding.terms if term.column in labels)
-            return Columns(tuple(labels), Encoding(sources, terms))
+    def predictions(train: np.ndarray, test: np.ndarray) -> Iterator[Any]:
+        noise, steps = method.start(data.take(train), options.linear_model, smoother)
+        for state in steps:
+            model = BackfitModel(method, noise, state.linear.model, state.smooth.model)
+            yield sum(model.parts(data.frame.iloc[test]).values())
 
-        self._linear, self._smooth = encoded(linear), encoded(smooth)
-        if smooth and (self.smoother is None or hasattr(self.smoother, "task")):
-            self._smooth = Columns(tuple(c for c in frame.columns if c in [task, *smooth]), None)
-
-    def _new_smoother(self, frame: pd.DataFrame) -> Any:
-        if self._smooth.encoding is not None:
-            return self.smoother
-        default = MultiTaskSVR(0, standardize=self.standardize, random_state=self.random_state)
-        smoother = default if self.smoother is None else clone(self.smoother)
-        options: dict[str, Any] = {"task": self._task_column}
-        if hasattr(smoother, "categorical"):
-            declared = find_columns(frame, self.categorical, "categorical")
-            declared += find_columns(frame, smoother.categorical, "categorical")
-            options["categorical"] = [c for c in self._smooth.labels if c in declared] or None
-        return smoother.set_params(**options)
-
-    def _linear_design(self, frame: pd.DataFrame, codes: np.ndarray) -> Any:
-        if self._by_task:
-            return task_indicators(codes, len(self._tasks))
-        return self._linear.read(frame)
-
-    def _half_steps(
-        self,
-        frame: pd.DataFrame,
-        y: np.ndarray,
-        frequencies: np.ndarray,
-        linear_model: Any,
-        smoother: Any,
-        *,
-        tuned: bool,
-    ) -> Iterator[State]:
-        """Estimate the tasks' variances on these rows, and start the alternation."""
-        codes = self._tasks.codes(frame[self._task_column])
-        design = self._linear_design(frame, codes)
-        self._estimate_variances(design, y, frequencies, codes)
-        weights = frequencies * self.task_weights_.to_numpy()[codes]
-        linear: Any = LeastSquaresFitter(design, weights)
-        if linear_model is not None and design.shape[1]:
-            linear = RegressorFitter(linear_model, design, weights, frequencies, tuned=tuned)
-        if not self._smooth.labels:
-            problem = Problem(y, frequencies, linear, None, self._scales[codes])
-            return islice(half_steps(problem, "linear", extrapolate=False), 1)
-
-        if self.task_variance == "standardize":
-            weights = frequencies
-        inputs = self._smooth.read(frame)
-        smooth: Any = RegressorFitter(smoother, inputs, weights, frequencies, tuned=tuned)
-        if isinstance(smoother, MultiTaskSVR):
-            smooth = SVRFitter(smoother, inputs, weights)
-        problem = Problem(y, frequencies, linear, smooth, self._scales[codes])
-        first = self.order.removesuffix("_first")
-        steps = half_steps(problem, first, extrapolate=self.stop == "converged")
-        return islice(steps, 2 * int(self.max_iter) + 1)
-
-    def _estimate_variances(
-        self, design: Any, y: np.ndarray, frequencies: np.ndarray, codes: np.ndarray
-    ) -> None:
-        n_tasks = len(self._tasks)
-        residuals = y - LeastSquaresFitter(design, frequencies).fit(y).values
-        squares = np.bincount(codes, frequencies * residuals**2, n_tasks)
-        dof = np.maximum(np.bincount(codes, frequencies, n_tasks) - self._by_task, 0.0)
-        total = float(frequencies @ (y - np.average(y, weights=frequencies)) ** 2)
-        # An exact linear fit leaves only rounding error, which says nothing about the noise.
-        informative = dof.sum() > 0 and np.ptp(y) > 0 and squares.sum() > 1e-20 * total
-        pooled = squares.sum() / dof.sum() if informative else 1.0
-        variances = np.full(n_tasks, pooled)
-        if informative and self.task_variance is not None:
-            variances = (squares + PRIOR_ROWS * pooled) / (dof + PRIOR_ROWS)
-        weights = 1 / variances / np.average(1 / variances[codes], weights=frequencies)
-        equal = np.ptp(variances) == 0
-        self.task_variances_ = pd.Series(variances, self._tasks.labels, name="variance")
-        self.task_weights_ = pd.Series(1.0 if equal else weights, self._tasks.labels, name="weight")
-        # The last entry, which the code −1 reads, is for tasks not seen in fit.
-        standardized = self.task_variance == "standardize"
-        self._scales = np.sqrt(np.append(variances, pooled)) ** standardized
-
-    def _adopt(self, state: State) -> None:
-        self._linear_fit, self.smoother_ = state.linear.model, state.smooth.model
-        own = isinstance(self._linear_fit, LeastSquares)
-        self.linear_model_ = None if own else self._linear_fit
-        self.coef_ = self.intercept_ = None
-        if own and self._by_task:
-            intercept, offsets = self._linear_fit
-            self.coef_, self.intercept_ = pd.Series(intercept + offsets, self._tasks.labels), 0.0
-        elif own and self._linear.encoding is not None:
-            terms = self._linear.encoding.terms
-            coef = self._linear_fit.coef / [term.scale for term in terms]
-            self.coef_ = pd.Series(coef, [term.name for term in terms])
-            self.intercept_ = self._linear_fit.intercept - coef @ [term.center for term in terms]
-
-    def _parts(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
-        codes = self._tasks.codes(frame[self._task_column], warn=False)
-        smooth = evaluate(self.smoother_, self._smooth.read(frame)) * self._scales[codes]
-        linear = evaluate(self._linear_fit, self._linear_design(frame, codes))
-        return {"linear": linear, "smooth": smooth}
-
-    def _splits(self, training: Training) -> list[tuple[np.ndarray, np.ndarray]]:
-        codes = self._tasks.codes(training.frame[self._task_column])
-        return make_splits(
-            self.cv, Data(*training[:3], kept=training.kept), codes, self.random_state
-        )
-
-    def _refit(self, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Self:
-        """Algorithm 2's number of half steps is a tuning parameter, and so is held fixed."""
-        model = copy(self)
-        steps = model._half_steps(frame, y, weights, self.linear_model_, self.smoother_, tuned=True)
-        if self.stop != "converged":
-            model._adopt(list(islice(steps, self._n_half_steps))[-1])
-            return model
-        judge = Judge(model, Training(frame, y, weights, np.ones(len(y), dtype=bool)))
-        if not any(judge.is_done(state) for state in steps) and self._smooth.labels:
-            warnings.warn(judge.complaint(), ConvergenceWarning, stacklevel=2)
-        model._adopt(judge.best)
-        return model
+    in_step = zip(*(predictions(*split) for split in splits), strict=True)
+    held_out = data.take(np.concatenate([test for _, test in splits]))
+    return held_out_scorer(options.stop, held_out, map(np.concatenate, in_step))

@@ -1,21 +1,21 @@
 """A convex combination of several models, with weights of its own for each task."""
 
-from copy import copy
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from scipy.optimize import nnls
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import RegressorMixin, clone
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.parallel import Parallel, delayed
 
+from ..estimator import Estimator, Fitted, model_of
 from ..progress import track
 from ..tables.data import Data
-from ..tables.inputs import find_column, read_features, read_training
-from ..tables.splits import make_splits
-from ..tables.tasks import TaskIndex
+from ..tables.inputs import find_column
+from ..tables.schema import Schema
+from ..tables.splits import Split, make_splits
 from ..warnings import UnseenTaskWarning, expecting
 from .refit import fit_weighted, predict_quietly, refit, table_for
 
@@ -23,7 +23,42 @@ from .refit import fit_weighted, predict_quietly, refit, table_for
 PRIOR_ROWS = (np.inf, 1000.0, 300.0, 100.0, 30.0, 10.0, 3.0)
 
 
-class BlendRegressor(RegressorMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class BlendOptions:
+    estimators: Any
+    task: Any
+    _: KW_ONLY
+    cv: Any = 5
+    n_jobs: int | None = None
+    random_state: Any = 0
+
+
+@dataclass(frozen=True, eq=False)
+class BlendModel:
+    schema: Schema
+    members: list[Any]
+    weights: pd.DataFrame
+    common_weights: pd.Series
+    prior_rows: float
+
+    def predict(self, frame: pd.DataFrame) -> np.ndarray:
+        weights = np.vstack([self.weights, self.common_weights])[self.schema.codes(frame)]
+        # The members would each repeat a warning, so only the first may warn of a category.
+        first, *others = self.members
+        with expecting(UnseenTaskWarning):
+            columns = [np.ravel(first.predict(table_for(first, frame)))]
+        columns += [predict_quietly(member, frame) for member in others]
+        return np.sum(weights * np.column_stack(columns), axis=1)
+
+    def refit(self, data: Data) -> Self:
+        weights = self.weights.copy()
+        absent = np.bincount(self.schema.codes(data.frame) + 1, minlength=len(weights) + 1) == 0
+        weights.iloc[absent[1:]] = self.common_weights.to_numpy()
+        members = [refit(member, *data.arguments) for member in self.members]
+        return replace(self, members=members, weights=weights)
+
+
+class BlendRegressor(BlendOptions, RegressorMixin, Estimator):
     """Miller and Zhang's combined estimate (Eq. 16 to 18), with weights chosen out of fold.
 
     A row of task t is predicted as ``Σ_q θ_tq ŷ_q``, with θ_t ≥ 0 and summing to 1. θ_t minimises
@@ -55,63 +90,19 @@ class BlendRegressor(RegressorMixin, BaseEstimator):
         The members, fitted to all rows.
     """
 
-    def __init__(
-        self,
-        estimators: Any,
-        task: Any,
-        *,
-        cv: Any = 5,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimators = estimators
-        self.task = task
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    weights_ = Fitted()
+    common_weights_ = Fitted()
+    prior_rows_ = Fitted()
+    estimators_ = Fitted("members")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members, and weigh them by their predictions of rows they did not see."""
-        members = _named(self.estimators)
-        frame, y, weights, kept = read_training(self, X, y, sample_weight)
-        self._task_column = find_column(frame, self.task, "task")
-        self._tasks = TaskIndex.learn(frame[self._task_column])
-        codes = self._tasks.codes(frame[self._task_column])
-        splits = make_splits(self.cv, Data(frame, y, weights, kept=kept), codes, self.random_state)
-        self.estimators_ = Parallel(n_jobs=self.n_jobs)(
-            delayed(fit_weighted)(clone(model), table_for(model, frame), y, weights)
-            for model in members.values()
-        )
-        errors = Parallel(n_jobs=self.n_jobs, return_as="generator")(
-            delayed(_errors)(self.estimators_, frame, y, weights, split) for split in splits
-        )
-        products = np.zeros((len(splits), len(self._tasks), len(members), len(members)))
-        for fold, error in enumerate(track(errors, "Weighing the models", len(splits))):
-            test = splits[fold][1]
-            outer = np.einsum("i,iq,ir->iqr", weights[test], error, error)
-            np.add.at(products[fold], codes[test], outer)
-        sizes = np.array([weights[test].sum() for _, test in splits])
-
-        self.prior_rows_ = _choose_prior(products, sizes)
-        total = products.sum(axis=0)
-        self.weights_ = pd.DataFrame(
-            _task_weights(total, sizes.sum(), self.prior_rows_), self._tasks.labels, list(members)
-        )
-        self.common_weights_ = pd.Series(simplex_minimum(total.sum(axis=0)), list(members))
+        self.model_ = fit_blend(self, Data.read(X, y, sample_weight))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """A task not seen in fit gets the common weights, with one warning."""
-        check_is_fitted(self, "weights_")
-        frame = read_features(self, X, reset=False)
-        codes = self._tasks.codes(frame[self._task_column])
-        weights = np.vstack([self.weights_, self.common_weights_])[codes]
-        # The members would each repeat a warning, so only the first may warn of a category.
-        first, *others = self.estimators_
-        with expecting(UnseenTaskWarning):
-            columns = [np.ravel(first.predict(table_for(first, frame)))]
-        columns += [predict_quietly(model, frame) for model in others]
-        return np.sum(weights * np.column_stack(columns), axis=1)
+        return model_of(self).predict(self._frame(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -119,13 +110,31 @@ class BlendRegressor(RegressorMixin, BaseEstimator):
         tags.input_tags.allow_nan = all(get_tags(model).input_tags.allow_nan for model in members)
         return tags
 
-    def _refit(self, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Self:
-        model = copy(self)
-        model.estimators_ = [refit(member, frame, y, weights) for member in self.estimators_]
-        model.weights_ = self.weights_.copy()
-        present = np.isin(np.arange(len(self._tasks)), self._tasks.codes(frame[self._task_column]))
-        model.weights_.iloc[~present] = self.common_weights_.to_numpy()
-        return model
+
+def fit_blend(options: BlendOptions, data: Data) -> BlendModel:
+    named, (frame, y, weights) = _named(options.estimators), data.arguments
+    schema = Schema.learn(frame, weights, find_column(frame, options.task, "task"))
+    codes = schema.codes(frame)
+    splits = make_splits(options.cv, data, codes, options.random_state)
+    members = Parallel(n_jobs=options.n_jobs)(
+        delayed(fit_weighted)(clone(model), table_for(model, frame), y, weights)
+        for model in named.values()
+    )
+    errors = Parallel(n_jobs=options.n_jobs, return_as="generator")(
+        delayed(_errors)(members, data, split) for split in splits
+    )
+    products = np.zeros((len(splits), len(schema.tasks), len(members), len(members)))
+    for fold, error in enumerate(track(errors, "Weighing the models", len(splits))):
+        test = splits[fold][1]
+        outer = np.einsum("i,iq,ir->iqr", weights[test], error, error)
+        np.add.at(products[fold], codes[test], outer)
+    sizes = np.array([weights[test].sum() for _, test in splits])
+
+    prior_rows, total = _choose_prior(products, sizes), products.sum(axis=0)
+    by_task = _task_weights(total, sizes.sum(), prior_rows)
+    common = pd.Series(simplex_minimum(total.sum(axis=0)), list(named))
+    table = pd.DataFrame(by_task, schema.tasks.labels, list(named))
+    return BlendModel(schema, members, table, common, prior_rows)
 
 
 def simplex_minimum(products: np.ndarray) -> np.ndarray:
@@ -143,32 +152,26 @@ def _task_weights(products: np.ndarray, n_rows: float, prior_rows: float) -> np.
     common = products.sum(axis=0) / (n_rows or 1.0)
     if np.isinf(prior_rows):
         return np.tile(simplex_minimum(common), (len(products), 1))
-    return np.array([simplex_minimum(own + prior_rows * common) for own in products])
+    return np.array([simplex_minimum(task + prior_rows * common) for task in products])
 
 
 def _choose_prior(products: np.ndarray, sizes: np.ndarray) -> float:
-    """Score the weights that the other folds' errors give on each fold's own."""
+    """Score the weights that the other folds' errors give on each fold's."""
     total = products.sum(axis=0)
     losses = np.zeros(len(PRIOR_ROWS))
-    for fold, own in enumerate(products):
+    for fold, held_out in enumerate(products):
         others = np.delete(products, fold, axis=0).sum(axis=0)
         for index, prior_rows in enumerate(PRIOR_ROWS):
             weights = _task_weights(others, sizes.sum() - sizes[fold], prior_rows)
-            losses[index] += np.einsum("tq,tqr,tr->", weights, own, weights)
+            losses[index] += np.einsum("tq,tqr,tr->", weights, held_out, weights)
     rounding = 1e-9 * np.einsum("tqq->", total)
     return PRIOR_ROWS[int(np.argmax(losses <= losses.min() + rounding))]
 
 
-def _errors(
-    models: list[Any],
-    frame: pd.DataFrame,
-    y: np.ndarray,
-    weights: np.ndarray,
-    split: tuple[np.ndarray, np.ndarray],
-) -> np.ndarray:
-    train, test = split
-    refitted = (refit(model, frame.iloc[train], y[train], weights[train]) for model in models)
-    return np.column_stack([y[test] - predict_quietly(m, frame.iloc[test]) for m in refitted])
+def _errors(models: list[Any], data: Data, split: Split) -> np.ndarray:
+    train, test = map(data.take, split)
+    refitted = (refit(model, *train.arguments) for model in models)
+    return np.column_stack([test.y - predict_quietly(model, test.frame) for model in refitted])
 
 
 def _named(estimators: Any) -> dict[Any, Any]:

@@ -1,7 +1,6 @@
 """The two parts of a backfitted model, and how each is fitted to a changing target."""
 
 from collections.abc import Callable, Hashable
-from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +11,13 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics.pairwise import pairwise_kernels
 
+from ..estimator import holding, model_of
 from ..solvers.svr import DualSolver, Solution
+from ..tables.data import Data
 from ..tables.encoding import Encoding
-from ..tables.inputs import read_training
 from .refit import fit_weighted, predict_quietly, refit, weight_argument
 from .svr import MultiTaskSVR
+from .svr_model import TunedSVR, tune_svr
 
 
 class LeastSquares(NamedTuple):
@@ -94,21 +95,30 @@ class LeastSquaresFitter:
 class SVRFitter:
     """Tunes on the first target; each later fit starts from the one before, on one cache."""
 
-    def __init__(self, model: MultiTaskSVR, frame: pd.DataFrame, weights: np.ndarray) -> None:
-        self.model, self.frame, self.weights = copy(model), frame, weights
-        self.solver: DualSolver | None = None
+    solver: DualSolver
+
+    def __init__(
+        self, svr: MultiTaskSVR, frame: pd.DataFrame, weights: np.ndarray, *, tuned: bool
+    ) -> None:
+        self.svr, self.frame, self.weights = svr, frame, weights
+        self.tuning: TunedSVR | None = model_of(svr) if tuned else None
         self.last: Solution | None = None
-        if hasattr(model, "intercept_"):
-            self.solver = model._solver(frame)
 
     def fit(self, target: np.ndarray) -> Fit:
-        if self.solver is None:
-            training = read_training(self.model, self.frame, target, self.weights)
-            self.solver = self.model._prepare(training)
-        solution = self.last = self.solver.solve(target, self.weights, self.model._loss, self.last)
-        model = copy(self.model)
-        model._adopt(self.solver, solution)
+        self.tuning = self.tuning or tune_svr(self.svr, Data(self.frame, target, self.weights))
+        if self.last is None:
+            self.solver = self.tuning.solver(self.frame)
+        solution = self.last = self.solver.solve(target, self.weights, self.tuning.loss, self.last)
+        model = holding(self.svr, self.tuning.solved(self.solver, solution))
         return Fit(model, self.solver.fitted(solution), lambda: solution.n_free)
+
+
+def smoother_fitter(
+    model: Any, X: Any, weights: np.ndarray, frequencies: np.ndarray, *, tuned: bool
+) -> "SVRFitter | RegressorFitter":
+    if isinstance(model, MultiTaskSVR):
+        return SVRFitter(model, X, weights, tuned=tuned)
+    return RegressorFitter(model, X, weights, frequencies, tuned=tuned)
 
 
 class RegressorFitter:

@@ -8,7 +8,9 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from ..tables.inputs import as_frame, read_features
+from ..estimator import Estimator, holding, model_of
+from ..tables.data import Data
+from ..tables.inputs import as_frame
 from ..tables.options import is_auto
 from ..warnings import UNSEEN, expecting
 
@@ -26,8 +28,8 @@ def refit(model: Any, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -
         name, last = model.steps[-1]
         rows = rows if hasattr(rows, "toarray") else as_frame(rows)
         return Pipeline([*model.steps[:-1], (name, refit(last, rows, y, weights))])
-    if hasattr(model, "_refit"):
-        return model._refit(read_features(model, frame, reset=False), y, weights)
+    if isinstance(model, Estimator) and hasattr(value := model_of(model), "refit"):
+        return holding(model, value.refit(Data(value.schema.read(frame), y, weights)))
     tuned = {
         name: getattr(model, f"{name}_")
         for name, value in model.get_params(deep=False).items()

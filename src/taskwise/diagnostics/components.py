@@ -1,18 +1,16 @@
 """Tests of the parts of an additive model: Miller and Zhang, section 2.3."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
-from ..additive.backfit import BackfitRegressor
-from ..additive.regressor import AdditiveRegressor
-from ..tables.inputs import find_column, read_features, read_target, read_weights
+from ..estimator import model_of
 from ..tables.options import check_choice
+from ..tables.partitions import read_rows
 from ..tables.tasks import TaskIndex
-from .layouts import additive_layout, backfit_layout
+from ..warnings import warn
+from .layouts import layout_of
 from .study import Study
 
 MAX_ROWS = 50_000
@@ -48,28 +46,20 @@ def component_tests(
         Task means are given as differences from their average.
     """
     check_choice("per", per, ("component", "coefficient"))
-    if not isinstance(model, AdditiveRegressor | BackfitRegressor):
+    fitted = model_of(model)
+    if type(fitted) not in layout_of.registry:
         raise ValueError(
             "component_tests needs a model with a linear and a smooth part: an AdditiveRegressor "
             f"or a BackfitRegressor, not a {type(model).__name__}."
         )
-    check_is_fitted(model)
-    frame = read_features(model, X, reset=False)
-    target, weights = read_target(y, len(frame)), read_weights(sample_weight, len(frame))
-    rows = np.flatnonzero(weights)
-    if len(rows) > MAX_ROWS:
-        warnings.warn(f"The tests use {MAX_ROWS:,} of the {len(rows):,} rows.", stacklevel=2)
-        rows = np.sort(np.random.default_rng(0).choice(rows, MAX_ROWS, replace=False))
-    frame, target, weights = frame.iloc[rows], target[rows], weights[rows]
-    if np.ptp(target) == 0:
+    given = read_rows(X, y, sample_weight, fitted.schema)
+    if (n_rows := sum(given.collect(len))) > MAX_ROWS:
+        warn(f"The tests use {MAX_ROWS:,} of the {n_rows:,} rows.")
+    data = given.sample(MAX_ROWS)
+    if np.ptp(data.y) == 0:
         raise ValueError("The target is constant, so there is nothing to test.")
-    if isinstance(model, AdditiveRegressor):
-        layout = additive_layout(model.model_, frame, target, weights)
-    else:
-        layout = backfit_layout(model, frame)
-    column = frame[find_column(frame, model.task, "task")]
-    tasks = TaskIndex.learn(column)
-    study = Study(layout, target, weights, tasks.codes(column))
+    tasks = TaskIndex.learn(column := data.frame[fitted.schema.task_column])
+    study = Study(layout_of(fitted, data), data.y, data.weights, tasks.codes(column))
     if per == "coefficient":
         return study.coefficients(tasks.labels)
     tests = {"linear": study.linear(), "smooth": study.smooth(), "tasks": study.tasks()}

@@ -1,57 +1,90 @@
-"""Explained variance without each task, for models that have no closed form for it."""
+"""Leaving out each task in turn, in the cheapest way that a model allows."""
 
-from collections.abc import Iterator
-from typing import Any
+from functools import singledispatch
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import pandas as pd
-from joblib import Parallel, delayed
+from sklearn.utils.parallel import Parallel, delayed
 
+from ..additive.model import AdditiveModel
+from ..additive.observations import Survey
 from ..additive.refit import predict_quietly, refit
-from ..additive.svr import MultiTaskSVR, warn_if_unconverged
-from ..metrics.influence import deleted_explained_variance
+from ..additive.svr_model import SVRModel, warn_if_unconverged
+from ..metrics import explained_variance
 from ..progress import track
-from ..tables.inputs import as_frame, read_features, read_weights
+from ..tables.data import Data, RowSource
+from .downdating import Downdate
+
+_STAGE = "Leaving out each task"
 
 
-def ev_without(
-    model: Any,
-    X: Any,
-    y: np.ndarray,
-    codes: np.ndarray,
-    weights: np.ndarray | None = None,
-    *,
-    n_jobs: int | None = None,
-) -> np.ndarray:
-    """For each task code, the EV on all rows of ``model`` refitted without that task."""
-    frame, weights = as_frame(X), read_weights(weights, len(y))
-    used = weights > 0
-    frame, y, codes, weights = frame[used], y[used], codes[used], weights[used]
-    tasks = range(codes.max() + 1)
-    model = getattr(model, "best_estimator_", model)
-    if isinstance(model, MultiTaskSVR):
-        scores = _warm_starts(model, frame, y, codes, weights)
-    else:
-        scores = Parallel(n_jobs=n_jobs, return_as="generator")(
-            delayed(_refit_without)(model, frame, y, weights, codes != task) for task in tasks
-        )
-    return np.array(list(track(scores, "Leaving out each task", len(tasks))))
+class Deletions(Protocol):
+    def explained(self) -> tuple[float, np.ndarray]:
+        """The EV on all training rows: of the model, and of the model without each task."""
 
 
-def _warm_starts(
-    model: MultiTaskSVR, frame: pd.DataFrame, y: np.ndarray, codes: np.ndarray, weights: np.ndarray
-) -> Iterator[float]:
+class Refit(NamedTuple):
+    estimator: Any
+    data: Data
+    codes: np.ndarray
+    n_jobs: int | None
+
+    def explained(self) -> tuple[float, np.ndarray]:
+        tasks = range(self.codes.max() + 1)
+        parallel = Parallel(n_jobs=self.n_jobs, return_as="generator")
+        scores = parallel(delayed(self._without)(task) for task in tasks)
+        return self._score(self.estimator), np.array(list(track(scores, _STAGE, len(tasks))))
+
+    def _without(self, task: int) -> float:
+        return self._score(refit(self.estimator, *self.data.take(self.codes != task).arguments))
+
+    def _score(self, estimator: Any) -> float:
+        return _explained(self.data, predict_quietly(estimator, self.data.frame))
+
+
+class WarmStart(NamedTuple):
     """Every deletion starts from the full solution, and all share one kernel cache."""
-    solver = model._solver(read_features(model, frame, reset=False))
-    full = solver.solve(y, weights, model._loss)
-    for task in range(codes.max() + 1):
-        solution = solver.solve(y, weights * (codes != task), model._loss, full)
-        warn_if_unconverged(solution)
-        yield deleted_explained_variance(y, solver.fitted(solution), sample_weight=weights)
+
+    model: SVRModel
+    data: Data
+    codes: np.ndarray
+
+    def explained(self) -> tuple[float, np.ndarray]:
+        (frame, y, weights), loss = self.data.arguments, self.model.loss
+        solver = self.model.solver(frame)
+        full, without = solver.solve(y, weights, loss), []
+        for task in track(range(self.codes.max() + 1), _STAGE):
+            solution = solver.solve(y, weights * (self.codes != task), loss, full)
+            warn_if_unconverged(solution)
+            without.append(_explained(self.data, solver.fitted(solution)))
+        return _explained(self.data, self.model.predict(frame)), np.array(without)
 
 
-def _refit_without(
-    model: Any, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray, others: np.ndarray
-) -> float:
-    reduced = refit(model, frame[others], y[others], weights[others])
-    return deleted_explained_variance(y, predict_quietly(reduced, frame), sample_weight=weights)
+def _explained(data: Data, fitted: np.ndarray) -> float:
+    return explained_variance(data.y, fitted, sample_weight=data.weights)
+
+
+@singledispatch
+def deletions_of(
+    model: Any, estimator: Any, given: RowSource, survey: Survey, n_jobs: int | None
+) -> Deletions:
+    """The deletions of the ``survey``'s tasks from ``model``, the value of ``estimator``."""
+    return Refit(estimator, *_in_memory(given, survey), n_jobs)
+
+
+@deletions_of.register
+def _(model: SVRModel, estimator: Any, given: RowSource, survey: Survey, n_jobs: Any) -> Deletions:
+    return WarmStart(model, *_in_memory(given, survey))
+
+
+@deletions_of.register
+def _(model: AdditiveModel, estimator: Any, given: Any, survey: Survey, n_jobs: Any) -> Deletions:
+    if survey.tasks.labels.name == model.schema.task_column:
+        return Downdate(model, given, survey)
+    return Refit(estimator, *_in_memory(given, survey), n_jobs)
+
+
+def _in_memory(given: RowSource, survey: Survey) -> tuple[Data, np.ndarray]:
+    if not isinstance(given, Data):
+        raise ValueError("On a Dask frame, task must be an AdditiveRegressor's own task column.")
+    return given, survey.tasks.codes(given.frame[survey.tasks.labels.name])

@@ -8,45 +8,52 @@ from sklearn.utils import check_random_state
 
 from ..additive.model import AdditiveModel
 from ..additive.observations import Survey, observe
-from ..solvers.gaussian.downdate import harm
+from ..solvers.gaussian.downdate import explained_without, harm
+from ..solvers.gaussian.outliers import compare_tasks
 from ..solvers.gaussian.problem import Problem
 from ..solvers.gaussian.rows import Observations, ShardedRows
-from ..solvers.gaussian.system import Fit, solve
-from ..solvers.shards import Shards
+from ..solvers.gaussian.system import solve
 from ..tables.data import RowSource
 from ..tables.tasks import task_folds
 
 N_FOLDS = 5
+_OTHER_ROWS = (
+    "These are not the rows that the model was fitted on. Give task_influence the same X, y and "
+    "sample_weight as fit."
+)
 
 
-def restore_fit(
-    model: AdditiveModel, given: RowSource, survey: Survey
-) -> tuple[Shards[Observations], Fit]:
-    """Rebuild the solver's state, which the model does not keep, and make sure that it is its."""
-    codes = model.schema.tasks.codes(survey.tasks.labels.to_series(), warn=False)
-    counts = np.bincount(codes + 1, survey.counts, len(model.counts) + 1)
-    if np.allclose(counts, np.r_[0, model.counts], rtol=1e-9, atol=0):
+class Downdate:
+    """Subtracts each task's term from the shared system, which it rebuilds from the rows."""
+
+    def __init__(self, model: AdditiveModel, given: RowSource, survey: Survey) -> None:
+        codes = model.schema.tasks.codes(survey.tasks.labels.to_series(), warn=False)
+        counts = np.bincount(codes + 1, survey.counts, len(model.counts) + 1)
+        if not np.allclose(counts, np.r_[0, model.counts], rtol=1e-9, atol=0):
+            raise ValueError(_OTHER_ROWS)
         survey = survey._replace(tasks=model.schema.tasks, sizes=survey.sizes[np.argsort(codes)])
-        data = observe(given, survey, model.schema.encoding, model.target).kept()
-        problem = Problem(model.design, ShardedRows.merged(data, keep=False), model.noise[:-1])
-        fit = solve(problem, model.variances)
-        evidence = fit.shared.log_evidence - counts.sum() * np.log(model.target.scale)
-        if abs(evidence - model.log_evidence) < 1e-3 * counts.sum():
-            return data, fit
-    raise ValueError(
-        "These are not the rows that the model was fitted on. Give task_influence the same X, y "
-        "and sample_weight as fit."
-    )
+        self.design, self.codes = model.design, codes  # the model may order the tasks otherwise
+        self.data = observe(given, survey, model.schema.encoding, model.target).kept()
+        rows = ShardedRows.merged(self.data, keep=False)
+        self.fit = solve(Problem(model.design, rows, model.noise[:-1]), model.variances)
+        evidence = self.fit.shared.log_evidence - counts.sum() * np.log(model.target.scale)
+        if not abs(evidence - model.log_evidence) < 1e-3 * counts.sum():
+            raise ValueError(_OTHER_ROWS)
 
+    def explained(self) -> tuple[float, np.ndarray]:
+        ev, without = explained_without(self.fit)
+        return ev, without[self.codes]
 
-def held_out_harm(
-    fit: Fit, data: Shards[Observations], random_state: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each task's harm and its standard error, over folds within tasks."""
-    # Threads must not share a generator, so anything but a seed is turned into one.
-    if not isinstance(random_state, int):
-        random_state = check_random_state(random_state).randint(2**31 - 1)
-    return harm(fit, data, data.map(partial(_folds, random_state)), N_FOLDS)
+    def tests(self, random_state: Any) -> dict[str, np.ndarray]:
+        """Each task's harm, over folds within tasks, and the p-values of its being alike."""
+        # Threads must not share a generator, so anything but a seed is turned into one.
+        if not isinstance(random_state, int):
+            random_state = check_random_state(random_state).randint(2**31 - 1)
+        gain, se = harm(self.fit, self.data, self.data.map(partial(_folds, random_state)), N_FOLDS)
+        linear = self.design.without_smooth(), self.design.n_random_linear
+        tested = compare_tasks(self.fit, self.data, *linear)._asdict()
+        columns = {"harm": gain, "harm_se": se, **tested}
+        return {name: values[self.codes] for name, values in columns.items()}
 
 
 def _folds(seed: int, data: Observations) -> np.ndarray:

@@ -14,25 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 from ..additive.model import whole_if_possible
 from ..additive.observations import Survey
 from ..additive.regressor import AdditiveRegressor
-from ..metrics import explained_variance
-from ..solvers.gaussian.downdate import explained_without
-from ..solvers.gaussian.outliers import compare_tasks
+from ..estimator import Estimator, model_of
 from ..solvers.threads import using_threads
-from ..tables.data import Data
-from ..tables.inputs import (
-    as_frame,
-    find_column,
-    find_columns,
-    is_dask,
-    read_features,
-    read_target,
-    read_weights,
-)
+from ..tables.data import RowSource
+from ..tables.inputs import find_column, find_columns
 from ..tables.options import check_choice, check_fraction
-from ..tables.partitions import Partitioned
+from ..tables.partitions import read_rows
 from .cutoffs import kde_cutoff, t_cutoff
-from .deletions import ev_without
-from .downdating import held_out_harm, restore_fit
+from .deletions import deletions_of
+from .downdating import Downdate
 
 METHODS = ("test", "harm", "t", "kde")
 # Harm must significantly exceed this share of the unexplained variance. No model is exactly right,
@@ -137,54 +127,27 @@ def task_influence(
     survey = Survey.take(given, column)
     _require_something_to_compare(survey)
 
-    gaussian = model
-    downdates = isinstance(model, AdditiveRegressor) and column == model.tasks_.name
-    if not downdates:
-        if isinstance(given, Partitioned):
-            raise ValueError("On a Dask frame, task must be the model's own task column.")
-        frame, target, weights = given.frame, given.y, given.weights
-        if len(frame) < len(y):
-            X = frame.to_numpy() if isinstance(X, np.ndarray) else frame
-        ev = explained_variance(target, model.predict(X), sample_weight=weights)
-        codes = survey.tasks.codes(frame[column])
-        without = ev_without(model, X, target, codes, weights, n_jobs=n_jobs)
+    with using_threads(getattr(model, "n_jobs", None) if n_jobs is None else n_jobs):
+        deletions = deletions_of(model_of(model), model, given, survey, n_jobs)
+        ev, without = deletions.explained()
+        table = {"n": whole_if_possible(survey.counts), "ev_without": without}
+        table["ev_drop"] = ev - without
         if tests:
-            gaussian = _gaussian_twin(model, frame, column).fit(frame, target, weights)
-
-    tested = {}
-    if downdates or tests:
-        with using_threads(gaussian.n_jobs if n_jobs is None else n_jobs):
-            data, fit = restore_fit(gaussian.model_, given, survey)
-            if downdates:
-                ev, without = explained_without(fit)
-            if tests:
-                tested["harm"], tested["harm_se"] = held_out_harm(fit, data, gaussian.random_state)
-                design = gaussian.model_.design
-                linear = design.without_smooth(), design.n_random_linear
-                tested |= compare_tasks(fit, data, *linear)._asdict()
-    counts = whole_if_possible(gaussian.model_.counts if downdates else survey.counts)
-    columns = {"n": counts, "ev_without": without, "ev_drop": ev - without} | tested
-    labels = gaussian.tasks_ if downdates else survey.tasks.labels
-    return TaskInfluence(float(ev), pd.DataFrame(columns, index=labels))
+            if not isinstance(deletions, Downdate):
+                model = _gaussian_twin(model, given.frame, column).fit(*given.arguments)
+                deletions = Downdate(model_of(model), given, survey)
+            table |= deletions.tests(model.random_state)
+    return TaskInfluence(float(ev), pd.DataFrame(table, index=survey.tasks.labels))
 
 
 def read_given(
     model: Any, X: Any, y: Any, sample_weight: Any, task: Any
-) -> tuple[Data | Partitioned, Hashable]:
+) -> tuple[RowSource, Hashable]:
     """Check the rows that ``model`` was fitted on, and find their task column."""
     if (task := _task_of(model) if task is None else task) is None:
         raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
-    given: Data | Partitioned
-    if is_dask(X) and isinstance(model, AdditiveRegressor):
-        given = Partitioned.read(X, y, sample_weight, model.model_.schema)
-    else:
-        frame = (
-            read_features(model, X, reset=False)
-            if hasattr(model, "_columns") or hasattr(model, "model_")
-            else as_frame(X)
-        )
-        target, weights = read_target(y, len(frame)), read_weights(sample_weight, len(frame))
-        given = Data(frame, target, weights).without_weightless()
+    schema = model_of(model).schema if isinstance(model, Estimator) else None
+    given = read_rows(X, y, sample_weight, schema)
     return given, find_column(given.frame, task, "task")
 
 

@@ -1,17 +1,18 @@
 """A fitted additive or backfitted model, laid out as the matrices that its tests need."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from functools import singledispatch
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from ..additive.backfit import BackfitRegressor
+from ..additive.backfit_model import BackfitModel
 from ..additive.design import plan_design
 from ..additive.model import AdditiveModel
 from ..additive.observations import Survey, observe
 from ..additive.parts import ridge_form
-from ..additive.svr import MultiTaskSVR
+from ..additive.svr_model import SVRModel, encode_points
+from ..estimator import model_of
 from ..solvers.gaussian.rows import ShardedRows
 from ..solvers.svr_kernel import Kernel, KernelColumns, Points
 from ..tables.bases import distinct_rows
@@ -37,17 +38,20 @@ class Layout(NamedTuple):
     noise_sd: np.ndarray  # by row: the units of ``effects``
 
 
-def additive_layout(
-    model: AdditiveModel, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray
-) -> Layout:
+@singledispatch
+def layout_of(model: Any, data: Data) -> Layout:
+    raise TypeError(f"A {type(model).__name__} has no linear and smooth parts.")
+
+
+@layout_of.register
+def _additive(model: AdditiveModel, data: Data) -> Layout:
     roles, encoding = model.roles, model.schema.encoding
-    x, codes = model.encode(frame)
+    x, codes = model.encode(data.frame)
     # The fitted design has lost the curves that did not help, and a test must not be chosen by y.
-    given = Data(frame, y, weights)
-    survey = Survey.take(given, model.schema.task_column)
-    rows = ShardedRows.merged(observe(given, survey, encoding, model.target))
+    survey = Survey.take(data, model.schema.task_column)
+    rows = ShardedRows.merged(observe(data, survey, encoding, model.target))
     design = plan_design(rows, encoding.terms, roles, standardize=model.standardize).design
-    blocks = [_unit_size(part.features(x), weights) for part in design.smooth_parts]
+    blocks = [_unit_size(part.features(x), data.weights) for part in design.smooth_parts]
     smooth = np.hstack([x[:, :0], *blocks])
     sizes, axes = np.linalg.eigh(model.variances.random_covariance(model.design.task_blocks))
     scale = model.target.scale
@@ -63,29 +67,32 @@ def additive_layout(
     )
 
 
-def backfit_layout(model: BackfitRegressor, frame: pd.DataFrame) -> Layout:
-    x = model._encoding.transform(frame)
-    smoother, penalty = model.smoother_, None
+@layout_of.register
+def _backfit(model: BackfitModel, data: Data) -> Layout:
+    method, encoding = model.method, model.schema.encoding
+    x, inputs = encoding.transform(data.frame), method.smooth.read(data.frame)
+    smoother, penalty = model_of(model.smoother), None
     smooth = pooled = x[:, :0]
-    if smoother is None and model._smooth.labels:
+    if smoother is None and method.smooth.labels:
         raise ValueError(
             "Backfitting stopped before its smoother was kept, so there is no smooth part to "
             "test. Fit with stop='converged', or with smooth=[]."
         )
-    if isinstance(smoother, MultiTaskSVR):
-        points, point_of = smoother._points(model._smooth.read(frame))
-        kernel = smoother._kernel
-        within = Kernel(0.0, 1, kernel.gamma and kernel.gamma * kernel.own_weight)
+    if isinstance(smoother, SVRModel):
+        points, point_of = encode_points(smoother.schema, inputs)
+        kernel = smoother.kernel
+        within = Kernel(0.0, 1, kernel.gamma and kernel.gamma * kernel.within_weight)
         smooth, pooled = (_svr_features(k, points)[point_of] for k in (kernel, within))
     elif smoother is not None:
         function, penalty = ridge_form(smoother)
-        inputs = model._smooth.read(frame)
         first, point_of = distinct_rows(inputs)
         rows = inputs[first]
         smooth = pooled = _kernel_features(lambda at: function(rows, rows[at]), len(rows))[point_of]
     return Layout(
-        *_linear_part(x, model._encoding, model._linear.labels, model._smooth.labels),
-        task_means=model._by_task,
+        *_linear_part(
+            x, encoding, method.linear.labels if method.linear else (), method.smooth.labels
+        ),
+        task_means=method.linear is None,
         smooth=smooth,
         pooled=pooled,
         penalty=penalty,

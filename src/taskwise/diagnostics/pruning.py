@@ -4,20 +4,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..additive.refit import predict_quietly, refit, table_for
+from ..additive.refit import predict_quietly, refit
 from ..progress import track
 from ..tables.data import Data
-from ..tables.inputs import (
-    count,
-    quote,
-)
 from ..tables.options import check_choice, check_fraction
-from ..tables.partitions import Partitioned
-from ..tables.splits import make_splits
+from ..tables.splits import Split, make_splits
 from ..tables.tasks import TaskIndex
+from ..wording import count, quote
 from .influence import read_given, task_influence
 
 METHODS = ("test", "harm", "t", "kde", "sequential", "cv")
@@ -100,53 +95,44 @@ def prune_tasks(
     check_choice("rank_by", rank_by, ("p_value", "harm", "ev_drop"))
     check_fraction("significance", significance)
     given, column = read_given(model, X, y, sample_weight, task)
-    if isinstance(given, Partitioned):
+    if not isinstance(given, Data):
         raise ValueError(
             "prune_tasks needs the rows in memory. On a Dask frame, filter out the outliers of "
             "task_influence, and fit again."
         )
     tasks = TaskIndex.learn(given.frame[column])
-    rows = _Rows(given.frame, given.y, given.weights, tasks.codes(given.frame[column]))
-    splits = make_splits(cv, given, rows.codes, random_state)
-    chooser = _Chooser(method, significance, rank_by, column, tasks, n_jobs, random_state)
+    splits = make_splits(cv, given, _codes(tasks, given), random_state)
+    chooser = _Chooser(method, significance, rank_by, tasks, n_jobs, random_state)
 
-    dropped = chooser.choose(model, rows)
+    dropped = chooser.choose(model, given)
     if not len(dropped):
         return Pruning(model, [], 0.0, 0.0, method)
     scored = []
-    for train, test in track(splits, "Scoring the pruning"):
-        fold = _Fold(model, rows.take(train), rows.take(test))
+    for split in track(splits, "Scoring the pruning"):
+        fold = _Fold(model, tasks, given, split)
         scored.append(fold.improvement(chooser.choose(fold.model, fold.train)))
-    pruned = refit(model, *rows.without(dropped)[:3])
+    pruned = refit(model, *given.take(~np.isin(_codes(tasks, given), dropped)).arguments)
     return Pruning(pruned, tasks.labels[dropped].tolist(), *_gain(scored), method)
 
 
-class _Rows(NamedTuple):
-    frame: pd.DataFrame
-    y: np.ndarray
-    weights: np.ndarray
-    codes: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "_Rows":
-        frame = self.frame.iloc[rows].reset_index(drop=True)
-        return _Rows(frame, self.y[rows], self.weights[rows], self.codes[rows])
-
-    def without(self, tasks: np.ndarray) -> "_Rows":
-        return self.take(np.flatnonzero(~np.isin(self.codes, tasks)))
+def _codes(tasks: TaskIndex, data: Data) -> np.ndarray:
+    return tasks.codes(data.frame[tasks.labels.name])
 
 
 class _Fold:
     """A model refitted on training rows, and the held-out errors of its pruned versions."""
 
-    def __init__(self, model: Any, train: _Rows, test: _Rows) -> None:
-        self.model, self.train, self.test = refit(model, *train[:3]), train, test
-        self._errors = {(): (test.y - predict_quietly(self.model, test.frame)) ** 2}
+    def __init__(self, model: Any, tasks: TaskIndex, data: Data, split: Split) -> None:
+        self.train, self.test = map(data.take, split)
+        self.train_codes, self.test_codes = _codes(tasks, self.train), _codes(tasks, self.test)
+        self.model = refit(model, *self.train.arguments)
+        self._errors: dict[tuple[int, ...], np.ndarray] = {}
 
     def errors(self, dropped: np.ndarray) -> np.ndarray:
         key = tuple(dropped)
         if key not in self._errors:
-            rest = self.train.without(dropped)
-            pruned = refit(self.model, *rest[:3]) if len(rest.y) else self.model
+            rest = self.train.take(~np.isin(self.train_codes, dropped))
+            pruned = refit(self.model, *rest.arguments) if key and len(rest) else self.model
             self._errors[key] = (self.test.y - predict_quietly(pruned, self.test.frame)) ** 2
         return self._errors[key]
 
@@ -157,7 +143,7 @@ class _Fold:
         are scored on the same rows, or dropping any noisy task would seem to help.
         """
         fall = self.errors(dropped[:before]) - self.errors(dropped)
-        others = ~np.isin(self.test.codes, dropped)
+        others = ~np.isin(self.test_codes, dropped)
         return np.column_stack([self.test.y, self.test.weights, fall])[others]
 
 
@@ -165,19 +151,18 @@ class _Chooser(NamedTuple):
     method: Any
     significance: float
     rank_by: str
-    column: Any
     tasks: TaskIndex
     n_jobs: int | None
     random_state: Any
 
-    def choose(self, model: Any, rows: _Rows) -> np.ndarray:
+    def choose(self, model: Any, rows: Data) -> np.ndarray:
         """The codes of the tasks to drop, judging by these rows alone."""
         searching = self.method in ("sequential", "cv")
         influence = task_influence(
             model,
-            table_for(model, rows.frame),
+            rows.frame,
             rows.y,
-            task=self.column,
+            task=self.tasks.labels.name,
             tests=self.rank_by != "ev_drop" if searching else self.method in ("test", "harm"),
             sample_weight=rows.weights,
             n_jobs=self.n_jobs,
@@ -194,9 +179,9 @@ class _Chooser(NamedTuple):
         most = max(1, int(MOST_DROPPED * len(ranked)))
         return self._search(model, rows, self.tasks.labels.get_indexer(ranked.index[:most]))
 
-    def _search(self, model: Any, rows: _Rows, ranked: np.ndarray) -> np.ndarray:
-        splits = make_splits(SEARCH_FOLDS, Data(*rows[:3]), rows.codes, self.random_state)
-        folds = [_Fold(model, rows.take(train), rows.take(test)) for train, test in splits]
+    def _search(self, model: Any, rows: Data, ranked: np.ndarray) -> np.ndarray:
+        splits = make_splits(SEARCH_FOLDS, rows, _codes(self.tasks, rows), self.random_state)
+        folds = [_Fold(model, self.tasks, rows, split) for split in splits]
 
         def clear_gain(dropped: np.ndarray, before: int = 0) -> float:
             # Less a standard error, so that a task is not thrown away for a gain that is noise.

@@ -41,8 +41,10 @@ class Noise(NamedTuple):
     def satterthwaite(self, mass: np.ndarray) -> float:
         """The degrees of freedom of ``Σ_i mass_i × the variance of row i``."""
         terms = np.bincount(self.codes, mass, len(self.dof)) * self.variances
-        own = self.dof > 0  # the others were given the pooled variance
-        spread = np.sum(terms[own] ** 2 / self.dof[own]) + terms[~own].sum() ** 2 / self.dof.sum()
+        free = self.dof > 0  # the others were given the pooled variance
+        spread = (
+            np.sum(terms[free] ** 2 / self.dof[free]) + terms[~free].sum() ** 2 / self.dof.sum()
+        )
         return float(min(terms.sum() ** 2 / spread, self.dof.sum())) if spread > 0 else np.nan
 
 
@@ -102,11 +104,11 @@ def noise_beside(
     reject too seldom. Tasks with too few rows for their own fit keep the estimate in ``noise``.
     """
     codes, n_tasks = noise.codes, len(counts)
-    own = whitening(features, codes, n_tasks)
-    own = own._replace(shares=(own.shares > 1e-12).astype(float))
-    used = own.leave(smoother.basis) ** 2 @ smoother.twice().shares
-    dof = counts - own.shares.reshape(n_tasks, -1).sum(axis=1) - np.bincount(codes, used)
-    squares = np.bincount(codes, own.leave(smoother.leave(y)) ** 2)
+    by_tasks = whitening(features, codes, n_tasks)
+    by_tasks = by_tasks._replace(shares=(by_tasks.shares > 1e-12).astype(float))
+    used = by_tasks.leave(smoother.basis) ** 2 @ smoother.twice().shares
+    dof = counts - by_tasks.shares.reshape(n_tasks, -1).sum(axis=1) - np.bincount(codes, used)
+    squares = np.bincount(codes, by_tasks.leave(smoother.leave(y)) ** 2)
     enough = dof >= 2
     variances = np.where(enough, squares / np.maximum(dof, 2), noise.variances)
     return Noise(codes, variances, np.where(enough, dof, noise.dof))
@@ -152,10 +154,10 @@ def _traces(directions: Any, smoother: Smoother, variances: np.ndarray) -> tuple
     basis, shares = smoother
     scaled = variances[:, None] * basis
     # M = D + G C Gᵀ, with D sparse where Z is, so no dense matrix grows with the tasks squared.
-    own = directions.T @ (sparse.diags_array(variances) @ directions)
+    within = directions.T @ (sparse.diags_array(variances) @ directions)
     across = np.hstack([directions.T @ basis * shares, directions.T @ scaled])
     identity = np.eye(len(shares))
     core = np.block([[basis.T @ scaled, -identity], [-identity, 0 * identity]])
     low_rank = core @ (across.T @ across)
-    square = (own * own).sum() + 2 * np.sum(core * (across.T @ (own @ across)))
-    return own.diagonal().sum() + np.trace(low_rank), square + np.sum(low_rank * low_rank.T)
+    square = (within * within).sum() + 2 * np.sum(core * (across.T @ (within @ across)))
+    return within.diagonal().sum() + np.trace(low_rank), square + np.sum(low_rank * low_rank.T)

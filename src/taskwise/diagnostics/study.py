@@ -116,9 +116,11 @@ class Study:
         within = self.means.leave(level * layout.varying)
         moving = (np.ptp(layout.varying, axis=0) > 0) & (_lengths(within, 0.0) > 1e-8 * total)
         slopes = within[:, moving] / _lengths(within[:, moving])
-        own = np.hstack([level, slopes * np.sqrt(self.n / max(1, moving.sum()))])
-        directions = by_task(own / np.sqrt(self.counts[codes])[:, None], codes, self.n_tasks)
-        test = f_test(directions, hat.twice(), y, noise_beside(own, hat, y, self.counts, noise))
+        features = np.hstack([level, slopes * np.sqrt(self.n / max(1, moving.sum()))])
+        directions = by_task(features / np.sqrt(self.counts[codes])[:, None], codes, self.n_tasks)
+        test = f_test(
+            directions, hat.twice(), y, noise_beside(features, hat, y, self.counts, noise)
+        )
         # A model with no part of its own for each task is compared with one that has their means.
         alike = self.full.effects is self.nothing and layout.pooled is layout.smooth
         full = self._fit(self.means, self.x, self.features) if alike else self.full
@@ -179,10 +181,10 @@ class Study:
                 "the noise. Use more rows or fewer columns."
             )
         # A task with hardly any residual freedom has no variance of its own to speak of.
-        own = dof > min(0.5, dof.max() / 2)
+        free = dof > min(0.5, dof.max() / 2)
         pooled = squares.sum() / dof.sum()
-        variances = np.where(own, squares / np.where(own, dof, 1.0), pooled)
-        return Noise(self.codes, variances, dof * own)
+        variances = np.where(free, squares / np.where(free, dof, 1.0), pooled)
+        return Noise(self.codes, variances, dof * free)
 
     def _between(self, directions: np.ndarray) -> np.ndarray:
         """What the random effects add to 1 / dof: their variances rest on m tasks, not n rows."""

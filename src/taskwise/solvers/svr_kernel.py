@@ -34,7 +34,7 @@ class Kernel(NamedTuple):
     gamma: float | None  # None for the linear kernel
 
     @property
-    def own_weight(self) -> float:
+    def within_weight(self) -> float:
         """The factor 1 − λ + λm on pairs of rows from one task."""
         return 1.0 - self.coupling + self.coupling * self.n_tasks
 
@@ -71,7 +71,7 @@ class KernelColumns:
     def write(self, points: Points, out: np.ndarray, slots: np.ndarray) -> None:
         """Put the row of each of ``points`` in its slot of ``out``."""
         coupling, n_tasks, gamma = self.kernel
-        own, shared = self.kernel.own_weight, 1.0 - coupling
+        within, shared = self.kernel.within_weight, 1.0 - coupling
         for start in range(0, len(slots), self.block_rows):
             block = slice(start, start + self.block_rows)
             features = points.features[block]
@@ -79,14 +79,16 @@ class KernelColumns:
             shifted = features - self.centre
             products = shifted @ self.transposed
             if gamma is None:
-                out[slots[block]] = products * np.where(tasks[:, None] == self.tasks, own, shared)
+                out[slots[block]] = products * np.where(
+                    tasks[:, None] == self.tasks, within, shared
+                )
                 continue
             apart = gamma * coupling * n_tasks
             _gaussian(
                 products,
                 (tasks, _squares(shifted), apart * _squares(features)),
                 (self.tasks, self.squares, apart * self.raw_squares),
-                gamma * own,
+                gamma * within,
                 gamma * shared,
                 out,
                 slots[block],
@@ -173,7 +175,7 @@ def _gaussian(
     products: np.ndarray,
     left: tuple[np.ndarray, np.ndarray, np.ndarray],
     right: tuple[np.ndarray, np.ndarray, np.ndarray],
-    own: float,
+    within: float,
     shared: float,
     out: np.ndarray,
     slots: np.ndarray,
@@ -186,7 +188,7 @@ def _gaussian(
         for j in range(len(tasks)):
             distance = max(square + squares[j] - 2.0 * source[j], 0.0)
             between = shared * distance + offset + apart[j]
-            target[j] = _exp(-(own * distance if tasks[j] == task else between))
+            target[j] = _exp(-(within * distance if tasks[j] == task else between))
 
 
 @compiled(nogil=True)

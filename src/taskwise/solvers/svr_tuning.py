@@ -33,7 +33,7 @@ class Settings(NamedTuple):
     loss: Loss
 
 
-class Rows(NamedTuple):
+class Sample(NamedTuple):
     points: Points
     point_of: np.ndarray
     y: np.ndarray
@@ -44,7 +44,7 @@ class Search:
     """Chooses the parameters that ``given`` lacks. A ``gamma`` of None is the linear kernel."""
 
     def __init__(
-        self, rows: Rows, n_tasks: int, given: dict[str, float | None], limits: Limits
+        self, rows: Sample, n_tasks: int, given: dict[str, float | None], limits: Limits
     ) -> None:
         self.rows, self.n_tasks, self.given = rows, n_tasks, given
         self.limits = Limits(max(limits.tol, TUNING_TOL), TUNING_STEPS, limits.megabytes)
@@ -104,7 +104,7 @@ class Search:
         assert epsilon is not None
         return Settings(Kernel(coupling, self.n_tasks, gamma), Loss(cost, epsilon))
 
-    def _held_out_error(self, rows: Rows, folds: Sequence[Split], settings: Settings) -> float:
+    def _held_out_error(self, rows: Sample, folds: Sequence[Split], settings: Settings) -> float:
         solver = self._solver
         if solver is None or solver.cache.columns.kernel != settings.kernel:
             solver = DualSolver(settings.kernel, rows.points, rows.point_of, self.limits)
@@ -118,8 +118,8 @@ class Search:
 
 
 def _subsample(
-    rows: Rows, splits: Sequence[Split], random: np.random.RandomState
-) -> tuple[Rows, list[Split]]:
+    rows: Sample, splits: Sequence[Split], random: np.random.RandomState
+) -> tuple[Sample, list[Split]]:
     """The rows to tune on, and each usable split as training and test weights on them."""
     tasks = rows.points.tasks
     chosen = np.ones(len(tasks), dtype=bool)
@@ -139,4 +139,4 @@ def _subsample(
         if train[used].any() and test[used].any():
             folds.append((train[used], test[used]))
     point_of = (np.cumsum(chosen) - 1)[rows.point_of[used]]
-    return Rows(rows.points.take(chosen), point_of, rows.y[used], rows.weights[used]), folds
+    return Sample(rows.points.take(chosen), point_of, rows.y[used], rows.weights[used]), folds

@@ -6,11 +6,17 @@ from typing import Any
 
 import pandas as pd
 
+from ..additive.backfit_model import BackfitModel, Backfitting, TaskNoise
+from ..additive.blend import BlendModel
 from ..additive.design import Design, Part
 from ..additive.model import AdditiveModel
 from ..additive.options import AdditiveOptions, find_roles
+from ..additive.stopping import Convergence
+from ..additive.svr_model import SVRModel
+from ..solvers import svr
 from ..solvers.gaussian.posterior import Posterior
 from ..solvers.gaussian.system import Variances
+from ..solvers.svr_kernel import Kernel, Points
 from ..tables.schema import NO_FEATURES, Schema
 from .decoding import Decoder
 
@@ -58,6 +64,38 @@ def _additive(options: State, state: State) -> AdditiveModel:
 
 # ---- MultiTaskSVR, BackfitRegressor and BlendRegressor
 
+
+def _svr(options: State, state: State) -> SVRModel:
+    return SVRModel(
+        _schema(state),
+        Kernel(state["coupling_"], len(state["_tasks"]), state["gamma_"]),
+        svr.Loss(state["C_"], state["epsilon_"]),
+        svr.Limits(options["tol"], options["max_iter"], options["cache_size"]),
+        Points(state["_support_features"], state["_support_tasks"]),
+        *(state[name] for name in ("_multipliers", "intercept_", "objective_", "n_iter_")),
+    )
+
+
+def _backfit(options: State, state: State) -> BackfitModel:
+    method = Backfitting(
+        _schema(state),
+        None if state["_by_task"] else state["_linear"],
+        state["_smooth"],
+        options["task_variance"],
+        options["order"].removesuffix("_first"),
+        Convergence.of(options["tol"], options["smoother"], options["max_iter"]),
+        options["stop"] == "converged",
+    )
+    variances, weights = state["task_variances_"].to_numpy(), state["task_weights_"].to_numpy()
+    noise = TaskNoise(variances, weights, state["_scales"])
+    return BackfitModel(method, noise, state["_linear_fit"], state["smoother_"], state["history_"])
+
+
+def _blend(options: State, state: State) -> BlendModel:
+    names = ("estimators_", "weights_", "common_weights_", "prior_rows_")
+    return BlendModel(_schema(state), *(state[name] for name in names))
+
+
 # ---- Models with a shared representation
 
 # ---- What to call for each name in the file
@@ -76,6 +114,9 @@ _MODELS: dict[str, Callable[[State, State], Any]] = {
     # additive
     "AdditiveRegressor": _additive,
     # kernel machines
+    "MultiTaskSVR": _svr,
+    "BackfitRegressor": _backfit,
+    "BlendRegressor": _blend,
     # paths
 }
 

@@ -1,8 +1,8 @@
 """What a fitted model knows of its columns: their order, their roles and their encoding."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,23 @@ class Schema:
     encoding: Encoding = NO_FEATURES
     groupings: tuple[TaskIndex, ...] = ()
     time: Hashable | None = None  # the column that holds it
+
+    @classmethod
+    def learn(
+        cls,
+        frame: pd.DataFrame,
+        weights: np.ndarray,
+        task: Hashable,
+        features: Sequence[Hashable] = (),
+        categorical: Any = None,
+        standardize: bool = True,
+    ) -> Self:
+        """Learn the tasks in the column ``task``, and the encoding of the ``features``."""
+        tasks = TaskIndex.learn(frame[task])
+        encoding = Encoding.learn(
+            frame, features, weights, categorical=categorical, standardize=standardize
+        )
+        return cls(tuple(frame.columns.tolist()), encoding, (tasks,))
 
     @property
     def is_named(self) -> bool:

@@ -1,13 +1,32 @@
 """The SVR, backfitting and blends."""
 
 from ...additive.backfit import BackfitRegressor
-from ...additive.blend import BlendRegressor
+from ...additive.backfit_model import BackfitModel, Backfitting, TaskNoise
+from ...additive.blend import BlendModel, BlendRegressor
 from ...additive.parts import Columns, LeastSquares
+from ...additive.stopping import Convergence
 from ...additive.svr import MultiTaskSVR
+from ...additive.svr_model import SVRModel
+from ...solvers.svr import Limits, Loss
+from ...solvers.svr_kernel import Kernel, Points
 from ..record import Record
 
 ESTIMATORS = [BackfitRegressor, BlendRegressor, MultiTaskSVR]
 RECORDS = {
+    "svr_model": Record(
+        SVRModel, "schema kernel loss limits support multipliers intercept objective n_iter"
+    ),
+    "svr_kernel": Record(Kernel, "coupling n_tasks gamma"),
+    "svr_loss": Record(Loss, "C epsilon"),
+    "svr_limits": Record(Limits, "tol max_iter megabytes"),
+    "svr_points": Record(Points, "features tasks", reveals=lambda points: points.features.size),
+    "backfit_model": Record(BackfitModel, "method noise linear_fit smoother history"),
+    "backfit_method": Record(
+        Backfitting, "schema linear smooth task_variance first convergence to_convergence"
+    ),
     "backfit_columns": Record(Columns, "labels encoding"),
+    "backfit_convergence": Record(Convergence, "tol until_stalled max_iter"),
+    "backfit_noise": Record(TaskNoise, "variances weights scales"),
     "backfit_least_squares": Record(LeastSquares, "intercept coef"),
+    "blend_model": Record(BlendModel, "schema members weights common_weights prior_rows"),
 }
