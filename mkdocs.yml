@@ -29,13 +29,16 @@ nav:
   - Choosing a model: index.md
   - Guides:
       - groups.md
+      - diagnostics.md
       - quantiles.md
       - costs.md
       - drift.md
       - general-form.md
+      - miller-zhang.md
       - plots.md
       - coming-from-r.md
   - Reference:
+      - notation.md
       - api.md
       - command-line.md
       - files.md
@@ -43,9 +46,12 @@ nav:
       - limits.md
       - scale.md
       - benchmarks.md
+      - upgrading.md
   - Method:
       - method-additive.md
       - method-path.md
-      - miller-zhang.md
+      - method-miller-zhang.md
+  - The papers, reproduced:
+      - miller-zhang-results.md
       - takeuchi.md
   - code-map.md
