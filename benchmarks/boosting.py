@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taskwise.jobs.holdout import held_out
+from taskwise.tables.tasks import held_out
 
 _LEAVES = (4, 16, 64)
 _COMMON = {"learning_rate": 0.05, "min_data_in_leaf": 5, "verbose": -1}

@@ -12,9 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 from taskwise import SharedFeatureClassifier, SharedFeatureRegressor
-from taskwise.jobs.holdout import held_out
 from taskwise.metrics import explained_variance
-from taskwise.tables.tasks import task_folds
+from taskwise.tables.tasks import held_out, task_folds
 
 from . import groups
 from .harness import Headline, Section, Settings, Table

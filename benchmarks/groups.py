@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from taskwise import AdditiveRegressor
-from taskwise.jobs.holdout import held_out
 from taskwise.metrics import explained_variance
+from taskwise.tables.tasks import held_out
 
 from . import boosting, lme4
 from .harness import Headline, Section, Settings, Table, installed

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from taskwise import QuantilePathRegressor
-from taskwise.jobs.holdout import held_out
 from taskwise.metrics import pinball_loss
 from taskwise.metrics.scores import QUANTILES
+from taskwise.tables.tasks import held_out
 
 from .harness import Headline, Section, Settings, Table, installed, run_r
 

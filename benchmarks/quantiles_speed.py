@@ -11,9 +11,9 @@ import pandas as pd
 from sklearn.linear_model import QuantileRegressor
 
 from taskwise import QuantilePathRegressor
-from taskwise.jobs.holdout import held_out
 from taskwise.metrics import pinball_loss
 from taskwise.metrics.scores import QUANTILES
+from taskwise.tables.tasks import held_out
 
 from .harness import (
     Headline,

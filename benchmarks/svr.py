@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import SVR
 
 from taskwise import MultiTaskSVR, task_influence
-from taskwise.jobs.holdout import held_out
+from taskwise.tables.tasks import held_out
 
 from . import harness
 from .school import (

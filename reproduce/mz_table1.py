@@ -7,8 +7,8 @@ from joblib import Parallel, delayed
 from benchmarks import harness
 from benchmarks.school import as_fractions, read_school, table_1_svr
 from taskwise import AdditiveRegressor, BackfitRegressor, BlendRegressor, MultiTaskSVR
-from taskwise.jobs.holdout import held_out
 from taskwise.metrics import explained_variance
+from taskwise.tables.tasks import held_out
 
 LINEAR = "Linear mean-regularised SVR"
 ON_TEST_ROWS = "weights chosen on the test rows (the paper's protocol)"

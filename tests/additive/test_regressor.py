@@ -9,9 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from taskwise import AdditiveRegressor
-from taskwise.jobs.holdout import held_out
 from taskwise.metrics import explained_variance
 from taskwise.tables.data import Data
+from taskwise.tables.tasks import held_out
 from tests.additive.dense import DenseProcess, mixed_tasks
 
 

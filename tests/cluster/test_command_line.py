@@ -7,6 +7,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from taskwise import AdditiveRegressor
+from taskwise.jobs.groups import score
+from taskwise.tables.partitions import read_rows
+
 pytestmark = pytest.mark.xdist_group("cluster")
 
 FIT = "fit groups rows --target Sales --task shop"
@@ -30,6 +34,7 @@ def scheduler(cluster):
 def test_the_cluster_finds_and_predicts_what_one_machine_does(run, rows, scheduler):
     runs = [run(f"{FIT} --json --save here"), run(f"{FIT} --json --save there {scheduler}")]
     assert all("Left out 1 row with an empty target 'sales'" in each.err for each in runs)
+    assert [each.status for each in runs] == [0, 0], runs[1].err
     here, there = (json.loads(each.out) for each in runs)
     assert here["rows"] == there["rows"] == 159
     for table in ("coefficients", "tasks"):
@@ -52,6 +57,30 @@ def test_an_index_written_by_dask_is_a_column_only_if_named(run, shops, schedule
     assert run(f"{FIT} --save model {scheduler}").status == 0
     for options in ("", scheduler):
         assert set(run(f"predict model rows {options}").csv()) == {*shops, "prediction"}
+
+
+def test_both_routes_score_the_same_split_alike(shops, client):
+    X, y = shops.drop(columns="sales"), shops["sales"]
+    parts = dd.from_pandas(shops, npartitions=3)
+    there = read_rows(parts[list(X)], parts["sales"], None).holdout(0)
+    here = [side.sample(len(y)) for side in there]
+    ours, theirs = (score(AdditiveRegressor("shop"), *rows, "shop")[0] for rows in (here, there))
+    pd.testing.assert_frame_equal(ours.frame, theirs.frame, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda rows: rows.assign(shop="Elm"), "only one shop"),
+        (lambda rows: rows.assign(sales=1.0), "nothing to learn"),
+        (lambda rows: rows[:5], "At least 8"),
+    ],
+)
+def test_both_routes_answer_odd_files_alike(run, shops, scheduler, change, words):
+    change(shops).to_parquet("rows.parquet")
+    for options in ("", scheduler):
+        answer = run(f"fit groups rows.parquet --target sales --task shop {options}")
+        assert words in answer.out + answer.err
 
 
 def test_other_jobs_read_the_folder_here_and_say_so(run, rows, scheduler):

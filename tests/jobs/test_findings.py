@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
@@ -12,8 +12,9 @@ import taskwise
 from taskwise.jobs import baselines
 from taskwise.jobs.dispatch import findings_for
 from taskwise.jobs.findings import label, listed, number, percent, versus
-from taskwise.jobs.holdout import held_out
 from taskwise.metrics import explained_variance, total_cost
+from taskwise.tables.data import Data
+from taskwise.tables.tasks import held_out
 from tests.store.freeze import examples, fit, make_rows
 
 
@@ -56,6 +57,7 @@ def test_the_baseline_per_task_is_ridge_regression_tuned_by_leaving_one_out(monk
     monkeypatch.setattr(baselines, "_PENALTIES", penalties := np.array([0.01, 3.0, 300.0]))
     generator = np.random.default_rng(0)
     features, task = generator.normal(size=(24, 4)), pd.Series(np.arange(24) % 3)
+    features = (features - features.mean(axis=0)) / features.std(axis=0)
     y = features[:, 0] * task.to_numpy() + generator.normal(size=24)
     parts = [(features[task == each], y[task == each]) for each in range(3)]
 
@@ -65,8 +67,10 @@ def test_the_baseline_per_task_is_ridge_regression_tuned_by_leaving_one_out(monk
 
     new = generator.normal(size=(1, 4))
     expected = Ridge(min(penalties, key=error)).fit(*parts[2]).predict(new)
-    lines = baselines.separate_regressions(features, y, np.ones(24), task.to_numpy())
-    np.testing.assert_allclose(baselines.along_lines(lines[2], new), expected)
+    frame = pd.DataFrame(features).assign(task=task)
+    lines = baselines.Lines.fit(Data(frame, y, np.ones(24)), "task", None)
+    found = lines.predict(pd.DataFrame(new).assign(task=2))
+    np.testing.assert_allclose(found, [RidgeCV(penalties).fit(features, y).predict(new), expected])
 
 
 @pytest.mark.parametrize("name", ["blend", "shared_regressor", "task_quantiles", "drift_regressor"])

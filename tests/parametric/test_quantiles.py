@@ -12,9 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
 from taskwise import QuantilePathRegressor
-from taskwise.jobs.holdout import held_out
 from taskwise.metrics import pinball_loss, pinball_scorer
 from taskwise.metrics.scores import QUANTILES
+from taskwise.tables.tasks import held_out
 
 FIXED = {"alpha": 1.0, "basis": "linear"}
 

@@ -70,7 +70,7 @@ def test_names_neither_overlap_nor_leave_the_figure(n_tasks, width):
     names = [f"The regional branch office with the number {at}" for at in range(n_tasks)]
     effects = pd.DataFrame({"effect": values, "lower": values - 1, "upper": values + 1}, names)
     display = TaskEffectsDisplay(effects, highlight=names[:3])
-    figure = Figure((width, display._height(width)), layout="constrained")
+    figure = Figure((width, display.height(width)), layout="constrained")
     ax = display.plot(figure.add_subplot()).ax_
     figure.draw_without_rendering()
     labels = ax.get_yticklabels() if n_tasks <= 30 else list(ax.texts)

@@ -26,4 +26,4 @@ def command(
     estimator = taskwise.CostPathClassifier(
         pos_label=fitting.positive_class(data.y, positive, "'fit costs'")
     )
-    fitting.deliver(fitting.fit(estimator, data, shared.seed), data, shared)
+    fitting.deliver(fitting.fit(estimator, data, shared.seed), shared)

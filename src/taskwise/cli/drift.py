@@ -31,7 +31,7 @@ def command(
     data = fitting.read(shared, reading, "either", time=time)
     kind = taskwise.DriftPathClassifier if data.y.nunique() == 2 else taskwise.DriftPathRegressor
     estimator = kind(data.roles.time, delay=_read_delay(delay, data.X[data.roles.time]))
-    fitting.deliver(fitting.fit(estimator, data, shared.seed), data, shared)
+    fitting.deliver(fitting.fit(estimator, data, shared.seed), shared)
 
 
 def _read_delay(text: str, times: Any) -> Any:

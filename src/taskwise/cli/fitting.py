@@ -10,31 +10,18 @@ import taskwise
 
 from ..io.cells import Notation
 from ..io.columns import match_labels
+from ..io.files import is_parquet
 from ..io.roles import Dataset, Roles, TargetKind, read_for_fit
 from ..jobs.dispatch import findings_for
 from ..jobs.findings import Findings
-from ..jobs.groups import partitioned_findings
-from ..jobs.holdout import require_rows
+from ..jobs.holdout import target_values
 from ..progress import stage
+from ..tables.partitions import read_rows
 from ..wording import quote
 from .destinations import check_destinations
 from .options import Fitting, Reading
 from .render import as_json, print_findings, print_json
 from .terminal import say, showing_progress
-
-
-def fit_on_cluster(
-    options: Fitting, reading: Reading, task: str, effects: Path | None, outliers: str
-) -> tuple[Dataset, Findings]:
-    from ..io.folders import read_for_cluster  # loads Dask
-
-    check_destinations([options.save, effects], [options.file])
-    with showing_progress():
-        with stage("Reading the folder"):
-            data = read_for_cluster(options.file, _roles(options, task), reading.notation())
-        model = taskwise.AdditiveRegressor(data.roles.task)
-        _configure(model, data, options.seed).fit(data.X, data.y, data.weights)
-        return data, partitioned_findings(model, *data[:3], options.seed, outliers)
 
 
 def positive_class(y: pd.Series, typed: str | None, who: str) -> Any:
@@ -63,26 +50,33 @@ def read(
     *,
     task: str | None = None,
     time: str | None = None,
+    in_parts: bool = False,
+    refuse_two_values: bool = False,
 ) -> Dataset:
+    """With ``in_parts``, Parquet stays on the cluster, if there is one."""
     check_destinations([options.save, options.report, effects], [options.file])
-    if options.scheduler:
-        say("This job reads all rows here, and sends its folds, refits and bootstraps to Dask.")
+    lists = map(_names, [options.features, options.drop, options.categorical])
+    roles = Roles(options.target, task, time, options.weight, *lists)
     with showing_progress(), stage("Reading the file"):
-        data = read_for_fit(
-            options.file, _roles(options, task, time), reading.notation(), target_kind
-        )
-    require_rows(len(data.y))
-    if data.y.nunique() == 1:
+        if options.scheduler and in_parts and is_parquet(options.file):
+            from ..io.folders import read_for_cluster  # loads Dask
+
+            data = read_for_cluster(options.file, roles, reading.notation())
+        else:
+            if options.scheduler:
+                say("This job reads all rows here, and sends folds, refits and bootstraps to Dask.")
+            data = read_for_fit(options.file, roles, reading.notation(), target_kind)
+        values = target_values(read_rows(data.X, data.y, data.weights, labels=True))
+    if len(values) == 1:
         raise ValueError(
-            f"The target {data.y.name!r} is {quote(data.y[:1])} in every row, so there is nothing "
+            f"The target {data.y.name!r} is {quote(values)} in every row, so there is nothing "
             "to learn."
         )
+    if len(values) == 2 and refuse_two_values:
+        raise ValueError(
+            f"The target {data.y.name!r} has only two values. Use 'taskwise fit costs' for it."
+        )
     return data
-
-
-def _roles(options: Fitting, task: str | None, time: str | None = None) -> Roles:
-    lists = map(_names, [options.features, options.drop, options.categorical])
-    return Roles(options.target, task, time, options.weight, *lists)
 
 
 def _names(lists: list[str] | None) -> list[str]:
@@ -91,12 +85,8 @@ def _names(lists: list[str] | None) -> list[str]:
     return [name for row in rows for name in row if name.strip()]
 
 
-def _configure(estimator: Any, data: Dataset, seed: int) -> Any:
-    return estimator.set_params(categorical=list(data.roles.categorical) or None, random_state=seed)
-
-
 def fit(estimator: Any, data: Dataset, seed: int, **choices: Any) -> Findings:
-    _configure(estimator, data, seed)
+    estimator.set_params(categorical=list(data.roles.categorical) or None, random_state=seed)
     with showing_progress():
         with stage("Fitting on all rows"):
             estimator.fit(data.X, data.y, sample_weight=data.weights)
@@ -105,7 +95,7 @@ def fit(estimator: Any, data: Dataset, seed: int, **choices: Any) -> Findings:
         )
 
 
-def deliver(findings: Findings, data: Dataset, options: Fitting) -> None:
+def deliver(findings: Findings, options: Fitting) -> None:
     # Files come first, so that they are written even if the output is piped into `head`.
     if options.save:
         pruned = findings.pruning is not None
@@ -115,7 +105,7 @@ def deliver(findings: Findings, data: Dataset, options: Fitting) -> None:
         from ..report.html import write_findings  # loads matplotlib
 
         with showing_progress(), stage("Drawing the report"):
-            write_findings(findings, data.X, data.y, options.report, sample_weight=data.weights)
+            write_findings(findings, options.report)
         say(f"Wrote the report to {options.report}")
     if options.json:
         print_json(as_json(findings))

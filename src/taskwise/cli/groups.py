@@ -54,27 +54,19 @@ def command(
     ] = False,
 ) -> None:
     """Predict a number for rows in groups, rank the groups, and find the odd ones."""
-    from ..io.files import is_parquet
     from ..io.writing import write_csv
     from . import fitting
 
-    needs_all_rows = model != "additive" or prune or shared.report
-    if shared.scheduler and is_parquet(shared.file) and not needs_all_rows:
-        data, findings = fitting.fit_on_cluster(shared, reading, task, effects, outliers.value)
-    else:
-        data = fitting.read(shared, reading, "numbers", effects, task=task)
-        if data.y.nunique() == 2:
-            raise ValueError(
-                f"The target {data.y.name!r} has only two values. Use 'taskwise fit costs' for it."
-            )
-        if (effects or prune) and data.X[data.roles.task].nunique() == 1:
-            raise ValueError(
-                f"--effects and --prune compare tasks, but {task!r} has only one value."
-            )
-        estimator = getattr(taskwise, _ESTIMATORS[model])(data.roles.task)
-        findings = fitting.fit(estimator, data, shared.seed, outliers=outliers.value, prune=prune)
+    in_parts = model == "additive" and not prune
+    data = fitting.read(
+        shared, reading, "numbers", effects, task=task, in_parts=in_parts, refuse_two_values=True
+    )
+    estimator = getattr(taskwise, _ESTIMATORS[model])(data.roles.task)
+    findings = fitting.fit(estimator, data, shared.seed, outliers=outliers.value, prune=prune)
+    if (effects or prune) and findings.facts["tasks"] == 1:
+        raise ValueError(f"--effects and --prune compare tasks, but {task!r} has only one value.")
     if effects:
         table = findings.tables["tasks"].frame
         write_csv(table.set_axis([data.roles.task, *table.columns[1:]], axis="columns"), effects)
         say(f"Wrote the tasks to {effects}")
-    fitting.deliver(findings, data, shared)
+    fitting.deliver(findings, shared)

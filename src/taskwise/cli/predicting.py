@@ -17,6 +17,7 @@ from ..io.writing import write_csv, write_csv_parts
 from ..progress import stage
 from ..store.files import load
 from ..tables.rereading import needed_columns, read_for_predict
+from ..warnings import warn
 from .destinations import check_destinations
 from .options import Reading
 from .terminal import showing_progress
@@ -98,14 +99,14 @@ def _on_cluster(
         calls = [call(part, start + at) for at, part in enumerate(parts[start : start + step], 1)]
         for table, messages in compute(*calls):
             for message in messages:
-                warnings.warn(message, stacklevel=2)
+                warn(str(message), type(message))
             if len(table):
                 yield table
 
 
 def _keeping_warnings(
     extend: Callable[[pd.DataFrame], pd.DataFrame], cells: pd.DataFrame, number: int
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Any]]:
     """A warning raised on a worker would reach only that worker's log."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
@@ -113,7 +114,7 @@ def _keeping_warnings(
             table = extend(cells) if len(cells) else cells
         except ValueError as error:
             raise ValueError(f"In part {number} of the rows: {error}") from None
-    return table, [str(each.message) for each in caught]
+    return table, [each.message for each in caught]
 
 
 def _read_quantiles(text: str) -> list[float]:
@@ -157,6 +158,6 @@ def _beside(cells: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
             free = f"input_{name}"
             while free in cells.columns:
                 free = f"input_{free}"
-            warnings.warn(f"The file's own column {name!r} is written as {free!r}.", stacklevel=2)
+            warn(f"The file's own column {name!r} is written as {free!r}.")
             cells = cells.rename(columns={name: free})
     return pd.concat([cells, pd.DataFrame(columns, index=cells.index)], axis="columns")

@@ -35,4 +35,4 @@ def command(
             f"in row {low.idxmax()}."
         )
     estimator = taskwise.QuantilePathRegressor(task=data.roles.task, log_target=log_target)
-    fitting.deliver(fitting.fit(estimator, data, shared.seed), data, shared)
+    fitting.deliver(fitting.fit(estimator, data, shared.seed), shared)

@@ -41,15 +41,8 @@ def read_for_cluster(path: Path, roles: Roles, notation: Notation) -> Dataset:
             )
 
     names = [name for name in head.columns if name in roles.features or name in roles.special()]
-    tallies = dask.compute(*(dask.delayed(_tally)(part, roles.target) for part in parts))
-    gaps, examples = zip(*tallies, strict=True)
-    if len(set().union(*examples)) < 3:
-        raise ValueError(
-            f"The target {roles.target!r} has fewer than three different values. For two classes, "
-            "use 'taskwise fit costs'."
-        )
-    if sum(gaps):
-        warn(f"Left out {count(sum(gaps), 'row')} with an empty target {roles.target!r}.")
+    if n_gaps := sum(dask.compute(*(part[roles.target].isna().sum() for part in parts))):
+        warn(f"Left out {count(n_gaps, 'row')} with an empty target {roles.target!r}.")
     chosen = [dask.delayed(_choose)(part, names, roles.target) for part in parts]
     with dask.config.set({"dataframe.convert-string": False}):
         frame = dd.from_delayed(chosen, meta=_choose(head, names, roles.target), verify_meta=False)
@@ -62,11 +55,6 @@ def _is_mistyped(column: pd.Series, notation: Notation) -> bool:
         return False
     values = to_feature(column, notation).dropna()
     return not values.empty and not isinstance(values.iloc[0], str)
-
-
-def _tally(cells: pd.DataFrame, target: str) -> tuple[int, list[Any]]:
-    """The number of empty targets, and up to three of the others' values."""
-    return int(cells[target].isna().sum()), cells[target].dropna().unique()[:3].tolist()
 
 
 def _choose(cells: pd.DataFrame, names: list[str], target: str) -> pd.DataFrame:

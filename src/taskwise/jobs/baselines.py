@@ -1,29 +1,32 @@
 """The plain models that a user would otherwise reach for. Each is tuned on training rows alone."""
 
 from collections.abc import Hashable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
 
+from ..additive.observations import Observations, Survey, observe
+from ..additive.summary import TargetScale
+from ..tables.data import Data, RowSource
 from ..tables.encoding import Encoding
-from ..tables.tasks import rows_by_task
-from .holdout import Rows, held_out
+from ..tables.tasks import held_out, rows_by_task
 
 _PENALTIES = np.logspace(-3, 4, 15)
 
 
 def encode(
-    model: Any, train: Rows, test: Rows, exclude: Hashable | None = None
+    model: Any, train: Data, test: Data, exclude: Hashable | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return standardised features for both sets of rows, with the categories of ``model``."""
-    columns = [label for label in train.X.columns if label != exclude]
+    columns = [label for label in train.frame.columns if label != exclude]
     categorical = getattr(model, "categorical", None)
-    encoding = Encoding.learn(train.X, columns, train.weights, categorical=categorical)
+    encoding = Encoding.learn(train.frame, columns, train.weights, categorical=categorical)
     if not encoding.terms:
-        return np.zeros((len(train.y), 1)), np.zeros((len(test.y), 1))
-    return encoding.transform(train.X), encoding.transform(test.X, warn=False)
+        return np.zeros((len(train), 1)), np.zeros((len(test), 1))
+    return encoding.transform(train.frame), encoding.transform(test.frame, warn=False)
 
 
 def linear_regression(features: np.ndarray, y: np.ndarray, weights: np.ndarray) -> RidgeCV:
@@ -51,38 +54,76 @@ def logistic_regression(
     return fit(slice(None), strength).predict_proba(new)[:, 1]
 
 
-def separate_regressions(
-    features: np.ndarray, y: np.ndarray, all_weights: np.ndarray, codes: np.ndarray
-) -> np.ndarray:
-    """Return, for each task code, the intercept and slopes of a ridge regression on its own rows.
+class Lines(NamedTuple):
+    """A ridge regression on all rows, and one on each task's own; plain least squares would be a
+    straw man on small tasks. Either has the penalty with the least leave-one-out error."""
 
-    Plain least squares would be a straw man on small tasks. One penalty serves all tasks: that
-    with the least leave-one-out error, which each task's SVD gives for every penalty at once.
-    """
-    errors, fits = np.zeros(len(_PENALTIES)), []
-    for own in rows_by_task(codes):
-        weights = all_weights[own]
-        root = np.sqrt(weights)
-        center, level = weights @ features[own] / weights.sum(), weights @ y[own] / weights.sum()
-        left, singular, right = np.linalg.svd(
-            root[:, None] * (features[own] - center), full_matrices=False
+    survey: Survey
+    encoding: Encoding
+    lines: np.ndarray  # each task's intercept and slopes; the last is the pooled line
+
+    @classmethod
+    def fit(cls, rows: RowSource, task: Hashable, categorical: Any) -> Self:
+        columns = [label for label in rows.frame.columns if label != task]
+        survey = Survey.take(rows, task, columns, categorical)
+        encoding = Encoding.from_tallies(survey.columns)
+        shards = observe(rows, survey, encoding, TargetScale(0.0, 1.0)).map(_table)
+        pooled = _Ridge.of(np.vstack(shards.collect(lambda shard: _factor(shard[:, 1:]))))
+        errors = shards.sum(partial(_leave_one_out, pooled))
+        for_all, for_each = errors.argmin(axis=1)
+        lines = shards.by_task(
+            lambda shard: np.array([_Ridge.of(each).lines[for_each] for each in _by_task(shard)])
         )
-        target = root * (y[own] - level)
-        gain = singular[:, None] / (singular[:, None] ** 2 + _PENALTIES)
-        loadings = gain * (left.T @ target)[:, None]
-        fits.append((center, level, right, loadings))
-        if len(own) > 1:
-            residuals = target[:, None] - (left * singular) @ loadings
-            leverage = (weights / weights.sum())[:, None] + (left**2 * singular) @ gain
-            errors += ((residuals / np.maximum(1 - leverage, 1e-12)) ** 2).sum(axis=0)
+        return cls(survey, encoding, np.vstack([lines, pooled.lines[for_all]]))
 
-    coefficients = np.empty((len(fits), 1 + features.shape[1]))
-    for row, (center, level, right, loadings) in zip(coefficients, fits, strict=True):
-        row[1:] = loadings[:, errors.argmin()] @ right
-        row[0] = level - center @ row[1:]
-    return coefficients
+    def predict(self, frame: Any) -> list[np.ndarray]:
+        """By the pooled line, and by each task's. A task not seen in fit gets the pooled one."""
+        x, tasks = self.encoding.transform(frame), self.survey.tasks
+        chosen = self.lines[-1], self.lines[tasks.codes(frame[tasks.labels.name])]
+        return [line[..., 0] + np.vecdot(line[..., 1:], x) for line in chosen]
 
 
-def along_lines(coefficients: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """Predict each row by its own row of ``coefficients``, or all by the same."""
-    return coefficients[..., 0] + np.vecdot(coefficients[..., 1:], features)
+class _Ridge(NamedTuple):
+    """Ridge regressions at all the penalties at once, on rows of √weight · (1, x, y)."""
+
+    lines: np.ndarray  # the intercept and slopes, for each penalty
+    axes: np.ndarray  # take a row's (1, x) to coordinates whose cross-products are diagonal
+    inverse: np.ndarray  # of that diagonal, with each penalty added
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> Self:
+        factor = _factor(rows)
+        center = factor[0, 1:] / factor[0, 0]
+        left, singular, right = np.linalg.svd(factor[1:, 1:-1], full_matrices=False)
+        inverse = 1 / (singular**2 + _PENALTIES[:, None])
+        slopes = (inverse * singular * (factor[1:, -1] @ left)) @ right
+        lines = np.column_stack([center[-1] - slopes @ center[:-1], slopes])
+        axes = np.column_stack([-right @ center[:-1], right])
+        return cls(lines, np.vstack([np.eye(1, lines.shape[1]) / factor[0, 0], axes]), inverse)
+
+    def leave_one_out(self, rows: np.ndarray) -> np.ndarray:
+        """The sum of squared errors at each penalty, were each of these rows left out in turn."""
+        squares = (rows[:, :-1] @ self.axes.T) ** 2
+        leverage = squares[:, :1] + squares[:, 1:] @ self.inverse.T
+        residuals = rows[:, -1:] - rows[:, :-1] @ self.lines.T
+        return np.sum((residuals / np.maximum(1 - leverage, 1e-12)) ** 2, axis=0)
+
+
+def _factor(rows: np.ndarray) -> np.ndarray:
+    """A few rows with the same cross-products, so that chunks can be reduced and stacked."""
+    return np.linalg.qr(rows, mode="r")
+
+
+def _table(shard: Observations) -> np.ndarray:
+    """Each row's task, then √weight · (1, x, y)."""
+    rows = np.column_stack([np.ones(len(shard.y)), shard.rows.x[shard.row], shard.y])
+    return np.column_stack([shard.rows.task[shard.row], np.sqrt(shard.frequency)[:, None] * rows])
+
+
+def _by_task(table: np.ndarray) -> list[np.ndarray]:
+    return [table[members, 1:] for members in rows_by_task(table[:, 0].astype(int))]
+
+
+def _leave_one_out(pooled: _Ridge, table: np.ndarray) -> np.ndarray:
+    each = [_Ridge.of(rows).leave_one_out(rows) for rows in _by_task(table) if len(rows) > 1]
+    return np.array([pooled.leave_one_out(table[:, 1:]), sum(each, 0 * _PENALTIES)])

@@ -7,10 +7,12 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from ..metrics.scores import COSTS
-from ..tables.inputs import count
+from ..tables.data import Data
+from ..warnings import UNSEEN, expecting
+from ..wording import count
 from . import baselines, paths
 from .findings import Findings, Table, label, percent, versus
-from .holdout import Rows, allowing_new_categories, refit, split
+from .holdout import fit_afresh
 
 _MODELS = {
     "taskwise": "taskwise",
@@ -19,15 +21,15 @@ _MODELS = {
 }
 
 
-def cost_findings(model: Any, rows: Rows, seed: int) -> Findings:
+def cost_findings(model: Any, rows: Data, seed: int) -> Findings:
     positive = model.pos_label_
-    train, test = split(rows, seed, rows.y)
+    train, test = rows.split(seed, rows.y)
     known_truth, truth = train.y == positive, test.y == positive
-    with allowing_new_categories():
-        trial = refit(model, train)
+    with expecting(*UNSEEN):
+        trial = fit_afresh(model, train)
         costs = _costs(trial, model)
-        decisions = {"taskwise": trial.predict(test.X, cost=costs) == positive}
-        ours = trial.predict_proba(test.X)[:, trial.classes_.tolist().index(positive)]
+        decisions = {"taskwise": trial.predict(test.frame, cost=costs) == positive}
+        ours = trial.predict_proba(test.frame)[:, trial.classes_.tolist().index(positive)]
     known, new = baselines.encode(model, train, test)
     chances = {
         "taskwise": ours,
@@ -70,7 +72,7 @@ def cost_findings(model: Any, rows: Rows, seed: int) -> Findings:
         sentences.insert(2, f"That is rough: the rarer class has {count(n_rare, 'held-out row')}.")
     tables = {"held_out": scores, "by_cost": by_cost, "effects": effects, **shared}
     facts = {"positive": positive, "positive_rate": rate, **paths.solver_facts(model)}
-    title = f"Decisions on {rows.target}, for every cost: {count(len(rows.y), 'row')}"
+    title = f"Decisions on {rows.target}, for every cost: {count(len(rows), 'row')}"
     return Findings("costs", title, sentences, tables, facts, model)
 
 

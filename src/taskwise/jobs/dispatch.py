@@ -3,44 +3,33 @@
 import dataclasses
 from typing import Any
 
-from sklearn.base import is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..parametric.costs import CostPathClassifier
 from ..parametric.quantiles import QuantilePathRegressor
+from ..tables.partitions import read_rows
+from ..tables.rereading import _schema
 from .costs import cost_findings
 from .drift import drift_findings
 from .findings import Findings
 from .groups import group_findings
-from .holdout import Rows
+from .holdout import target_values
 from .quantiles import quantile_findings
 
 
 def findings_for(
-    model: Any,
-    X: Any,
-    y: Any,
-    *,
-    sample_weight: Any = None,
-    seed: int = 0,
-    outliers: str = "test",
-    prune: bool = False,
+    model: Any, X: Any, y: Any, *, sample_weight: Any = None, seed: int = 0, **choices: Any
 ) -> Findings:
     """Describe ``model``, which was fitted on ``X`` and ``y``.
 
     A copy is refitted without a quarter of the rows, drawn with ``seed``, and scored on them beside
-    plain baselines. ``outliers`` and ``prune`` apply to models of a set of tasks.
+    plain baselines. The ``choices`` go to the model's job.
     """
     if hasattr(model, "best_estimator_"):
         findings = findings_for(
-            model.best_estimator_,
-            X,
-            y,
-            sample_weight=sample_weight,
-            seed=seed,
-            outliers=outliers,
-            prune=prune,
+            model.best_estimator_, X, y, sample_weight=sample_weight, seed=seed, **choices
         )
         caveat = (
             "The search chose its settings on all rows, so the held-out score may flatter them."
@@ -61,7 +50,9 @@ def findings_for(
             "column, or a model of quantiles, costs or drift."
         )
     check_is_fitted(model)
-    rows = Rows.read(model, X, y, sample_weight)
+    schema = _schema(model)
+    rows: Any = read_rows(X, y, sample_weight, schema, labels=is_classifier(model))
+    target_values(rows)
     if isinstance(model, QuantilePathRegressor):
         findings = quantile_findings(model, rows, seed)
     elif isinstance(model, CostPathClassifier):
@@ -69,6 +60,6 @@ def findings_for(
     elif is_path:
         findings = drift_findings(model, rows)
     else:
-        findings = group_findings(model, rows, seed, outliers, prune)
-    common = {"model": type(model).__name__, "target": rows.target, "rows": len(rows.y)}
-    return dataclasses.replace(findings, facts=common | findings.facts)
+        findings = group_findings(model, rows, seed, **choices)
+    common = {"model": type(model).__name__, "target": rows.target, "rows": sum(rows.collect(len))}
+    return dataclasses.replace(findings, facts=common | findings.facts, rows=rows)

@@ -7,21 +7,24 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from ..progress import track
+from ..tables.data import Data
 from ..tables.encoding import column_name
-from ..tables.inputs import count, find_column
+from ..tables.inputs import find_column
 from ..tables.readings import reading_of
+from ..warnings import UNSEEN, expecting
+from ..wording import count
 from . import baselines, paths
 from .findings import Findings, Table, label, number, percent
-from .holdout import Rows, allowing_new_categories, refit
+from .holdout import fit_afresh
 
 _PERIODS = 5
 _MOMENTS = 4
 
 
-def drift_findings(model: Any, rows: Rows) -> Findings:
-    time = find_column(rows.X, model.time, "time")
+def drift_findings(model: Any, rows: Data) -> Findings:
+    time = find_column(rows.frame, model.time, "time")
     name, classifies = column_name(time), is_classifier(model)
-    times, delay = _clock(rows.X[time], model.delay)
+    times, delay = _clock(rows.frame[time], model.delay)
     order = np.argsort(times.to_numpy(), kind="stable")
     rows, times = rows.take(order), times[order].reset_index(drop=True)
 
@@ -33,12 +36,12 @@ def drift_findings(model: Any, rows: Rows) -> Findings:
             f"Too little is known before the latest quarter of {name!r} to test the model on it. "
             "Give rows from more times, or a shorter delay."
         )
-    with allowing_new_categories():
-        backtest = refit(model, rows, past_only=True, tune_until=times[n_past[first] - 1])
+    with expecting(*UNSEEN):
+        backtest = fit_afresh(model, rows, past_only=True, tune_until=times[n_past[first] - 1])
         test = rows.take(np.arange(first, len(times)))
-        ours = backtest.predict(test.X)
+        ours = backtest.predict(test.frame)
 
-    periods = np.array_split(np.arange(first, len(times)), min(_PERIODS, len(test.y)))
+    periods = np.array_split(np.arange(first, len(times)), min(_PERIODS, len(test)))
     static = "logistic regression" if classifies else "linear regression"
     last = f"repeating the last known {'label' if classifies else 'value'}"
     predictions = {
@@ -63,7 +66,7 @@ def drift_findings(model: Any, rows: Rows) -> Findings:
     held_out = Table(
         "Held-out score, forward in time",
         pd.DataFrame({"model": ["taskwise", static, last], measure: scores}),
-        f"On the latest {count(len(test.y), 'row')}, from {name} {label(start)}, each predicted "
+        f"On the latest {count(len(test), 'row')}, from {name} {label(start)}, each predicted "
         f"from earlier rows alone. The {static} is refitted on all the past {len(periods)} times. "
         "The effects are from a refit on all rows.",
         percent=("accuracy",),
@@ -116,7 +119,7 @@ def drift_findings(model: Any, rows: Rows) -> Findings:
         **shared,
     }
     facts = {"time": name, "delay": delay, "window": window, **paths.solver_facts(model)}
-    title = f"{rows.target} over {name}: {count(len(rows.y), 'row')}"
+    title = f"{rows.target} over {name}: {count(len(rows), 'row')}"
     return Findings("drift", title, sentences, tables, facts, model)
 
 
@@ -130,7 +133,7 @@ def _clock(column: pd.Series, delay: Any) -> tuple[pd.Series, Any]:
     return times, pd.Timedelta(days=delay) if pd.api.types.is_number(delay) else pd.Timedelta(delay)
 
 
-def _static(model: Any, past: Rows, period: Rows, time: Any) -> np.ndarray:
+def _static(model: Any, past: Data, period: Data, time: Any) -> np.ndarray:
     """Predict a period by a model that takes all the past as alike."""
     known, new = baselines.encode(model, past, period, exclude=time)
     if not is_classifier(model):

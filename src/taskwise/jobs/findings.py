@@ -52,6 +52,7 @@ class Findings:
     model: Any  # fitted on all rows
     influence: Any = None  # groups: what task_influence gave; None for a single task
     pruning: Any = None  # groups: what prune_tasks gave, if it was asked for
+    rows: Any = None  # the RowSource that the model was fitted on
 
 
 def number(value: float) -> str:

@@ -1,6 +1,7 @@
 """Findings for a set of tasks: how well it predicts, what matters, and which tasks stand out."""
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,28 +12,31 @@ from ..additive.regressor import AdditiveRegressor
 from ..diagnostics.components import component_tests
 from ..diagnostics.influence import task_influence
 from ..diagnostics.pruning import prune_tasks
+from ..estimator import holding, model_of
 from ..progress import stage
+from ..tables.data import Data, RowSource
 from ..tables.encoding import column_name
-from ..tables.inputs import count, find_column
-from ..tables.partitions import Partitioned
+from ..tables.inputs import find_column
 from ..tables.tallies import Spread
+from ..warnings import UNSEEN, expecting
+from ..wording import count
 from . import baselines
 from .findings import Findings, Table, label, listed, number, percent, reference_levels
-from .holdout import Rows, allowing_new_categories, refit, split
-from .partitioned import score_partitioned
+from .holdout import fit_afresh
 
 _MOST_TERMS = 25
 _EXTREMES = 3
 _SIGNIFICANCE = 0.05
 
 
-def group_findings(model: Any, rows: Rows, seed: int, outliers: Any, prune: bool) -> Findings:
+def group_findings(
+    model: Any, rows: RowSource, seed: int, outliers: Any = "test", prune: bool = False
+) -> Findings:
     """``outliers`` names the method that flags tasks and, with ``prune``, drops them."""
-    task = find_column(rows.X, model.task, "task")
-    name, n_tasks = column_name(task), rows.X[task].nunique()
-    scores, sentence = _score(model, rows, task, seed)
+    task = find_column(rows.frame, model.task, "task")
+    name, (X, y, weights) = column_name(task), rows.arguments
+    scores, sentence = score(model, *rows.holdout(seed, task), task)
     sentences, tables = [sentence], {"held_out": scores}
-    facts: dict[str, Any] = {"task": name, "tasks": n_tasks, "outlier_method": outliers}
 
     # Only the additive model has standard errors, so it speaks for the others where they are due.
     additive, credit = model, ""
@@ -41,7 +45,9 @@ def group_findings(model: Any, rows: Rows, seed: int, outliers: Any, prune: bool
         with stage("Fitting the additive model, for intervals"):
             additive = AdditiveRegressor(
                 task, categorical=getattr(model, "categorical", None), random_state=seed
-            ).fit(rows.X, rows.y, sample_weight=rows.weights)
+            ).fit(X, y, weights)
+    n_tasks = len(additive.tasks_)
+    facts: dict[str, Any] = {"task": name, "tasks": n_tasks, "outlier_method": outliers}
     tables["coefficients"] = _coefficients(additive, rows.target, credit)
     tested, tested_credit = (
         (model, "") if isinstance(model, BackfitRegressor) else (additive, credit)
@@ -58,17 +64,14 @@ def group_findings(model: Any, rows: Rows, seed: int, outliers: Any, prune: bool
         # The paper's cutoffs are about the model's own refits; the tests need none of them.
         judged = model if outliers in {"t", "kde"} else additive
         with stage(f"Leaving out each {name}"):
-            influence = task_influence(judged, rows.X, rows.y, sample_weight=rows.weights)
-        tables["tasks"], verdicts = _compare(additive, influence, facts, rows.target, credit)
-        sentences += verdicts
+            influence = task_influence(judged, X, y, sample_weight=weights)
+        facts["outliers"] = influence.outliers(outliers, _SIGNIFICANCE)
+        facts["harmful"] = influence.outliers("harm", _SIGNIFICANCE)
+        tables["tasks"] = _tasks(additive, influence, facts, rows.target, credit)
+        sentences += [_ranking(tables["tasks"].frame, name, rows.target), *_verdicts(facts)]
         if prune:
             pruning = prune_tasks(
-                model,
-                rows.X,
-                rows.y,
-                method=outliers,
-                sample_weight=rows.weights,
-                random_state=seed,
+                model, X, y, method=outliers, sample_weight=weights, random_state=seed
             )
             facts["pruning"] = {
                 "dropped": pruning.dropped,
@@ -77,71 +80,25 @@ def group_findings(model: Any, rows: Rows, seed: int, outliers: Any, prune: bool
             }
             sentences.append(str(pruning))
 
-    title = _title(rows.target, name, len(rows.y), n_tasks)
+    title = (
+        f"{rows.target} by {name}: {count(sum(rows.collect(len)), 'row')}, {count(n_tasks, 'task')}"
+    )
     if model is not additive:
         title += f" ({type(model).__name__})"
     return Findings("groups", title, sentences, tables, facts, model, influence, pruning)
 
 
-def partitioned_findings(
-    model: AdditiveRegressor, X: Any, y: Any, sample_weight: Any, seed: int, outliers: Any
-) -> Findings:
-    """The same for a Dask frame, without the tests of each part, which need all rows at once."""
-    name, n_tasks, target = column_name(model.tasks_.name), len(model.tasks_), str(y.name)
-    given = Partitioned.read(X, y, sample_weight)
-    n_train, n_test, variance, errors = score_partitioned(model, given, seed)
-    how = f"{count(n_test, 'row')} held out, a quarter of all, drawn at random"
-    scores, sentence = _score_table(errors, variance, name, target, how)
-    with stage(f"Leaving out each {name}"):
-        influence = task_influence(model, X, y, sample_weight=sample_weight)
-    facts: dict[str, Any] = {
-        "model": type(model).__name__,
-        "target": target,
-        "rows": n_train + n_test,
-    }
-    facts |= {"task": name, "tasks": n_tasks, "outlier_method": outliers}
-    tasks, verdicts = _compare(model, influence, facts, target, "")
-    tables = {"held_out": scores, "coefficients": _coefficients(model, target, ""), "tasks": tasks}
-    title = _title(target, name, n_train + n_test, n_tasks)
-    return Findings("groups", title, [sentence, *verdicts], tables, facts, model, influence)
-
-
-def _title(target: str, name: str, n_rows: int, n_tasks: int) -> str:
-    return f"{target} by {name}: {count(n_rows, 'row')}, {count(n_tasks, 'task')}"
-
-
-def _compare(
-    additive: AdditiveRegressor, influence: Any, facts: dict[str, Any], target: str, credit: str
-) -> tuple[Table, list[str]]:
-    """Add the flagged tasks to ``facts``, and return the table of tasks and what it says."""
-    facts["outliers"] = influence.outliers(facts["outlier_method"], _SIGNIFICANCE)
-    facts["harmful"] = influence.outliers("harm", _SIGNIFICANCE)
-    table = _tasks(additive, influence, facts, target, credit)
-    return table, [_ranking(table.frame, facts["task"], target), *_verdicts(facts)]
-
-
-def _score(model: Any, rows: Rows, task: Hashable, seed: int) -> tuple[Table, str]:
-    name = column_name(task)
-    train, test = split(rows, seed, rows.X[task])
-    known, new = baselines.encode(model, train, test, exclude=task)
-    with allowing_new_categories():
-        ours = refit(model, train).predict(test.X)
-    codes = pd.factorize(pd.concat([train.X[task], test.X[task]]))[0]
-    lines = baselines.separate_regressions(known, train.y, train.weights, codes[: len(known)])
-    predictions = [
-        ours,
-        baselines.linear_regression(known, train.y, train.weights).predict(new),
-        baselines.along_lines(lines[codes[len(known) :]], new),
-    ]
-    errors = np.array([test.mean((test.y - each) ** 2) for each in predictions])
-    how = f"{count(len(test.y), 'row')} held out, a quarter of each {name}"
-    return _score_table(errors, Spread.of(test.y, test.weights).sd ** 2, name, rows.target, how)
-
-
-def _score_table(
-    errors: np.ndarray, variance: float, name: str, target: str, how: str
-) -> tuple[Table, str]:
-    """``errors`` are the mean squared errors of the model and of the two baselines."""
+def score(model: Any, train: RowSource, test: RowSource, task: Hashable) -> tuple[Table, str]:
+    """Score a fresh fit on ``train``, and two baselines, on ``test``."""
+    trial = fit_afresh(model, train)
+    if not train.is_local:
+        trial = holding(trial, model_of(trial).for_means())
+    with stage("Fitting the baselines"):
+        lines = baselines.Lines.fit(train, task, getattr(model, "categorical", None))
+        sizes, spreads, sums = zip(*test.collect(partial(_errors, trial, lines)), strict=True)
+    spread, name, target = Spread.merge(spreads), column_name(task), train.target
+    errors, variance = np.sum(sums, axis=0) / spread.mass, spread.sd**2
+    part = f"each {name}" if train.is_local else "all, drawn at random"
     scores = 1 - errors / variance if variance else (errors == 0).astype(float)
     table = Table(
         "Held-out score",
@@ -152,7 +109,8 @@ def _score_table(
                 "rmse": np.sqrt(errors),
             }
         ),
-        f"On {how}. All else is from a refit on all rows.",
+        f"On {count(sum(sizes), 'row')} held out, a quarter of {part}. "
+        "All else is from a refit on all rows.",
         headings={"rmse": "typical error (RMSE)"},
         percent=("explained_variance",),
     )
@@ -162,6 +120,12 @@ def _score_table(
         f"{percent(scores[2])} for a linear model per {name}."
     )
     return table, sentence
+
+
+def _errors(trial: Any, lines: baselines.Lines, rows: Data) -> tuple[int, Spread, np.ndarray]:
+    with expecting(*UNSEEN):  # a rare category may fall wholly among the held-out rows
+        predictions = np.array([trial.predict(rows.frame), *lines.predict(rows.frame)])
+    return len(rows), Spread.of(rows.y, rows.weights), (predictions - rows.y) ** 2 @ rows.weights
 
 
 def _coefficients(additive: AdditiveRegressor, target: str, credit: str) -> Table:
@@ -178,9 +142,11 @@ def _coefficients(additive: AdditiveRegressor, target: str, credit: str) -> Tabl
     return Table("Linear effects", frame, note, headings, labels=("reference",), brief=brief)
 
 
-def _tests(model: Any, rows: Rows, credit: str) -> Table:
+def _tests(model: Any, rows: RowSource, credit: str) -> Table:
+    if not rows.is_local:
+        raise ValueError("That needs all rows on one machine.")
     with stage("Testing each part of the model"):
-        frame = component_tests(model, rows.X, rows.y, sample_weight=rows.weights)
+        frame = component_tests(model, *rows.arguments[:2], sample_weight=rows.arguments[2])
     return Table(
         "Is each part needed?",
         frame.dropna(how="all").rename_axis("part").reset_index(),

@@ -7,22 +7,25 @@ import numpy as np
 import pandas as pd
 
 from ..metrics.scores import QUANTILES, pinball_loss
+from ..tables.data import Data
 from ..tables.encoding import column_name
-from ..tables.inputs import count, find_column
+from ..tables.inputs import find_column
+from ..warnings import UNSEEN, expecting
+from ..wording import count
 from . import baselines, paths
 from .findings import Findings, Table, label, percent, versus
-from .holdout import Rows, allowing_new_categories, refit, split
+from .holdout import fit_afresh
 
 _SHOWN_LEVELS = (0.1, 0.25, 0.5, 0.75, 0.9)
 
 
-def quantile_findings(model: Any, rows: Rows, seed: int) -> Findings:
+def quantile_findings(model: Any, rows: Data, seed: int) -> Findings:
     key = model.task if model.task is not None else getattr(model.location, "task", None)
-    task = None if key is None else find_column(rows.X, key, "task")
+    task = None if key is None else find_column(rows.frame, key, "task")
     levels = _within(QUANTILES, model.quantile_range)
-    train, test = split(rows, seed, None if task is None else rows.X[task])
-    with allowing_new_categories():
-        ours = refit(model, train).predict(test.X, quantiles=levels)
+    train, test = rows.split(seed, None if task is None else rows.frame[task])
+    with expecting(*UNSEEN):
+        ours = fit_afresh(model, train).predict(test.frame, quantiles=levels)
     predictions = {"taskwise": ours, **_baselines(model, train, test, task, levels)}
 
     part = "a quarter of all" if task is None else f"a quarter of each {column_name(task)}"
@@ -61,7 +64,7 @@ def quantile_findings(model: Any, rows: Rows, seed: int) -> Findings:
         facts["task"] = column_name(task)
         title += f" by {facts['task']}"
         tables["tasks"] = _tasks(model, rows, task)
-    title += f": {count(len(rows.y), 'row')}"
+    title += f": {count(len(rows), 'row')}"
     return Findings("quantiles", title, sentences, tables, facts, model)
 
 
@@ -76,7 +79,7 @@ def _within(levels: tuple[float, ...], fitted: tuple[float, float]) -> np.ndarra
 
 
 def _baselines(
-    model: Any, train: Rows, test: Rows, task: Hashable | None, levels: np.ndarray
+    model: Any, train: Data, test: Data, task: Hashable | None, levels: np.ndarray
 ) -> dict[str, np.ndarray]:
     def quantiles_of(values: np.ndarray) -> np.ndarray:
         return np.quantile(values, levels, weights=train.weights, method="inverted_cdf")
@@ -87,12 +90,12 @@ def _baselines(
     shifted = line.predict(new)[:, None] + quantiles_of(y - line.predict(known))
     return {
         "linear model, one spread": np.exp(shifted) if model.log_target else shifted,
-        "ignoring the columns": np.tile(quantiles_of(train.y), (len(test.y), 1)),
+        "ignoring the columns": np.tile(quantiles_of(train.y), (len(test), 1)),
     }
 
 
 def _scores(
-    predictions: dict[str, np.ndarray], test: Rows, levels: np.ndarray, part: str, logged: bool
+    predictions: dict[str, np.ndarray], test: Data, levels: np.ndarray, part: str, logged: bool
 ) -> Table:
     records = []
     for name, each in predictions.items():
@@ -109,14 +112,14 @@ def _scores(
     return Table(
         "Held-out score",
         pd.DataFrame(records),
-        f"On {count(len(test.y), 'row')} held out, {part}. The loss is the mean over "
+        f"On {count(len(test), 'row')} held out, {part}. The loss is the mean over "
         f"{len(levels)} levels; lower is better. All else is from a refit on all rows.",
         {"log_pinball_loss": "in logs", "coverage": f"{aim} covers"},
         percent=("coverage",),
     )
 
 
-def _calibration(predictions: np.ndarray, test: Rows, levels: np.ndarray) -> Table:
+def _calibration(predictions: np.ndarray, test: Data, levels: np.ndarray) -> Table:
     below = [test.mean(test.y <= column) for column in predictions.T]
     frame = pd.DataFrame({"quantile": levels, "below": below})
     return Table(
@@ -129,9 +132,9 @@ def _calibration(predictions: np.ndarray, test: Rows, levels: np.ndarray) -> Tab
     )
 
 
-def _spread(model: Any, rows: Rows, levels: np.ndarray) -> list[str]:
+def _spread(model: Any, rows: Data, levels: np.ndarray) -> list[str]:
     """Whether the rows differ in uncertainty, which is what a single spread would miss."""
-    sample = rows.X.iloc[:: max(1, len(rows.X) // 5000)]
+    sample = rows.frame.iloc[:: max(1, len(rows.frame) // 5000)]
     ends = model.predict(sample, quantiles=levels[[0, -1]])
     narrow, wide = np.quantile(ends[:, 1] - ends[:, 0], [0.05, 0.95])
     if not narrow > 0:
@@ -141,15 +144,15 @@ def _spread(model: Any, rows: Rows, levels: np.ndarray) -> list[str]:
     return [f"It is {wide / narrow:.1f} times as wide for the least certain rows as for the most."]
 
 
-def _tasks(model: Any, rows: Rows, task: Hashable) -> Table:
+def _tasks(model: Any, rows: Data, task: Hashable) -> Table:
     levels = _within(_SHOWN_LEVELS, model.quantile_range)
     levels = levels[[0, len(levels) // 2, -1]]
     names = [_level(level) for level in levels]
-    predictions = pd.DataFrame(model.predict(rows.X, quantiles=levels), columns=names)
+    predictions = pd.DataFrame(model.predict(rows.frame, quantiles=levels), columns=names)
     sums = predictions.mul(rows.weights, axis=0).assign(n=rows.weights)
-    sums = sums.groupby(rows.X[task].rename("task"), sort=False, observed=True).sum()
+    sums = sums.groupby(rows.frame[task].rename("task"), sort=False, observed=True).sum()
     frame = sums[names].div(sums["n"], axis=0).sort_values(names[1], ascending=False)
-    frame.insert(0, "n", rows.X[task].value_counts())
+    frame.insert(0, "n", rows.frame[task].value_counts())
     frame = frame.reset_index()
     return Table(
         f"Each {label(column_name(task))}, from highest to lowest",

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..tables.inputs import quote
 from ..tables.levels import match_levels
+from ..wording import quote
 from ._style import tidy
 
 if TYPE_CHECKING:
@@ -18,14 +18,14 @@ _WIDTH = 7.0  # inches
 
 
 class Display:
-    """Subclasses give ``_draw``, and ``_height`` if their content sets it."""
+    """Subclasses give ``_draw``, and ``height`` if their content sets it."""
 
     def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw on ``ax``, or on a new figure of a fitting size. Sets ``ax_`` and ``figure_``."""
         if ax is None:
             from matplotlib import pyplot
 
-            _, ax = pyplot.subplots(figsize=(_WIDTH, self._height(_WIDTH)), layout="constrained")
+            _, ax = pyplot.subplots(figsize=(_WIDTH, self.height(_WIDTH)), layout="constrained")
         self.ax_, self.figure_ = ax, ax.figure
         tidy(ax)
         self._draw(ax)
@@ -34,7 +34,7 @@ class Display:
     def _draw(self, ax: "Axes") -> None:
         raise NotImplementedError
 
-    def _height(self, width: float) -> float:
+    def height(self, width: float) -> float:
         """The height, in inches, that suits a figure so wide."""
         return 3.2 + width / 7
 

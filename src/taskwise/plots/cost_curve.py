@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ..parametric.costs import CostPathClassifier
-from ..tables.inputs import quote, read_target, read_weights
+from ..tables.inputs import read_target, read_weights
 from ..tables.options import read_levels
+from ..wording import quote
 from ._base import Display, require_model
 from ._style import BLUE, MUTED, PALETTE, label_axes, legend_below, shorten
 

@@ -10,8 +10,8 @@ import pandas as pd
 from ..parametric.continuum import PathEstimator
 from ..parametric.costs import CostPathClassifier
 from ..parametric.quantiles import QuantilePathRegressor
-from ..tables.inputs import quote
 from ..tables.options import is_auto
+from ..wording import quote
 from ._base import Display, require_model
 from ._style import (
     BLUE,
@@ -86,7 +86,7 @@ class EffectPathDisplay(Display):
         columns = min(n_terms, max(round(width / 2.25), 1), 2 if n_terms == 4 else n_terms)
         return math.ceil(n_terms / columns), columns
 
-    def _height(self, width: float) -> float:
+    def height(self, width: float) -> float:
         rows, columns = self._shape(width)
         return 0.6 + rows * (1.2 + 0.24 * width / columns)
 

@@ -18,7 +18,7 @@ class InfluenceDensityDisplay(InfluenceDisplay):
     The parameters are those of ``TaskInfluenceDisplay``.
     """
 
-    def _height(self, width: float) -> float:
+    def height(self, width: float) -> float:
         return 3.4
 
     def _draw(self, ax: "Axes") -> None:

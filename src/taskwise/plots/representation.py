@@ -52,7 +52,7 @@ class RepresentationDisplay(Display):
         """
         return cls(find_shares(model, max_columns)).plot(ax)
 
-    def _height(self, width: float) -> float:
+    def height(self, width: float) -> float:
         return 1.2 + 1.15 * ROW * len(self.shares) + 0.3 * (width < 5)
 
     def _draw(self, ax: "Axes") -> None:

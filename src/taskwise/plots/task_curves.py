@@ -1,6 +1,5 @@
 """Each task's curve along one column, against the curve that all tasks share."""
 
-import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..tables.inputs import find_column
 from ..tables.options import check_count
 from ..tables.tasks import TaskIndex
+from ..warnings import UNSEEN, expecting
 from ._base import Display, find_tasks
 from ._style import BLUE, INK, PALETTE, label_axes, legend_below, name_of, shorten
 from ._sweep import Sweep, candidates, coordinates, most_telling, read_rows, typical_row
@@ -124,8 +124,7 @@ def find_curves(
         return model.predict(rows)
 
     def predict_shared(rows: pd.DataFrame) -> np.ndarray:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*not seen in fit")
+        with expecting(*UNSEEN):
             return predict(rows, "\0 no task has this label")
 
     if feature is not None:

@@ -60,7 +60,7 @@ class TaskEffectsDisplay(Display):
         display = cls(effects, coverage=coverage, highlight=highlight, target_name=target_name)
         return display.plot(ax)
 
-    def _height(self, width: float) -> float:
+    def height(self, width: float) -> float:
         return ranking_height(len(self.effects))
 
     def _draw(self, ax: "Axes") -> None:

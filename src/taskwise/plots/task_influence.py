@@ -22,7 +22,7 @@ class TaskInfluenceDisplay(InfluenceDisplay):
         As in its ``outliers``. The tasks that it flags are drawn in a second colour.
     """
 
-    def _height(self, width: float) -> float:
+    def height(self, width: float) -> float:
         return ranking_height(len(self.influence.table)) + 0.3
 
     def _draw(self, ax: "Axes") -> None:

@@ -14,7 +14,6 @@ import pandas as pd
 from ..io.writing import atomic_write, check_writable
 from ..jobs.dispatch import findings_for
 from ..jobs.findings import Findings, Table
-from ..jobs.holdout import Rows
 from .pictures import NARROW, WIDE, pictures_for
 
 _TEMPLATES = jinja2.Environment(
@@ -62,14 +61,10 @@ def write_report(
     """
     check_writable(path)
     findings = findings_for(model, X, y, sample_weight=sample_weight, seed=random_state)
-    write_findings(findings, X, y, path, sample_weight=sample_weight)
+    write_findings(findings, path)
 
 
-def write_findings(
-    findings: Findings, X: Any, y: Any, path: str | os.PathLike[str], *, sample_weight: Any = None
-) -> None:
-    """Write the report of findings that were computed from these rows."""
-    rows = Rows.read(findings.model, X, y, sample_weight)
+def write_findings(findings: Findings, path: str | os.PathLike[str]) -> None:
     tables = {key: table for key, table in findings.tables.items() if len(table.frame)}
     held_out = tables.pop("held_out")
     script = _TEMPLATES.get_template("report.js").render()
@@ -77,7 +72,7 @@ def write_findings(
         findings=findings,
         held_out=held_out,
         bars=_bars(held_out.frame.iloc[:, 1]),
-        pictures=pictures_for(findings, rows),
+        pictures=pictures_for(findings),
         tasks=tables.pop("tasks", None),
         tables=list(tables.values()),
         columns_of=_columns,

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..jobs.findings import Findings
-from ..jobs.holdout import Rows
 from ..plots import (
     CostCurveDisplay,
     EffectPathDisplay,
@@ -24,10 +23,12 @@ from ..plots.effect_path import find_effects, outcome
 from ..plots.quantile_fan import find_fan
 from ..plots.representation import find_shares
 from ..plots.task_curves import find_curves
+from ..tables.data import Data
 from ..tables.encoding import column_name
 
 WIDE, NARROW = 7.6, 3.6  # inches; the page shows the text of either at about 12 pixels
 _MOST_CURVES = 200
+_MOST_ROWS = 100_000  # fetched from a cluster
 # Text stays text, so the browser draws any script, and equal findings give equal files.
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "taskwise"}
 
@@ -44,20 +45,22 @@ class Picture(NamedTuple):
 
         file = io.BytesIO()
         with style.context(["default", _SETTINGS]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            figure = Figure((width, self.display._height(width)), layout="constrained")
+            # Matplotlib warns of letters that its fonts lack, though the browser draws them.
+            warnings.filterwarnings("ignore", category=UserWarning, module=r"taskwise\.")
+            figure = Figure((width, self.display.height(width)), layout="constrained")
             self.display.plot(figure.add_subplot())
             blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
             figure.savefig(file, format="svg", dpi=220, metadata=blank)
         return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def pictures_for(findings: Findings, rows: Rows) -> list[Picture]:
+def pictures_for(findings: Findings) -> list[Picture]:
     jobs = {"groups": _groups, "quantiles": _quantiles, "costs": _costs, "drift": _drift}
+    rows = findings.rows if findings.rows.is_local else findings.rows.sample(_MOST_ROWS)
     return list(jobs[findings.job](findings, rows))
 
 
-def _groups(findings: Findings, rows: Rows) -> Iterator[Picture]:
+def _groups(findings: Findings, rows: Data) -> Iterator[Picture]:
     task, ends = findings.facts["task"], None
     if findings.influence is not None:
         effects = findings.tables["tasks"].frame.set_index("task").rename_axis(task)
@@ -71,9 +74,11 @@ def _groups(findings: Findings, rows: Rows) -> Iterator[Picture]:
             * bool(flagged),
             TaskEffectsDisplay(effects, highlight=flagged, target_name=rows.target),
         )
-    varies = rows.X.nunique() > 1
+    varies = rows.frame.nunique() > 1
     if any(column_name(label) != task for label in varies.index[varies]):
-        curves, shared = find_curves(findings.model, rows.X, None, ends, _MOST_CURVES, rows.weights)
+        curves, shared = find_curves(
+            findings.model, rows.frame, None, ends, _MOST_CURVES, rows.weights
+        )
         caption = "The other columns are held at typical values."
         if curves.shape[1] < findings.facts["tasks"]:
             caption += f" Of {findings.facts['tasks']:,} curves, {curves.shape[1]} are drawn."
@@ -101,13 +106,13 @@ def _groups(findings: Findings, rows: Rows) -> Iterator[Picture]:
             )
 
 
-def _quantiles(findings: Findings, rows: Rows) -> Iterator[Picture]:
+def _quantiles(findings: Findings, rows: Data) -> Iterator[Picture]:
     model = findings.model
-    fan, data = find_fan(model, rows.X, rows.y, None, None, rows.weights)
+    fan, data = find_fan(model, rows.frame, rows.y, None, None, rows.weights)
     yield Picture(
         f"The range of {rows.target} by {column_name(fan.index.name)}",
         "Each band lies between two predicted quantiles, and each dot is a row."
-        + " The other columns vary as they do in the data." * (rows.X.shape[1] > 1),
+        + " The other columns vary as they do in the data." * (rows.frame.shape[1] > 1),
         QuantileFanDisplay(fan, data=data, log_scale=model.log_target, target_name=rows.target),
     )
     yield from _effects(
@@ -120,7 +125,7 @@ def _quantiles(findings: Findings, rows: Rows) -> Iterator[Picture]:
     yield from _shared(model, "the quantiles")
 
 
-def _costs(findings: Findings, rows: Rows) -> Iterator[Picture]:
+def _costs(findings: Findings, rows: Data) -> Iterator[Picture]:
     names = {"taskwise": "taskwise", "logistic": "logistic regression", "constant": ONE_ANSWER}
     losses = findings.tables["by_cost"].frame.set_index("cost")[list(names)]
     yield Picture(
@@ -138,7 +143,7 @@ def _costs(findings: Findings, rows: Rows) -> Iterator[Picture]:
     yield from _shared(findings.model, "the classifiers")
 
 
-def _drift(findings: Findings, rows: Rows) -> Iterator[Picture]:
+def _drift(findings: Findings, rows: Data) -> Iterator[Picture]:
     yield from _effects(
         findings,
         rows,
@@ -148,7 +153,7 @@ def _drift(findings: Findings, rows: Rows) -> Iterator[Picture]:
     yield from _shared(findings.model, "all times")
 
 
-def _effects(findings: Findings, rows: Rows, title: str, caption: str) -> Iterator[Picture]:
+def _effects(findings: Findings, rows: Data, title: str, caption: str) -> Iterator[Picture]:
     n_terms = len(findings.tables["effects"].frame)
     if not n_terms:
         return

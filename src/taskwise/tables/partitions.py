@@ -100,13 +100,15 @@ class Partitioned:
         return [call(partition, number) for number, partition in enumerate(self.partitions)]
 
 
-def read_rows(X: Any, y: Any, sample_weight: Any, schema: Schema | None = None) -> RowSource:
+def read_rows(
+    X: Any, y: Any, sample_weight: Any, schema: Schema | None = None, *, labels: bool = False
+) -> RowSource:
     """As `Data.read`, for a model that can work part by part."""
     if isinstance(X, Partitioned):  # one side of a holdout, which has its targets with it
         return X
     if is_dask(X):
         return Partitioned.read(X, y, sample_weight, schema)
-    return Data.read(X, y, sample_weight, schema=schema)
+    return Data.read(X, y, sample_weight, labels=labels, schema=schema)
 
 
 def stand_in(X: Any) -> Any:
