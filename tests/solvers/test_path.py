@@ -41,7 +41,7 @@ def test_the_ends_and_the_median_are_optimal(design):
 def test_integrals_match_quadrature(family):
     problem, _, dense = make_problem(family, "plain", seed=3, n=60)
     factor = np.random.default_rng(0).normal(size=(problem.X.shape[1], 2))
-    fit = solve_path(problem, 2.0, factor, with_pressure=True)
+    fit = solve_path(problem, 2.0, factor, with_gradients=True)
     thetas = np.interp((np.arange(4000) + 0.5) / 4000, (0, 1), problem.span)
     step, path = np.ptp(problem.span) / 4000, fit.path(thetas)
     moment = step * path[:, 1:].T @ path[:, 1:]
@@ -53,7 +53,7 @@ def test_integrals_match_quadrature(family):
     penalty = 2.0 * np.trace(np.linalg.pinv(D) @ moment)
     assert fit.objective == pytest.approx(step * loss + penalty, rel=2e-3)
     assert_allclose(fit.moment, moment, atol=5e-3 * moment.max())
-    assert_allclose(D @ fit.pressure @ D / 16, fit.moment, atol=1e-7 * moment.max())
+    assert_allclose(D @ fit.gradient_moment @ D / 16, fit.moment, atol=1e-7 * moment.max())
 
 
 def test_an_interval_of_medians_gives_its_midpoint():

@@ -28,7 +28,7 @@ def effects_table(model: Any, at: dict[str, Any], title: str, outcome: str) -> T
     is_level = np.array([str(term).endswith("]") for term in frame.index], dtype=bool)
     largest[is_level] = largest[is_level].max(initial=0)  # levels are all in the outcome's unit
     frame = frame.mask(size < 1e-6 * largest, 0.0).reset_index()
-    references = reference_levels(model._features.encoding)
+    references = reference_levels(model.model_.schema.encoding)
     note = f"Average change in {outcome} for one unit more{references}"
     return Table(title, frame, note, {key: key for key in at}, brief=frame.head(_MOST_TERMS))
 

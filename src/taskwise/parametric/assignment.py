@@ -1,6 +1,5 @@
 """Which rows each of finitely many tasks uses: by a column, by the columns of y, or by weights."""
 
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,75 +7,63 @@ import pandas as pd
 
 from ..solvers.sharing.finite import Entries
 from ..tables.classes import find_classes
-from ..tables.inputs import (
-    Training,
-    as_frame,
-    find_column,
-    quote,
-    read_target,
-    read_training,
-    require_complete,
-    to_numbers,
-)
+from ..tables.data import Data
+from ..tables.inputs import as_frame, find_column, read_target, require_complete, to_numbers
 from ..tables.merging import Merged, merge_rows
 from ..tables.tasks import TaskIndex
+from ..wording import quote
 
 
 class Assignment(NamedTuple):
-    given: Training
+    data: Data
     rows: Merged
     entries: Entries  # of the merged rows; class labels are ±1
     labels: pd.Index
-    column: Hashable | None
     task_index: TaskIndex | None  # of the task column
     strata: np.ndarray  # for the folds of the rows given
-    classes: np.ndarray
+    classes: np.ndarray | None
 
 
 def assign_tasks(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, task_weights: Any, *, labels: bool
+    task: Any, X: Any, y: Any, sample_weight: Any, task_weights: Any, *, labels: bool
 ) -> Assignment:
     """Check the arguments of ``fit``; with ``labels``, the target holds two classes."""
     array = np.asarray(y)
     shape = array.shape
-    by_outputs = len(shape) == 2 and (
-        shape[1] > 1 or (estimator.task is None and task_weights is None)
-    )
+    by_outputs = len(shape) == 2 and (shape[1] > 1 or (task is None and task_weights is None))
     outputs = None
     if by_outputs:
         outputs = as_frame(y if hasattr(y, "columns") else pd.DataFrame(array))
-    given = read_training(
-        estimator, X, y if outputs is None else outputs.iloc[:, 0], sample_weight, labels=labels
-    )
-    if sum([estimator.task is not None, by_outputs, task_weights is not None]) != 1:
+    data = Data.read(X, y if outputs is None else outputs.iloc[:, 0], sample_weight, labels=labels)
+    if sum([task is not None, by_outputs, task_weights is not None]) != 1:
         raise ValueError(
             "Give the tasks in exactly one way: task= names a column of X, y has one column a "
             "task, or fit gets task_weights= of shape (n_rows, n_tasks)."
         )
-    n_given, column, index = len(given.kept), None, None
-    targets, uses = given.y[:, None], np.ones((len(given.y), 1))
+    n_given, index = len(data.mask), None
+    targets, uses = data.y[:, None], np.ones((len(data.y), 1))
     if outputs is not None:
         names = outputs.columns
         read = [read_target(outputs[name], n_given, labels=labels) for name in names]
         # A frame holds text as objects, but labels are to come back in their own type.
-        targets = (array if labels else np.column_stack(read))[given.kept]
+        targets = (array if labels else np.column_stack(read))[data.mask]
     elif task_weights is not None:
-        names, uses = _read_task_weights(task_weights, given.kept)
+        names, uses = _read_task_weights(task_weights, data.mask)
     else:
-        column = find_column(given.frame, estimator.task, "task")
-        index = TaskIndex.learn(given.frame[column])
+        column = find_column(data.frame, task, "task")
+        index = TaskIndex.learn(data.frame[column])
         names = index.labels
-    classes = find_classes(targets) if labels else np.empty(0)
-    if labels:
+    classes = find_classes(targets) if labels else None
+    if classes is not None:
         targets = np.where(targets == classes[1], 1.0, -1.0)
 
     # Rows are equal only if every task sees them alike.
     if index is None:
         kind = np.unique(np.hstack([targets, uses]), axis=0, return_inverse=True)[1]
     else:
-        contents = merge_rows(given.frame.drop(columns=column), targets[:, 0], given.weights).place
-        kind = _rank_by_contents(index.codes(given.frame[column]), contents)
-    rows = merge_rows(given.frame, targets[:, 0], given.weights, by=kind)
+        contents = merge_rows(data.frame.drop(columns=column), targets[:, 0], data.weights).place
+        kind = _rank_by_contents(index.codes(data.frame[column]), contents)
+    rows = merge_rows(data.frame, targets[:, 0], data.weights, by=kind)
     if index is not None:
         codes = index.codes(rows.frame[column])
         row = np.argsort(codes, kind="stable")
@@ -87,10 +74,10 @@ def assign_tasks(
         targets, uses = np.broadcast_arrays(targets[member], uses[member])
         task, row = np.nonzero(uses.T)
         entries = Entries(task, row, targets[row, task], uses[row, task] * rows.weights[row])
-        strata = np.zeros(len(given.y), dtype=np.intp)
+        strata = np.zeros(len(data.y), dtype=np.intp)
     if labels:
         strata = 2 * strata + (rows.y[rows.place] > 0)
-    return Assignment(given, rows, entries, names, column, index, strata, classes)
+    return Assignment(data, rows, entries, names, index, strata, classes)
 
 
 def _rank_by_contents(codes: np.ndarray, contents: np.ndarray) -> np.ndarray:

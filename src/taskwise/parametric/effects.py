@@ -10,9 +10,12 @@ from scipy.special import ndtri
 from sklearn.utils import check_random_state
 
 from ..progress import track
-from ..solvers.path import Problem, solve_path
+from ..solvers.path import solve_path
 from ..solvers.threads import map_jobs
+from ..tables.options import check_fraction
+from .family import Sample
 from .features import Features
+from .model import PathModel, require_rows
 from .tuning import thin
 
 _REPLICATES = 100
@@ -24,18 +27,30 @@ class Contrasts(NamedTuple):
     matrix: np.ndarray  # (n_effects, 1 + n_features): times (intercept, coefficients), the effects
 
 
-def find_contrasts(features: Features, x: np.ndarray, weights: np.ndarray) -> Contrasts:
-    """Give each term's effect, averaged over the encoded rows ``x``.
+def path_effects(
+    model: PathModel, at: Any, theta: np.ndarray, coverage: float | None, random_state: Any
+) -> pd.DataFrame:
+    """Tabulate the effects at each ``theta``, labelled by ``at``."""
+    names, contrasts = find_contrasts(model.features, model.sample)
+    errors = None
+    if coverage is not None:
+        errors = bootstrap_errors(model, contrasts, theta, random_state)
+    estimates = model.coefficients(theta) @ contrasts.T
+    return effects_frame(names, pd.Index(at), estimates, errors, coverage)
+
+
+def find_contrasts(features: Features, rows: Sample | None) -> Contrasts:
+    """Give each term's effect, averaged over ``rows``.
 
     That is the slope per unit of a number, and the step from the reference level to another.
     """
     terms = features.encoding.terms
     off = np.array([-term.center / term.scale for term in terms])  # the encoded value of zero
     shown = [index for index, term in enumerate(terms) if not term.is_reference]
-    rows = thin(len(x), _AVERAGED_ROWS)
-    x, weights = x[rows], weights[rows]
-    if features.kind == "linear":  # every row gives the same answer
-        x, weights = x[:1], weights[:1]
+    x, weights = np.zeros((1, len(terms))), np.ones(1)
+    if features.kind != "linear":  # where any row gives the same answer
+        rows = require_rows(rows, "An effect on a curved basis")
+        x, _, weights, *_ = rows.take(thin(len(rows.x), _AVERAGED_ROWS))
 
     matrix = []
     for index in shown:
@@ -61,42 +76,35 @@ def find_contrasts(features: Features, x: np.ndarray, weights: np.ndarray) -> Co
 
 
 def bootstrap_errors(
-    pose: Callable[[np.ndarray], Problem],
-    weights: np.ndarray,
-    alpha: float,
-    contrasts: np.ndarray,
-    used: np.ndarray,
-    at: np.ndarray,
-    span: tuple[float, float],
-    random_state: Any,
+    model: PathModel, contrasts: np.ndarray, at: np.ndarray, random_state: Any
 ) -> np.ndarray:
-    """Return each effect's standard error at each θ, by the Bayesian bootstrap of ``weights``.
+    """Return each effect's standard error at each θ, by the Bayesian bootstrap.
 
     Holding the learned D fixed would hide all the uncertainty in the directions that it dropped.
-    So the replicates use D = I, on the directions ``used`` by the fit and those that carry an
+    So the replicates use D = I, on the directions used by the fit and those that carry an
     effect's variance.
     """
-    factor = None
+    rows = require_rows(model.sample, "An interval for an effect")
+    design, alpha = model.features.expand(rows.x), rows.fraction * model.representation.alpha
+    used, factor = model.representation.directions.to_numpy(), None
     if len(contrasts) + used.shape[1] < len(used):
-        gram = np.cov(pose(weights).X, rowvar=False, bias=True)
-        gram += (
-            3e-3 * np.diag(gram).max() * np.eye(len(gram))
-        )  # the fit smooths rough features away
+        gram = np.cov(design, rowvar=False, bias=True)
+        gram += 3e-3 * np.diag(gram).max() * np.eye(len(gram))  # the fit smooths roughness away
         carriers = np.linalg.solve(gram, contrasts[:, 1:].T)
         factor = orth(np.column_stack([carriers / np.abs(carriers).max(0, initial=1e-300), used]))
-    start, stop = span
+    start, stop = model.path.knots[[0, -1]]
     margin = max(1e-9 * (stop - start), 8 * np.spacing(max(abs(start), abs(stop))))
     groups = [at] if len(at) > 8 else np.split(at, len(at))
 
     def replicate(seed: int) -> np.ndarray:
-        problem = pose(np.random.default_rng(seed).gamma(weights))
-        fits = []
+        weights = np.random.default_rng(seed).gamma(rows.weights)
+        problem, fits = model.family.pose(design, rows._replace(weights=weights)), []
         for group in groups:
             near = (max(group.min() - margin, start), min(group.max() + margin, stop))
             fits.append(solve_path(problem._replace(span=near), alpha, factor).path(group))
         return np.concatenate(fits) @ contrasts.T
 
-    return replicate_errors(replicate, random_state)
+    return np.sqrt(rows.fraction) * replicate_errors(replicate, random_state)
 
 
 def replicate_errors(replicate: Callable[[int], np.ndarray], random_state: Any) -> np.ndarray:
@@ -123,5 +131,6 @@ def effects_frame(
     )
     if errors is None or coverage is None:
         return frame
+    check_fraction("coverage", coverage)
     margin = ndtri((1 + coverage) / 2) * errors.T.ravel()
     return frame.assign(lower=frame["estimate"] - margin, upper=frame["estimate"] + margin)

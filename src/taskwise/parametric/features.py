@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
@@ -65,9 +64,6 @@ class Features:
         """How many of the first features are the encoded terms themselves."""
         return len(self.encoding.terms) if self.linear else 0
 
-    def transform(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
-        return self.expand(self.encoding.transform(frame, warn=warn))
-
     def expand(self, x: np.ndarray) -> np.ndarray:
         """Return the features of encoded rows."""
         if self.transformer is not None:
@@ -101,3 +97,13 @@ class Features:
         terms = self.encoding.terms
         bent = [terms[index] for index, curve in self.curves for _ in range(curve.rank)]
         return [column_name(term.column) for term in [*terms, *bent]]
+
+
+def evaluate(design: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Return the fit of each row under one set of coefficients, or under each of several."""
+    return design @ coefficients[..., 1:].T + coefficients[..., 0]
+
+
+def evaluate_each(design: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Return the fit of each row under its own set of coefficients."""
+    return coefficients[:, 0] + np.sum(design * coefficients[:, 1:], axis=1)

@@ -1,29 +1,20 @@
 """Choose a drift model's window and α by forecasting rows from the rows before them."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..progress import stage
-from ..solvers.path import Problem, solve_path
+from ..solvers.path import solve_path
 from ..solvers.threads import map_jobs
-from .times import Window
+from .family import Sample
+from .features import evaluate_each
+from .times import Drift, Window
 
 _STRETCHES = 12
 _ROWS_PER_STRETCH = 800
 _ROWS_PER_WINDOW = 2_500  # a longer window is thinned, and its weights raised to match
-
-
-class Stream(NamedTuple):
-    """Rows in time order, with the problem and the loss that they pose."""
-
-    times: np.ndarray
-    design: np.ndarray
-    target: np.ndarray
-    weights: np.ndarray
-    pose: Callable[[np.ndarray, np.ndarray, Window], Problem]  # of rows and their weights
-    loss: Callable[[np.ndarray, np.ndarray], np.ndarray]  # of targets and fits
 
 
 def candidate_widths(times: np.ndarray, n_features: int) -> np.ndarray:
@@ -39,18 +30,18 @@ def candidate_widths(times: np.ndarray, n_features: int) -> np.ndarray:
 
 
 def tune_forward(
-    stream: Stream, widths: np.ndarray, alphas: np.ndarray, past_only: bool, delay: float
+    family: Drift, stream: Sample, widths: np.ndarray, alphas: np.ndarray
 ) -> tuple[float, float]:
-    """Return the width and the α (for D = I) with the least forecast loss."""
+    """Return the width and the α (for D = I) with the least forecast loss.
+
+    ``stream`` holds the rows in time order, with their features as ``x``.
+    """
     losses: dict[tuple[int, int], float] = {}
 
     def best_of(settings: Sequence[tuple[int, int]]) -> tuple[int, int]:
         fresh = [pair for pair in dict.fromkeys(settings) if pair not in losses]
         results = map_jobs(
-            lambda pair: _forecast_loss(
-                stream, Window(widths[pair[0]], True, delay), alphas[pair[1]], past_only
-            ),
-            fresh,
+            lambda at: _forecast_loss(family, stream, widths[at[0]], alphas[at[1]]), fresh
         )
         losses.update(zip(fresh, results, strict=True))
         advance()
@@ -68,15 +59,15 @@ def tune_forward(
                 return float(widths[width]), float(alphas[alpha])
 
 
-def _forecast_loss(stream: Stream, window: Window, alpha: float, row_by_row: bool) -> float:
+def _forecast_loss(family: Drift, stream: Sample, width: float, alpha: float) -> float:
     """Return the loss on stretches spread over the stream's last four fifths.
 
-    ``row_by_row`` forecasts each row as a backtest does. Otherwise the model is one that will be
+    A past-only model forecasts each row as a backtest does. Any other is one that will be
     used past its data, so it forecasts blocks of a hundredth of the stream from their start.
     """
-    times, n = stream.times, len(stream.times)
-    asked = times
-    if not row_by_row:
+    asked = times = stream.extra[0]
+    n, window = len(times), Window(width, True, family.window.delay)
+    if not family.window.past_only:
         block = max(n // 100, 1)
         asked = times[np.arange(n) // block * block]
     n_stretches = 1 if n <= 3 * _ROWS_PER_STRETCH else _STRETCHES
@@ -84,9 +75,7 @@ def _forecast_loss(stream: Stream, window: Window, alpha: float, row_by_row: boo
     for part in np.array_split(np.arange(n // 5, n), n_stretches):
         test = part if n_stretches == 1 else part[:_ROWS_PER_STRETCH]
         first, last = asked[test[0]], asked[test[-1]]
-        start, stop = np.searchsorted(
-            times, [first - window.delay - window.width, last - window.delay]
-        )
+        start, stop = np.searchsorted(times, [first - window.delay - width, last - window.delay])
         fits = np.zeros(len(test))
         if stop > start:
             # Drawn at random, since even steps could fall in with a daily or weekly cycle.
@@ -94,10 +83,10 @@ def _forecast_loss(stream: Stream, window: Window, alpha: float, row_by_row: boo
                 np.searchsorted(times, last) - np.searchsorted(times, first)
             )
             rows = start + np.sort(np.random.default_rng(0).permutation(stop - start)[:size])
-            problem = stream.pose(rows, stream.weights[rows] * (stop - start) / len(rows), window)
-            margin = max(1e-9 * window.width, 16 * np.spacing(max(abs(first), abs(last))))
+            train = stream.take(rows, stream.weights[rows] * (stop - start) / len(rows))
+            problem = replace(family, window=window).pose(train.x, train)
+            margin = max(1e-9 * width, 16 * np.spacing(max(abs(first), abs(last))))
             path = solve_path(problem._replace(span=(first - margin, last + margin)), alpha).path
-            coefficients = path(asked[test])
-            fits = coefficients[:, 0] + np.sum(stream.design[test] * coefficients[:, 1:], axis=1)
-        total += stream.loss(stream.target[test], fits) @ stream.weights[test]
+            fits = evaluate_each(stream.x[test], path(asked[test]))
+        total += family.forecast_loss(stream.target[test], fits) @ stream.weights[test]
     return float(total)

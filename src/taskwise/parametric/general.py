@@ -1,25 +1,47 @@
 """Any continuum of tasks whose path is piecewise linear."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
+from ..estimator import model_of
 from ..solvers.path import Problem
 from ..solvers.path.problem import center_and_spread
-from ..solvers.sharing import path_tasks
 from ..solvers.threads import using_threads
-from ..tables.inputs import quote, read_training
-from ..tables.merging import merge_rows
+from ..tables.data import Data
 from ..tables.options import check_choice, read_levels, read_range
-from .continuum import PathEstimator, evaluate
-from .features import Features
+from ..wording import quote
+from .base import PathEstimator
+from .effects import path_effects
+from .family import Sample, TaskFamily
+from .fitting import encode_rows, fit_path
 from .losses import Loss, Weights, combine
-from .tuning import Split, Trial, thin
+from .options import Options
 
 
+@dataclass(frozen=True, eq=False)
+class General(TaskFamily):
+    """The user's own loss. The ``extra`` of the rows are the fields of their `Weights`."""
+
+    span: tuple[float, float]
+    loss: Loss
+    margin: bool  # r = 1 − y f, not y − f
+
+    def pose(self, design: np.ndarray, rows: Sample) -> Problem:
+        kinks, target = self.loss.kinks[:, None], rows.target
+        # r − kink is (y − kink) − f for a difference, and y (y (1 − kink) − f) for a margin.
+        shifted = (target * (1 - kinks) if self.margin else target - kinks).ravel()
+        flipped = self.margin & (target < 0)
+        bounds, floor = combine(self.loss, Weights(*rows.extra), rows.weights, flipped, self.span)
+        scale = (0.0, 1.0) if self.margin else center_and_spread(shifted)
+        repeated = np.tile(design, (len(kinks), 1))
+        return Problem(repeated, shifted, bounds, self.span, *scale, constant=floor)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class ParametricTaskModel(RegressorMixin, PathEstimator):
     """The general form of Takeuchi et al.'s Theorem 1, for your own loss and weights. It minimises
 
@@ -48,44 +70,13 @@ class ParametricTaskModel(RegressorMixin, PathEstimator):
         As in ``QuantilePathRegressor``, whose attributes it also has.
     """
 
-    def __init__(
-        self,
-        *,
-        loss_knots: Any = (-1, 0, 1),
-        loss_values: Any = (1, 0, 1),
-        residual: str = "difference",
-        weights: str = "linear",
-        theta_range: tuple[float, float] = (0, 1),
-        theta: float | None = None,
-        alpha: Any = "auto",
-        share: str | None = "subspace",
-        basis: Any = "auto",
-        tol: float = 1e-3,
-        solver: str = "auto",
-        categorical: Any = None,
-        standardize: bool = True,
-        cv: Any = 5,
-        max_iter: int = 500,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.loss_knots = loss_knots
-        self.loss_values = loss_values
-        self.residual = residual
-        self.weights = weights
-        self.theta_range = theta_range
-        self.theta = theta
-        self.alpha = alpha
-        self.share = share
-        self.basis = basis
-        self.tol = tol
-        self.solver = solver
-        self.categorical = categorical
-        self.standardize = standardize
-        self.cv = cv
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    loss_knots: Any = (-1, 0, 1)
+    loss_values: Any = (1, 0, 1)
+    residual: str = "difference"
+    weights: str = "linear"
+    theta_range: tuple[float, float] = (0, 1)
+    theta: float | None = None
+    cv: Any = 5
 
     def fit(
         self,
@@ -103,87 +94,41 @@ class ParametricTaskModel(RegressorMixin, PathEstimator):
         weights on the k − 1 intervals. A weight is zero outside its knots, and jumps at a repeated
         one. With neither, every weight is 1. ``sample_weight`` multiplies them.
         """
-        self._check_options()
         check_choice("residual", self.residual, ["difference", "margin"])
         check_choice("weights", self.weights, ["linear", "constant"])
-        self._span = read_range("theta_range", self.theta_range)
+        options, span = Options.of(self), read_range("theta_range", self.theta_range)
         if self.theta is not None:
-            read_levels("theta", self.theta, self._span, "theta_range")
-        self._loss = Loss.from_knots(self.loss_knots, self.loss_values)
-        given = read_training(self, X, y, sample_weight)
-        self._margin = self.residual == "margin"
-        if self._margin and len(others := np.setdiff1d(given.y, [-1, 1])):
+            read_levels("theta", self.theta, span, "theta_range")
+        loss = Loss.from_knots(self.loss_knots, self.loss_values)
+        family = General(span, loss, margin=self.residual == "margin")
+        data = Data.read(X, y, sample_weight)
+        if family.margin and len(others := np.setdiff1d(data.y, [-1, 1])):
             raise ValueError(f"residual='margin' needs a target of -1 and +1, not {quote(others)}.")
-        curves = Weights.from_knots(
-            weight_knots, weight_values, len(given.kept), self._span, self.weights == "constant"
-        )
-        curves = Weights(*(field[given.kept] for field in curves))
+        kept, steps = data.mask, self.weights == "constant"
+        given = Weights.from_knots(weight_knots, weight_values, len(kept), span, steps)
+        curves = [field[kept] for field in given]
 
         with using_threads(self.n_jobs):
             kind = np.unique(np.hstack(curves), axis=0, return_inverse=True)[1]
-            rows = merge_rows(given.frame, given.y, given.weights, by=kind)
-            member = np.unique(rows.place, return_index=True)[1]
-            curves = Weights(*(field[member] for field in curves))
-            encoding, x = self._encode(given.frame, rows, list(given.frame.columns))
-            bounds = self._pose(x[:, :0], rows.y, rows.weights, *curves).bounds
+            encoded = encode_rows(data, options, by=kind, extra=curves)
+            bounds = family.pose(encoded.rows.x[:, :0], encoded.rows).bounds
             if not (bounds.high > bounds.low).any():
                 raise ValueError(f"Every weight is zero over theta_range={self.theta_range!r}.")
-            start = self._choose(
-                self._bases(encoding, x, rows.weights),
-                x,
-                lambda: self._splits(given, rows.place, np.zeros(len(given.y), dtype=int)),
-                lambda features, x, split: self._trial(features, x, rows.y, curves, split),
-            )
-            self._keep_sample(x, rows.y, rows.weights, *curves)
-            problem = self._pose(self._features.expand(x), rows.y, rows.weights, *curves)
-            self._finish(path_tasks(problem), start)
+            self.model_ = fit_path(family, encoded, options)
         return self
 
     def predict(self, X: Any, theta: Any = None) -> np.ndarray:
         """Return f at one θ, by default ``theta``, or at a list of k as shape (n, k)."""
-        frame = self._read(X)
-        if theta is None:
-            theta = np.mean(self._span) if self.theta is None else self.theta
-        coefficients = self.path_(read_levels("theta", theta, self._span, "theta_range"))
-        return self._by_chunks(frame, lambda design, _: evaluate(design, coefficients))
+        with self._reading(X) as frame:
+            if theta is None:
+                theta = np.mean(self.model_.family.span) if self.theta is None else self.theta
+            return self.model_.predict(frame, self._thetas(theta))
 
     def effects(self, at: Any, coverage: float | None = None) -> pd.DataFrame:
         """Return each term's effect on f at the tasks ``at``, as ``QuantilePathRegressor`` does."""
-        check_is_fitted(self, "path_")
-        theta = read_levels("theta", at, self._span, "theta_range").ravel()
-        return self._effects(pd.Index(theta), theta, coverage)
+        theta = self._thetas(at).ravel()
+        with using_threads(self.n_jobs):
+            return path_effects(self.model_, theta, theta, coverage, self.random_state)
 
-    def _pose(
-        self, design: np.ndarray, target: np.ndarray, weights: np.ndarray, *extra: np.ndarray
-    ) -> Problem:
-        kinks = self._loss.kinks[:, None]
-        # r − kink is (y − kink) − f for a difference, and y (y (1 − kink) − f) for a margin.
-        shifted = (target * (1 - kinks) if self._margin else target - kinks).ravel()
-        flipped = self._margin & (target < 0)
-        bounds, floor = combine(self._loss, Weights(*extra), weights, flipped, self._span)
-        scale = (0.0, 1.0) if self._margin else center_and_spread(shifted)
-        repeated = np.tile(design, (len(kinks), 1))
-        return Problem(repeated, shifted, bounds, self._span, *scale, constant=floor)
-
-    def _trial(
-        self, features: Features, x: np.ndarray, y: np.ndarray, curves: Weights, split: Split
-    ) -> Trial:
-        def pose(rows: np.ndarray, weights: np.ndarray) -> Problem:
-            return self._pose(
-                features.expand(x[rows]), y[rows], weights, *(c[rows] for c in curves)
-            )
-
-        few = thin(len(split.train))
-        held_out = pose(split.test, np.ones(len(split.test)))
-
-        def losses(fit: Any) -> np.ndarray:
-            total = np.zeros(len(split.test))
-            for theta in np.interp((np.arange(48) + 0.5) / 48, (0, 1), self._span):
-                row, low, high = held_out.bounds.at(theta)
-                errors = held_out.target[row] - evaluate(held_out.X[row], fit.path(theta))
-                total += np.bincount(
-                    row % len(total), np.maximum(low * errors, high * errors), len(total)
-                )
-            return total
-
-        return Trial(path_tasks(pose(split.train[few], split.train_weights[few])), losses)
+    def _thetas(self, theta: Any) -> np.ndarray:
+        return read_levels("theta", theta, model_of(self).family.span, "theta_range")

@@ -1,6 +1,6 @@
 """The model of the mean that is fitted before the quantiles (Takeuchi et al., section 5)."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,8 +15,12 @@ from ..additive.regressor import AdditiveRegressor
 from ..progress import track
 from ..tables.data import Data
 from ..tables.encoding import Encoding
-from ..tables.inputs import Training, find_columns
+from ..tables.inputs import find_columns
+from ..tables.options import check_choice
+from ..tables.splits import make_splits
+from ..warnings import UnseenCategoryWarning, expecting
 from .features import Features
+from .options import Options
 
 
 def least_squares(
@@ -68,6 +72,24 @@ def _ridge(
     return slopes, inverse
 
 
+def location_regressor(location: Any, task: Hashable | None, options: Options) -> Any:
+    """Return the regressor that the ``location`` option stands for, if it stands for one."""
+    if hasattr(location, "fit"):
+        return location
+    check_choice("location, unless a regressor,", location, ["least_squares", None])
+    if task is None:
+        return None
+    if location is None:
+        raise ValueError(
+            f"task={task!r} acts through the location, so location=None would ignore it. "
+            "Leave out one of the two."
+        )
+    smooth: Any = [] if options.basis == "linear" else "all"
+    return AdditiveRegressor(
+        task, smooth=smooth, categorical=options.categorical, standardize=options.standardize
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Location:
     """Any regressor as the location."""
@@ -75,23 +97,19 @@ class Location:
     model: Any
     encoding: Encoding | None  # for a model that cannot read the table as it is
     typical_spread: float = 1.0
+    projection: np.ndarray | None = None  # of its shared part on the path's basis, for effects
 
     @classmethod
     def learn(
-        cls,
-        model: Any,
-        rows: Training,
-        task: Hashable | None,
-        categorical: Any,
-        folds: Sequence[np.ndarray],
+        cls, model: Any, data: Data, task: Hashable | None, options: Options
     ) -> tuple[Self, np.ndarray, np.ndarray]:
         """Fit a clone of ``model``.
 
         Also return each row's residual out of fold, divided by its relative spread, and the part
         of its fitted value that does not come from its task.
         """
-        frame, y, weights, _ = rows
-        encoding = None
+        frame, y, weights = data.arguments
+        encoding, categorical = None, options.categorical
         if not _reads_tables(model) and (task is not None or not _is_plain(frame, categorical)):
             declared = find_columns(frame, categorical, "categorical") + [task] * (task is not None)
             encoding = Encoding.learn(
@@ -99,8 +117,8 @@ class Location:
             )
         table = frame if encoding is None else pd.DataFrame(encoding.transform(frame))
 
-        def fitted(keep: Any) -> Any:
-            return fit_weighted(clone(model), table_for(model, table[keep]), y[keep], weights[keep])
+        def fitted(at: Any) -> Any:
+            return fit_weighted(clone(model), table_for(model, table.iloc[at]), y[at], weights[at])
 
         whole = fitted(slice(None))
         if isinstance(whole, AdditiveRegressor):
@@ -117,11 +135,13 @@ class Location:
 
         in_sample = predict_quietly(whole, table)
         residuals = y - in_sample
+        strata = np.zeros(len(y), int) if task is None else pd.factorize(frame[task])[0]
+        folds = make_splits(options.cv, data, strata, options.random_state)
         for train, test in track(folds, "Fitting the location out of fold"):
-            if train.any() and test.any():
-                residuals[test] = y[test] - predict_quietly(fitted(train), table[test])
+            residuals[test] = y[test] - predict_quietly(fitted(train), table.iloc[test])
         return cls(whole, encoding), residuals, in_sample
 
+    @expecting(UnseenCategoryWarning)  # the path warns of them
     def predict(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's mean, and its spread relative to the training rows'."""
         table = frame if self.encoding is None else pd.DataFrame(self.encoding.transform(frame))

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ..solvers.path import Bounds
-from ..tables.inputs import quote, require_complete
+from ..solvers.path import Bounds, Problem
+from ..tables.inputs import require_complete
 from ..tables.readings import Reading, read_numbers, reading_of
+from ..wording import quote
+from .family import Sample, TaskFamily
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeAxis:
     """Reads a time column. Dates and durations are counted in days, dates from 1970 (UTC)."""
 
     column: Hashable
@@ -103,3 +105,29 @@ class Window(NamedTuple):
             span = np.array([knots[:, :2].ravel(), knots[:, 1:].ravel()])
             height = np.tile(np.eye(2)[::-1], len(times))
         return Bounds(row, span, height * low[row], height * high[row])
+
+
+@dataclass(frozen=True, eq=False)
+class Drift(TaskFamily):
+    """θ is time. The loss is the hinge for two ``classes``, else the absolute one.
+
+    The ``extra`` of the rows holds their times.
+    """
+
+    axis: TimeAxis
+    window: Window
+    scale: tuple[float, float]  # a typical target, and a typical distance from it
+    time_range: tuple[Any, Any]
+    classes: np.ndarray | None
+
+    def pose(self, design: np.ndarray, rows: Sample) -> Problem:
+        target, (times,) = rows.target, rows.extra
+        low, high = (-1, 1) if self.classes is None else (target.clip(max=0), target.clip(min=0))
+        bounds = self.window.bounds(times, low * rows.weights, high * rows.weights)
+        return Problem(design, target, bounds, self.window.span(times), *self.scale, "before")
+
+    def forecast_loss(self, target: np.ndarray, fits: np.ndarray) -> np.ndarray:
+        if self.classes is None:
+            return np.abs(target - fits)
+        # The error rate, with its step softened so that few rows can still tell settings apart.
+        return np.clip(0.5 - 2 * target * fits, 0, 1)

@@ -3,18 +3,16 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import check_cv
 
 from ..progress import stage
 from ..solvers.sharing import Tasks, explore
 from ..solvers.threads import map_jobs
-from ..tables.inputs import Training
-from ..tables.options import check_count
-from ..tables.tasks import task_folds
+from ..tables.data import Data
+from ..tables.splits import make_splits
+from .options import Options
 
 MAX_TUNING_ROWS = 2_000  # a path is tuned on no more: a larger sample would choose much the same
 _ENOUGH_TEST_ROWS = 3_000
@@ -57,31 +55,12 @@ class Choice(NamedTuple):
     losses: np.ndarray
 
 
-def split_rows(
-    cv: Any, random_state: Any, strata: np.ndarray, given: Training, order: Any = slice(None)
-) -> list[np.ndarray]:
-    """Return (train, test) masks of the rows given.
-
-    A number of folds keeps the ``strata`` even, and draws for the rows in the given ``order``.
-    """
-    if isinstance(cv, Integral):
-        check_count("cv", cv, least=2)
-        folds = np.empty_like(strata)
-        folds[order] = task_folds(strata[order], int(cv), random_state)
-        return [np.array([folds != fold, folds == fold]) for fold in range(int(cv))]
-    # A splitter sees only the rows with weight, while a list of indices refers to them all.
-    rows = np.arange(len(strata)) if hasattr(cv, "split") else np.flatnonzero(given.kept)
-    return [
-        np.array([np.isin(rows, train), np.isin(rows, test)])
-        for train, test in check_cv(cv).split(given.frame, given.y)
-    ]
-
-
-def make_splits(masks: Sequence[np.ndarray], place: np.ndarray, weights: np.ndarray) -> list[Split]:
-    """Turn folds of the rows given into splits of the merged rows, and keep as few as will do."""
+def merged_splits(how: Options, data: Data, strata: np.ndarray, place: np.ndarray) -> list[Split]:
+    """Split the rows that ``data`` merges into at ``place``, and keep as few folds as will do."""
     splits: list[Split] = []
-    for train_mask, test_mask in masks:
-        train, test = (np.bincount(place, weights * mask) for mask in (train_mask, test_mask))
+    order = np.argsort(place, kind="stable")  # so that the order of the rows given cannot matter
+    for sides in make_splits(how.cv, data, strata, how.random_state, order):
+        train, test = (np.bincount(place[rows], data.weights[rows]) for rows in sides)
         fitted, scored = np.flatnonzero(train), np.flatnonzero(test)
         scored = scored[thin(len(scored), _MAX_TEST_ROWS)]
         if len(fitted) > 1 and len(scored):

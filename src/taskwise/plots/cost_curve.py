@@ -52,7 +52,7 @@ class CostCurveDisplay(Display):
         """
         require_model(model, CostPathClassifier, "a CostPathClassifier")
         if costs is None:
-            costs = np.linspace(*model.cost_range_, 91)
+            costs = np.linspace(model.cost_range_[0], model.cost_range_[1], 91)
         costs = np.unique(read_levels("cost", costs, model.cost_range_, "cost_range"))
         flagged = model.decision_function(X, costs) > 0
         labels = pd.Series(read_target(y, len(flagged), labels=True))

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ..parametric.continuum import PathEstimator
+from ..parametric.base import PathEstimator
 from ..parametric.costs import CostPathClassifier
+from ..parametric.model import require_rows
 from ..parametric.quantiles import QuantilePathRegressor
 from ..tables.options import is_auto
 from ..wording import quote
@@ -174,18 +175,21 @@ def _range(model: Any) -> tuple[str, Any]:
         margin = 0.05 * (high - low)  # the extreme quantiles are mostly noise
         return "quantile", np.linspace(low + margin, high - margin, 37)
     if isinstance(model, CostPathClassifier):
-        return "cost of a false positive", np.linspace(*model.cost_range_, 91)
+        return "cost of a false positive", np.linspace(
+            model.cost_range_[0], model.cost_range_[1], 91
+        )
     if not hasattr(model, "time_range_"):
         low, high = model.theta_range
         return "θ", np.linspace(low, high, 91)
-    first, last = model.time_range_
-    kind = {"number": float, "date": pd.Timestamp, "duration": pd.Timedelta}[model._clock.reading]
+    axis, (first, last) = model.model_.family.axis, model.time_range_
+    kind = {"number": float, "date": pd.Timestamp, "duration": pd.Timedelta}[axis.reading]
     first, span = kind(first), kind(last) - kind(first)
     times = pd.Index([first + span * part for part in np.linspace(0, 1, 400)])
-    return name_of(model._clock.column, "time"), times
+    return name_of(axis.column, "time"), times
 
 
 def _spreads(model: Any) -> dict[str, float]:
     """Each term's standard deviation, in its own units."""
-    terms, deviations = model._features.encoding.terms, model._sample.x.std(axis=0)
+    rows = require_rows(model.model_.sample, "A picture of the effects")
+    terms, deviations = model.model_.features.encoding.terms, rows.x.std(axis=0)
     return {term.name: term.scale * sd for term, sd in zip(terms, deviations, strict=True)}

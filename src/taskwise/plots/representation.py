@@ -87,7 +87,7 @@ def find_shares(model: Any, max_columns: int) -> pd.DataFrame:
     shares = totals.to_frame()
     if model.share != "variables":  # whose directions are only the columns over again
         leading = (model.directions_**2 * model.direction_shares_).iloc[:, : len(_COLORS)]
-        leading = leading.groupby(np.array(model._features.columns())).sum()
+        leading = leading.groupby(np.array(model.model_.features.columns())).sum()
         shares = leading.loc[totals.index].rename(columns="direction {}".format)
         if (rest := (totals - shares.sum(axis=1)).clip(lower=0)).sum() > 0.005:
             shares[_REST] = rest

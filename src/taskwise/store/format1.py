@@ -1,9 +1,11 @@
 """Opens files of format 1, which held each estimator's attributes as they were in that release."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..additive.backfit_model import BackfitModel, Backfitting, TaskNoise
@@ -13,9 +15,19 @@ from ..additive.model import AdditiveModel
 from ..additive.options import AdditiveOptions, find_roles
 from ..additive.stopping import Convergence
 from ..additive.svr_model import SVRModel
+from ..parametric.costs import Costs
+from ..parametric.finite import FiniteModel
+from ..parametric.general import General
+from ..parametric.location import Location
+from ..parametric.model import PathModel
+from ..parametric.quantiles import Quantiles, resolution_of
+from ..parametric.representation import Representation
+from ..parametric.times import Drift, TimeAxis
 from ..solvers import svr
 from ..solvers.gaussian.posterior import Posterior
 from ..solvers.gaussian.system import Variances
+from ..solvers.path import Path
+from ..solvers.sharing.tasks import spectrum
 from ..solvers.svr_kernel import Kernel, Points
 from ..tables.schema import NO_FEATURES, Schema
 from .decoding import Decoder
@@ -98,6 +110,51 @@ def _blend(options: State, state: State) -> BlendModel:
 
 # ---- Models with a shared representation
 
+
+def _representation(state: State) -> Representation:
+    """Only the finite models kept a factor of D."""
+    values, axes = spectrum(matrix := state["representation_"])
+    factor = None if np.array_equal(matrix, np.eye(len(matrix))) else axes * np.sqrt(values)
+    names = "objective gap n_iter directions direction_shares column_shares"
+    rest = (state[f"{name}_"] for name in names.split())
+    return Representation(state["alpha_"], state.get("_factor", factor), *rest)
+
+
+def _path_model(state: State, family: Any, stage: Any = None, time: Any = None) -> PathModel:
+    features, learned, sample = state["_features"], _representation(state), state["_sample"]
+    schema = Schema(tuple(state["_columns"]), features.encoding, time=time)
+    offset = state.get("_offset", np.zeros(len(learned.directions) + 1))
+    return PathModel(schema, stage, learned, state["path_"], family, features, offset, sample)
+
+
+def _quantiles(options: State, state: State) -> PathModel:
+    stage = state["_location"] and replace(state["_location"], projection=state["_mean_effects"])
+    plain = stage is None and options["location"] is not None
+    resolution = resolution_of(state["_sample"].target)
+    return _path_model(state, Quantiles(state["_span"], state["_logged"], plain, resolution), stage)
+
+
+def _costs(options: State, state: State) -> PathModel:
+    return _path_model(state, Costs(state["cost_range_"], state["classes_"], state["_positive"]))
+
+
+def _drift(options: State, state: State) -> PathModel:
+    names = "_clock _window _scale time_range_ classes_"
+    family = Drift(*map(state.get, names.split()))  # type: ignore[arg-type]
+    return _path_model(state, family, time=family.axis.column)
+
+
+def _general(options: State, state: State) -> PathModel:
+    return _path_model(state, General(state["_span"], state["_loss"], state["_margin"]))
+
+
+def _finite(options: State, state: State) -> FiniteModel:
+    schema = _schema(state | {"_tasks": state["_index"], "_encoding": state["_features"].encoding})
+    fit = state["tasks_"], state.get("classes_"), state["_coefficients"]
+    rows = state["_x"], state["_weights"], state["_entries"]
+    return FiniteModel(schema, _representation(state), *fit, rows)
+
+
 # ---- What to call for each name in the file
 
 # Records whose fields have changed since. Each function takes the old fields by name.
@@ -108,6 +165,9 @@ _RECORDS: dict[str, Callable[..., Any]] = {
     "gaussian_variances": partial(_own_as_random, Variances),
     # kernel machines
     # paths
+    "drift_clock": TimeAxis,
+    "path": lambda **fields: Path(**{name.lstrip("_"): value for name, value in fields.items()}),
+    "quantile_location": Location,
 }
 # Each function takes the estimator's options, which it may amend, and its old attributes.
 _MODELS: dict[str, Callable[[State, State], Any]] = {
@@ -118,6 +178,13 @@ _MODELS: dict[str, Callable[[State, State], Any]] = {
     "BackfitRegressor": _backfit,
     "BlendRegressor": _blend,
     # paths
+    "QuantilePathRegressor": _quantiles,
+    "CostPathClassifier": _costs,
+    "DriftPathClassifier": _drift,
+    "DriftPathRegressor": _drift,
+    "ParametricTaskModel": _general,
+    "SharedFeatureClassifier": _finite,
+    "SharedFeatureRegressor": _finite,
 }
 
 

@@ -88,6 +88,11 @@ class Data:
     def arguments(self) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
         return self.frame, self.y, self.weights
 
+    @property
+    def mask(self) -> np.ndarray:
+        """For each row given, whether it is here."""
+        return np.full(len(self), True) if self.kept is None else self.kept
+
     def without_weightless(self) -> Self:
         kept = self.weights > 0
         return self if kept.all() else replace(self.take(kept), kept=kept)

@@ -1,6 +1,6 @@
 """The compiled walk from one event of the path to the next.
 
-The dual has one multiplier a_i in [low_i, high_i] a row, with Σ a_i = 0 and w = Σ a_i z_i. Rows
+The dual has one multiplier a_i in [low_i, high_i] a row, with Σ a_i = 0 and w = Σ a_i z_i. Sides
 with a non-zero residual sit at a bound and drive the solution as their bounds move; the few active
 rows absorb what they can, and the rest moves w in their null space. An event is a residual reaching
 zero, a multiplier reaching a bound, or a break in the bounds.
@@ -20,17 +20,17 @@ from ..compiling import compiled
 from .problem import Breaks
 from .state import (
     ACTIVE,
-    ASLEEP,
     GROWTH,
     HIGH,
     LOW,
     SMALLEST,
+    UNUSED,
     Active,
     Design,
     Knots,
     Motion,
-    Near,
-    Rows,
+    Sides,
+    WorkingSets,
 )
 
 # Nothing here allocates, so reference counting is off: with it, a path takes 37% longer. `_nrt` is
@@ -128,18 +128,18 @@ def _find_direction(design: Design, active: Active, motion: Motion, at: Any) -> 
     """Set the velocity of the fit and the rates of the active multipliers."""
     q, r, rate, pull = active.q, active.r, active.rate, active.scratch
     drive, velocity, features = motion.drive, motion.velocity, design.features
-    d, clock, first = len(q), at.ramping, active.rows[0]
+    d, phase, first = len(q), at.ramping, active.rows[0]
     n_columns = at.n_active - 1 if at.n_active else 0
-    absorbed = drive[clock, 0, d] + drive[clock, 1, d] if at.n_active else 0.0
+    absorbed = drive[phase, 0, d] + drive[phase, 1, d] if at.n_active else 0.0
     for j in range(d):
-        pull[0, j] = drive[clock, 0, j] + drive[clock, 1, j] - absorbed * features[first, j]
+        pull[0, j] = drive[phase, 0, j] + drive[phase, 1, j] - absorbed * features[first, j]
         velocity[j] = 0.0
     for i in range(n_columns, d):
         along, size = 0.0, 0.0
         for j in range(d):
             along += q[i, j] * pull[0, j]
             size += abs(q[i, j]) * design.metric[j]
-        if abs(along) > _MOVE_NOISE * motion.force[clock] * size:
+        if abs(along) > _MOVE_NOISE * motion.force[phase] * size:
             for j in range(d):
                 velocity[j] += along * q[i, j]
     shift = 0.0
@@ -173,7 +173,7 @@ def _residual(design: Design, fit: np.ndarray, row: int) -> float:
 
 
 @_vectorized
-def _slack(metric: np.ndarray, near: Near, motion: Motion, level: int, step: float) -> float:
+def _slack(metric: np.ndarray, near: WorkingSets, motion: Motion, level: int, step: float) -> float:
     """Return how far inside the level's ball the fit is after ``step``."""
     total = 0.0
     for j in range(len(metric)):
@@ -183,14 +183,14 @@ def _slack(metric: np.ndarray, near: Near, motion: Motion, level: int, step: flo
 
 
 @_inner
-def _swap(near: Near, first: int, second: int) -> None:
+def _swap(near: WorkingSets, first: int, second: int) -> None:
     one, other = near.order[first], near.order[second]
     near.order[first], near.order[second] = other, one
     near.position[one], near.position[other] = second, first
 
 
 @_inner
-def _pack(design: Design, near: Near, row: int, side: int, residual: float) -> None:
+def _pack(design: Design, near: WorkingSets, row: int, side: int, residual: float) -> None:
     """Copy a row of level 0 to where it is scanned. One that is not at a bound never closes."""
     place = near.position[row]
     sign = ((side == HIGH) - (side == LOW)) / design.reach[row]
@@ -217,7 +217,7 @@ def _rough_quantile(values: np.ndarray, size: int, wanted: float, sample: np.nda
 
 
 @_inner
-def _refresh(design: Design, side: np.ndarray, near: Near, motion: Motion, at: Any) -> int:
+def _refresh(design: Design, side: np.ndarray, near: WorkingSets, motion: Motion, at: Any) -> int:
     """Choose level 0 anew, and any outer level that is nearly spent. Return the rows read."""
     if at.n_served < 12:
         at.quota *= 1.2 if at.n_served else 1.5
@@ -233,7 +233,7 @@ def _refresh(design: Design, side: np.ndarray, near: Near, motion: Motion, at: A
             outer = level
     if outer == top - 1:
         for place in range(near.size[top] - 1, -1, -1):
-            if side[near.order[place]] == ASLEEP:
+            if side[near.order[place]] == UNUSED:
                 near.size[top] -= 1
                 _swap(near, place, near.size[top])
 
@@ -267,7 +267,7 @@ def _refresh(design: Design, side: np.ndarray, near: Near, motion: Motion, at: A
 
 @_vectorized
 def _next_zero(
-    near: Near, velocity: np.ndarray, speed: float, step: float, skip: int
+    near: WorkingSets, velocity: np.ndarray, speed: float, step: float, skip: int
 ) -> tuple[float, int]:
     """Return the step to the first residual that reaches zero within ``step``, and its row."""
     packed, closing, size = near.packed, near.closing, near.size[0]
@@ -297,44 +297,44 @@ def _next_zero(
 
 
 @_inner
-def _accumulate(sums: np.ndarray, clock: int, table: np.ndarray, row: int, amount: float) -> None:
+def _accumulate(sums: np.ndarray, phase: int, table: np.ndarray, row: int, amount: float) -> None:
     """Add to a drive, keeping the rounding error, so that it never needs to be summed afresh."""
     for j in range(table.shape[1]):
-        old, term = sums[clock, 0, j], amount * table[row, j]
+        old, term = sums[phase, 0, j], amount * table[row, j]
         new = old + term
         added = new - old
-        sums[clock, 1, j] += (old - (new - added)) + (term - added)
-        sums[clock, 0, j] = new
+        sums[phase, 1, j] += (old - (new - added)) + (term - added)
+        sums[phase, 0, j] = new
 
 
 @_inner
-def _push(design: Design, motion: Motion, clock: int, row: int, rate: float, sign: float) -> None:
+def _push(design: Design, motion: Motion, phase: int, row: int, rate: float, sign: float) -> None:
     """Add a row's rate to a drive, or with a ``sign`` of −1 take it back."""
     if rate != 0:
-        _accumulate(motion.drive, clock, design.features, row, sign * rate)
-        _accumulate(motion.cargo_drive, clock, design.cargo, row, sign * rate)
-        motion.force[clock] = abs(motion.force[clock] + sign * abs(rate))
+        _accumulate(motion.drive, phase, design.features, row, sign * rate)
+        _accumulate(motion.sum_rates, phase, design.summed, row, sign * rate)
+        motion.force[phase] = abs(motion.force[phase] + sign * abs(rate))
 
 
 @_inner
-def _halt(motion: Motion, clock: int) -> None:
-    motion.force[clock] = 0.0
+def _halt(motion: Motion, phase: int) -> None:
+    motion.force[phase] = 0.0
     for part in range(2):
         for j in range(len(motion.fit)):
-            motion.drive[clock, part, j] = 0.0
-        for j in range(len(motion.load)):
-            motion.cargo_drive[clock, part, j] = 0.0
+            motion.drive[phase, part, j] = 0.0
+        for j in range(len(motion.sums)):
+            motion.sum_rates[phase, part, j] = 0.0
 
 
 @_inner
-def _set_side(rows: Rows, row: int, side: int) -> None:
+def _set_side(rows: Sides, row: int, side: int) -> None:
     rows.n_on_side[rows.side[row]] -= 1
     rows.n_on_side[side] += 1
     rows.side[row] = side
 
 
 @_inner
-def _next_bound(rows: Rows, active: Active, force: float, at: Any) -> tuple[float, int, int]:
+def _next_bound(rows: Sides, active: Active, force: float, at: Any) -> tuple[float, int, int]:
     """Return the step to the first multiplier that meets a bound, with its slot and that side."""
     step, leaving, bound = at.remaining, -1, 0
     for slot in range(at.n_active):
@@ -361,19 +361,19 @@ def _next_bound(rows: Rows, active: Active, force: float, at: Any) -> tuple[floa
 
 @_vectorized
 def _advance(
-    cargo: np.ndarray, slope: np.ndarray, active: Active, motion: Motion, at: Any, step: float
+    summed: np.ndarray, slope: np.ndarray, active: Active, motion: Motion, at: Any, step: float
 ) -> None:
     """Move θ, or the ramp, and the multipliers."""
-    clock, load = at.ramping, motion.load
-    for j in range(len(load)):
-        load[j] += step * (motion.cargo_drive[clock, 0, j] + motion.cargo_drive[clock, 1, j])
-    elapsed = 0.0 if clock else step
+    phase, sums = at.ramping, motion.sums
+    for j in range(len(sums)):
+        sums[j] += step * (motion.sum_rates[phase, 0, j] + motion.sum_rates[phase, 1, j])
+    elapsed = 0.0 if phase else step
     for slot in range(at.n_active):
         row, change = active.rows[slot], step * active.rate[slot]
         active.room[slot, LOW] += change - elapsed * slope[row, LOW]
         active.room[slot, HIGH] += elapsed * slope[row, HIGH] - change
-        for j in range(len(load)):
-            load[j] += change * cargo[row, j]
+        for j in range(len(sums)):
+            sums[j] += change * summed[row, j]
     at.remaining -= step
 
 
@@ -381,9 +381,9 @@ def _advance(
 def _apply_break(
     design: Design,
     breaks: Breaks,
-    rows: Rows,
+    rows: Sides,
     active: Active,
-    near: Near,
+    near: WorkingSets,
     motion: Motion,
     at: Any,
 ) -> None:
@@ -392,9 +392,9 @@ def _apply_break(
     at.next_break += 1
     row, slope, jump = breaks.row[index], breaks.slope, breaks.jump
     side = rows.side[row]
-    sleeps = breaks.width[index] == 0 and slope[LOW, index] == 0 and slope[HIGH, index] == 0
-    if side == ASLEEP:
-        if sleeps:
+    unused = breaks.width[index] == 0 and slope[LOW, index] == 0 and slope[HIGH, index] == 0
+    if side == UNUSED:
+        if unused:
             return
         residual = _residual(design, motion.fit, row)
         side = HIGH if residual >= 0 else LOW
@@ -420,15 +420,15 @@ def _apply_break(
             above = active.room[slot, HIGH] + jump[HIGH, index]
             change = -below if below < 0 else above if above < 0 else 0.0
             active.room[slot, LOW], active.room[slot, HIGH] = below + change, above - change
-        if sleeps:
+        if unused:
             _factor_out(active, at.n_active, slot)
             at.n_active -= 1
     else:
         change = jump[side, index]
         _push(design, motion, 0, row, rows.slope[row, side], 1.0)
     _push(design, motion, 1, row, change, 1.0)
-    if sleeps:
-        _set_side(rows, row, ASLEEP)
+    if unused:
+        _set_side(rows, row, UNUSED)
         if near.position[row] < near.size[0] <= near.limit[0]:
             _pack(design, near, row, rows.side[row], 0.0)
 
@@ -439,8 +439,8 @@ def _record(knots: Knots, motion: Motion, at: Any) -> None:
     knots.theta[at.n_knots] = theta if theta > at.start else at.start
     for j in range(len(motion.fit)):
         knots.state[at.n_knots, j] = motion.fit[j]
-    for j in range(len(motion.load)):
-        knots.state[at.n_knots, len(motion.fit) + j] = motion.load[j]
+    for j in range(len(motion.sums)):
+        knots.state[at.n_knots, len(motion.fit) + j] = motion.sums[j]
     at.n_knots += 1
 
 
@@ -448,9 +448,9 @@ def _record(knots: Knots, motion: Motion, at: Any) -> None:
 def follow(
     design: Design,
     breaks: Breaks,
-    rows: Rows,
+    rows: Sides,
     active: Active,
-    near: Near,
+    near: WorkingSets,
     motion: Motion,
     knots: Knots,
     cursor: np.ndarray,
@@ -474,7 +474,7 @@ def follow(
                     continue
             at.ramping = 0
             _halt(motion, 1)
-            if rows.n_on_side[ASLEEP] == len(rows.side):  # an empty window keeps the intercept
+            if rows.n_on_side[UNUSED] == len(rows.side):  # an empty window keeps the intercept
                 _halt(motion, 0)
                 for j in range(d):
                     fit[j] = 0.0
@@ -526,7 +526,7 @@ def follow(
             for place in range(near.size[0]):
                 near.distance[place] -= step * near.closing[place]
         if not sliding:
-            _advance(design.cargo, rows.slope, active, motion, at, step)
+            _advance(design.summed, rows.slope, active, motion, at, step)
         if spent:
             work += _refresh(design, rows.side, near, motion, at) * (d + 20)
             continue

@@ -18,29 +18,29 @@ class Path:
     knots: np.ndarray
     # The path rests at a vertex between many knots, so each is stored once, and in the few
     # coordinates that the solver worked in.
-    _vertex_of_knot: np.ndarray
-    _vertices: np.ndarray
-    _to_coefficients: np.ndarray
-    _offset: float
-    _edges: np.ndarray  # the two ends and, between them, every jump in the weights
-    _at_jump: Literal["before", "after"]
+    vertex_of_knot: np.ndarray
+    vertices: np.ndarray
+    to_coefficients: np.ndarray
+    offset: float
+    edges: np.ndarray  # the two ends and, between them, every jump in the weights
+    at_jump: Literal["before", "after"]
 
     def __repr__(self) -> str:
         return f"<Path of {len(self.knots):,} knots from {self.knots[0]:g} to {self.knots[-1]:g}>"
 
     def __call__(self, theta: ArrayLike) -> np.ndarray:
         at = np.asarray(theta, dtype=float)
-        edges = self._edges
+        edges = self.edges
         if not ((at >= edges[0]) & (at <= edges[-1])).all():
             raise ValueError(f"The path is defined from {edges[0]:g} to {edges[-1]:g} only.")
-        stretch = np.searchsorted(edges[1:-1], at, "left" if self._at_jump == "before" else "right")
+        stretch = np.searchsorted(edges[1:-1], at, "left" if self.at_jump == "before" else "right")
         # Where a whole interval is optimal, as for the median of an even number of rows, the path
         # jumps across it. Reading both sides gives the midpoint, wherever rounding put the jump.
         blur = 1e-12 * (edges[-1] - edges[0])
         before = self._limit(np.maximum(at - blur, edges[stretch]), edges[stretch + 1])
         after = self._limit(np.minimum(at + blur, edges[stretch + 1]), edges[stretch + 1])
-        coefficients = (before + after) / 2 @ self._to_coefficients
-        coefficients[..., 0] += self._offset
+        coefficients = (before + after) / 2 @ self.to_coefficients
+        coefficients[..., 0] += self.offset
         return coefficients
 
     def _limit(self, at: np.ndarray, stop: np.ndarray) -> np.ndarray:
@@ -50,5 +50,5 @@ class Path:
         )
         left = right - 1
         part = (at - self.knots[left]) / (self.knots[right] - self.knots[left])
-        start = self._vertices[self._vertex_of_knot[left]]
-        return start + part[..., None] * (self._vertices[self._vertex_of_knot[right]] - start)
+        start = self.vertices[self.vertex_of_knot[left]]
+        return start + part[..., None] * (self.vertices[self.vertex_of_knot[right]] - start)

@@ -21,7 +21,7 @@ class PathFit(NamedTuple):
     objective: float  # loss plus penalty, integrated over θ
     moment: np.ndarray  # ∫ β βᵀ dθ
     # On request, with s = Σ a_i x_i, which is minus the gradient of the loss:
-    pressure: np.ndarray  # ∫ s sᵀ dθ
+    gradient_moment: np.ndarray  # ∫ s sᵀ dθ
     cross: np.ndarray  # ∫ s βᵀ dθ
     n_steps: int
 
@@ -35,7 +35,7 @@ class _Piece(NamedTuple):
     n_steps: int
 
 
-class _Lost(Exception):
+class _RoundingError(Exception):
     """Rounding has led the walk astray."""
 
 
@@ -44,7 +44,7 @@ def solve_path(
     alpha: float,
     factor: np.ndarray | None = None,
     *,
-    with_pressure: bool = False,
+    with_gradients: bool = False,
 ) -> PathFit:
     """Solve ``problem`` at every θ, for D = ``factor @ factor.T`` (by default the identity).
 
@@ -60,13 +60,13 @@ def solve_path(
     varies = bool(target.any())  # a constant target is its own fit, with no trace of the jitter
     features, mixing = _working_features(centred, varies * factor / np.sqrt(2 * alpha))
     d = mixing.shape[1]
-    cargo = np.column_stack([target, centred]) if with_pressure else target[:, None]
+    summed = np.column_stack([target, centred]) if with_gradients else target[:, None]
     del centred
 
     spread = np.sqrt(np.einsum("ij,ij->j", features, features) / n_rows)
     metric = np.append(spread[:d] * np.sqrt(d), 1.0)
     reach = np.sqrt(np.einsum("ij,ij,j->i", features, features, metric**-2))
-    design = Design(features, target, np.ascontiguousarray(cargo), metric, reach)
+    design = Design(features, target, np.ascontiguousarray(summed), metric, reach)
     pieces = _walk_pieces(problem._replace(bounds=bounds), design)
 
     to_coefficients = np.zeros((d + 1, n_columns + 1))
@@ -89,7 +89,7 @@ def solve_path(
         path,
         objective=max(float(dual), 0.0) + problem.constant,
         moment=mixing @ moment[:d, :d] @ mixing.T,
-        pressure=moment[d + 2 :, d + 2 :],
+        gradient_moment=moment[d + 2 :, d + 2 :],
         cross=moment[d + 2 :, :d] @ mixing.T,
         n_steps=sum(piece.n_steps for piece in pieces),
     )
@@ -153,7 +153,7 @@ def _walk_pieces(problem: Problem, design: Design) -> list[_Piece]:
         for attempt in range(len(_JITTERS)):
             try:
                 return _walk(jittered(attempt) if attempt else usual, problem.bounds, *span)
-            except _Lost:
+            except _RoundingError:
                 continue
         raise RuntimeError(
             f"The path could not be followed between {span[0]:g} and {span[1]:g} in floating "
@@ -172,7 +172,7 @@ def _guess(design: Design, bounds: Bounds, theta: float) -> np.ndarray:
         return fit
     row, low, high = row[3::6], 6 * low[3::6], 6 * high[3::6]
     sample = Design(
-        design.features[row], design.target[row], design.cargo[row, :1], design.metric,
+        design.features[row], design.target[row], design.summed[row, :1], design.metric,
         design.reach[row],
     )  # fmt: skip
     steady = Bounds.linear((0, 1), np.array([low, low]), np.array([high, high]))
@@ -196,7 +196,7 @@ def _walk(design: Design, bounds: Bounds, start: float, stop: float) -> _Piece:
         before, reached = reached, (cursor["next_break"], cursor["remaining"], *walk.motion.fit)
         stuck = not cursor["done"] and (before == reached or cursor["n_steps"] > max_steps)
         if stuck or not np.isfinite(reached).all():
-            raise _Lost
+            raise _RoundingError
         if len(theta) == kept:
             continue
         if theta[0] <= probe < theta[-1]:
@@ -234,7 +234,7 @@ def _check(
     residual = (design.target - design.features @ point[:width])[row]
     loss = np.maximum(low * residual, high * residual).sum()
     excess = loss + point[: width - 1] @ point[: width - 1] - point[width]
-    jitter = np.abs(design.target - design.cargo[:, 0])
+    jitter = np.abs(design.target - design.summed[:, 0])
     allowed = 1e-8 * abs(point[width]) + 2 * jitter[row] @ (high - low)
     if not abs(excess) <= allowed + 20 * np.median(jitter) * bounds.high.max(initial=1):
-        raise _Lost
+        raise _RoundingError

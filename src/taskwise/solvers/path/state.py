@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 # A row's side: its multiplier is at the low or the high bound, or between them with a residual of
-# zero (active). A row whose bounds are both zero is asleep and costs nothing.
-LOW, HIGH, ACTIVE, ASLEEP = 0, 1, 2, 3
+# zero (active). A row whose bounds are both zero is unused and costs nothing.
+LOW, HIGH, ACTIVE, UNUSED = 0, 1, 2, 3
 
 GROWTH = 8  # the ratio of the sizes of neighbouring working sets
 SMALLEST = 48  # rows in the innermost one, beside twice the active rows
@@ -38,12 +38,12 @@ class Design(NamedTuple):
 
     features: np.ndarray  # (n, d + 1): z_i, then 1
     target: np.ndarray
-    cargo: np.ndarray  # (n, p): columns whose sums Σ a_i cargo_i are wanted along the path
+    summed: np.ndarray  # (n, p): columns whose sums Σ a_i summed_i are wanted along the path
     metric: np.ndarray  # (d + 1,): a move m of the fit has length ‖metric · m‖, and changes
     reach: np.ndarray  # row i's residual by at most reach_i times that
 
 
-class Rows(NamedTuple):
+class Sides(NamedTuple):
     side: np.ndarray
     n_on_side: np.ndarray
     width: np.ndarray  # high − low, at
@@ -62,8 +62,8 @@ class Active(NamedTuple):
     scratch: np.ndarray  # (2, d + 1)
 
 
-class Near(NamedTuple):
-    """Nested working sets. Level j is ``order[:size[j]]``, and the last holds every row awake.
+class WorkingSets(NamedTuple):
+    """Nested working sets. Level j is ``order[:size[j]]``, and the last holds every row in use.
 
     While the fit stays within ``radius[j]`` of ``center[j]``, no row outside level j can reach a
     residual of zero. Only level 0 is scanned at each step, and each is chosen from the next.
@@ -72,7 +72,7 @@ class Near(NamedTuple):
     order: np.ndarray
     position: np.ndarray  # of each row in ``order``
     size: np.ndarray
-    limit: np.ndarray  # rows that wake join every level, which is chosen anew past this size
+    limit: np.ndarray  # new rows join every level, which is chosen anew past this size
     center: np.ndarray
     radius: np.ndarray
     packed: np.ndarray  # (d + 1, n): level 0's features, signed and divided by their reach
@@ -86,9 +86,9 @@ class Motion(NamedTuple):
 
     fit: np.ndarray  # (d + 1,): w, then the intercept
     velocity: np.ndarray
-    load: np.ndarray  # (p,): Σ a_i cargo_i
+    sums: np.ndarray  # (p,): Σ a_i summed_i
     drive: np.ndarray  # (2, 2, d + 1): Σ a_i' features_i over rows at a bound, and its rounding
-    cargo_drive: np.ndarray  # (2, 2, p)
+    sum_rates: np.ndarray  # (2, 2, p)
     force: np.ndarray  # (2,): Σ |a_i'| over those rows, the scale against which noise is judged
 
 
@@ -96,22 +96,22 @@ class Knots(NamedTuple):
     """A buffer for the output."""
 
     theta: np.ndarray
-    state: np.ndarray  # the fit, then the load
+    state: np.ndarray  # the fit, then the sums
 
 
 class Walk(NamedTuple):
-    rows: Rows
+    rows: Sides
     active: Active
-    near: Near
+    near: WorkingSets
     motion: Motion
     knots: Knots
     cursor: np.ndarray  # one CURSOR record
 
 
 def begin(design: Design, guess: np.ndarray, start: float, end: float) -> Walk:
-    """Set up a walk with every row asleep and the fit at ``guess``."""
+    """Set up a walk with every row unused and the fit at ``guess``."""
     n, width = design.features.shape
-    d, p = width - 1, design.cargo.shape[1]
+    d, p = width - 1, design.summed.shape[1]
     n_levels = 2
     while 2 * SMALLEST * GROWTH ** (n_levels - 1) < n:
         n_levels += 1
@@ -122,8 +122,8 @@ def begin(design: Design, guess: np.ndarray, start: float, end: float) -> Walk:
     cursor[["start", "stop", "end", "quota", "last_row"]] = (start, start, end, SMALLEST, -1)
     capacity = int(np.clip(2**17 // (width + p), 512, 8192))  # small enough to stay in the cache
     return Walk(
-        Rows(
-            side=np.full(n, ASLEEP, dtype=np.int8),
+        Sides(
+            side=np.full(n, UNUSED, dtype=np.int8),
             n_on_side=np.array([0, 0, 0, n]),
             width=np.zeros(n),
             since=np.zeros(n),
@@ -137,7 +137,7 @@ def begin(design: Design, guess: np.ndarray, start: float, end: float) -> Walk:
             r=np.zeros((d, d)),
             scratch=np.zeros((2, width)),
         ),
-        Near(
+        WorkingSets(
             order=np.arange(n),
             position=np.arange(n),
             size=np.zeros(n_levels, dtype=np.int64),

@@ -25,7 +25,7 @@ class FiniteFit(NamedTuple):
     coefficients: np.ndarray  # (n_tasks, 1 + n_columns), the intercept first
     objective: float
     moment: np.ndarray
-    pressure: np.ndarray
+    gradient_moment: np.ndarray
     cross: np.ndarray
 
 
@@ -52,7 +52,7 @@ def squared_tasks(X: np.ndarray, entries: Entries, n_tasks: int) -> Tasks:
             np.column_stack([levels - np.sum(origins * slopes, axis=1), slopes]),
             objective=max(total - float(np.vdot(moments, slopes)), 0.0),
             moment=slopes.T @ slopes,
-            pressure=pull.T @ pull,
+            gradient_moment=pull.T @ pull,
             cross=pull.T @ slopes,
         )
 
@@ -74,6 +74,6 @@ def hinge_tasks(X: np.ndarray, entries: Entries, n_tasks: int) -> Tasks:
         residuals = signs - np.sum(problem.X * coefficients[entries.task, 1:], axis=1)
         # Of equally good intercepts, the path has whichever the task before it led to.
         coefficients[:, 0] = [best_intercept(residuals[at], low[at], high[at]) for at in parts]
-        return FiniteFit(coefficients, fit.objective, fit.moment, fit.pressure, fit.cross)
+        return FiniteFit(coefficients, fit.objective, fit.moment, fit.gradient_moment, fit.cross)
 
     return continuum._replace(solve=solve)

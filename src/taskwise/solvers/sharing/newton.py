@@ -11,13 +11,13 @@ from .tasks import Point, Search, spectrum
 
 NEW_DIRECTIONS = 12  # that one step may add to D, at least
 _MEMORY = 60
-_PATIENCE = 12  # steps before a cushion is tried
-_CUSHION_RANK = 256
+_PATIENCE = 12  # steps before a reserve is tried
+_RESERVE_RANK = 256
 
 
 class _Iterate(NamedTuple):
     core: np.ndarray  # L, of unit length
-    point: Point  # at D = (1 − cushion) LLᵀ + the cushion, spread evenly
+    point: Point  # at D = (1 − reserve) LLᵀ + the reserve, spread evenly
     pull: float  # tr(Lᵀ αN L)
     gradient: np.ndarray  # in L, along the unit sphere
 
@@ -26,24 +26,24 @@ def quasi_newton(search: Search, point: Point, inverse_curvature: np.ndarray) ->
     """Run L-BFGS on L for ever, adding the directions that it lacks.
 
     At a small α, f has kinks where D is singular, since the multipliers are not unique there. So
-    if the gap does not close soon, part of D is set aside as a cushion on the directions that L
+    if the gap does not close soon, part of D is set aside as a reserve on the directions that L
     leaves out, and is taken back as the gap closes.
     """
-    core, cushion, n_steps = point.factor, 0.0, 0
+    core, reserve, n_steps = point.factor, 0.0, 0
     while True:
         kept, pulls, lacking = _missing(search, core, point)
         n_spare = min(np.sum(pulls > 0.5 * point.penalty) + 2, max(NEW_DIRECTIONS, len(kept.T)))
         # Zero is a saddle for a column of L, so the spare ones start away from it.
-        size = min(0.03, 0.3 * np.sqrt(cushion or 1.0))
+        size = min(0.03, 0.3 * np.sqrt(reserve or 1.0))
         core = np.column_stack([kept, size * lacking[:, :n_spare]])
-        limit = np.inf if cushion else _PATIENCE - n_steps
-        last, taken = yield from _run(search, core, point, cushion, limit, inverse_curvature)
+        limit = np.inf if reserve else _PATIENCE - n_steps
+        last, taken = yield from _run(search, core, point, reserve, limit, inverse_curvature)
         core, point, n_steps = last.core, last.point, n_steps + taken + 1
-        if cushion:
-            cushion = max(cushion / (1.5 if _lacks_direction(search, last) else 5), 1e-12)
+        if reserve:
+            reserve = max(reserve / (1.5 if _lacks_direction(search, last) else 5), 1e-12)
         elif n_steps >= _PATIENCE:
-            cushion = float(np.clip(0.3 * point.gap / (point.penalty or 1.0), 1e-3, 0.05))
-            if point.gap > point.objective and len(core) <= _CUSHION_RANK:
+            reserve = float(np.clip(0.3 * point.gap / (point.penalty or 1.0), 1e-3, 0.05))
+            if point.gap > point.objective and len(core) <= _RESERVE_RANK:
                 # The fit is all but exact. Turning a thin L would find its few directions as
                 # slowly as gradient descent, while one solve with D = I gives them outright.
                 core = search.best_factor(search.tasks.solve(search.alpha, None).moment)
@@ -55,21 +55,21 @@ def _run(
     search: Search,
     core: np.ndarray,
     start: Point,
-    cushion: float,
+    reserve: float,
     limit: float,
     inverse_curvature: np.ndarray,
 ) -> Generator[Point, None, tuple[_Iterate, int]]:
-    """Descend until L needs another direction, or the cushion is what keeps the gap open."""
-    padding = search.spectrum(start.descent)[1][:, : _CUSHION_RANK if cushion else 0]
-    padding = padding * np.sqrt(cushion / max(len(padding.T), 1))
+    """Descend until L needs another direction, or the reserve is what keeps the gap open."""
+    padding = search.spectrum(start.descent)[1][:, : _RESERVE_RANK if reserve else 0]
+    padding = padding * np.sqrt(reserve / max(len(padding.T), 1))
     give = padding @ padding.T + 2 * search.alpha * inverse_curvature
 
     def evaluate(core: np.ndarray) -> _Iterate:
         core = core / np.linalg.norm(core)
-        point = search.evaluate(np.column_stack([np.sqrt(1 - cushion) * core, padding]))
+        point = search.evaluate(np.column_stack([np.sqrt(1 - reserve) * core, padding]))
         pulled = point.descent @ core
         pull = float(np.vdot(core, pulled))
-        gradient = 2 * (1 - cushion) * (pull * core - pulled)
+        gradient = 2 * (1 - reserve) * (pull * core - pulled)
         return _Iterate(core, point, pull, gradient * (core != 0) if search.diagonal else gradient)
 
     current = evaluate(core)
@@ -77,9 +77,9 @@ def _run(
     pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     for n_steps in count():
         excess = current.point.gap + current.point.penalty - current.pull
-        if n_steps >= limit or current.pull <= 0 or excess < cushion * current.pull:
+        if n_steps >= limit or current.pull <= 0 or excess < reserve * current.pull:
             break
-        if n_steps % 8 == 0 and (n_steps or not cushion) and _lacks_direction(search, current):
+        if n_steps % 8 == 0 and (n_steps or not reserve) and _lacks_direction(search, current):
             break
         direction = _newton_direction(search, current, pairs, give)
         slope = np.vdot(current.gradient, direction)

@@ -53,7 +53,7 @@ def _proximal_factor(
     sizes, directions = spectrum(fit.moment)
     rank = int(np.sum(sizes > 1e-14 * sizes[0]))
     known = fit.cross @ directions[:, :rank] / np.sqrt(sizes[:rank])
-    rest, others = spectrum(fit.pressure - known @ known.T)
+    rest, others = spectrum(fit.gradient_moment - known @ known.T)
     extra = len(rest) if search.diagonal else max(NEW_DIRECTIONS, rank)
     gradient = np.column_stack([known, others[:, :extra] * np.sqrt(rest[:extra])])
     current = np.zeros_like(gradient)

@@ -15,7 +15,7 @@ from ..path import Problem, solve_path
 
 class Tasks(NamedTuple):
     # Solves every task at (α, L), or at D = I for L = None. The result has ``objective``, and
-    # ``moment``, ``pressure`` and ``cross``: the integrals of ββᵀ, ssᵀ and sβᵀ.
+    # ``moment``, ``gradient_moment`` and ``cross``: the integrals of ββᵀ, ssᵀ and sβᵀ.
     solve: Callable[[float, np.ndarray | None], Any]
     # Gives a rough Hessian of one task's loss, which only affects the speed of convergence.
     curvature: Callable[[], np.ndarray]
@@ -26,7 +26,7 @@ def path_tasks(problem: Problem) -> Tasks:
     """Describe the continuum of tasks of a path problem."""
 
     def solve(alpha: float, factor: np.ndarray | None) -> Any:
-        return solve_path(problem, alpha, factor, with_pressure=factor is not None)
+        return solve_path(problem, alpha, factor, with_gradients=factor is not None)
 
     def curvature() -> np.ndarray:
         row, span, low, high = problem.bounds
@@ -65,7 +65,7 @@ class Search(NamedTuple):
             factor = np.linalg.qr(factor.T).R.T
         factor = factor / np.linalg.norm(factor)
         fit = self.tasks.solve(self.alpha, factor)
-        descent = fit.pressure / (4 * self.alpha)
+        descent = fit.gradient_moment / (4 * self.alpha)
         penalty = float(np.trace(fit.cross)) / 2
         return Point(factor, fit, descent, penalty, max(self.largest(descent) - penalty, 0.0))
 

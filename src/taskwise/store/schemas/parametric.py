@@ -1,15 +1,17 @@
 """Models with a shared representation."""
 
-from ...parametric.continuum import Sample
-from ...parametric.costs import CostPathClassifier
+from ...parametric.costs import CostPathClassifier, Costs
 from ...parametric.drift import DriftPathClassifier, DriftPathRegressor
+from ...parametric.family import Sample
 from ...parametric.features import Features
-from ...parametric.finite import SharedFeatureClassifier, SharedFeatureRegressor
-from ...parametric.general import ParametricTaskModel
+from ...parametric.finite import FiniteModel, SharedFeatureClassifier, SharedFeatureRegressor
+from ...parametric.general import General, ParametricTaskModel
 from ...parametric.location import Location
 from ...parametric.losses import Loss
-from ...parametric.quantiles import QuantilePathRegressor
-from ...parametric.times import Clock, Window
+from ...parametric.model import PathModel
+from ...parametric.quantiles import QuantilePathRegressor, Quantiles
+from ...parametric.representation import Representation
+from ...parametric.times import Drift, TimeAxis, Window
 from ...solvers.path.solution import Path
 from ...solvers.sharing.finite import Entries
 from ..record import Record
@@ -24,14 +26,30 @@ ESTIMATORS = [
     SharedFeatureRegressor,
 ]
 RECORDS = {
-    "drift_clock": Record(Clock, "column reading zone"),
-    "drift_window": Record(Window, "width past_only delay"),
-    "finite_entries": Record(Entries, "task row target weight"),
-    "path": Record(
-        Path, "knots _vertex_of_knot _vertices _to_coefficients _offset _edges _at_jump"
+    "path_model": Record(
+        PathModel, "schema first_stage representation path family features offset", rows="sample"
     ),
-    "path_features": Record(Features, "encoding linear curves kernel transformer"),
-    "path_loss": Record(Loss, "kinks low high floor"),
+    "finite_model": Record(FiniteModel, "schema representation tasks classes coefficients", "rows"),
+    "finite_entries": Record(Entries, "task row target weight"),
+    "representation": Record(
+        Representation,
+        "alpha factor objective gap n_iter directions direction_shares column_shares",
+    ),
+    "path": Record(Path, "knots vertex_of_knot vertices to_coefficients offset edges at_jump"),
+    "path_features": Record(
+        Features, "encoding linear curves kernel transformer", reveals=lambda basis: basis.kernel
+    ),
     "path_sample": Record(Sample, "x target weights fraction extra"),
-    "quantile_location": Record(Location, "model encoding typical_spread"),
+    # Quantiles
+    "quantile_family": Record(Quantiles, "span logged least_squares resolution"),
+    "quantile_location": Record(Location, "model encoding typical_spread projection"),
+    # Costs
+    "cost_family": Record(Costs, "span classes positive"),
+    # Drift
+    "drift_family": Record(Drift, "axis window scale time_range classes"),
+    "drift_axis": Record(TimeAxis, "column reading zone"),
+    "drift_window": Record(Window, "width past_only delay"),
+    # The general form
+    "general_family": Record(General, "span loss margin"),
+    "path_loss": Record(Loss, "kinks low high floor"),
 }
