@@ -1,29 +1,28 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from taskwise.tables.inputs import find_column, find_columns, read_features, read_training
+from taskwise.tables.data import Data
+from taskwise.tables.inputs import find_column, find_columns
+from taskwise.tables.schema import Schema
 from taskwise.tables.tasks import TaskIndex, task_folds
 
 FRAME = pd.DataFrame({"school": ["a", "b", "a"], "age": [1.0, 2.0, 3.0]}, index=[7, 7, 2])
 
 
 def test_rows_of_zero_weight_are_dropped():
-    rows = read_training(SimpleNamespace(), FRAME, [4, 5, 6], [2, 0, 1])
+    rows = Data.read(FRAME, [4, 5, 6], [2, 0, 1])
     assert rows.frame["age"].tolist() == [1, 3]
     assert rows.y.tolist() == [4, 6]
 
 
 def test_columns_are_matched_by_name_and_arrays_by_position():
-    model = SimpleNamespace()
-    expected = read_features(model, FRAME, reset=True)
+    schema, expected = Schema(("school", "age")), FRAME.reset_index(drop=True)
     for table in (FRAME.assign(extra=0)[["extra", "age", "school"]], FRAME.to_numpy()):
-        assert read_features(model, table, reset=False).equals(expected)
+        assert schema.read(table).equals(expected)
     with pytest.raises(ValueError, match="lacks 1 column seen in fit: 'age'"):
-        read_features(model, FRAME[["school"]], reset=False)
+        schema.read(FRAME[["school"]])
 
 
 @pytest.mark.parametrize(
@@ -39,7 +38,7 @@ def test_columns_are_matched_by_name_and_arrays_by_position():
 )
 def test_bad_targets_and_weights(y, weights, message):
     with pytest.raises(ValueError, match=message):
-        read_training(SimpleNamespace(), FRAME, y, weights)
+        Data.read(FRAME, y, weights)
 
 
 def test_finding_columns():

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..estimator import model_of
 from ..io.cells import Notation
 from ..io.files import is_parquet, read_cells
 from ..io.writing import write_csv, write_csv_parts
@@ -56,13 +57,14 @@ def predict(
             )
 
     extend = partial(_with_predictions, model, reading.notation(), arguments, levels, interval)
+    needed = needed_columns(model_of(model).schema)
     if on_cluster:
         if not is_parquet(file):
             raise ValueError("With --scheduler, 'predict' needs a Parquet file or folder.")
-        write_csv_parts(_on_cluster(extend, file, needed_columns(model)), output)
+        write_csv_parts(_on_cluster(extend, file, needed), output)
         return
     with showing_progress(), stage("Predicting"):
-        table = extend(read_cells(file, needed_columns(model), reading.notation()))
+        table = extend(read_cells(file, needed, reading.notation()))
     write_csv(table, output)
 
 
@@ -74,7 +76,7 @@ def _with_predictions(
     interval: float | None,
     cells: pd.DataFrame,
 ) -> pd.DataFrame:
-    X = read_for_predict(cells, model, notation)
+    X = read_for_predict(cells, model_of(model), notation)
     columns = _name_predictions(np.asarray(model.predict(X, **arguments)))
     if levels is not None:
         names = [f"quantile_{level}" for level in levels]

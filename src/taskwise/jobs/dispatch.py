@@ -7,10 +7,10 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from ..estimator import model_of
 from ..parametric.costs import CostPathClassifier
 from ..parametric.quantiles import QuantilePathRegressor
 from ..tables.partitions import read_rows
-from ..tables.rereading import _schema
 from .costs import cost_findings
 from .drift import drift_findings
 from .findings import Findings
@@ -50,7 +50,7 @@ def findings_for(
             "column, or a model of quantiles, costs or drift."
         )
     check_is_fitted(model)
-    schema = _schema(model)
+    schema = model_of(model).schema
     rows: Any = read_rows(X, y, sample_weight, schema, labels=is_classifier(model))
     target_values(rows)
     if isinstance(model, QuantilePathRegressor):

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ..tables.inputs import as_frame, find_columns, read_features, read_weights
+from ..estimator import Estimator, model_of
+from ..tables.inputs import as_frame, find_columns, read_weights
 from ..tables.levels import find_levels, match_levels
 from ..tables.readings import reading_of
 from ._style import label_levels, place_along_x
@@ -70,11 +71,7 @@ class Sweep:
 
 def read_rows(model: Any, X: Any, sample_weight: Any) -> tuple[pd.DataFrame, np.ndarray, Any]:
     """Return the rows of positive weight, their weights, and the mask that chose them."""
-    frame = (
-        read_features(model, X, reset=False)
-        if hasattr(model, "_columns") or hasattr(model, "model_")
-        else as_frame(X)
-    )
+    frame = model_of(model).schema.read(X) if isinstance(model, Estimator) else as_frame(X)
     weights = read_weights(sample_weight, len(frame))
     kept = weights > 0
     return frame[kept].reset_index(drop=True), weights[kept], kept

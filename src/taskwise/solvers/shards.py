@@ -61,7 +61,7 @@ class Shards(Generic[Item]):
     is_local = True
 
     def __init__(self, items: Sequence[Any], tasks: Sequence[np.ndarray]) -> None:
-        self._items, self.tasks = items, tasks
+        self.items, self.tasks = items, tasks
 
     def map(self, work: Callable[..., Result], *others: Any, keep: bool = True) -> "Shards[Result]":
         """Leave the results where the work ran. Unless kept, they are computed at each use."""
@@ -71,14 +71,14 @@ class Shards(Generic[Item]):
 
     def kept(self) -> "Shards[Item]":
         """Compute the items now, and hold on to them."""
-        return type(self)(self._keep(self._items), self.tasks)
+        return type(self)(self._keep(self.items), self.tasks)
 
     def collect(self, work: Callable[..., Result], *others: Any) -> list[Result]:
-        return self._compute(self.map(work, *others, keep=False)._items)
+        return self._compute(self.map(work, *others, keep=False).items)
 
     def sum(self, work: Callable[..., Result], *others: Any) -> Result:
         """Add up the results: arrays, or plain tuples of arrays."""
-        terms = list(self.map(work, *others, keep=False)._items)
+        terms = list(self.map(work, *others, keep=False).items)
         while len(terms) > _FAN_IN:
             starts = range(0, len(terms), _FAN_IN)
             terms = [self._defer(_add, tuple(terms[at : at + _FAN_IN])) for at in starts]
@@ -94,10 +94,10 @@ class Shards(Generic[Item]):
 
     def _arguments(self, others: Sequence[Any]) -> list[tuple[Any, ...]]:
         columns = [
-            other._items if isinstance(other, Shards) else [other[tasks] for tasks in self.tasks]
+            other.items if isinstance(other, Shards) else [other[tasks] for tasks in self.tasks]
             for other in others
         ]
-        return list(zip(self._items, *columns, strict=True))
+        return list(zip(self.items, *columns, strict=True))
 
     def _defer(self, work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         return _Deferred(work, arguments)

@@ -32,11 +32,8 @@ class Decoder:
         return record.kind(**{attributes[key]: value for key, value in fields.items()})
 
     def estimator(self, node: dict[str, Any]) -> Any:
-        built = self.build(
-            node["class"], self.fields(node["parameters"]), self.value(node["model"])
-        )
-        vars(built).update(self.fields(node.get("state", {})))  # TRANSITIONAL
-        return built
+        options, model = self.fields(node["parameters"]), self.value(node["model"])
+        return self.build(node["class"], options, model)
 
     def build(self, name: str, options: dict[str, Any], model: Any) -> Any:
         """Return the estimator, holding ``model`` unless it is an unfitted option of another."""

@@ -57,17 +57,12 @@ class Encoder:
         return {name: self.node(value, f"{where}.{name}") for name, value in values.items()}
 
     def estimator(self, value: Any, where: str) -> dict[str, Any]:
-        options = value.get_params(deep=False)
-        node = {
+        return {
             "type": "estimator",
             "class": type(value).__name__,
-            "parameters": self.fields(options, where),
+            "parameters": self.fields(value.get_params(deep=False), where),
             "model": self.node(getattr(value, "model_", None), where),
         }
-        if not hasattr(value, "_frame"):  # TRANSITIONAL
-            state = {key: part for key, part in vars(value).items() if key not in options}
-            node["state"] = self.fields(state, where)
-        return node
 
     def record(self, value: Any, where: str) -> dict[str, Any]:
         record = RECORDS[name := self.names[type(value)]]

@@ -159,25 +159,19 @@ def _finite(options: State, state: State) -> FiniteModel:
 
 # Records whose fields have changed since. Each function takes the old fields by name.
 _RECORDS: dict[str, Callable[..., Any]] = {
-    # additive
     "additive_design": _design,
     "gaussian_posterior": partial(_own_as_random, Posterior),
     "gaussian_variances": partial(_own_as_random, Variances),
-    # kernel machines
-    # paths
     "drift_clock": TimeAxis,
     "path": lambda **fields: Path(**{name.lstrip("_"): value for name, value in fields.items()}),
     "quantile_location": Location,
 }
 # Each function takes the estimator's options, which it may amend, and its old attributes.
 _MODELS: dict[str, Callable[[State, State], Any]] = {
-    # additive
     "AdditiveRegressor": _additive,
-    # kernel machines
     "MultiTaskSVR": _svr,
     "BackfitRegressor": _backfit,
     "BlendRegressor": _blend,
-    # paths
     "QuantilePathRegressor": _quantiles,
     "CostPathClassifier": _costs,
     "DriftPathClassifier": _drift,
@@ -194,8 +188,5 @@ class Format1Decoder(Decoder):
 
     def estimator(self, node: dict[str, Any]) -> Any:
         options, state = self.fields(node["parameters"]), self.fields(node["state"])
-        if state and node["class"] in _MODELS:
-            return self.build(node["class"], options, _MODELS[node["class"]](options, state))
-        estimator = self.build(node["class"], options, None)
-        vars(estimator).update(state)  # TRANSITIONAL
-        return estimator
+        migrate = _MODELS.get(node["class"]) if state else None  # without state, it is unfitted
+        return self.build(node["class"], options, migrate and migrate(options, state))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .inputs import quote
+from ..wording import quote
 from .levels import find_levels
 
 

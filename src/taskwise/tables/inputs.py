@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Hashable, Iterable
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -11,15 +11,6 @@ import pandas as pd
 from sklearn.utils import check_array, column_or_1d
 
 from ..wording import count, quote
-
-
-class Training(NamedTuple):
-    """Checked training rows. Rows of zero weight are gone, as if they had never been given."""
-
-    frame: pd.DataFrame
-    y: np.ndarray
-    weights: np.ndarray
-    kept: np.ndarray  # for each row given, whether it is here
 
 
 def is_dask(value: Any) -> bool:
@@ -61,21 +52,6 @@ def _frame_from_array(X: Any) -> pd.DataFrame:
     return pd.DataFrame(array, copy=False).infer_objects()
 
 
-def read_features(estimator: Any, X: Any, *, reset: bool) -> pd.DataFrame:
-    """TRANSITIONAL: use Schema.read."""
-    if reset:
-        frame = as_frame(X)
-        estimator._columns = frame.columns.tolist()
-        estimator.n_features_in_ = frame.shape[1]
-        vars(estimator).pop("feature_names_in_", None)
-        if all(isinstance(label, str) for label in frame.columns):
-            estimator.feature_names_in_ = np.array(estimator._columns, dtype=object)
-        return frame
-    model = getattr(estimator, "model_", None)
-    columns = estimator._columns if model is None else list(model.schema.columns)
-    return read_columns(X, columns, type(estimator).__name__)
-
-
 def read_columns(X: Any, columns: list[Hashable], reader: str) -> pd.DataFrame:
     """Return ``X`` as a frame with the ``columns`` that ``reader`` was fitted on.
 
@@ -98,23 +74,6 @@ def read_columns(X: Any, columns: list[Hashable], reader: str) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame) and set(frame.columns) == set(columns):
         return frame[columns]
     return frame.set_axis(columns, axis="columns")
-
-
-def read_training(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, *, labels: bool = False
-) -> Training:
-    """Check the arguments of ``fit``. With ``labels``, ``y`` keeps its type; else it is float."""
-    if y is None:
-        raise ValueError(
-            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
-        )
-    frame = read_features(estimator, X, reset=True)
-    target = read_target(y, len(frame), labels=labels)
-    weights = read_weights(sample_weight, len(frame))
-    kept = weights > 0
-    if kept.all():
-        return Training(frame, target, weights, kept)
-    return Training(frame[kept].reset_index(drop=True), target[kept], weights[kept], kept)
 
 
 def read_target(y: Any, n_rows: int, *, labels: bool = False) -> np.ndarray:

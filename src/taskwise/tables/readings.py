@@ -5,7 +5,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from .inputs import count, quote, to_numbers
+from ..wording import count, quote
+from .inputs import to_numbers
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "complex", "empty"}
 _DATE_KINDS = {"datetime64", "datetime", "date"}

@@ -17,22 +17,14 @@ from .schema import Schema
 from .tasks import TaskIndex
 
 
-def needed_columns(model: Any) -> list[str]:
-    """The columns that a file must name for ``model``; none if it takes them by position."""
-    schema = _schema(model)
+def needed_columns(schema: Schema) -> list[str]:
+    """The columns that a file must name; none if the model takes them by position."""
     return list(map(str, schema.columns)) if schema.is_named else []
-
-
-def _schema(model: Any) -> Schema:  # TRANSITIONAL
-    if hasattr(model, "model_"):
-        return model.model_.schema
-    time = getattr(model, "time", None)
-    return Schema(tuple(model._columns), time=model._columns[time] if type(time) is int else time)
 
 
 def read_for_predict(cells: pd.DataFrame, model: Any, notation: Notation) -> pd.DataFrame:
     """Return ``X``, with each column of the ``cells`` read as it was in fit."""
-    schema = _schema(model)
+    schema: Schema = model.schema
     labels, by_name = schema.columns, schema.is_named
     if not by_name and cells.shape[1] != len(labels):
         raise ValueError(

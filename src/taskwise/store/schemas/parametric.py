@@ -36,9 +36,7 @@ RECORDS = {
         "alpha factor objective gap n_iter directions direction_shares column_shares",
     ),
     "path": Record(Path, "knots vertex_of_knot vertices to_coefficients offset edges at_jump"),
-    "path_features": Record(
-        Features, "encoding linear curves kernel transformer", reveals=lambda basis: basis.kernel
-    ),
+    "path_features": Record(Features, "encoding linear curves kernel transformer"),
     "path_sample": Record(Sample, "x target weights fraction extra"),
     # Quantiles
     "quantile_family": Record(Quantiles, "span logged least_squares resolution"),

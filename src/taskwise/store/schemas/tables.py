@@ -11,7 +11,7 @@ RECORDS = {
     "encoding": Record(Encoding, "sources terms"),
     "encoding_source": Record(Source, "column reading levels flag_missing"),
     "encoding_term": Record(Term, "name column kind level is_reference mean center scale"),
-    "rbf_basis": Record(RBFBasis, "landmarks gamma projection"),
+    "rbf_basis": Record(RBFBasis, "landmarks gamma projection", reveals=lambda basis: True),
     "spline_basis": Record(SplineBasis, "knots coefficients"),
     "task_index": Record(TaskIndex, "labels"),
 }
