@@ -23,3 +23,4 @@ from .warnings import DataWarning as DataWarning
 from .warnings import TaskwiseWarning as TaskwiseWarning
 from .warnings import UnseenCategoryWarning as UnseenCategoryWarning
 from .warnings import UnseenTaskWarning as UnseenTaskWarning
+from .warnings import WeightWarning as WeightWarning

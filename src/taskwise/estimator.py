@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -11,7 +12,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .tables.data import Data, RowSource
+from .tables.inputs import find_column, is_dask
+from .tables.partitions import Partitioned, read_rows
 from .tables.schema import Schema
+from .tables.weights import warn_unless_counts
 
 
 class Fitted:
@@ -50,6 +55,25 @@ class Estimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
+    def _data(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None, *, labels: bool = False
+    ) -> Data:
+        """Check the arguments of ``fit``."""
+        kind = weight_kind_of(self)
+        data = Data.read(X, y, sample_weight, labels=labels, weight_kind=kind, groups=groups)
+        if kind == "frequency":
+            warn_unless_counts(data.weights)
+        task = getattr(self, "task", None)
+        while isinstance(task, list | tuple) and task:  # the first grouping's first column
+            task = task[0]
+        return data if task is None else replace(data, task=find_column(data.frame, task, "task"))
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any, *, labels: bool = False) -> RowSource:
+        """As ``_data``, for a model that can work part by part."""
+        if is_dask(X) or isinstance(X, Partitioned):
+            return read_rows(X, y, sample_weight, labels=labels)
+        return self._data(X, y, sample_weight, labels=labels)
+
     def _frame(self, X: Any) -> pd.DataFrame:
         """``X`` as a frame with the columns seen in fit."""
         schema: Schema = model_of(self).schema
@@ -70,6 +94,10 @@ def model_of(estimator: Any) -> Any:
     if "model_" not in vars(estimator):
         check_is_fitted(estimator, "model_")
     return vars(estimator)["model_"]
+
+
+def weight_kind_of(estimator: Any) -> str:
+    return getattr(estimator, "weight_kind", "frequency")
 
 
 def holding(estimator: Any, model: Any) -> Any:

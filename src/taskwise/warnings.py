@@ -17,6 +17,10 @@ class DataWarning(TaskwiseWarning):
     """The data had to be interpreted, or cannot support the answer that was asked for."""
 
 
+class WeightWarning(DataWarning):
+    """Weights that are taken as frequencies do not look like counts."""
+
+
 class UnseenTaskWarning(TaskwiseWarning):
     """Rows belong to a task not seen in fit, and get the prediction that all tasks share."""
 

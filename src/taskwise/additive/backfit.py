@@ -36,6 +36,7 @@ class BackfitOptions:
     task_variance: str | None = "weight"
     categorical: Any = None
     standardize: bool = True
+    weight_kind: str = "frequency"
     cv: Any = 3
     tol: float | str = "auto"
     max_iter: int = 100
@@ -69,6 +70,8 @@ class BackfitRegressor(BackfitOptions, RegressorMixin, Estimator):
         smoother the residuals divided by σ_t (the paper's section 4.1); or assume equal variances.
     categorical, standardize
         As for ``MultiTaskSVR``. A smoother with a ``task`` parameter keeps its own ``standardize``.
+    weight_kind : "frequency" or "precision"
+        Whether a weight counts copies of its row, or only how much it matters beside the others.
     cv : int, splitter or list of splits
         The held-out rows for ``stop``; a number means folds within tasks.
     tol : float or "auto"
@@ -104,9 +107,9 @@ class BackfitRegressor(BackfitOptions, RegressorMixin, Estimator):
     history_ = Fitted()
     n_iter_ = Fitted(lambda model: max(1, len(model.history) // 2))
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Alternate until ``stop`` says so. Weights are frequencies."""
-        self.model_ = fit_backfit(self, Data.read(X, y, sample_weight))
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Alternate until ``stop`` says so."""
+        self.model_ = fit_backfit(self, self._data(X, y, sample_weight, groups))
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -28,6 +28,7 @@ class BlendOptions:
     estimators: Any
     task: Any
     _: KW_ONLY
+    weight_kind: str = "frequency"
     cv: Any = 5
     n_jobs: int | None = None
     random_state: Any = 0
@@ -71,6 +72,8 @@ class BlendRegressor(BlendOptions, RegressorMixin, Estimator):
     estimators : list of regressors, or of (name, regressor)
         Each receives every column of ``X``, the task's included.
     task : column name or position
+    weight_kind : "frequency" or "precision"
+        Whether a weight counts copies of its row, or only how much it matters beside the others.
     cv : int, splitter or list of splits
         A number means folds within tasks.
     n_jobs : int, optional
@@ -95,9 +98,9 @@ class BlendRegressor(BlendOptions, RegressorMixin, Estimator):
     prior_rows_ = Fitted()
     estimators_ = Fitted("members")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the members, and weigh them by their predictions of rows they did not see."""
-        self.model_ = fit_blend(self, Data.read(X, y, sample_weight))
+        self.model_ = fit_blend(self, self._data(X, y, sample_weight, groups))
         return self
 
     def predict(self, X: Any) -> np.ndarray:

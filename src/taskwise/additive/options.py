@@ -28,6 +28,7 @@ class AdditiveOptions:
     varying: Any = "all"
     categorical: Any = None
     standardize: bool = True
+    weight_kind: str = "frequency"
     max_iter: int = 50
     n_jobs: int | None = None
     random_state: Any = 0

@@ -12,7 +12,7 @@ from ..estimator import Estimator, holding, model_of
 from ..tables.data import Data
 from ..tables.inputs import as_frame
 from ..tables.options import is_auto
-from ..warnings import UNSEEN, expecting
+from ..warnings import UNSEEN, WeightWarning, expecting
 
 
 def refit(model: Any, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Any:
@@ -58,7 +58,8 @@ def fit_weighted(model: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> Any:
             f"{type(model).__name__} takes no sample_weight. Repeat the rows instead, or use "
             "another model."
         )
-    return model.fit(X, y, **{keyword: weights})
+    with expecting(WeightWarning):  # the outer model has had its say
+        return model.fit(X, y, **{keyword: weights})
 
 
 def table_for(model: Any, frame: Any) -> Any:

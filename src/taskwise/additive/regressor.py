@@ -11,7 +11,7 @@ from sklearn.base import RegressorMixin
 from ..estimator import Estimator, Fitted, model_of
 from ..tables.inputs import is_dask
 from ..tables.options import check_choice, check_fraction
-from ..tables.partitions import map_rows, read_rows
+from ..tables.partitions import map_rows
 from .fitting import fit_additive
 from .options import AdditiveOptions
 from .summary import Summary
@@ -70,7 +70,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of that row."""
-        self.model_ = fit_additive(self, read_rows(X, y, sample_weight))
+        self.model_ = fit_additive(self, self._rows(X, y, sample_weight))
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from ..estimator import Estimator, Fitted, model_of
-from ..tables.data import Data
 from .svr_model import SVROptions, fit_svr
 
 
@@ -33,6 +32,8 @@ class MultiTaskSVR(SVROptions, RegressorMixin, Estimator):
         Number codes that are categories.
     standardize : bool
         Centre the encoded columns, and scale the numeric ones.
+    weight_kind : "frequency" or "precision"
+        Whether a weight counts copies of its row, or only how much it matters beside the others.
     cv : int, splitter or list of splits
         Chooses what is on "auto", by squared error; a number means folds within tasks. Tuning
         uses a sample of at most 2,000 distinct rows.
@@ -65,9 +66,9 @@ class MultiTaskSVR(SVROptions, RegressorMixin, Estimator):
     tasks_ = Fitted("schema.tasks.labels")
     n_iter_ = Fitted()
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Tune what is on "auto", then solve on all rows. Weights are frequencies."""
-        self.model_ = fit_svr(self, Data.read(X, y, sample_weight))
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Tune what is on "auto", then solve on all rows."""
+        self.model_ = fit_svr(self, self._data(X, y, sample_weight, groups))
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -34,6 +34,7 @@ class SVROptions:
     epsilon: float | str = "auto"
     categorical: Any = None
     standardize: bool = True
+    weight_kind: str = "frequency"
     cv: Any = 3
     tol: float = 1e-4
     max_iter: int = 10_000_000

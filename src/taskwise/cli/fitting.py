@@ -76,7 +76,7 @@ def read(
         raise ValueError(
             f"The target {data.y.name!r} has only two values. Use 'taskwise fit costs' for it."
         )
-    return data
+    return data._replace(weight_kind=options.weight_kind)
 
 
 def _names(lists: list[str] | None) -> list[str]:
@@ -87,6 +87,7 @@ def _names(lists: list[str] | None) -> list[str]:
 
 def fit(estimator: Any, data: Dataset, seed: int, **choices: Any) -> Findings:
     estimator.set_params(categorical=list(data.roles.categorical) or None, random_state=seed)
+    estimator.set_params(weight_kind=data.weight_kind)
     with showing_progress():
         with stage("Fitting on all rows"):
             estimator.fit(data.X, data.y, sample_weight=data.weights)

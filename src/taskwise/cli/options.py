@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -57,6 +57,10 @@ class Fitting:
         list[str] | None, column_option("A,B", "Codes that look like numbers.")
     ] = None
     weight: Annotated[str | None, column_option("COL", "How often each row occurs.")] = None
+    weight_kind: Annotated[
+        Literal["frequency", "precision"],
+        column_option("KIND", "'frequency', or 'precision' for survey weights and the like."),
+    ] = "frequency"
     seed: Annotated[
         int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds the held-out rows and tuning.")
     ] = 0

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..estimator import model_of
+from ..estimator import model_of, weight_kind_of
 from ..tables.options import check_choice
 from ..tables.partitions import read_rows
 from ..tables.tasks import TaskIndex
@@ -52,7 +52,7 @@ def component_tests(
             "component_tests needs a model with a linear and a smooth part: an AdditiveRegressor "
             f"or a BackfitRegressor, not a {type(model).__name__}."
         )
-    given = read_rows(X, y, sample_weight, fitted.schema)
+    given = read_rows(X, y, sample_weight, fitted.schema, weight_kind=weight_kind_of(model))
     if (n_rows := sum(given.collect(len))) > MAX_ROWS:
         warn(f"The tests use {MAX_ROWS:,} of the {n_rows:,} rows.")
     data = given.sample(MAX_ROWS)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..additive.model import whole_if_possible
 from ..additive.observations import Survey
 from ..additive.regressor import AdditiveRegressor
-from ..estimator import Estimator, model_of
+from ..estimator import Estimator, model_of, weight_kind_of
 from ..solvers.threads import using_threads
 from ..tables.data import RowSource
 from ..tables.inputs import find_column, find_columns
@@ -147,7 +147,7 @@ def read_given(
     if (task := _task_of(model) if task is None else task) is None:
         raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
     schema = model_of(model).schema if isinstance(model, Estimator) else None
-    given = read_rows(X, y, sample_weight, schema)
+    given = read_rows(X, y, sample_weight, schema, weight_kind=weight_kind_of(model))
     return given, find_column(given.frame, task, "task")
 
 

@@ -46,6 +46,7 @@ class Dataset(NamedTuple):
     y: pd.Series
     weights: pd.Series | None
     roles: Roles
+    weight_kind: str = "frequency"
 
 
 def read_for_fit(

@@ -7,7 +7,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..estimator import model_of
+from ..estimator import model_of, weight_kind_of
 from ..parametric.costs import CostPathClassifier
 from ..parametric.quantiles import QuantilePathRegressor
 from ..tables.partitions import read_rows
@@ -51,7 +51,9 @@ def findings_for(
         )
     check_is_fitted(model)
     schema = model_of(model).schema
-    rows: Any = read_rows(X, y, sample_weight, schema, labels=is_classifier(model))
+    rows: Any = read_rows(
+        X, y, sample_weight, schema, labels=is_classifier(model), weight_kind=weight_kind_of(model)
+    )
     target_values(rows)
     if isinstance(model, QuantilePathRegressor):
         findings = quantile_findings(model, rows, seed)

@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from ..progress import stage
 from ..tables.data import RowSource
+from ..warnings import WeightWarning, expecting
 from ..wording import count
 
 MIN_ROWS = 8
@@ -26,5 +27,5 @@ def target_values(rows: RowSource) -> list[Any]:
 def fit_afresh(estimator: Any, rows: RowSource, **changes: Any) -> Any:
     """Fit a copy of ``estimator``, tuning included, so that it knows these rows alone."""
     X, y, weights = rows.arguments
-    with stage("Fitting without the held-out rows"):
+    with stage("Fitting without the held-out rows"), expecting(WeightWarning):
         return clone(estimator).set_params(**changes).fit(X, y, sample_weight=weights)

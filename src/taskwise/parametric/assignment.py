@@ -1,5 +1,6 @@
 """Which rows each of finitely many tasks uses: by a column, by the columns of y, or by weights."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,16 +26,16 @@ class Assignment(NamedTuple):
 
 
 def assign_tasks(
-    task: Any, X: Any, y: Any, sample_weight: Any, task_weights: Any, *, labels: bool
+    task: Any, read: Callable[[Any], Data], y: Any, task_weights: Any, *, labels: bool
 ) -> Assignment:
-    """Check the arguments of ``fit``; with ``labels``, the target holds two classes."""
+    """``read`` gives the rows with one target. With ``labels``, it holds two classes."""
     array = np.asarray(y)
     shape = array.shape
     by_outputs = len(shape) == 2 and (shape[1] > 1 or (task is None and task_weights is None))
     outputs = None
     if by_outputs:
         outputs = as_frame(y if hasattr(y, "columns") else pd.DataFrame(array))
-    data = Data.read(X, y if outputs is None else outputs.iloc[:, 0], sample_weight, labels=labels)
+    data = read(y if outputs is None else outputs.iloc[:, 0])
     if sum([task is not None, by_outputs, task_weights is not None]) != 1:
         raise ValueError(
             "Give the tasks in exactly one way: task= names a column of X, y has one column a "
@@ -44,9 +45,9 @@ def assign_tasks(
     targets, uses = data.y[:, None], np.ones((len(data.y), 1))
     if outputs is not None:
         names = outputs.columns
-        read = [read_target(outputs[name], n_given, labels=labels) for name in names]
+        columns = [read_target(outputs[name], n_given, labels=labels) for name in names]
         # A frame holds text as objects, but labels are to come back in their own type.
-        targets = (array if labels else np.column_stack(read))[data.mask]
+        targets = (array if labels else np.column_stack(columns))[data.mask]
     elif task_weights is not None:
         names, uses = _read_task_weights(task_weights, data.mask)
     else:

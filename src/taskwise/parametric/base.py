@@ -19,6 +19,7 @@ class SharingEstimator(Estimator):
     solver: str = "auto"
     categorical: Any = None
     standardize: bool = True
+    weight_kind: str = "frequency"
     max_iter: int = 500
     n_jobs: int | None = None
     random_state: Any = 0

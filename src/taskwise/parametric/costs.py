@@ -12,7 +12,6 @@ from ..solvers.path import Bounds, Path, Problem
 from ..solvers.sharing import path_tasks
 from ..solvers.threads import using_threads
 from ..tables.classes import find_classes, find_positive
-from ..tables.data import Data
 from ..tables.options import check_fraction, is_auto, read_levels, read_range
 from .base import PathEstimator
 from .effects import path_effects
@@ -118,6 +117,7 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         ``False`` reads the exact path.
     alpha, share, basis, tol, solver, categorical, standardize, cv, max_iter, n_jobs, random_state
         As in ``QuantilePathRegressor``.
+    weight_kind : "frequency" or "precision"
 
     Attributes
     ----------
@@ -136,10 +136,10 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
     pos_label_ = Fitted(lambda model: model.family.classes.tolist()[model.family.positive])
     cost_range_ = Fitted("family.span")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit every cost. A row of weight k counts as k copies of that row."""
         check_fraction("cost", self.cost)
-        options, data = Options.of(self), Data.read(X, y, sample_weight, labels=True)
+        options, data = Options.of(self), self._data(X, y, sample_weight, groups, labels=True)
         classes = find_classes(data.y)
         positive = find_positive(classes, self.pos_label)
         data = replace(data, y=np.where(data.y == classes[positive], 1.0, -1.0))

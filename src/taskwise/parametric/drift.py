@@ -177,6 +177,7 @@ class DriftPathClassifier(TwoClassMixin, _DriftPath):
         ``"auto"`` is linear.
     alpha, share, tol, solver, categorical, standardize, max_iter, n_jobs, random_state
         As in ``QuantilePathRegressor``.
+    weight_kind : "frequency" or "precision"
 
     Attributes
     ----------
@@ -189,7 +190,7 @@ class DriftPathClassifier(TwoClassMixin, _DriftPath):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit every time. A row of weight k counts as k copies of that row."""
-        data = Data.read(X, y, sample_weight, labels=True)
+        data = self._data(X, y, sample_weight, labels=True)
         classes = find_classes(data.y)
         return self._fit(replace(data, y=np.where(data.y == classes[1], 1.0, -1.0)), classes)
 
@@ -215,7 +216,7 @@ class DriftPathRegressor(RegressorMixin, _DriftPath):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit every time. A row of weight k counts as k copies of that row."""
-        return self._fit(Data.read(X, y, sample_weight), None)
+        return self._fit(self._data(X, y, sample_weight), None)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict each row with the model at its own time."""

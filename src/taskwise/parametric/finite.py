@@ -1,6 +1,7 @@
 """Features, or variables, shared by finitely many tasks (Takeuchi et al., Eq. 1)."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -157,10 +158,19 @@ class _SharedFeatures(SharingEstimator):
         tags.target_tags.multi_output = self.task is None
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, task_weights: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        task_weights: Any = None,
+        groups: Any = None,
+    ) -> Self:
         """Fit every task. ``task_weights``, of shape (n, T), is each row's weight in each task."""
         options, labels = Options.of(self), isinstance(self, TwoClassMixin)
-        assignment = assign_tasks(self.task, X, y, sample_weight, task_weights, labels=labels)
+        read = partial(self._data, X, sample_weight=sample_weight, groups=groups, labels=labels)
+        assignment = assign_tasks(self.task, read, y, task_weights, labels=labels)
         with using_threads(self.n_jobs):
             self.model_ = fit_finite(assignment, options)
         return self
@@ -194,6 +204,7 @@ class SharedFeatureRegressor(RegressorMixin, _SharedFeatures):
         Learn shared features, select shared variables, or fit a separate ridge for each task.
     alpha, tol, solver, categorical, standardize, cv, max_iter, n_jobs, random_state
         As in ``QuantilePathRegressor``.
+    weight_kind : "frequency" or "precision"
 
     Attributes
     ----------

@@ -11,7 +11,6 @@ from ..estimator import model_of
 from ..solvers.path import Problem
 from ..solvers.path.problem import center_and_spread
 from ..solvers.threads import using_threads
-from ..tables.data import Data
 from ..tables.options import check_choice, read_levels, read_range
 from ..wording import quote
 from .base import PathEstimator
@@ -68,6 +67,7 @@ class ParametricTaskModel(RegressorMixin, PathEstimator):
         The task that ``predict`` uses by default; the middle of the range unless given.
     alpha, share, basis, tol, solver, categorical, standardize, cv, max_iter, n_jobs, random_state
         As in ``QuantilePathRegressor``, whose attributes it also has.
+    weight_kind : "frequency" or "precision"
     """
 
     loss_knots: Any = (-1, 0, 1)
@@ -86,6 +86,7 @@ class ParametricTaskModel(RegressorMixin, PathEstimator):
         *,
         weight_knots: Any = None,
         weight_values: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Fit every task.
 
@@ -101,7 +102,7 @@ class ParametricTaskModel(RegressorMixin, PathEstimator):
             read_levels("theta", self.theta, span, "theta_range")
         loss = Loss.from_knots(self.loss_knots, self.loss_values)
         family = General(span, loss, margin=self.residual == "margin")
-        data = Data.read(X, y, sample_weight)
+        data = self._data(X, y, sample_weight, groups)
         if family.margin and len(others := np.setdiff1d(data.y, [-1, 1])):
             raise ValueError(f"residual='margin' needs a target of -1 and +1, not {quote(others)}.")
         kept, steps = data.mask, self.weights == "constant"

@@ -217,6 +217,8 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
         Columns of numbers that are codes for categories.
     standardize : bool
         Centre all terms, and scale numeric ones to unit variance.
+    weight_kind : "frequency" or "precision"
+        Whether a weight counts copies of its row, or only how much it matters beside the others.
     cv : int or splitter
         The folds for what is ``"auto"``. On large data only the first few are used.
     max_iter : int
@@ -256,11 +258,11 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
 
     location_ = Fitted(lambda model: model.first_stage and model.first_stage.model)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit every level. A row of weight k counts as k copies of that row."""
         options, span = Options.of(self), read_range("quantile_range", self.quantile_range, (0, 1))
         read_levels("quantile", self.quantile, (0, 1), "quantile_range")
-        data, logged = Data.read(X, y, sample_weight), bool(self.log_target)
+        data, logged = self._data(X, y, sample_weight, groups), bool(self.log_target)
         with using_threads(self.n_jobs):
             self.model_ = fit_quantiles(data, options, span, self.task, self.location, logged)
         return self

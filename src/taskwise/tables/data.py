@@ -7,9 +7,11 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from .inputs import as_frame, read_target, read_weights
+from .copies import find_copies, originals
+from .inputs import as_frame, read_groups, read_target, read_weights
 from .schema import Schema
 from .tasks import held_out
+from .weights import weights_as
 
 Result = TypeVar("Result")
 
@@ -57,6 +59,9 @@ class Data:
     weights: np.ndarray
     target: str = "the target"  # what to call y
     kept: np.ndarray | None = None  # for each row given, whether it is here; None if all are
+    weight_kind: str = "frequency"  # precisions have been scaled to a mean of 1
+    groups: np.ndarray | None = None  # codes of the groups given to fit, which folds keep whole
+    task: Hashable | None = None  # the column that a grouped splitter gets in their place
     is_local = True
 
     @classmethod
@@ -68,6 +73,8 @@ class Data:
         *,
         labels: bool = False,
         schema: Schema | None = None,
+        weight_kind: str = "frequency",
+        groups: Any = None,
     ) -> Self:
         """Check the arguments of ``fit``, or with a ``schema`` the rows of a fitted model.
 
@@ -78,7 +85,10 @@ class Data:
         frame = as_frame(X) if schema is None else schema.read(X)
         values = read_target(y, len(frame), labels=labels)
         name = getattr(y, "name", None)
-        data = cls(frame, values, read_weights(sample_weight, len(frame))).without_weightless()
+        weights = weights_as(weight_kind, read_weights(sample_weight, len(frame)))
+        codes = None if groups is None else read_groups(groups, len(frame))
+        data = cls(frame, values, weights, weight_kind=weight_kind, groups=codes)
+        data = replace(data, task=schema and schema.task_column).without_weightless()
         return replace(data, target=name) if isinstance(name, str) and name else data
 
     def __len__(self) -> int:
@@ -93,6 +103,11 @@ class Data:
         """For each row given, whether it is here."""
         return np.full(len(self), True) if self.kept is None else self.kept
 
+    @property
+    def tasks(self) -> np.ndarray | None:
+        """Codes for the ``task`` column, if there is one."""
+        return pd.factorize(self.frame[self.task])[0] if self.task in self.frame.columns else None
+
     def without_weightless(self) -> Self:
         kept = self.weights > 0
         return self if kept.all() else replace(self.take(kept), kept=kept)
@@ -100,7 +115,9 @@ class Data:
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions, or under this mask."""
         frame = self.frame.iloc[rows].reset_index(drop=True)
-        return replace(self, frame=frame, y=self.y[rows], weights=self.weights[rows], kept=None)
+        y, weights = self.y[rows], self.weights[rows]
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, frame=frame, y=y, weights=weights, kept=None, groups=groups)
 
     def mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self.weights))
@@ -118,8 +135,17 @@ class Data:
         return self.split(seed, None if task is None else self.frame[task])
 
     def split(self, seed: int, within: pd.Series | np.ndarray | None) -> tuple[Self, Self]:
-        """Return training and test rows, with each label of ``within`` among the former."""
-        test = held_out(len(self), seed, within, or_any_spare=True)
+        """Return training and test rows, with each label of ``within`` among the former.
+
+        A row and its copies fall on one side.
+        """
+        units = find_copies(self.frame, self.y)
+        if units is None:
+            test = held_out(len(self), seed, within, or_any_spare=True)
+        else:
+            first = originals(units)
+            within = None if within is None else np.asarray(within)[first]
+            test = held_out(len(first), seed, within, or_any_spare=True)[units]
         return self.take(~test), self.take(test)
 
     def sample(self, n_rows: int, seed: int = 0) -> Self:

@@ -107,6 +107,12 @@ def read_weights(sample_weight: Any, n_rows: int, *, is_part: bool = False) -> n
     return weights
 
 
+def read_groups(groups: Any, n_rows: int) -> np.ndarray:
+    """Check one group label a row, and return their codes."""
+    require_complete(labels := _one_per_row(groups, n_rows, "groups"), "groups")
+    return pd.factorize(labels)[0]
+
+
 def _describe(values: Any, role: str) -> str:
     name = getattr(values, "name", None)
     return f"{role} {name!r}" if isinstance(name, str) and name else role

@@ -101,14 +101,20 @@ class Partitioned:
 
 
 def read_rows(
-    X: Any, y: Any, sample_weight: Any, schema: Schema | None = None, *, labels: bool = False
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    schema: Schema | None = None,
+    *,
+    labels: bool = False,
+    weight_kind: str = "frequency",
 ) -> RowSource:
-    """As `Data.read`, for a model that can work part by part."""
+    """As `Data.read`, for a model that can work part by part. Dask's weights are unscaled."""
     if isinstance(X, Partitioned):  # one side of a holdout, which has its targets with it
         return X
     if is_dask(X):
         return Partitioned.read(X, y, sample_weight, schema)
-    return Data.read(X, y, sample_weight, labels=labels, schema=schema)
+    return Data.read(X, y, sample_weight, labels=labels, schema=schema, weight_kind=weight_kind)
 
 
 def stand_in(X: Any) -> Any:
