@@ -5,7 +5,7 @@ import numpy as np
 from taskwise.solvers.path import Bounds, Problem
 from taskwise.solvers.path.problem import center_and_spread
 
-DESIGNS = ["plain", "discrete", "repeated", "collinear", "wide", "scaled", "dummies"]
+DESIGNS = ["plain", "discrete", "repeated", "collinear", "wide", "scaled", "dummies", "cells"]
 FAMILIES = ["quantile", "cost", "window", "steps"]
 
 
@@ -16,6 +16,14 @@ def make_design(kind, rng, n):
         return rng.integers(0, 3, size=(n, d)).astype(float)
     if kind == "repeated":
         return X[rng.integers(0, max(n // 4, 1), size=n)]
+    if (
+        kind == "cells"
+    ):  # a few distinct rows, or curves of one number that clusters at a few values
+        cell = rng.integers(0, rng.integers(2, 12), size=n)
+        if rng.random() < 0.4:
+            return rng.normal(size=(12, d))[cell]
+        month = np.sort(cell + np.round(0.1 * rng.normal(size=n), 2))
+        return np.cos(np.outer(month, np.arange(1, 2 * d + 2)) / 4) / np.arange(1, 2 * d + 2) ** 2
     if kind == "collinear":
         return np.column_stack([X, X[:, 0], X @ rng.normal(size=d), np.full(n, 3.0)])
     if kind == "wide":
@@ -65,3 +73,22 @@ def make_problem(family, design, seed, n=None):
         bounds = Bounds(row, ends, np.tile(heights, n) * down[row], np.tile(heights, n) * up[row])
     center, spread = (0.0, 1.0) if hinge else center_and_spread(y)
     return Problem(X, y, bounds, span, center, spread), 10.0 ** rng.integers(-3, 3), dense
+
+
+def make_visits(seed):
+    """Patients seen near a few set months: a few heavy rows, many near copies, and mixed labels."""
+    rng = np.random.default_rng(seed)
+    visit = rng.integers(0, 7, size=2500)
+    late = np.round(rng.normal(size=2500) * visit * rng.integers(0, 2, size=2500) * 2) / 28
+    month, arm = np.array([0, 1, 2, 3, 6, 9, 12])[visit] + late, rng.integers(0, 2, size=2500)
+    sign = np.where(rng.random(2500) < 0.4 / (1 + month.clip(0) / 3), 1.0, -1.0)
+    rows, weight = np.unique(np.column_stack([sign, arm, month, visit]), axis=0, return_counts=True)
+    waves = np.arange(1, 8)
+    X = np.column_stack([rows[:, 1:] / 3, np.cos(np.outer(rows[:, 2], waves) / 5) / waves**2])
+    down, up = -weight * (rows[:, 0] < 0), weight * (rows[:, 0] > 0)
+
+    def dense(theta):
+        return down * theta, up * (1 - theta)
+
+    bounds = Bounds.linear((0.05, 0.95), *np.stack([dense(0.05), dense(0.95)], axis=1))
+    return Problem(X, rows[:, 0], bounds, (0.05, 0.95), 0.0, 1.0), 10 ** rng.uniform(0, 3), dense

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from taskwise.solvers.path import Bounds, Problem, solve, solve_path
 from taskwise.solvers.threads import using_threads
 from tests.oracles import objective_at, optimum_at
-from tests.solvers.path_problems import DESIGNS, FAMILIES, make_problem
+from tests.solvers.path_problems import DESIGNS, FAMILIES, make_problem, make_visits
 
 
 def assert_optimal(problem, alpha, dense, path, thetas):
@@ -81,13 +81,34 @@ def test_rows_sorted_for_the_cache_keep_their_own_bounds(family, monkeypatch):
 
 
 def test_a_wrong_walk_is_caught_and_never_returned(monkeypatch):
-    follow = solve.follow
+    follow_events = solve.follow_events
 
     def astray(design, breaks, rows, active, near, motion, knots, cursor):
-        follow(design, breaks, rows, active, near, motion, knots, cursor)
+        follow_events(design, breaks, rows, active, near, motion, knots, cursor)
         knots.state[:, len(motion.fit) - 1] += 0.1  # the intercept, on a scale of 100
 
-    monkeypatch.setattr(solve, "follow", astray)
+    monkeypatch.setattr(solve, "follow_events", astray)
     problem, alpha, _ = make_problem("quantile", "plain", seed=0)
     with pytest.raises(RuntimeError, match="could not be followed"):
         solve_path(problem, alpha)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 921])  # the last one cycled at its start
+def test_near_copies_with_mixed_labels_need_no_second_attempt(seed, monkeypatch):
+    monkeypatch.setattr(solve, "_JITTERS", (2e-11,))
+    problem, alpha, dense = make_visits(seed)
+    assert_optimal(problem, alpha, dense, solve_path(problem, alpha).path, [0.05, 0.3])
+
+
+@pytest.mark.parametrize("design", ["cells", "discrete", "plain"])
+def test_a_walk_does_not_start_at_a_tie_among_several_rows(design, monkeypatch):
+    begin, n_tied = solve.begin, []
+
+    def counting(rows, guess, start, stop):
+        n_tied.append(np.sum(np.abs(rows.target - rows.features @ guess) < 1e-14))
+        return begin(rows, guess, start, stop)
+
+    monkeypatch.setattr(solve, "begin", counting)
+    for seed in range(5):
+        solve_path(*make_problem("cost", design, seed, n=420)[:2])
+    assert max(n_tied) <= 1

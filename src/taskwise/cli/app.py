@@ -89,6 +89,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         cause = "Out of memory. Use fewer rows, columns or categories."
     except ValueError as error:
         cause = str(error)
+    except ArithmeticError as error:
+        cause = f"The computation failed. {error}"
     if cause:
         say(f"Error: {cause}")
     return BAD_INPUT

@@ -445,7 +445,7 @@ def _record(knots: Knots, motion: Motion, at: Any) -> None:
 
 
 @compiled(**OPTIONS)
-def follow(
+def follow_events(
     design: Design,
     breaks: Breaks,
     rows: Sides,

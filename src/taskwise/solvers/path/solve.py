@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..threads import map_threads, stop_if_cancelled
-from .kernel import follow
+from .kernel import follow_events
 from .problem import Bounds, Problem, best_intercept, find_breaks, find_jumps
 from .solution import Path
 from .state import Design, begin
@@ -35,7 +35,7 @@ class _Piece(NamedTuple):
     n_steps: int
 
 
-class _RoundingError(Exception):
+class _RoundingError(ArithmeticError, RuntimeError):
     """Rounding has led the walk astray."""
 
 
@@ -155,7 +155,7 @@ def _walk_pieces(problem: Problem, design: Design) -> list[_Piece]:
                 return _walk(jittered(attempt) if attempt else usual, problem.bounds, *span)
             except _RoundingError:
                 continue
-        raise RuntimeError(
+        raise _RoundingError(
             f"The path could not be followed between {span[0]:g} and {span[1]:g} in floating "
             "point. Standardise the columns, or use a larger alpha."
         )
@@ -171,10 +171,12 @@ def _guess(design: Design, bounds: Bounds, theta: float) -> np.ndarray:
         fit[-1] = best_intercept(design.target[row], low, high)
         return fit
     row, low, high = row[3::6], 6 * low[3::6], 6 * high[3::6]
-    sample = Design(
-        design.features[row], design.target[row], design.summed[row, :1], design.metric,
-        design.reach[row],
-    )  # fmt: skip
+    # The sample gets a jitter of its own. A fit that passed exactly through several of the rows
+    # would start the walk at a tie among them all, where steps of length zero can cycle.
+    plain = design.summed[row, :1]
+    jitter = (design.target[row] - plain[:, 0]) * np.random.default_rng(0).uniform(2, 3, len(row))
+    target = plain[:, 0] + jitter
+    sample = Design(design.features[row], target, plain, design.metric, design.reach[row])
     steady = Bounds.linear((0, 1), np.array([low, low]), np.array([high, high]))
     return _walk(sample, steady, 0.0, 0.0).vertices[-1][-1]
 
@@ -191,7 +193,7 @@ def _walk(design: Design, bounds: Bounds, start: float, stop: float) -> _Piece:
     while not cursor["done"]:
         stop_if_cancelled()
         kept = int(cursor["n_knots"])
-        follow(design, breaks, *walk)
+        follow_events(design, breaks, *walk)
         theta, state = (buffer[: cursor["n_knots"]] for buffer in walk.knots)
         before, reached = reached, (cursor["next_break"], cursor["remaining"], *walk.motion.fit)
         stuck = not cursor["done"] and (before == reached or cursor["n_steps"] > max_steps)
