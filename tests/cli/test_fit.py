@@ -75,6 +75,15 @@ def test_columns_and_weights_reach_the_model(run, shops):
     np.testing.assert_allclose(taskwise.load("model").predict(X), expected.predict(X))
 
 
+def test_a_model_can_be_saved_without_its_rows(run, shops):
+    command = "fit quantiles shops.csv --target sales --features price --save-without-rows"
+    assert "Add --save MODEL" in run(command).err
+    assert run(f"{command} --save model").status == 0
+    assert len(run("predict model shops.csv --interval 0.9").csv()) == len(shops)
+    with pytest.raises(ValueError, match="saved without them"):
+        taskwise.load("model").effects([0.5], coverage=0.9)
+
+
 def test_one_task_and_tasks_of_two_rows(run, shops):
     shops.assign(shop="Elm").to_csv("shops.csv", index=False)
     assert "only one shop" in run(GROUPS).out

@@ -54,6 +54,8 @@ def read(
     refuse_two_values: bool = False,
 ) -> Dataset:
     """With ``in_parts``, Parquet stays on the cluster, if there is one."""
+    if options.save_without_rows and not options.save:
+        raise ValueError("--save-without-rows needs a file to save to. Add --save MODEL.")
     check_destinations([options.save, options.report, effects], [options.file])
     lists = map(_names, [options.features, options.drop, options.categorical])
     roles = Roles(options.target, task, time, options.weight, *lists)
@@ -100,7 +102,11 @@ def deliver(findings: Findings, options: Fitting) -> None:
     # Files come first, so that they are written even if the output is piped into `head`.
     if options.save:
         pruned = findings.pruning is not None
-        taskwise.save(findings.pruning.model if pruned else findings.model, options.save)
+        taskwise.save(
+            findings.pruning.model if pruned else findings.model,
+            options.save,
+            rows=not options.save_without_rows,
+        )
         say(f"Saved the {'pruned ' * pruned}model to {options.save}")
     if options.report:
         from ..report.html import write_findings  # loads matplotlib

@@ -66,6 +66,9 @@ class Fitting:
     ] = 0
     scheduler: Scheduler = None
     save: Annotated[Path | None, output_option("MODEL", "Save the model, for 'predict'.")] = None
+    save_without_rows: Annotated[
+        bool, output_option("", "With --save: leave the training rows out.", "--save-without-rows")
+    ] = False
     report: Annotated[Path | None, output_option("OUT.html", "Write a report with pictures.")] = (
         None
     )

@@ -111,7 +111,7 @@ class _Ridge(NamedTuple):
 
 def _factor(rows: np.ndarray) -> np.ndarray:
     """A few rows with the same cross-products, so that chunks can be reduced and stacked."""
-    return np.linalg.qr(rows, mode="r")
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def _table(shard: Observations) -> np.ndarray:

@@ -1,15 +1,16 @@
 """From a fitted model to the findings of its job."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from ..estimator import model_of, weight_kind_of
-from ..parametric.costs import CostPathClassifier
-from ..parametric.quantiles import QuantilePathRegressor
+from ..parametric.costs import Costs
+from ..parametric.quantiles import Quantiles
+from ..parametric.times import Drift
 from ..tables.partitions import read_rows
 from .costs import cost_findings
 from .drift import drift_findings
@@ -17,6 +18,13 @@ from .findings import Findings
 from .groups import group_findings
 from .holdout import target_values
 from .quantiles import quantile_findings
+
+# By a path model's family of tasks. Any other model has groups, or no job.
+_JOBS: dict[type, Callable[..., Findings]] = {
+    Quantiles: quantile_findings,
+    Costs: cost_findings,
+    Drift: drift_findings,
+}
 
 
 def findings_for(
@@ -41,27 +49,23 @@ def findings_for(
             "There is no report for a whole Pipeline. Give its last step, model[-1], and the rows "
             "as that step sees them, model[:-1].transform(X)."
         )
-    is_path = isinstance(model, QuantilePathRegressor | CostPathClassifier) or hasattr(
-        model, "time"
-    )
-    if not is_path and (getattr(model, "task", None) is None or not is_regressor(model)):
-        raise ValueError(
-            f"There is no report for this {type(model).__name__}. Give a regressor with a task "
-            "column, or a model of quantiles, costs or drift."
-        )
-    check_is_fitted(model)
-    schema = model_of(model).schema
-    rows: Any = read_rows(
-        X, y, sample_weight, schema, labels=is_classifier(model), weight_kind=weight_kind_of(model)
+    value = model_of(model)
+    if (job := _JOBS.get(type(getattr(value, "family", None)))) is None:
+        if value is model or not value.schema.groupings or not is_regressor(model):
+            raise ValueError(
+                f"There is no report for this {type(model).__name__}. Give a regressor with a task "
+                "column, or a model of quantiles, costs or drift."
+            )
+        job = group_findings
+    rows = read_rows(
+        X,
+        y,
+        sample_weight,
+        value.schema,
+        labels=is_classifier(model),
+        weight_kind=weight_kind_of(model),
     )
     target_values(rows)
-    if isinstance(model, QuantilePathRegressor):
-        findings = quantile_findings(model, rows, seed)
-    elif isinstance(model, CostPathClassifier):
-        findings = cost_findings(model, rows, seed)
-    elif is_path:
-        findings = drift_findings(model, rows)
-    else:
-        findings = group_findings(model, rows, seed, **choices)
+    findings = job(model, rows, seed, **choices)
     common = {"model": type(model).__name__, "target": rows.target, "rows": sum(rows.collect(len))}
     return dataclasses.replace(findings, facts=common | findings.facts, rows=rows)

@@ -9,7 +9,6 @@ from sklearn.base import is_classifier
 from ..progress import track
 from ..tables.data import Data
 from ..tables.encoding import column_name
-from ..tables.inputs import find_column
 from ..tables.readings import reading_of
 from ..warnings import UNSEEN, expecting
 from ..wording import count
@@ -21,8 +20,8 @@ _PERIODS = 5
 _MOMENTS = 4
 
 
-def drift_findings(model: Any, rows: Data) -> Findings:
-    time = find_column(rows.frame, model.time, "time")
+def drift_findings(model: Any, rows: Data, seed: int) -> Findings:
+    time = model.model_.schema.time
     name, classifies = column_name(time), is_classifier(model)
     times, delay = _clock(rows.frame[time], model.delay)
     order = np.argsort(times.to_numpy(), kind="stable")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..additive.backfit import BackfitRegressor
+from ..additive.backfit_model import BackfitModel
 from ..additive.regressor import AdditiveRegressor
 from ..diagnostics.components import component_tests
 from ..diagnostics.influence import task_influence
@@ -16,7 +16,6 @@ from ..estimator import holding, model_of
 from ..progress import stage
 from ..tables.data import Data, RowSource
 from ..tables.encoding import column_name
-from ..tables.inputs import find_column
 from ..tables.tallies import Spread
 from ..warnings import UNSEEN, expecting
 from ..wording import count
@@ -33,14 +32,14 @@ def group_findings(
     model: Any, rows: RowSource, seed: int, outliers: Any = "test", prune: bool = False
 ) -> Findings:
     """``outliers`` names the method that flags tasks and, with ``prune``, drops them."""
-    task = find_column(rows.frame, model.task, "task")
+    task = model_of(model).schema.task_column
     name, (X, y, weights) = column_name(task), rows.arguments
     scores, sentence = score(model, *rows.holdout(seed, task), task)
     sentences, tables = [sentence], {"held_out": scores}
 
     # Only the additive model has standard errors, so it speaks for the others where they are due.
     additive, credit = model, ""
-    if not isinstance(model, AdditiveRegressor):
+    if not hasattr(model_of(model), "task_effects"):
         credit = " From the additive model, on the same columns."
         with stage("Fitting the additive model, for intervals"):
             additive = AdditiveRegressor(
@@ -50,7 +49,7 @@ def group_findings(
     facts: dict[str, Any] = {"task": name, "tasks": n_tasks, "outlier_method": outliers}
     tables["coefficients"] = _coefficients(additive, rows.target, credit)
     tested, tested_credit = (
-        (model, "") if isinstance(model, BackfitRegressor) else (additive, credit)
+        (model, "") if isinstance(model_of(model), BackfitModel) else (additive, credit)
     )
     try:
         tables["tests"] = _tests(tested, rows, tested_credit)

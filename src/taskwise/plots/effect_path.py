@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ..parametric.base import PathEstimator
-from ..parametric.costs import CostPathClassifier
+from ..parametric.costs import Costs
 from ..parametric.model import require_rows
-from ..parametric.quantiles import QuantilePathRegressor
+from ..parametric.quantiles import Quantiles
+from ..parametric.times import Drift
 from ..tables.options import is_auto
 from ..wording import quote
 from ._base import Display, require_model
@@ -32,6 +33,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_TERMS = 9
+# The axis's name, the share left out at each end (extreme quantiles are mostly noise), its points.
+_AXES: dict[type, tuple[str, float, int]] = {
+    Quantiles: ("quantile", 0.05, 37),
+    Costs: ("cost of a false positive", 0.0, 91),
+}
 _LEAST_REACH = 0.2  # of a panel on each side of zero, beside the largest effect per spread
 
 
@@ -149,10 +155,10 @@ def outcome(model: Any, target_name: str | None) -> str:
 def find_effects(model: Any, terms: Any, at: Any, coverage: Any) -> tuple[pd.DataFrame, str]:
     """Return the effects of the terms to draw, and the name of what they run along."""
     require_model(model, PathEstimator, "a model of quantiles, costs, drift or the general form")
-    name, points = _range(model)
+    name, points = _range(model.model_.family)
     at = points if at is None else at
     if is_auto(coverage):
-        coverage = 0.9 if isinstance(model, QuantilePathRegressor) else None
+        coverage = 0.9 if isinstance(model.model_.family, Quantiles) else None
     effects = model.effects(at)
     known = effects["term"].unique().tolist()
     spreads = _spreads(model)
@@ -169,19 +175,12 @@ def find_effects(model: Any, terms: Any, at: Any, coverage: Any) -> tuple[pd.Dat
     return effects.assign(spread=effects["term"].map(spreads)), name
 
 
-def _range(model: Any) -> tuple[str, Any]:
-    if isinstance(model, QuantilePathRegressor):
-        low, high = model.quantile_range
-        margin = 0.05 * (high - low)  # the extreme quantiles are mostly noise
-        return "quantile", np.linspace(low + margin, high - margin, 37)
-    if isinstance(model, CostPathClassifier):
-        return "cost of a false positive", np.linspace(
-            model.cost_range_[0], model.cost_range_[1], 91
-        )
-    if not hasattr(model, "time_range_"):
-        low, high = model.theta_range
-        return "θ", np.linspace(low, high, 91)
-    axis, (first, last) = model.model_.family.axis, model.time_range_
+def _range(family: Any) -> tuple[str, Any]:
+    """What the family's tasks run along, and the points of it to draw."""
+    if not isinstance(family, Drift):
+        name, margin, n_points = _AXES.get(type(family), ("θ", 0.0, 91))
+        return name, np.interp(np.linspace(margin, 1 - margin, n_points), (0, 1), family.span)
+    axis, (first, last) = family.axis, family.time_range
     kind = {"number": float, "date": pd.Timestamp, "duration": pd.Timedelta}[axis.reading]
     first, span = kind(first), kind(last) - kind(first)
     times = pd.Index([first + span * part for part in np.linspace(0, 1, 400)])
