@@ -17,6 +17,14 @@ def recorded(name):
     return json.loads((RELEASE / f"{name}.json").read_text())
 
 
+def corrected(name):
+    """What the release said, but for the results that it got wrong (see docs/upgrading.md)."""
+    expected = recorded(name)
+    if name == "costs_first_class":  # scikit-learn wants scores above zero for classes_[1]
+        expected["decision_function"] = [-score for score in expected["decision_function"]]
+    return expected
+
+
 def assert_holds(found, expected, where=""):
     """``found`` has all of ``expected``, to 1e-9. It may have gained keys and columns."""
     if isinstance(expected, dict):
@@ -45,7 +53,7 @@ def test_a_released_model_says_the_same_also_once_saved_again(name, tmp_path):
     model = tw.load(RELEASE / f"{name}.model")
     tw.save(model, tmp_path / "again")
     for each in (model, tw.load(tmp_path / "again")):
-        assert_holds(outputs(each, *rows), recorded(name))
+        assert_holds(outputs(each, *rows), corrected(name))
 
 
 @pytest.mark.usefixtures("files")

@@ -12,15 +12,19 @@ import numpy as np
 import pandas as pd
 
 from ..estimator import model_of
-from ..io.cells import Notation
+from ..io.cells import Notation, point_at, to_numbers
 from ..io.files import is_parquet, read_cells
+from ..io.headers import match_name
+from ..io.roles import complete
 from ..io.writing import write_csv, write_csv_parts
 from ..progress import stage
 from ..store.files import load
 from ..tables.rereading import needed_columns, read_for_predict
 from ..warnings import warn
+from .amounts import read_budget, read_cost
 from .destinations import check_destinations
 from .options import Reading
+from .request import Request
 from .terminal import showing_progress
 
 
@@ -28,35 +32,15 @@ def predict(
     model_path: Path,
     file: Path,
     reading: Reading,
-    quantiles: str | None,
-    cost: str | None,
-    interval: float | None,
+    request: Request,
     output: Path | None,
     on_cluster: bool,
 ) -> None:
     check_destinations([output], [model_path, file])
-    levels = None if quantiles is None else _read_quantiles(quantiles)
-    arguments = {} if cost is None else {"cost": _read_cost(cost)}
-    if interval is not None and not 0 < interval < 1:
-        raise ValueError(f"--interval must lie between 0 and 1, such as 0.9; got {interval:g}.")
+    _check_request(request, on_cluster)
     model = load(model_path)
-    accepted = inspect.signature(model.predict).parameters
-    for option, asked, offered, jobs in [
-        ("--quantiles", quantiles, "quantiles" in accepted, "'fit quantiles'"),
-        ("--cost", cost, "cost" in accepted, "'fit costs'"),
-        (
-            "--interval",
-            interval,
-            hasattr(model, "predict_interval"),
-            "'fit groups' or 'fit quantiles'",
-        ),
-    ]:
-        if asked is not None and not offered:
-            raise ValueError(
-                f"This {type(model).__name__} has no {option}; the default model of {jobs} does."
-            )
-
-    extend = partial(_with_predictions, model, reading.notation(), arguments, levels, interval)
+    _check_offered(request, model)
+    extend = partial(_with_predictions, model, reading.notation(), request)
     needed = needed_columns(model_of(model).schema)
     if on_cluster:
         if not is_parquet(file):
@@ -68,22 +52,65 @@ def predict(
     write_csv(table, output)
 
 
+def _check_request(request: Request, on_cluster: bool) -> None:
+    """Refuse what is wrong whatever the model, before any file is read."""
+    _read_quantiles(request.quantiles)
+    read_cost(request.cost)
+    if read_budget(request.budget) is not None and on_cluster:
+        raise ValueError(
+            "--budget ranks all rows against each other, and --scheduler predicts them part by "
+            "part. Leave out one of the two; --probability gives a column to rank by."
+        )
+    if (interval := request.interval) is not None and not 0 < interval < 1:
+        raise ValueError(f"--interval must lie between 0 and 1, such as 0.9; got {interval:g}.")
+
+
+def _check_offered(request: Request, model: Any) -> None:
+    accepted = inspect.signature(model.predict).parameters
+    for option, offered, jobs in [
+        ("quantiles", "quantiles" in accepted, "'fit quantiles'"),
+        ("interval", hasattr(model, "predict_interval"), "'fit groups' or 'fit quantiles'"),
+        ("probability", hasattr(model, "predict_proba"), "'fit costs'"),
+        ("cost", "cost" in accepted, "'fit costs'"),
+        ("budget", "budget" in accepted, "'fit costs'"),
+    ]:
+        if getattr(request, option) not in (None, False) and not offered:
+            raise ValueError(
+                f"This {type(model).__name__} has no --{option}; the default model of {jobs} does."
+            )
+
+
 def _with_predictions(
-    model: Any,
-    notation: Notation,
-    arguments: dict[str, float],
-    levels: list[float] | None,
-    interval: float | None,
-    cells: pd.DataFrame,
+    model: Any, notation: Notation, request: Request, cells: pd.DataFrame
 ) -> pd.DataFrame:
     X = read_for_predict(cells, model_of(model), notation)
-    columns = _name_predictions(np.asarray(model.predict(X, **arguments)))
-    if levels is not None:
+    terms: dict[str, Any] = {}
+    if costs := read_cost(request.cost):
+        amounts = [_amounts(cells, cost, notation) for cost in costs]
+        terms["false_positive"], terms["false_negative"] = amounts
+    if request.budget is not None:
+        terms["budget"] = read_budget(request.budget)
+    columns = _name_predictions(np.asarray(model.predict(X, **terms)))
+    if request.probability:
+        classes = model.classes_.tolist()
+        positive = classes.index(getattr(model, "pos_label_", classes[1]))
+        columns["probability"] = model.predict_proba(X)[:, positive]
+    if levels := _read_quantiles(request.quantiles):
         names = [f"quantile_{level}" for level in levels]
         columns |= dict(zip(names, model.predict(X, quantiles=levels).T, strict=True))
-    if interval is not None:
-        columns["lower"], columns["upper"] = model.predict_interval(X, coverage=interval).T
+    if request.interval is not None:
+        columns["lower"], columns["upper"] = model.predict_interval(X, coverage=request.interval).T
     return _beside(cells, columns)
+
+
+def _amounts(cells: pd.DataFrame, cost: float | str, notation: Notation) -> Any:
+    """One side of ``--cost``: a number, or the values of the column that it names."""
+    if isinstance(cost, float):
+        return cost
+    column = complete(to_numbers(cells[match_name(cost, list(cells))], notation), "cost")
+    if (negative := column < 0).any():
+        raise ValueError(f"{point_at(column, negative)} is negative, so it cannot be a cost.")
+    return column.to_numpy()
 
 
 def _on_cluster(
@@ -119,7 +146,9 @@ def _keeping_warnings(
     return table, [each.message for each in caught]
 
 
-def _read_quantiles(text: str) -> list[float]:
+def _read_quantiles(text: str | None) -> list[float]:
+    if text is None:
+        return []
     try:
         levels = [float(level) for level in text.split(",")]
     except ValueError:
@@ -129,21 +158,6 @@ def _read_quantiles(text: str) -> list[float]:
             f"--quantiles takes levels between 0 and 1, such as 0.1,0.9; got {text!r}."
         )
     return levels
-
-
-def _read_cost(text: str) -> float:
-    """Return the false positive's share of the two costs."""
-    first, colon, second = text.partition(":")
-    try:
-        false_positive = float(first)
-        false_negative = float(second) if colon else 1 - false_positive
-    except ValueError:
-        false_positive = false_negative = math.nan
-    if not (0 < false_positive < math.inf and 0 < false_negative < math.inf):
-        raise ValueError(
-            f"--cost takes two positive costs such as 1:5, or a share such as 0.3; got {text!r}."
-        )
-    return false_positive / (false_positive + false_negative) if colon else false_positive
 
 
 def _name_predictions(predictions: np.ndarray) -> dict[str, Any]:

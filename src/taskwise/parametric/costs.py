@@ -5,92 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 from ..estimator import Fitted, TwoClassMixin
-from ..solvers.path import Bounds, Path, Problem
-from ..solvers.sharing import path_tasks
+from ..metrics.money import read_costs
 from ..solvers.threads import using_threads
 from ..tables.classes import find_classes, find_positive
 from ..tables.options import check_fraction, is_auto, read_levels, read_range
+from ..warnings import warn
 from .base import PathEstimator
+from .cost_path import Costs, flip_points
+from .decisions import flag_rows
 from .effects import path_effects
-from .family import Sample, TaskFamily
-from .features import Features, evaluate
 from .fitting import encode_rows, fit_path
-from .model import PathModel
 from .options import Options
-from .tuning import Split, Trial, thin
 
-
-@dataclass(frozen=True, eq=False)
-class Costs(TaskFamily):
-    """The hinge loss on targets of ±1, weighted by 1 − θ on positive rows and θ on the others."""
-
-    span: tuple[float, float]
-    classes: np.ndarray
-    positive: int  # its position among them
-
-    def pose(self, design: np.ndarray, rows: Sample) -> Problem:
-        ends, signs = np.array(self.span)[:, None], rows.target
-        low, high = -ends * rows.weights * (signs < 0), (1 - ends) * rows.weights * (signs > 0)
-        return Problem(design, signs, Bounds.linear(self.span, low, high), self.span, 0.0, 1.0)
-
-    def strata(self, target: np.ndarray) -> np.ndarray:
-        return (target > 0).astype(int)
-
-    def kernels(self, curved: Features, rows: Sample) -> list[Features]:
-        # Beside the terms themselves, whose variance is far larger, a kernel would be drowned out.
-        bare = replace(curved, linear=False, curves=())
-        return [bare.with_kernel(rows.x, rows.weights, sharpness) for sharpness in (1.0, 4.0)]
-
-    def trial(self, features: Features, rows: Sample, split: Split) -> Trial:
-        # Each class is thinned on its own, so that a rare one keeps its rows.
-        chosen, weights = [], []
-        for sign in (-1, 1):
-            alike = np.flatnonzero(rows.target[split.train] == sign)
-            few = alike[thin(len(alike), 1_000)]
-            chosen.append(split.train[few])
-            weights.append(split.train_weights[few] * len(alike) / max(len(few), 1))
-        train = rows.take(np.concatenate(chosen), np.concatenate(weights))
-        problem = self.pose(features.expand(train.x), train)
-        held_out, positive = features.expand(rows.x[split.test]), rows.target[split.test] > 0
-
-        def losses(fit: Any) -> np.ndarray:
-            # Twice the cost of a row's decisions, summed over all θ, is its Brier score.
-            return (_flip_points(held_out, *self.tabulate(fit.path, 41)) - positive) ** 2
-
-        # Below this the margin is all but hard, and every cost gets the same overconfident model.
-        return Trial(path_tasks(problem), losses, least_alpha=problem.X.var(axis=0).sum() / 100)
-
-    def tabulate(self, path: Path, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return costs over the range, closer together near 0 and 1, and the path at them."""
-        low, high = self.span
-        odds = logit(np.clip(self.span, 1e-9, 1 - 1e-9))
-        crowded = expit(np.linspace(odds[0], odds[1], size // 2)[1:-1])
-        costs = np.unique(np.clip(np.append(np.linspace(low, high, size), crowded), low, high))
-        return costs, path(costs)
-
-
-def flip_points(model: PathModel[Costs], frame: pd.DataFrame) -> np.ndarray:
-    costs, coefficients = model.family.tabulate(model.path, 161)
-    return model.map_rows(frame, lambda design, _: _flip_points(design, costs, coefficients))
-
-
-def _flip_points(design: np.ndarray, costs: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """Return the cost at which each row's decision flips, once its margins are put in order.
-
-    That is the first cost plus the length of the range on which the margin is positive. A row that
-    never flips falls in the tail beyond that end, the further out the larger its margin there.
-    """
-    margins = evaluate(design, coefficients)
-    above, size = np.maximum(margins, 0), np.abs(margins)
-    part = (above[:, :-1] + above[:, 1:]) / np.maximum(size[:, :-1] + size[:, 1:], 1e-300)
-    flips = costs[0] + part @ np.diff(costs)
-    never, always = (margins <= 0).all(axis=1), (margins > 0).all(axis=1)
-    flips[never] = costs[0] / (1 + size[never, 0]) ** 2
-    flips[always] = 1 - (1 - costs[-1]) / (1 + size[always, -1]) ** 2
-    return flips
+_MOST_LISTED_COSTS = 20  # as many as there are rows may be chance up to here
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -149,27 +78,54 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         return self
 
     def decision_function(self, X: Any, cost: Any = None) -> np.ndarray:
-        """Return a score that is above zero for ``pos_label_``; shape (n, k) for a list of costs.
+        """Return a score that is above zero for ``classes_[1]``; shape (n, k) for a list of costs.
 
-        It is the cost at which the decision flips less ``cost`` or, without ``noncrossing``, the
-        machine's own margin.
+        It is the probability of ``pos_label_`` less ``cost`` or, without ``noncrossing``, the
+        machine's own margin; and minus that if ``pos_label_`` is ``classes_[0]``.
         """
         with self._reading(X) as frame:
-            costs = self._costs(self.cost if cost is None else cost)
-            if self.noncrossing:
-                return np.subtract.outer(flip_points(self.model_, frame), costs)
-            return self.model_.predict(frame, costs)
+            margins = self._margins(frame, self.cost if cost is None else cost)
+        return margins if self.model_.family.positive else -margins
 
-    def predict(self, X: Any, cost: Any = None) -> np.ndarray:
-        """Predict labels at one cost, by default ``cost``, or at a list of k as shape (n, k)."""
-        flagged = self.decision_function(X, cost) > 0
+    def predict(
+        self,
+        X: Any,
+        cost: Any = None,
+        *,
+        false_positive: Any = None,
+        false_negative: Any = None,
+        budget: float | None = None,
+    ) -> np.ndarray:
+        """Predict the labels that are expected to cost least.
+
+        Parameters
+        ----------
+        cost : float or list of floats, optional
+            θ, by default the estimator's ``cost``. A list of k gives shape (n, k).
+        false_positive, false_negative : float or one value a row, optional
+            What each error costs, in any unit and any ratio, in place of ``cost``.
+        budget : float or int, optional
+            Call at most this share, or this count, of the rows positive: those with the greatest
+            expected saving. If this call names no cost, they are the most probable ones.
+        """
+        with self._reading(X) as frame:
+            if false_positive is None and false_negative is None and budget is None:
+                flagged = self._margins(frame, self.cost if cost is None else cost) > 0
+            else:
+                prices = self._prices(len(frame), cost, false_positive, false_negative)
+                flagged = self._decide(frame, *prices, budget)
+        if flagged.ndim == 2 and flagged.shape[1] == len(flagged) > _MOST_LISTED_COSTS:
+            warn(
+                "cost has as many values as X has rows, and a list of costs gives a column for "
+                "each. For one cost a row, pass false_positive=cost, false_negative=1 - cost."
+            )
         return self.classes_[(flagged == self.model_.family.positive).astype(int)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probabilities of ``classes_``, from the cost at which each decision flips."""
         with self._reading(X) as frame:
-            flips = flip_points(self.model_, frame)
-        return np.column_stack([1 - flips, flips][:: 1 if self.model_.family.positive else -1])
+            chance = flip_points(self.model_, frame)
+        return np.column_stack([1 - chance, chance][:: 1 if self.model_.family.positive else -1])
 
     def effects(self, at: Any, coverage: float | None = None) -> pd.DataFrame:
         """Return each term's effect on the margin at the costs ``at``.
@@ -180,6 +136,33 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         costs = self._costs(at).ravel()
         with using_threads(self.n_jobs):
             return path_effects(self.model_, costs, costs, coverage, self.random_state)
+
+    def _margins(self, frame: pd.DataFrame, cost: Any) -> np.ndarray:
+        """Scores that are above zero for ``pos_label_``."""
+        costs = self._costs(cost)
+        if self.noncrossing:
+            return np.subtract.outer(flip_points(self.model_, frame), costs)
+        return self.model_.predict(frame, costs)
+
+    def _prices(
+        self, n_rows: int, cost: Any, false_positive: Any, false_negative: Any
+    ) -> tuple[Any, Any]:
+        if false_positive is None and false_negative is None:
+            if np.ndim(cost):
+                raise ValueError("With a budget, give one cost and not a list.")
+            theta = 0.0 if cost is None else self._costs(cost)
+            return theta, 1 - theta
+        if cost is not None:
+            raise ValueError("Give either cost, or false_positive and false_negative; not both.")
+        return read_costs(false_positive, false_negative, n_rows)
+
+    def _decide(self, frame: pd.DataFrame, alarm: Any, miss: Any, budget: Any) -> np.ndarray:
+        """Flag rows, given what a false alarm and a miss cost."""
+        if not self.noncrossing and budget is None and np.ndim(alarm + miss) == 0 < alarm + miss:
+            theta, (low, high) = alarm / (alarm + miss), self.cost_range_
+            if low <= theta <= high:  # the exact path has a machine for this very ratio
+                return self._margins(frame, theta) > 0
+        return flag_rows(flip_points(self.model_, frame), alarm, miss, budget)
 
     def _find_range(self, rate: float) -> tuple[float, float]:
         if is_auto(self.cost_range):

@@ -4,8 +4,10 @@
 again. Matplotlib is imported when something is drawn, and showing or saving is left to the caller.
 """
 
+from .calibration import CalibrationDisplay
 from .cost_curve import CostCurveDisplay
 from .effect_path import EffectPathDisplay
+from .gains import GainsDisplay
 from .influence_density import InfluenceDensityDisplay
 from .quantile_fan import QuantileFanDisplay
 from .representation import RepresentationDisplay
@@ -14,8 +16,10 @@ from .task_effects import TaskEffectsDisplay
 from .task_influence import TaskInfluenceDisplay
 
 __all__ = [
+    "CalibrationDisplay",
     "CostCurveDisplay",
     "EffectPathDisplay",
+    "GainsDisplay",
     "InfluenceDensityDisplay",
     "QuantileFanDisplay",
     "RepresentationDisplay",

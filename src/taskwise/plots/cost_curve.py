@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ..parametric.costs import CostPathClassifier
-from ..tables.inputs import read_target, read_weights
+from ..tables.inputs import read_weights
 from ..tables.options import read_levels
-from ..wording import quote
 from ._base import Display, require_model
+from ._classes import find_positives, probability_of
 from ._style import BLUE, MUTED, PALETTE, label_axes, legend_below, shorten
 
 if TYPE_CHECKING:
@@ -54,11 +54,8 @@ class CostCurveDisplay(Display):
         if costs is None:
             costs = np.linspace(model.cost_range_[0], model.cost_range_[1], 91)
         costs = np.unique(read_levels("cost", costs, model.cost_range_, "cost_range"))
-        flagged = model.decision_function(X, costs) > 0
-        labels = pd.Series(read_target(y, len(flagged), labels=True))
-        if len(unknown := labels[~labels.isin(model.classes_)].unique()):
-            raise ValueError(f"y holds {quote(unknown)}; the classes are {quote(model.classes_)}.")
-        truth = (labels == model.pos_label_).to_numpy()[:, None]
+        flagged = model.predict(X, costs) == model.pos_label_
+        truth = find_positives(model, y, len(flagged))[:, None]
         weights = read_weights(sample_weight, len(truth))
 
         def loss(flagged: Any) -> np.ndarray:
@@ -67,8 +64,8 @@ class CostCurveDisplay(Display):
 
         curves = [("taskwise", loss(flagged))]
         for name, baseline in (baselines or {}).items():
-            positive = list(baseline.classes_).index(model.pos_label_)
-            curves.append((name, loss(baseline.predict_proba(X)[:, [positive]] > costs)))
+            probability = probability_of(model.pos_label_, baseline, X)
+            curves.append((name, loss(probability[:, None] > costs)))
         curves.append((ONE_ANSWER, np.minimum(loss(True), loss(False))))
         names, values = zip(*curves, strict=True)
         return cls(pd.DataFrame(np.transpose(values), pd.Index(costs, name="cost"), names)).plot(ax)

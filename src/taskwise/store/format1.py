@@ -15,7 +15,7 @@ from ..additive.model import AdditiveModel
 from ..additive.options import AdditiveOptions, find_roles
 from ..additive.stopping import Convergence
 from ..additive.svr_model import SVRModel
-from ..parametric.costs import Costs
+from ..parametric.cost_path import Costs
 from ..parametric.finite import FiniteModel
 from ..parametric.general import General
 from ..parametric.location import Location

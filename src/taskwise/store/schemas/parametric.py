@@ -1,6 +1,7 @@
 """Models with a shared representation."""
 
-from ...parametric.costs import CostPathClassifier, Costs
+from ...parametric.cost_path import Costs
+from ...parametric.costs import CostPathClassifier
 from ...parametric.drift import DriftPathClassifier, DriftPathRegressor
 from ...parametric.family import Sample
 from ...parametric.features import Features

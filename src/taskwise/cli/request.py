@@ -1,0 +1,25 @@
+"""The options of ``taskwise predict`` that say what to write."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from typer import Option
+
+from .amounts import Budget, Cost
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is asked for beyond the plain prediction."""
+
+    quantiles: Annotated[
+        str | None, Option(metavar="0.1,0.9", help="Add a column for each of these quantiles.")
+    ] = None
+    interval: Annotated[
+        float | None, Option(metavar="0.9", help="Add lower and upper bounds with this coverage.")
+    ] = None
+    probability: Annotated[
+        bool, Option("--probability", metavar="", help="Add the positive class's probability.")
+    ] = False
+    cost: Cost = None
+    budget: Budget = None
