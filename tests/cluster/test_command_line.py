@@ -102,9 +102,10 @@ def test_what_cannot_run_there_is_refused(run, rows, scheduler, monkeypatch):
 
     for part in range(3):
         rows.astype({"price": str}).to_parquet(f"rows/part.{part}.parquet", index=False)
+    monkeypatch.setattr("taskwise.io.folders.MAX_TEXTS", 100)
     assert "Column 'price' is stored as text" in refusal(scheduler)
     rows.drop(columns="size").to_parquet("rows/part.3.parquet", index=False)
     for options in ("", scheduler):
         assert "Column 'size' is in only one of" in refusal(options)
     Path("rows/notes.txt").write_text("not a table")
-    assert "holds a file that is not Parquet" in refusal("")
+    assert "notes.txt' is not Parquet" in refusal("")

@@ -1,11 +1,9 @@
 """Files as people save them give the same table as a clean one, or a message with the cause."""
 
 import datetime
-import io
 import unicodedata
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -15,6 +13,7 @@ from pandas.testing import assert_frame_equal
 from taskwise.io import files
 from taskwise.io.cells import Notation, tidy_text, to_numbers
 from taskwise.io.roles import Roles, read_for_fit
+from tests.io.conftest import ROLES, column_of, workbook
 
 CLEAN = """\
 shop,day,price,kind,sales
@@ -29,24 +28,6 @@ EXPECTED = {
     "kind": ["big", "small", "big"],
     "sales": [1200.25, 980.0, 2500.5],
 }
-ROLES = Roles("sales", task="shop")
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, roles=ROLES, *, name="data.csv", kind="numbers", **notation):
-        path = tmp_path / name
-        if content is not None:
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        data = read_for_fit(path, roles, Notation(**notation), kind)
-        return {name: column.tolist() for name, column in data.X.join(data.y).items()}
-
-    return read
-
-
-def column_of(*cells):
-    """A file whose column x holds these cells."""
-    return "shop;x;sales\n" + "".join(f"Elm;{cell};{row}\n" for row, cell in enumerate(cells))
 
 
 SAME = {
@@ -62,6 +43,11 @@ SAME = {
     "spaces": CLEAN.replace(",", " , ").replace("\n", " \n"),
     "quotes after spaces": CLEAN.replace(",big", ', "big"'),
     "title": 'Sales, by shop\n"Exported:\nMonday";a;b;c;d;e;f;g\n\n' + CLEAN,
+    "title with a line break": '"Sales\nby shop"\n' + CLEAN,
+    "title with a line break, CRLF": ('"Sales\nby shop",,\n' + CLEAN).replace("\n", "\r\n"),
+    "title with a line break in its second cell": ',"Sales\nby shop"\n' + CLEAN,
+    "title with a line break, after a space": ' "Sales\nby shop"\n' + CLEAN,
+    "no final line end": CLEAN.rstrip(),
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
 }
@@ -83,16 +69,6 @@ def test_parquet_with_its_own_types(read, tmp_path):
     assert read(None, name="data.PARQUET") == EXPECTED
 
 
-def workbook(*sheets):
-    book = openpyxl.Workbook()
-    for rows in sheets:
-        sheet = book.create_sheet()
-        for row in rows:
-            sheet.append(row)
-    book.save(content := io.BytesIO())
-    return content.getvalue()
-
-
 def test_workbook_with_notes_a_title_and_a_number_stored_as_text(read):
     rows = [[None, *row] for row in [list(EXPECTED), *zip(*EXPECTED.values(), strict=True)]]
     rows[1][3] = "1,5"
@@ -108,7 +84,7 @@ def test_workbook_labels_times_and_errors(read):
     assert table["x"] == [noon, midnight, noon]
     with pytest.warns(UserWarning, match="Several sheets"):
         read(workbook(rows, rows), name="data.xlsx")
-    with pytest.raises(ValueError, match="'sales', row 5: '#ERROR'"):
+    with pytest.raises(ValueError, match="'sales', row 5: '#DIV/0!' is a spreadsheet error"):
         read(workbook([*rows, [1, noon, "#DIV/0!"]]), name="data.xlsx")
 
 
@@ -266,13 +242,14 @@ def test_na_as_a_class_or_as_a_gap(read):
         (CLEAN.replace("kind", "price"), "2 columns are named 'price'"),
         (CLEAN.replace("1.5", "1,5"), "Row 2 has more cells"),
         ("Title\n" + CLEAN + "Elm,,1,big,2\n" * 200 + "a,1,2,3,4,5,6,7\n", "Row 206 has more"),
-        (CLEAN.replace("Oak", '"Oak'), "quote"),
+        (CLEAN.replace("Oak", '"Oak'), "Row 3 opens a quote"),
+        ("\ufeff", "is empty"),
         (CLEAN.replace("Oak", ""), r"task column 'shop' is empty in 1 row \(first: row 3"),
         (column_of(*range(12)) + ";;66\n", "Row 14 looks like a row of totals"),
         (column_of(*range(12)) + "Total;;5.5\n", "Row 14 looks like a row of totals"),
         ("shop,sales\nElm,\n", "empty in every row"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_bad_files(read, content, message):
     with pytest.raises(ValueError, match=message):
@@ -316,12 +293,10 @@ def test_roles_that_clash(read, roles, message):
 
 @pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_COLUMNS", "MAX_CELLS", "MAX_BYTES"])
 @pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
-def test_limits_are_checked_before_the_table_is_read(read, tmp_path, monkeypatch, limit, name):
+def test_limits(read, tmp_path, monkeypatch, limit, name):
     pd.DataFrame(EXPECTED).to_csv(tmp_path / "data.csv", index=False)
     pd.DataFrame(EXPECTED).to_parquet(tmp_path / "data.parquet")
     monkeypatch.setattr(files, limit, 2)
-    monkeypatch.delattr(pd, "read_csv")
-    monkeypatch.delattr(pd, "read_parquet")
     with pytest.raises(ValueError, match=f"{limit[4:].lower()}, and the limit is 2"):
         read(None, name=name)
 
@@ -339,3 +314,14 @@ def test_real_files_are_read_as_pandas_reads_them(data_folder, name):
     data = read_for_fit(data_folder / f"{name}.csv", Roles(target), Notation())
     found = data.X.join(data.y)[expected.columns].reset_index(drop=True)
     assert_frame_equal(found, expected, check_dtype=False, check_exact=True)
+
+
+def test_a_very_long_cell(read):
+    assert read(column_of("a" * 200_000, "b"))["x"] == ["a" * 200_000, "b"]
+
+
+def test_errors_exported_from_a_spreadsheet(read):
+    assert read(column_of("a", "#N/A", "b"))["x"] == ["a", None, "b"]
+    for others in ("a", "1", "2024-01-31"):
+        with pytest.raises(ValueError, match="'x', row 3: '#REF!' is a spreadsheet error"):
+            read(column_of(others, "#REF!", others))

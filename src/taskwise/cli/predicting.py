@@ -120,9 +120,9 @@ def _on_cluster(
     from dask import compute, delayed
     from distributed import default_client
 
-    from ..io.folders import read_parts
+    from ..io.folders import delayed_cells
 
-    parts, step = read_parts(path, wanted)[1], sum(default_client().nthreads().values())
+    parts, step = delayed_cells(path, wanted), sum(default_client().nthreads().values())
     call = delayed(partial(_keeping_warnings, extend), traverse=False)
     for start in range(0, len(parts), step):
         calls = [call(part, start + at) for at, part in enumerate(parts[start : start + step], 1)]

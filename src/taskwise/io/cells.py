@@ -1,30 +1,23 @@
-"""Turn a column of cells into numbers or dates, or say which cell stands in the way.
+"""Turn a column of cells into numbers, or say which cell stands in the way.
 
 Columns are named and indexed by row number, as ``files.read_cells`` gives them, so that every
 message can point at a cell.
 """
 
 import re
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from ..warnings import warn
 from .headers import tidy
 
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "<na>", "nat")
+UNCALCULATED = "#UNCALCULATED!"  # stands for a workbook's formula that has no value
+_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")
 
 _SPACES = " \u00a0\u202f"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = (
-    r"(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}"
-    r"|[0-9]{1,2}[-/.][0-9]{1,2}[-/.](?:[0-9]{4}|[0-9]{2})"
-    rf"|[0-9]{{1,2}}[- ]{_MONTH}[- ][0-9]{{2,4}}|{_MONTH} [0-9]{{1,2}},? [0-9]{{4}})"
-    r"(?:[ T,].*)?"
-)
 
 
 @dataclass(frozen=True)
@@ -66,7 +59,8 @@ def is_text(column: pd.Series) -> bool:
 
 
 def is_empty(column: pd.Series) -> pd.Series:
-    return (column == "" if is_text(column) else column.isna()).astype(bool)
+    """Cells that cannot be a label: empty ones, and a spreadsheet's own mark for no value."""
+    return (column.isin(("", "#N/A")) if is_text(column) else column.isna()).astype(bool)
 
 
 def is_missing(column: pd.Series) -> pd.Series:
@@ -80,6 +74,17 @@ def point_at(column: pd.Series, chosen: pd.Series) -> str:
     """The start of a message about the first of the ``chosen`` cells."""
     row = chosen.idxmax()
     return f"Column {column.name!r}, row {row}: {str(column[row])[:60]!r}"
+
+
+def refuse_errors(text: pd.Series) -> None:
+    """A spreadsheet's error, in a workbook or exported as text, is neither a value nor a gap."""
+    if (errors := text.isin(_ERRORS)).any():
+        raise ValueError(f"{point_at(text, errors)} is a spreadsheet error. Correct that cell.")
+    if (formulas := text.isin([UNCALCULATED])).any():
+        raise ValueError(
+            f"Column {text.name!r}, row {formulas.idxmax()} holds a formula that was never "
+            "calculated. Open the workbook in a spreadsheet program, recalculate it and save it."
+        )
 
 
 def is_number(text: pd.Series, notation: Notation) -> pd.Series:
@@ -106,6 +111,7 @@ def to_numbers(column: pd.Series, notation: Notation, remedy: str = "Correct it.
         valid = is_number(text, notation)
         stray = ~valid & ~is_missing(text)
         if stray.any():
+            refuse_errors(text)
             advice = _number_advice(text[stray], notation) or remedy
             raise ValueError(f"{point_at(text, stray)} is not a number. {advice}")
         _warn_of_thousands_points(text[valid], notation)
@@ -146,72 +152,3 @@ def _warn_of_thousands_points(text: pd.Series, notation: Notation) -> None:
             f"{point_at(text, pointed)} was read with a decimal point. If the point marks "
             "thousands, pass --thousands '.'; if not, --decimal '.' silences this."
         )
-
-
-def looks_like_dates(text: pd.Series, notation: Notation) -> bool:
-    """Whether most of these cells, none of them missing, are dates."""
-    sample = text.iloc[:: max(1, len(text) // 1000)]
-    dates = sample.str.lower().str.replace("t(?=[0-9])", " ", regex=True).str.fullmatch(_DATE)
-    if notation.date_format:
-        dates = dates | _parse_dates(sample, notation.date_format).notna()
-    return bool(dates.mean() > 0.5)
-
-
-def to_dates(column: pd.Series, notation: Notation) -> pd.Series:
-    """The column as dates, NaT where one is missing. Times with an offset are moved to UTC."""
-    if column.dtype.kind == "M":
-        return column
-    text = tidy_text(column)
-    text = text[~is_missing(text)]
-    if notation.date_format:
-        # Workbooks and other columns may hold ISO dates, whatever the format of the typed ones.
-        formats = [notation.date_format]
-        readings = [_parse_dates(text, formats[0]).fillna(_parse_iso_dates(text))]
-    else:
-        formats, readings = ["ISO8601"], [_parse_iso_dates(text)]
-        if readings[0].isna().any():
-            formats += _guess_formats(text)
-            readings += [_parse_dates(text, spelling) for spelling in formats[1:]]
-    complete = [number for number, dates in enumerate(readings) if dates.notna().all()]
-    if not complete:
-        unread = min((dates.isna() for dates in readings), key=sum)
-        raise ValueError(
-            f"{point_at(text, unread)} cannot be read as a date. Correct it, or give the "
-            "column's format with --date-format, such as '%d/%m/%Y'."
-        )
-    first = complete[0]
-    for other in complete[1:]:
-        if (differs := readings[first] != readings[other]).any():
-            raise ValueError(
-                f"{point_at(text, differs)} could have the day or the month first. "
-                f"Pass --date-format '{formats[first]}' or --date-format '{formats[other]}'."
-            )
-    return readings[first].reindex(column.index)
-
-
-def _parse_dates(text: pd.Series, spelling: str) -> pd.Series:
-    try:
-        dates = pd.to_datetime(text, format=spelling, errors="coerce", utc=True)
-    except (ValueError, re.error) as error:
-        raise ValueError(f"--date-format {spelling!r} is not a date format: {error}") from None
-    return dates.dt.tz_localize(None).dt.as_unit("us")
-
-
-def _parse_iso_dates(text: pd.Series) -> pd.Series:
-    # pandas would take a bare 1234 for a year, and "now" for a date.
-    return _parse_dates(text.where(text.str.match("[0-9]{4}[-/.0-9]")), "ISO8601")
-
-
-def _guess_formats(text: pd.Series) -> list[str]:
-    """The formats that a few of the cells suggest, with the day first and with the month first."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pandas objects when a cell rules out the order asked for
-        guesses = {
-            guess_datetime_format(cell, dayfirst=day_first)
-            for cell in text.iloc[:: max(1, len(text) // 10)]
-            for day_first in (True, False)
-        }
-    # pandas makes no guess at years of two digits. Nobody writes year, day, month.
-    short = {f"{a}{mark}{b}{mark}%y" for a, b in [("%d", "%m"), ("%m", "%d")] for mark in "/."}
-    known = {guess for guess in guesses if guess and not re.match("%Y.?(%d|$)", guess)}
-    return sorted(known | short | {"%d-%b-%y"})

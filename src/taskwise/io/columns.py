@@ -15,12 +15,12 @@ from .cells import (
     is_missing,
     is_number,
     is_text,
-    looks_like_dates,
     point_at,
+    refuse_errors,
     tidy_text,
-    to_dates,
     to_numbers,
 )
+from .dates import looks_like_dates, to_dates
 from .headers import tidy
 
 _TRUTH = {"true": True, "false": False}
@@ -35,9 +35,12 @@ def to_labels(column: pd.Series) -> pd.Series:
     Labels become numbers or booleans, as they would be in Python, only if every one of them is
     then still spelt as typed. So 7 is a number, and 007 is text.
     """
+    if column.dtype.kind in "iu":  # with gaps, codes must not pass through floats
+        return translate(column, {code: code for code in column.dropna().unique().tolist()})
     if not is_text(column):
         return column
-    typed = [label for label in column.unique() if label]
+    refuse_errors(column)
+    typed = column[~is_empty(column)].unique().tolist()
     _warn_of_lookalikes(column.name, typed)
     for convert in (int, float, lambda label: label == "True"):
         try:
@@ -48,11 +51,11 @@ def to_labels(column: pd.Series) -> pd.Series:
         if len(set(values.values())) == len(typed) and all(
             str(value) == label and abs(value) < 2**53 for label, value in values.items()
         ):
-            return _translate(column, values)
-    return _translate(column, {label: label for label in typed})
+            return translate(column, values)
+    return translate(column, {label: label for label in typed})
 
 
-def _translate(column: pd.Series, values: dict[Any, Any]) -> pd.Series:
+def translate(column: pd.Series, values: dict[Any, Any]) -> pd.Series:
     """Replace each cell by its value, or by a gap, without turning integers into floats."""
     codes, cells = pd.factorize(column, use_na_sentinel=False)
     table = pd.Series([values.get(cell) for cell in cells], dtype=object)
@@ -78,6 +81,7 @@ def match_labels(
 ) -> pd.Series:
     """The column in the labels that a model knows, whatever their type. Others stay as typed."""
     text = tidy_text(column)
+    refuse_errors(text)
     typed = pd.Series([label for label in text.unique() if label], dtype=text.dtype)
     labels = known.tolist()
     spelt = {tidy(str(label)): label for label in labels if not isinstance(label, str)}
@@ -85,7 +89,7 @@ def match_labels(
     spelt |= {label: label for label in labels if isinstance(label, str)}
     values = {label: spelt[label] for label in typed if label in spelt}
 
-    rest = typed[~typed.isin(list(values))]
+    rest = typed[~typed.isin(list(values)) & ~is_empty(typed)]
     if not is_task:
         # A frame from pandas.read_csv had gaps where its file said NA.
         rest = rest[~is_missing(rest)]
@@ -95,7 +99,7 @@ def match_labels(
             f"The model's labels for column {column.name!r} are numbers, so {padded[0]!r} was "
             f"read as {by_value[padded[0]]!r}."
         )
-    return _translate(text, {label: label for label in rest} | by_value | values)
+    return translate(text, {label: label for label in rest} | by_value | values)
 
 
 def _by_value(text: pd.Series, known: pd.Index, notation: Notation) -> dict[str, Any]:
@@ -133,14 +137,14 @@ def to_times(column: pd.Series, notation: Notation) -> pd.Series:
 
 def to_feature(column: pd.Series, notation: Notation) -> pd.Series:
     """A column with no declared type: numbers, dates, booleans or categories, by its cells."""
-    if column.dtype.kind == "f":
+    if column.dtype.kind == "f" or (column.dtype.kind in "iu" and column.hasnans):
         return to_numbers(column, notation)
     if not is_text(column):
-        if column.dtype == object and not column.map(pd.api.types.is_scalar).all():
+        if column.dtype == object and not all(map(pd.api.types.is_scalar, column)):
             raise ValueError(f"Column {column.name!r} holds lists or records. Use --drop on it.")
         return column
-    missing = is_missing(column)
-    present = column[~missing]
+    refuse_errors(column)
+    present = column[~is_missing(column)]
     remedy = (
         "Correct it, or remove the units; if the column holds categories, name it in --categorical."
     )
@@ -151,7 +155,7 @@ def to_feature(column: pd.Series, notation: Notation) -> pd.Series:
     elif _looks_like_numbers(present, notation):
         values = to_numbers(column, notation, remedy)
     elif present.str.lower().isin(list(_TRUTH)).all():
-        values = _translate(column.str.lower(), _TRUTH)
+        values = translate(column.str.lower(), _TRUTH)
     else:
         return to_labels(column)
     warn_of_missing_words(column)
@@ -159,8 +163,7 @@ def to_feature(column: pd.Series, notation: Notation) -> pd.Series:
 
 
 def warn_of_missing_words(column: pd.Series) -> None:
-    words = is_missing(column) & ~is_empty(column)
-    if words.any():
+    if is_text(column) and (words := is_missing(column) & column.ne("")).any():
         warn(
             f"{point_at(column, words)} counts as missing "
             f"({count(int(words.sum()), 'cell')} with {quote(column[words].unique(), 3)})."

@@ -1,25 +1,19 @@
 """Read the cells of a CSV, TSV, xlsx or Parquet table. ``cells`` settles what they mean."""
 
-import codecs
 import csv
-import re
-import warnings
-import zipfile
-from collections import Counter
-from collections.abc import Sequence
-from functools import partial
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
 import pandas as pd
 import pyarrow
-import pyarrow.dataset
 
 from ..warnings import warn
 from .cells import Notation, tidy_text
-from .headers import HEADER_ROWS, Header, find_header, holds, tidy
+from .headers import HEADER_ROWS, Header, check_distinct, find_header, holds
+from .parquet import ParquetTable, read_parts
+from .workbooks import read_sheets, unpacked_size
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
@@ -28,7 +22,8 @@ MAX_BYTES = 1_000_000_000
 MAX_WORKBOOK_BYTES = 200_000_000  # unpacked; workbooks are read far more slowly than text
 
 # The comma is last, so that a single column of decimal commas is not split.
-_SEPARATORS = (";", "\t", ",")
+_MARKS = (";", "\t", ",")
+_BATCH_ROWS = 10_000
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".zip", ".gz", ".sav", ".dta"}
 
 
@@ -52,7 +47,7 @@ def read_cells(path: Path, wanted: Sequence[str], notation: Notation) -> pd.Data
     if is_parquet(path):
         cells = _read_parquet(path, wanted)
     elif suffix in {".xlsx", ".xlsm"}:
-        cells = _read_workbook(path, wanted, notation)
+        cells = _read_workbook(path, wanted, notation.decimal_mark)
     else:
         cells = _read_text(path, wanted, notation.encoding)
     return _with_rows(cells)
@@ -84,194 +79,94 @@ def _check_shape(n_rows: int, n_columns: int) -> None:
     _check_limit(n_rows * n_columns, MAX_CELLS, "cells")
 
 
-def _check_distinct(names: Sequence[str]) -> None:
-    for name, count in Counter(filter(None, names)).items():
-        if count > 1:
-            raise ValueError(f"{count} columns are named {name!r}. Give each its own name.")
-
-
 def _read_text(path: Path, wanted: Sequence[str], encoding: str) -> pd.DataFrame:
+    csv.field_size_limit(MAX_BYTES)
     try:
-        codec = codecs.lookup(encoding).name
-        "".encode(codec)  # codecs such as hex are not text encodings
+        heads = {mark: list(islice(_split(path, encoding, mark), HEADER_ROWS)) for mark in _MARKS}
+        header = find_header(heads, wanted)
+        return _table(_closed(_split(path, encoding, header.reading)), header, is_sheet=False)
     except LookupError:
         raise ValueError(f"Unknown --encoding {encoding!r}. Try cp1252 or utf-16.") from None
-    try:
-        return _read_delimited(path, wanted, "utf-8-sig" if codec == "utf-8" else codec)
     except UnicodeError:
         raise ValueError(
             f"The file is not {encoding} text. Name its encoding with --encoding "
             "(Excel on Windows writes cp1252 or utf-16), or save it as UTF-8."
         ) from None
-    except (csv.Error, pd.errors.ParserError) as error:
-        if long_row := re.search(r"fields in line (\d+)", str(error)):
-            raise _too_many_cells(int(long_row[1])) from None
-        raise ValueError(
-            f"The file is not valid CSV; look for a quote that is never closed ({error})."
-        ) from None
 
 
-def _read_delimited(path: Path, wanted: Sequence[str], encoding: str) -> pd.DataFrame:
+def _split(path: Path, encoding: str, separator: str) -> Iterator[list[str]]:
+    """The file's rows, and then an empty one, unless an open quote swallows it."""
     with open(path, encoding=encoding, newline="") as file:
-        lines = list(islice(file, HEADER_ROWS))
-    if "\0" in lines[0]:
-        raise UnicodeError  # UTF-16 without a byte-order mark passes for UTF-8
-    heads = {mark: _split(lines, mark) for mark in _SEPARATORS}
+        first = file.readline().removeprefix("\ufeff")
+        if "\0" in first:
+            raise UnicodeError  # UTF-16 without a byte-order mark passes for UTF-8
+        lines = chain([first], file, ["\n"])
+        yield from csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _closed(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    for number, (row, following) in enumerate(pairwise(chain(rows, [None])), 1):
+        if row and following is None:
+            raise ValueError(f"Row {number} opens a quote that is never closed. Correct it.")
+        yield row or []
+
+
+def _read_workbook(path: Path, wanted: Sequence[str], decimal: str) -> pd.DataFrame:
+    _check_limit(unpacked_size(path), MAX_WORKBOOK_BYTES, "bytes when unpacked")
+    heads = read_sheets(path, decimal, n_rows=HEADER_ROWS)
     header = find_header(heads, wanted)
-    _check_shape(_count_lines(path) - header.row - 1, len(header.names))
-    # One spare column takes the trailing separator that some programs put on data rows only.
-    width = max(map(len, heads[header.reading][header.row :])) + 1
-    _check_limit(width - 2, MAX_COLUMNS, "columns")
-    with open(path, encoding=encoding) as file:
-        grid = pd.read_csv(
-            file,
-            sep=header.reading,
-            names=range(width),
-            skiprows=header.row,
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    grid = _below_header(grid.set_axis(grid.index + header.row), header)
-    n_named = max(position for position, name in enumerate(header.names) if name) + 1
-    overflows = grid.iloc[:, n_named:].ne("").any(axis=1)
-    if overflows.any():
-        raise _too_many_cells(overflows.idxmax())
-    # pandas pads a short row in silence, and only a row that ends in an empty cell can be one.
-    if suspects := set(grid.index[grid[n_named - 1] == ""]):
-        with open(path, encoding=encoding) as file:
-            rows = enumerate(csv.reader(file, delimiter=header.reading, skipinitialspace=True), 1)
-            short = [number for number, row in rows if len(row) < n_named and number in suspects]
-        if short:
-            warn(
-                f"Rows with fewer cells than the header: {len(short):,}, first row {short[0]}. "
-                "Their last cells count as empty."
-            )
-    return _named_columns(grid, header)
-
-
-def _split(lines: list[str], separator: str) -> list[list[str]]:
-    """The rows under this separator, as far as they make sense: it may be the wrong one."""
-    rows: list[list[str]] = []
-    try:
-        rows.extend(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        if not rows and separator == _SEPARATORS[-1]:
-            raise
-    return rows
-
-
-def _count_lines(path: Path) -> int:
-    with open(path, "rb") as file:
-        blocks = iter(partial(file.read, 1 << 20), b"")
-        return sum(block.count(b"\n") or block.count(b"\r") for block in blocks)
-
-
-def _too_many_cells(row: int) -> ValueError:
-    return ValueError(
-        f"Row {row} has more cells than the header has names. Name every column, and put quotes "
-        "around cells that hold the separator, such as numbers with a comma (see --decimal)."
-    )
-
-
-def _read_workbook(path: Path, wanted: Sequence[str], notation: Notation) -> pd.DataFrame:
-    def read_sheet(book: pd.ExcelFile, sheet: str, n_rows: int | None) -> pd.DataFrame:
-        grid = pd.read_excel(book, sheet, header=None, nrows=n_rows, dtype=object, na_filter=False)
-        return grid.map(partial(_cell_text, decimal=notation.decimal_mark))
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        _check_limit(unpacked, MAX_WORKBOOK_BYTES, "bytes when unpacked")
-        with warnings.catch_warnings():
-            # openpyxl reports styles and extensions that it skips; the values are unaffected.
-            warnings.filterwarnings("ignore", module="openpyxl")
-            with pd.ExcelFile(path, engine="openpyxl") as book:
-                heads = {
-                    sheet: read_sheet(book, sheet, HEADER_ROWS).to_numpy().tolist()
-                    for sheet in book.sheet_names
-                }
-                header = find_header(heads, wanted)
-                _check_limit(len(header.names), MAX_COLUMNS, "columns")
-                grid = read_sheet(book, header.reading, None)
-    except (zipfile.BadZipFile, KeyError, ParseError) as error:
-        raise ValueError(f"The file is not an xlsx workbook, or is damaged ({error}).") from None
     if sum(any(holds(row, wanted) for row in head) for head in heads.values()) > 1:
         warn(f"Several sheets hold these columns; only {header.reading!r} was read.")
-    return _named_columns(_below_header(grid, header), header)
+    rows = read_sheets(path, decimal, only=header.reading)[header.reading]
+    return _table(rows, header, is_sheet=True)
 
 
-def _cell_text(value: Any, decimal: str) -> str:
-    """Spell a workbook's cell as a text file would, since one column can mix numbers and text."""
-    if isinstance(value, float):
-        # pandas gives NaN for an error such as #DIV/0!, which must not pass for an empty cell.
-        return "#ERROR" if pd.isna(value) else repr(value).replace(".", decimal)
-    return str(value).removesuffix(" 00:00:00")
-
-
-def _below_header(grid: pd.DataFrame, header: Header) -> pd.DataFrame:
+def _table(rows: Iterable[list[str]], header: Header, *, is_sheet: bool) -> pd.DataFrame:
     """The non-empty rows under the header, numbered from 1 as a spreadsheet shows them."""
-    body = grid.loc[header.row + 1 :]
-    body = pd.DataFrame({position: tidy_text(column) for position, column in body.items()})
-    return body.set_axis(body.index + 1)[body.ne("").any(axis=1).to_numpy()]
+    check_distinct(header.names)
+    width = max(position for position, name in enumerate(header.names, 1) if name)
+    body, batches = _of_width(rows, header.row + 1, width, is_sheet), []
+    while batch := list(islice(body, _BATCH_ROWS)):
+        _check_shape(len(batches) * _BATCH_ROWS + len(batch), width)
+        batches.append(pyarrow.table([*map(pyarrow.array, zip(*batch, strict=True))], [""] * width))
+    columns = pyarrow.concat_tables(batches).columns if batches else []
+    named = {}
+    for position, (name, column) in enumerate(zip(header.names, columns, strict=False), 1):
+        text = tidy_text(pd.Series(pd.arrays.ArrowStringArray(column)))
+        if name:
+            named[name] = text
+        elif text.ne("").any():
+            warn(f"Column {position} has no name, and was left out.")
+    cells = pd.DataFrame(named)
+    return cells.set_axis(cells.index + header.row + 2)[cells.ne("").any(axis=1).to_numpy(bool)]
 
 
-def _named_columns(grid: pd.DataFrame, header: Header) -> pd.DataFrame:
-    _check_distinct(header.names)
-    names = {position: name for position, name in enumerate(header.names) if name}
-    for position in grid.columns.difference(list(names)):
-        if grid[position].ne("").any():
-            warn(f"Column {position + 1} has no name, and was left out.")
-    return grid[list(names)].rename(columns=names)
-
-
-def open_parquet(path: Path) -> pyarrow.dataset.Dataset:
-    """Open a Parquet file, or a folder of them with the same columns, without reading any rows."""
-    kind = "holds a file that is" if path.is_dir() else "is"
-    try:
-        dataset = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
-        schemas = {part.path: part.physical_schema for part in dataset.get_fragments()}
-    except (pyarrow.ArrowException, OSError) as error:
-        raise ValueError(f"'{path}' {kind} not Parquet, or is damaged ({error}).") from None
-    if not schemas:
-        raise ValueError(f"The folder '{path}' holds no Parquet files.")
-    # pyarrow goes by the first file, and would drop or blank the columns that differ in silence.
-    (first, expected), *others = schemas.items()
-    for name, schema in others:
-        if differing := sorted(set(schema.names) ^ set(expected.names)):
-            raise ValueError(
-                f"Column {differing[0]!r} is in only one of '{first}' and '{name}'. The files of "
-                "a folder must have the same columns."
-            )
-    return dataset
+def _of_width(rows: Iterable[list[str]], skip: int, width: int, is_sheet: bool) -> Iterator[Any]:
+    """Pad or trim each row. In a text file, a row of another length may have slipped."""
+    odd = []
+    for number, row in islice(enumerate(rows, 1), skip, None):
+        if len(row) != width:
+            overflows = any(map(str.strip, row[width:]))
+            if overflows and not is_sheet:
+                raise ValueError(
+                    f"Row {number} has more cells than the header has names. Name every column, "
+                    "and put quotes around cells that hold the separator, such as numbers with a "
+                    "comma (see --decimal)."
+                )
+            if overflows or (not is_sheet and len(row) < width and any(map(str.strip, row))):
+                odd.append(number)
+            row = row[:width] + [""] * (width - len(row))
+        yield row
+    if odd and is_sheet:
+        warn(f"A column after the last has no name, and was left out (first: row {odd[0]}).")
+    elif odd:
+        warn(
+            f"Rows with fewer cells than the header: {len(odd):,}, first row {odd[0]}. "
+            "Their last cells count as empty."
+        )
 
 
 def _read_parquet(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
-    dataset = open_parquet(path)
-    try:
-        _check_shape(dataset.count_rows(), len(dataset.schema))
-        frame = dataset.to_table().to_pandas()
-    except (pyarrow.ArrowException, OSError) as error:
-        raise ValueError(f"'{path}' cannot be read as one Parquet table ({error}).") from None
-    return parquet_cells(frame, wanted)
-
-
-def parquet_cells(frame: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
-    """Rows from Parquet as cells: numbered from 1, with tidy names and text, and plain types."""
-    # An index is a column only if someone named it. Dask stores a placeholder for no name.
-    unnamed = (None, "__null_dask_index__", *frame.columns)
-    frame = frame.reset_index([name for name in frame.index.names if name not in unnamed])
-    frame.columns = [tidy(str(name)) for name in frame.columns]
-    _check_distinct(list(frame.columns))
-    find_header({"": [list(frame.columns)]}, wanted)
-    frame.index = pd.RangeIndex(1, len(frame) + 1)
-    for name, column in frame.items():
-        content = pd.api.types.infer_dtype(column)
-        if content == "string":
-            frame[name] = tidy_text(column)
-        elif content == "decimal":
-            frame[name] = column.astype(float)
-        elif content == "date":
-            frame[name] = pd.to_datetime(column)
-    return frame
+    table = ParquetTable.open(path, wanted)
+    _check_shape(sum(part.n_rows for part in table.parts), len(table.schema))
+    return read_parts(table.parts, table.schema)

@@ -1,63 +1,116 @@
 """A Parquet folder, read part by part on a Dask cluster, for the command line."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.dataframe as dd
 import pandas as pd
+import pyarrow
 
 from ..warnings import warn
-from ..wording import count, quote
-from .cells import Notation, is_text
-from .columns import to_feature
-from .files import open_parquet, parquet_cells
-from .roles import Dataset, Roles, resolve
+from ..wording import count
+from .cells import Notation, is_empty, is_text, to_numbers
+from .columns import translate
+from .headers import tidy
+from .parquet import ParquetTable, read_parts
+from .roles import Dataset, Roles, complete, read_column, resolve, with_values
+
+MAX_TEXTS = 100_000  # different ones in a feature; they are all gathered on one machine
 
 
-def read_parts(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, list[Any]]:
-    """Return the cells of the first few rows, and the delayed cells of each part."""
-    dataset = open_parquet(path)
-    head = parquet_cells(dataset.head(10_000).to_pandas(), wanted)
-    if head.empty:
-        raise ValueError(f"'{path}' has columns but no rows of data.")
-    # Workers have working directories of their own.
-    frame = dd.read_parquet(path.resolve(), parquet_file_extension=None)
-    return head, [dask.delayed(parquet_cells)(part, []) for part in frame.to_delayed()]
+class _Survey(NamedTuple):
+    """What one part holds, in its rows that have a target."""
+
+    no_rows: pd.DataFrame  # for the types
+    n_left_out: int
+    texts: dict[str, pd.Series]  # each text column's different cells
+    filled: set[str]  # the columns that have a value
+
+
+def delayed_cells(path: Path, wanted: Sequence[str]) -> list[Any]:
+    """Return the delayed cells of each part."""
+    return _delayed(ParquetTable.open(path, wanted), path)
 
 
 def read_for_cluster(path: Path, roles: Roles, notation: Notation) -> Dataset:
-    """Like ``read_for_fit``, but as Dask collections, and with every column of its stored type."""
-    head, parts = read_parts(path, roles.named())
-    roles = resolve(roles, list(head.columns))
-    # Guessing a type from the text could come out differently in each part.
-    for name in roles.features:
-        if name not in roles.categorical and _is_mistyped(head[name], notation):
-            raise ValueError(
-                f"Column {name!r} is stored as text, but holds values such as "
-                f"{quote(head[name].unique(), 2)}. Store it as numbers, dates or booleans, or name "
-                "it in --categorical."
-            )
+    """Like ``read_for_fit``, and with the same types and order, but as Dask collections."""
+    table = ParquetTable.open(path, roles.named())
+    roles = resolve(roles, [tidy(name) for name in table.schema.names])
+    used = {*roles.features, *roles.special()}
+    schema = pyarrow.schema(field for field in table.schema if tidy(field.name) in used)
+    cells = _delayed(table._replace(schema=schema), path)
+    parts = [dask.delayed(partial(_with_target, roles, notation))(part) for part in cells]
+    surveys = dask.compute(*map(dask.delayed(partial(_survey, roles)), cells, parts))
 
-    names = [name for name in head.columns if name in roles.features or name in roles.special()]
-    if n_gaps := sum(dask.compute(*(part[roles.target].isna().sum() for part in parts))):
-        warn(f"Left out {count(n_gaps, 'row')} with an empty target {roles.target!r}.")
-    chosen = [dask.delayed(_choose)(part, names, roles.target) for part in parts]
+    if n_left_out := sum(each.n_left_out for each in surveys):
+        warn(f"Left out {count(n_left_out, 'row')} with an empty target {roles.target!r}.")
+    roles = with_values(roles, {name for each in surveys for name in each.filled})
+    # What a text means is settled once for all parts, which could each suggest something else.
+    meanings = {
+        name: _meanings(pd.concat([each.texts[name] for each in surveys]), roles, notation)
+        for name in surveys[0].texts
+        if name in roles.features or name in roles.special()
+    }
+    convert = partial(_convert, roles, notation, meanings)
+    shipped = dask.delayed(convert, traverse=False)
     with dask.config.set({"dataframe.convert-string": False}):
-        frame = dd.from_delayed(chosen, meta=_choose(head, names, roles.target), verify_meta=False)
-    X = frame[[name for name in names if name not in (roles.target, roles.weight)]]
+        frame = dd.from_delayed(
+            [shipped(part) for part in parts], meta=convert(surveys[0].no_rows), verify_meta=False
+        )
+    X = frame[[name for name in frame.columns if name not in (roles.target, roles.weight)]]
     return Dataset(X, frame[roles.target], roles.weight and frame[roles.weight], roles)
 
 
-def _is_mistyped(column: pd.Series, notation: Notation) -> bool:
-    if not is_text(column):
-        return False
-    values = to_feature(column, notation).dropna()
-    return not values.empty and not isinstance(values.iloc[0], str)
+def _delayed(table: ParquetTable, path: Path) -> list[Any]:
+    if not (parts := [part for part in table.parts if part.n_rows]):
+        raise ValueError(f"'{path}' has columns but no rows of data.")
+    return [dask.delayed(partial(read_parts, [part], table.schema))() for part in parts]
 
 
-def _choose(cells: pd.DataFrame, names: list[str], target: str) -> pd.DataFrame:
-    rows = cells.loc[cells[target].notna(), names]
-    texts = {name: column.mask(column == "") for name, column in rows.items() if is_text(column)}
-    return rows.assign(**texts)
+def _with_target(roles: Roles, notation: Notation, cells: pd.DataFrame) -> pd.DataFrame:
+    rows = cells.assign(**{roles.target: to_numbers(cells[roles.target], notation)})
+    rows = rows[rows[roles.target].notna()]
+    if roles.weight:
+        weights = complete(to_numbers(rows[roles.weight], notation), "weight")
+        rows = rows.assign(**{roles.weight: weights})
+    return rows
+
+
+def _survey(roles: Roles, cells: pd.DataFrame, rows: pd.DataFrame) -> _Survey:
+    texts = {name: column.drop_duplicates() for name, column in rows.items() if is_text(column)}
+    return _Survey(
+        rows.head(0).copy(),
+        len(cells) - len(rows),
+        {
+            name: text[: MAX_TEXTS + 1] if name in roles.features else text
+            for name, text in texts.items()
+        },
+        {name for name, column in rows.items() if not is_empty(column).all()},
+    )
+
+
+def _meanings(text: pd.Series, roles: Roles, notation: Notation) -> dict[str, Any]:
+    text = text.drop_duplicates()
+    if text.name in roles.features and len(text) > MAX_TEXTS:
+        raise ValueError(
+            f"Column {text.name!r} is stored as text, with over {MAX_TEXTS:,} different values. "
+            "Store it as numbers or dates, or leave it out with --drop."
+        )
+    return dict(zip(text.tolist(), read_column(text, roles, notation).tolist(), strict=True))
+
+
+def _convert(
+    roles: Roles, notation: Notation, meanings: dict[str, dict[str, Any]], rows: pd.DataFrame
+) -> pd.DataFrame:
+    columns = {}
+    for name, column in rows.items():
+        if name in meanings:
+            columns[name] = translate(column, meanings[name])
+        elif name in (roles.target, roles.weight):
+            columns[name] = column
+        elif name in roles.features or name in roles.special():
+            columns[name] = read_column(column, roles, notation)
+    return pd.DataFrame(columns)

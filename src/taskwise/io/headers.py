@@ -2,6 +2,7 @@
 
 import difflib
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -41,6 +42,12 @@ def find_header(readings: Mapping[str, list[list[str]]], wanted: Sequence[str]) 
     closest = max(rows, key=lambda row: _resemblance(row, wanted))
     absent = next(name for name in wanted if not holds(closest.names, [name]))
     raise ValueError(_no_such_column(absent, closest.names))
+
+
+def check_distinct(names: Sequence[str]) -> None:
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise ValueError(f"{count} columns are named {name!r}. Give each its own name.")
 
 
 def match_name(name: str, columns: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..warnings import warn
 from ..wording import count
-from .cells import Notation, is_empty, is_missing, is_text, to_numbers
+from .cells import Notation, is_empty, is_missing, is_text, refuse_errors, to_numbers
 from .columns import to_feature, to_labels, to_times
 from .files import read_cells
 from .headers import match_name
@@ -59,27 +59,38 @@ def read_for_fit(
     y = _read_target(cells[roles.target], notation, target_kind)
     cells = cells.loc[y.index]
     _refuse_totals(cells, y)
-    columns = {}
-    for name, column in cells.items():
-        if name == roles.task:
-            columns[name] = complete(to_labels(column), "task")
-        elif name == roles.time:
-            columns[name] = complete(to_times(column, notation), "time")
-        elif name not in roles.features:
-            continue
-        elif is_empty(column).all():
-            warn(f"Column {name!r} is empty, and was left out.")
-        elif name in roles.categorical:
-            columns[name] = to_labels(column)
-        else:
-            columns[name] = to_feature(column, notation)
+    roles = with_values(roles, {name for name in roles.features if not is_empty(cells[name]).all()})
+    columns = {
+        name: read_column(column, roles, notation)
+        for name, column in cells.items()
+        if name in (*roles.features, roles.task, roles.time)
+    }
     if not columns:
         raise ValueError(f"There is no column to predict {roles.target!r} from.")
     weights = None
     if roles.weight is not None:
         weights = complete(to_numbers(cells[roles.weight], notation), "weight")
-    roles = roles._replace(categorical=[name for name in roles.categorical if name in columns])
     return Dataset(pd.DataFrame(columns), y, weights, roles)
+
+
+def read_column(column: pd.Series, roles: Roles, notation: Notation) -> pd.Series:
+    """One column of ``X``, as its role asks."""
+    if column.name == roles.task:
+        return complete(to_labels(column), "task")
+    if column.name == roles.time:
+        return complete(to_times(column, notation), "time")
+    return to_labels(column) if column.name in roles.categorical else to_feature(column, notation)
+
+
+def with_values(roles: Roles, filled: set[str]) -> Roles:
+    """Leave out the features that have no value in any row."""
+    for name in roles.features:
+        if name not in filled:
+            warn(f"Column {name!r} is empty, and was left out.")
+    return roles._replace(
+        features=[name for name in roles.features if name in filled],
+        categorical=[name for name in roles.categorical if name in filled],
+    )
 
 
 def resolve(roles: Roles, columns: list[str]) -> Roles:
@@ -104,6 +115,8 @@ def resolve(roles: Roles, columns: list[str]) -> Roles:
 
 
 def _read_target(column: pd.Series, notation: Notation, kind: TargetKind) -> pd.Series:
+    if is_text(column):
+        refuse_errors(column)
     # NA is one of two classes, such as NA and EU, but beside two others it marks a gap.
     named = column[~is_missing(column)].nunique()
     if kind == "labels" or (kind == "either" and named <= 2):

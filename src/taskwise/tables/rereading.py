@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from ..io.cells import Notation, is_missing, point_at, to_dates, to_numbers
+from ..io.cells import Notation, is_missing, point_at, to_numbers
 from ..io.columns import match_labels, to_times, warn_of_missing_words
+from ..io.dates import to_dates
 from ..io.headers import match_name
 from ..io.roles import complete
 from ..wording import count

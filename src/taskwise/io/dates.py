@@ -1,0 +1,147 @@
+"""Turn a column of cells into dates. One spelling must fit them all, and only one."""
+
+import datetime
+import re
+from collections.abc import Callable
+from functools import partial
+
+import pandas as pd
+
+from .cells import Notation, is_missing, point_at, refuse_errors, tidy_text
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DAY = re.compile(
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
+    rf"|\d\d?[-/ ]{_MONTH}[-/ ]\d{{2,4}}|{_MONTH} \d\d? \d{{4}})(?:[ T].*)?",
+    re.IGNORECASE,
+)
+_TIME = re.compile(
+    r"(?:T|\b)(\d\d?:\d\d)(:\d\d)?(?:([.,]\d{1,6})\d*)? ?([AP]M)? ?(?:UTC|GMT|Z)?([+-]\d\d:?\d\d)?",
+    re.IGNORECASE,
+)
+_ORNAMENT = re.compile(
+    r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|,|(?<=[a-z])\.|\.(?= )|(?<=\d)(?:st|nd|rd|th)\b",
+    re.IGNORECASE,
+)
+_YEARS, _NAMES = ("%Y", "%y"), ("%b", "%B")
+# Nobody writes year, day, month.
+_SPELLINGS = (
+    *(mark.join(("%Y", month, "%d")) for mark in "-/. " for month in ("%m", *_NAMES)),
+    *(mark.join(("%d", "%m", year)) for mark in "/.- " for year in _YEARS),
+    *(mark.join(("%m", "%d", year)) for mark in "/.- " for year in _YEARS),
+    *(mark.join(("%d", name, year)) for mark in (*" -/", "") for name in _NAMES for year in _YEARS),
+    *(mark.join((name, "%d", "%Y")) for mark in " -/" for name in _NAMES),
+    *(mark.join((month, "%Y")) for mark in " -/" for month in ("%m", *_NAMES)),
+)
+# Excel puts these years of two digits in the last century, and POSIX in this one.
+_DISPUTED_YEARS = (2030, 2068)
+
+
+def looks_like_dates(text: pd.Series, notation: Notation) -> bool:
+    """Whether most of these cells, none of them missing, are dates."""
+    sample = text.iloc[:: max(1, len(text) // 1000)]
+    dates = sample.map(lambda cell: bool(_DAY.fullmatch(_day_of(cell)))).astype(bool)
+    if notation.date_format:
+        dates |= _parse_whole(sample, notation.date_format).notna()
+    return bool(dates.mean() > 0.5)
+
+
+def to_dates(column: pd.Series, notation: Notation) -> pd.Series:
+    """The column as dates, NaT where one is missing. Times with an offset are moved to UTC."""
+    if column.dtype.kind == "M":
+        return column
+    text = tidy_text(column)
+    refuse_errors(text)
+    text = text[~is_missing(text)]
+    # pandas would take a bare 1234 for a year.
+    iso = _parse_whole(text.where(text.str.match("[0-9]{4}[-/.0-9]")), "ISO8601")
+    if given := notation.date_format:
+        dates = _parse_whole(text, given)
+        rest = text[dates.isna()]
+        # The format may leave the time out, and a workbook's own dates are ISO whatever it is.
+        dates = dates.fillna(_parse_in_parts(rest, [given])[given]).fillna(iso)
+        return _only_reading(text, {given: dates}).reindex(column.index)
+    if iso.notna().all():
+        return iso.reindex(column.index)
+    days = [_day_of(cell) for cell in text.iloc[:: max(1, len(text) // 10)]]
+    likely = [each for each in _SPELLINGS if any(_parse_day(each, day) for day in days)]
+    readings = {"ISO8601": iso} | _parse_in_parts(text, likely)
+    return _only_reading(text, readings).reindex(column.index)
+
+
+def _only_reading(text: pd.Series, readings: dict[str, pd.Series]) -> pd.Series:
+    complete = {spelling: dates for spelling, dates in readings.items() if dates.notna().all()}
+    if not complete:
+        unread = min((dates.isna() for dates in readings.values()), key=pd.Series.sum)
+        raise ValueError(
+            f"{point_at(text, unread)} cannot be read as a date. Correct it, or give the "
+            "column's format with --date-format, such as '%d/%m/%Y'."
+        )
+    (spelling, dates), *others = complete.items()
+    for other, other_dates in others:
+        if (differs := dates != other_dates).any():
+            raise ValueError(
+                f"{point_at(text, differs)} could have the day or the month first. "
+                f"Pass --date-format '{spelling}' or --date-format '{other}'."
+            )
+    was_inferred = len(readings) > 1
+    if (
+        was_inferred
+        and "%y" in spelling
+        and (unsure := dates.dt.year.between(*_DISPUTED_YEARS)).any()
+    ):
+        year = dates[unsure].iloc[0].year
+        raise ValueError(
+            f"{point_at(text, unsure)} could be in {year - 100} or {year}. Write years with four "
+            f"digits, or pass --date-format '{spelling}' for {year}."
+        )
+    return dates
+
+
+def _parse_whole(text: pd.Series, spelling: str) -> pd.Series:
+    # Under any format, pandas would read "now" and "today" from the clock.
+    cells = text.mask(text.isin(["now", "today"]))
+    try:
+        dates = pd.to_datetime(cells, format=spelling, errors="coerce", utc=True)
+    except (ValueError, re.error) as error:
+        raise ValueError(f"--date-format {spelling!r} is not a date format: {error}") from None
+    return dates.dt.tz_localize(None).dt.as_unit("us")
+
+
+def _parse_in_parts(text: pd.Series, spellings: list[str]) -> dict[str, pd.Series]:
+    """The dates under each spelling of the day, with the time of day, if any, in any spelling."""
+    days, times = _each(text, _day_of, object), _each(text, _time_of, "timedelta64[us]")
+    return {
+        spelling: _each(days, partial(_parse_day, spelling), "datetime64[us]") + times
+        for spelling in spellings
+    }
+
+
+def _each(cells: pd.Series, convert: Callable[[str], object], dtype: object) -> pd.Series:
+    codes, distinct = pd.factorize(cells)
+    values = pd.Series([convert(cell) for cell in distinct.tolist()], dtype=dtype)
+    return values.take(codes).set_axis(cells.index)
+
+
+def _day_of(cell: str) -> str:
+    return " ".join(_ORNAMENT.sub(" ", _TIME.sub(" ", " ".join(cell.split()), count=1)).split())
+
+
+def _parse_day(spelling: str, day: str) -> datetime.datetime | None:
+    try:
+        return datetime.datetime.strptime(day, spelling).replace(tzinfo=None)
+    except ValueError:
+        return None
+
+
+def _time_of(cell: str) -> datetime.timedelta | None:
+    """The time since midnight in UTC; ``None`` if it is no time, such as 25:00."""
+    if not (found := _TIME.search(" ".join(cell.split()))):
+        return datetime.timedelta()
+    codes = ("%I:%M" if found[4] else "%H:%M", ":%S", ".%f", "%p", "%z")
+    spelling = "".join(code for code, part in zip(codes, found.groups(), strict=True) if part)
+    try:
+        time = datetime.datetime.strptime("".join(found.groups("")).replace(",", "."), spelling)
+    except ValueError:
+        return None
+    return time - datetime.datetime(1900, 1, 1, tzinfo=time.tzinfo and datetime.UTC)
