@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import wraps
 from operator import attrgetter
 from typing import Any
 
@@ -44,11 +45,30 @@ def _feature_names(model: Any) -> np.ndarray:
     return np.array(model.schema.columns, dtype=object)
 
 
+def _forgetting_on_failure(fit: Callable[..., Any]) -> Callable[..., Any]:
+    """After a fit that failed, an earlier model must not pass for its result, as in ``save``."""
+
+    @wraps(fit)
+    def guarded(self: Any, *arguments: Any, **options: Any) -> Any:
+        try:
+            return fit(self, *arguments, **options)
+        except BaseException:
+            vars(self).pop("model_", None)
+            raise
+
+    return guarded
+
+
 class Estimator(BaseEstimator):
     """The base of taskwise's estimators, each a dataclass of its options."""
 
     n_features_in_ = Fitted(lambda model: len(model.schema.columns))
     feature_names_in_ = Fitted(_feature_names)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        if "fit" in vars(cls):
+            cls.fit = _forgetting_on_failure(cls.fit)
+        super().__init_subclass__(**options)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

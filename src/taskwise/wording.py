@@ -1,9 +1,30 @@
 """Phrases that many messages share."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+
+# Control characters could move the cursor or recolour the screen, and the rest reorder a line.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey rather than show."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def printable_table(table: Any) -> Any:
+    """A copy of a data frame whose labels and text a terminal will only show."""
+
+    def shown(value: Any) -> Any:
+        return printable(value) if isinstance(value, str) else value
+
+    texts = table.select_dtypes(exclude=["number", "bool"])
+    table = table.assign(**{name: column.map(shown) for name, column in texts.items()})
+    names = [shown(name) for name in table.index.names]
+    return table.rename(index=shown, columns=shown).rename_axis(index=names)
 
 
 def quote(values: Iterable[Any], most: int = 5) -> str:

@@ -5,8 +5,10 @@ from pathlib import Path
 import dask.dataframe as dd
 import pandas as pd
 import pytest
+from distributed import LocalCluster
 from numpy.testing import assert_allclose
 
+import taskwise
 from taskwise import AdditiveRegressor
 from taskwise.jobs.groups import score
 from taskwise.tables.partitions import read_rows
@@ -109,3 +111,34 @@ def test_what_cannot_run_there_is_refused(run, rows, scheduler, monkeypatch):
         assert "Column 'size' is in only one of" in refusal(options)
     Path("rows/notes.txt").write_text("not a table")
     assert "notes.txt' is not Parquet" in refusal("")
+
+
+def test_years_in_folder_names_are_numbers_on_both_routes(run, shops, scheduler):
+    table = shops.assign(year=2020 + shops.index // 40)
+    table.assign(sales=table["sales"] + 4 * (table["year"] - 2020)).to_parquet(
+        "rows", partition_cols=["year"]
+    )
+    table[:5].assign(year=2024).to_csv("next.csv", index=False)
+    predictions = []
+    for options in ("", scheduler):
+        assert run(f"{FIT} --save model {options}").status == 0
+        predictions.append(run("predict model next.csv").csv()["prediction"])
+    assert_allclose(*predictions, rtol=1e-4)
+    assert_allclose(predictions[0], table["sales"][:5] + 16, atol=2)
+
+
+def test_a_scheduler_lost_during_the_fit(run, rows, monkeypatch, caplog):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with LocalCluster(n_workers=1, processes=False, protocol="tcp://", **options) as doomed:
+        fit = taskwise.AdditiveRegressor.fit
+
+        def fit_without_scheduler(*arguments, **keywords):
+            doomed.close()
+            return fit(*arguments, **keywords)
+
+        monkeypatch.setattr(taskwise.AdditiveRegressor, "fit", fit_without_scheduler)
+        monkeypatch.setattr("taskwise.cli.cluster._CONNECT_SECONDS", 1)
+        answer = run(f"{FIT} --scheduler {doomed.scheduler_address}")
+    assert answer.status == 2
+    assert answer.err.splitlines()[-1].startswith("Error: Lost the connection")
+    assert "Traceback" not in answer.err + caplog.text

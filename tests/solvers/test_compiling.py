@@ -1,6 +1,9 @@
+import errno
+import os
+
 import numpy as np
 import pytest
-from numba import NumbaError, njit
+from numba import NumbaError, config, njit
 
 from taskwise.solvers.compiling import compiled
 from taskwise.solvers.path.kernel import OPTIONS
@@ -27,3 +30,33 @@ def test_the_private_option_of_the_path_kernel_still_turns_reference_counting_of
     # Without its runtime, which does the counting, numba cannot allocate.
     with pytest.raises(NumbaError, match="NRT required but not enabled"):
         njit(**OPTIONS)(lambda size: np.empty(size).size)(3)
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path))
+    return tmp_path
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("content", [b"", b"ctaskwise\nRenamed\n."], ids=["empty", "outdated"])
+def test_a_cache_that_cannot_be_read_is_replaced(cache, pattern, content):
+    compiled()(double)(1)
+    (file,) = cache.rglob(pattern)
+    file.write_bytes(content)
+    assert compiled()(double)(2) == 4
+    assert file.read_bytes() != content
+
+
+def test_a_cache_that_cannot_be_written(cache, monkeypatch):
+    def full(*_):
+        raise OSError(errno.EFBIG, "File too large")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", full)
+        assert compiled()(double)(2) == 4
+    compiled()(double)(1)
+    next(cache.rglob("*.nbi")).write_bytes(b"")
+    monkeypatch.setattr(os, "replace", full)
+    with pytest.raises(OSError, match=f"Delete the folder '{cache}"):
+        compiled()(double)(2)

@@ -1,6 +1,8 @@
 """A convex combination of several models, with weights of its own for each task."""
 
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +10,16 @@ import pandas as pd
 from scipy.optimize import nnls
 from sklearn.base import RegressorMixin, clone
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.parallel import Parallel, delayed
 
 from ..estimator import Estimator, Fitted, model_of
-from ..progress import track
+from ..parallel import map_fits
 from ..tables.data import Data
 from ..tables.inputs import find_column
 from ..tables.schema import Schema
 from ..tables.splits import Split, make_splits
 from ..warnings import UnseenTaskWarning, expecting
-from .refit import fit_weighted, predict_quietly, refit, table_for
+from .refit import predict_quietly, refit, table_for
+from .weighting import fit_weighted
 
 # Candidates for how many rows' worth of the common weights each task is given, strongest first.
 PRIOR_ROWS = (np.inf, 1000.0, 300.0, 100.0, 30.0, 10.0, 3.0)
@@ -107,6 +109,25 @@ class BlendRegressor(BlendOptions, RegressorMixin, Estimator):
         """A task not seen in fit gets the common weights, with one warning."""
         return model_of(self).predict(self._frame(X))
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With ``deep``, also each member and its options, under its name or else its position."""
+        params = super().get_params(deep)
+        with suppress(ValueError):  # `fit` says what is wrong with the list
+            for name, model in _named(self.estimators).items() if deep else ():
+                params.setdefault(str(name), model)
+                params |= {f"{name}__{key}": value for key, value in model.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set options, a member's as ``name__option``, or replace a member as ``name``."""
+        self.estimators = params.pop("estimators", self.estimators)
+        if replaced := {key for key in params if "__" not in key} - set(self.get_params(False)):
+            named = {str(name): model for name, model in _named(self.estimators).items()}
+            named |= {name: params.pop(name) for name in replaced & set(named)}
+            has_names = any(isinstance(item, tuple) for item in self.estimators)
+            self.estimators = list(named.items() if has_names else named.values())
+        return super().set_params(**params)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         members = _named(self.estimators).values()
@@ -115,19 +136,18 @@ class BlendRegressor(BlendOptions, RegressorMixin, Estimator):
 
 
 def fit_blend(options: BlendOptions, data: Data) -> BlendModel:
-    named, (frame, y, weights) = _named(options.estimators), data.arguments
+    named, frame, weights = _named(options.estimators), data.frame, data.weights
     schema = Schema.learn(frame, weights, find_column(frame, options.task, "task"))
     codes = schema.codes(frame)
     splits = make_splits(options.cv, data, codes, options.random_state)
-    members = Parallel(n_jobs=options.n_jobs)(
-        delayed(fit_weighted)(clone(model), table_for(model, frame), y, weights)
-        for model in named.values()
+    members = map_fits(
+        partial(_fit_member, data), [*named.values()], options.n_jobs, "Fitting the models"
     )
-    errors = Parallel(n_jobs=options.n_jobs, return_as="generator")(
-        delayed(_errors)(members, data, split) for split in splits
+    errors = map_fits(
+        partial(_errors, members, data), splits, options.n_jobs, "Weighing the models"
     )
     products = np.zeros((len(splits), len(schema.tasks), len(members), len(members)))
-    for fold, error in enumerate(track(errors, "Weighing the models", len(splits))):
+    for fold, error in enumerate(errors):
         test = splits[fold][1]
         outer = np.einsum("i,iq,ir->iqr", weights[test], error, error)
         np.add.at(products[fold], codes[test], outer)
@@ -169,6 +189,10 @@ def _choose_prior(products: np.ndarray, sizes: np.ndarray) -> float:
             losses[index] += np.einsum("tq,tqr,tr->", weights, held_out, weights)
     rounding = 1e-9 * np.einsum("tqq->", total)
     return PRIOR_ROWS[int(np.argmax(losses <= losses.min() + rounding))]
+
+
+def _fit_member(data: Data, model: Any) -> Any:
+    return fit_weighted(clone(model), table_for(model, data.frame), data.y, data.weights)
 
 
 def _errors(models: list[Any], data: Data, split: Split) -> np.ndarray:

@@ -73,7 +73,7 @@ def _encode(
 ) -> np.ndarray:
     """Columns of the shard, the task within it, the target, the weight and then the terms."""
     frame, y, weights = data.arguments
-    task = tasks.codes(frame[tasks.labels.name])
+    task = tasks.training_codes(frame[tasks.labels.name])
     y = (y - target.center) / target.scale
     return np.column_stack([shard[task], code[task], y, weights, encoding.transform(frame)])
 

@@ -15,9 +15,10 @@ from ..estimator import holding, model_of
 from ..solvers.svr import DualSolver, Solution
 from ..tables.data import Data
 from ..tables.encoding import Encoding
-from .refit import fit_weighted, predict_quietly, refit, weight_argument
+from .refit import predict_quietly, refit
 from .svr import MultiTaskSVR
 from .svr_model import TunedSVR, tune_svr
+from .weighting import fit_weighted, weight_argument
 
 
 class LeastSquares(NamedTuple):

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from ..estimator import Estimator, holding, model_of
 from ..tables.data import Data
 from ..tables.inputs import as_frame
 from ..tables.options import is_auto
-from ..warnings import UNSEEN, WeightWarning, expecting
+from ..warnings import UNSEEN, expecting
+from .weighting import fit_weighted
 
 
 def refit(model: Any, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Any:
@@ -36,30 +36,6 @@ def refit(model: Any, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -
         if is_auto(value) and np.isscalar(getattr(model, f"{name}_", None))
     }
     return fit_weighted(clone(model).set_params(**tuned), table_for(model, frame), y, weights)
-
-
-def weight_argument(model: Any) -> str | None:
-    """The keyword by which ``model.fit`` takes row weights, if it does."""
-    if isinstance(model, Pipeline):
-        name, last = model.steps[-1]
-        inner = weight_argument(last)
-        return inner and f"{name}__{inner}"
-    if hasattr(model, "refit") and hasattr(model, "estimator"):  # a search hands them on
-        return weight_argument(model.estimator)
-    return "sample_weight" if has_fit_parameter(model, "sample_weight") else None
-
-
-def fit_weighted(model: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> Any:
-    """Fit ``model``, passing the weights unless all are 1."""
-    if np.all(weights == 1):
-        return model.fit(X, y)
-    if (keyword := weight_argument(model)) is None:
-        raise ValueError(
-            f"{type(model).__name__} takes no sample_weight. Repeat the rows instead, or use "
-            "another model."
-        )
-    with expecting(WeightWarning):  # the outer model has had its say
-        return model.fit(X, y, **{keyword: weights})
 
 
 def table_for(model: Any, frame: Any) -> Any:

@@ -10,6 +10,7 @@ from scipy.special import ndtr
 
 from ..solvers.gaussian.system import Fit
 from ..tables.encoding import Encoding
+from ..wording import printable, printable_table
 from .design import Design, Part
 
 # A term is aliased when the terms before it leave less than this share of its information.
@@ -55,13 +56,13 @@ class Summary:
             "Variances": self.variances,
         }
         sections = [
-            f"{title}\n{table.rename_axis(None).to_string(float_format='{:.4g}'.format)}"
+            f"{title}\n{printable_table(table).rename_axis(None).to_string(float_format='{:.4g}'.format)}"
             for title, table in tables.items()
         ]
         if self.unidentified:
             sections.append(
                 "Not identified (constant, or a combination of the terms above): "
-                + ", ".join(self.unidentified)
+                + printable(", ".join(self.unidentified))
             )
         return "\n\n".join(sections)
 

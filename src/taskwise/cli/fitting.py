@@ -1,6 +1,8 @@
 """What every ``fit`` command does: read the file, fit and score, and hand over the results."""
 
 import csv
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -98,8 +100,22 @@ def fit(estimator: Any, data: Dataset, seed: int, **choices: Any) -> Findings:
         )
 
 
-def deliver(findings: Findings, options: Fitting) -> None:
-    # Files come first, so that they are written even if the output is piped into `head`.
+def deliver(findings: Findings, options: Fitting, *writers: Callable[[], None]) -> None:
+    """Print the findings, and then call the job's own ``writers`` and write the other files."""
+    # A full disk must not lose the findings, nor a closed pipe, as of `head`, the files.
+    try:
+        if options.json:
+            print_json(as_json(findings))
+        else:
+            print_findings(findings)
+        sys.stdout.flush()
+    finally:
+        for write in writers:
+            write()
+        _write_files(findings, options)
+
+
+def _write_files(findings: Findings, options: Fitting) -> None:
     if options.save:
         pruned = findings.pruning is not None
         taskwise.save(
@@ -114,7 +130,3 @@ def deliver(findings: Findings, options: Fitting) -> None:
         with showing_progress(), stage("Drawing the report"):
             write_findings(findings, options.report)
         say(f"Wrote the report to {options.report}")
-    if options.json:
-        print_json(as_json(findings))
-    else:
-        print_findings(findings)

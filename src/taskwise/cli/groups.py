@@ -65,8 +65,13 @@ def command(
     findings = fitting.fit(estimator, data, shared.seed, outliers=outliers.value, prune=prune)
     if (effects or prune) and findings.facts["tasks"] == 1:
         raise ValueError(f"--effects and --prune compare tasks, but {task!r} has only one value.")
-    if effects:
-        table = findings.tables["tasks"].frame
-        write_csv(table.set_axis([data.roles.task, *table.columns[1:]], axis="columns"), effects)
-        say(f"Wrote the tasks to {effects}")
-    fitting.deliver(findings, shared)
+
+    def write_effects() -> None:
+        if effects:
+            table = findings.tables["tasks"].frame
+            write_csv(
+                table.set_axis([data.roles.task, *table.columns[1:]], axis="columns"), effects
+            )
+            say(f"Wrote the tasks to {effects}")
+
+    fitting.deliver(findings, shared, write_effects)

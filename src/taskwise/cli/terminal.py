@@ -1,6 +1,5 @@
 """Warnings, errors and progress on standard error, and text made safe for a terminal."""
 
-import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -8,14 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..progress import listening
-
-# Control characters could move the cursor or recolour the screen, and the rest reorder a line.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey rather than show."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+from ..wording import printable
 
 
 def say(message: str) -> None:

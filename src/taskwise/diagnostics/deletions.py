@@ -4,13 +4,13 @@ from functools import singledispatch
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from sklearn.utils.parallel import Parallel, delayed
 
 from ..additive.model import AdditiveModel
 from ..additive.observations import Survey
 from ..additive.refit import predict_quietly, refit
 from ..additive.svr_model import SVRModel, warn_if_unconverged
 from ..metrics import explained_variance
+from ..parallel import map_fits
 from ..progress import track
 from ..tables.data import Data, RowSource
 from .downdating import Downdate
@@ -31,9 +31,8 @@ class Refit(NamedTuple):
 
     def explained(self) -> tuple[float, np.ndarray]:
         tasks = range(self.codes.max() + 1)
-        parallel = Parallel(n_jobs=self.n_jobs, return_as="generator")
-        scores = parallel(delayed(self._without)(task) for task in tasks)
-        return self._score(self.estimator), np.array(list(track(scores, _STAGE, len(tasks))))
+        scores = map_fits(self._without, tasks, self.n_jobs, _STAGE)
+        return self._score(self.estimator), np.array(scores)
 
     def _without(self, task: int) -> float:
         return self._score(refit(self.estimator, *self.data.take(self.codes != task).arguments))

@@ -20,6 +20,7 @@ from ..tables.data import RowSource
 from ..tables.inputs import find_column, find_columns
 from ..tables.options import check_choice, check_fraction
 from ..tables.partitions import read_rows
+from ..wording import printable_table
 from .cutoffs import kde_cutoff, t_cutoff
 from .deletions import deletions_of
 from .downdating import Downdate
@@ -89,7 +90,8 @@ class TaskInfluence:
         return ndtr((_SLIGHT_HARM * (1 - self.ev) - gain) / np.where(se > 0, se, np.inf))
 
     def __repr__(self) -> str:
-        return f"Explained variance with all tasks: {100 * self.ev:.2f}%\n{self.table!r}"
+        table = printable_table(self.table)
+        return f"Explained variance with all tasks: {100 * self.ev:.2f}%\n{table!r}"
 
 
 def task_influence(

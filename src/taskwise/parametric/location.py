@@ -10,8 +10,9 @@ from scipy.linalg import cho_factor, cho_solve
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from ..additive.refit import fit_weighted, predict_quietly, table_for
+from ..additive.refit import predict_quietly, table_for
 from ..additive.regressor import AdditiveRegressor
+from ..additive.weighting import fit_weighted
 from ..progress import track
 from ..tables.data import Data
 from ..tables.encoding import Encoding

@@ -17,6 +17,7 @@ INK, MUTED, RULE, GRID = "#1d2733", "#5d6b7a", "#b4bec9", "#e9edf1"
 # These stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, PURPLE, GOLD = PALETTE = "#1f63a8", "#d9631e", "#1b8a6b", "#9a5ba6", "#b8900a"
 SMALL, NORMAL = 8.5, 9.5  # points
+_CALENDAR = ("1000-01-01", "8000-01-01")
 ROW = 0.24  # inches for a labelled row
 
 # Matplotlib would read a name with dollar signs as a formula.
@@ -115,7 +116,10 @@ def place_along_x(ax: "Axes", values: Any, n_ticks: int = 6) -> np.ndarray:
     locator = dates.AutoDateLocator(minticks=2, maxticks=max(n_ticks, 5))
     ax.xaxis.set_major_locator(locator)
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    return dates.date2num(index.tz_localize(None).to_numpy())  # the user's own wall clock
+    days = dates.date2num(index.tz_localize(None).to_numpy())  # the user's own wall clock
+    # Matplotlib's calendar ends with the years 1 and 9999, which stand for "always" and "never" in
+    # many tables. The margins, and a tick beyond them, have to fit too.
+    return np.clip(days, *dates.date2num(np.array(_CALENDAR, "datetime64[D]")))
 
 
 def in_per_cent(axis: "Axis") -> None:

@@ -47,6 +47,9 @@ class Sweep:
         convert = {"number": pd.to_numeric, "date": pd.to_datetime, "duration": pd.to_timedelta}
         values = pd.Index(convert[reading](column.astype(float) if reading == "number" else column))
         present = values.dropna().sort_values()
+        if reading == "date":  # the years 1 and 9999 stand for "always" and "never"
+            ordinary = present[(present.year > 1) & (present.year < 9999)]
+            present = ordinary if ordinary.nunique() > 1 else present
         spare = len(present) // 500  # a few wild values must not squeeze the rest into a corner
         inner = present[spare : len(present) - spare]
         grid = (inner if inner[0] < inner[-1] else present).unique()

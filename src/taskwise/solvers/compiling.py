@@ -1,18 +1,44 @@
 """Compilation by numba, cached on disk wherever that is possible."""
 
 from collections.abc import Callable
+from functools import partial
+from traceback import extract_tb
 from typing import Any
 
 from numba import njit
+from numba.core import caching
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Like ``njit(cache=True)``, but with no writable folder each process compiles afresh."""
+    """Like ``njit(cache=True)``, but a cache that is damaged or cannot be written is no error."""
 
     def decorate(function: Callable[..., Any]) -> Any:
         try:
-            return njit(cache=True, **options)(function)
+            dispatcher = njit(cache=True, **options)(function)
         except RuntimeError:  # neither the package's folder nor the user's cache can be written
             return njit(**options)(function)
+        if hasattr(dispatcher, "compile"):  # under NUMBA_DISABLE_JIT it is the plain function
+            dispatcher.compile = partial(_compile, dispatcher, dispatcher.compile)
+        return dispatcher
 
     return decorate
+
+
+def _compile(dispatcher: Any, compile_once: Callable[[Any], Any], signature: Any) -> Any:
+    """Compile, and get past a cache that is cut short, from another release, or on a full disk."""
+    for attempt in range(4):
+        try:
+            if attempt == 2:
+                dispatcher.recompile()  # which starts the function's cache afresh
+            # If only the writing failed, numba has kept the code, and the next call returns it.
+            return compile_once(signature)
+        except Exception as error:
+            if not any(
+                frame.filename == caching.__file__ for frame in extract_tb(error.__traceback__)
+            ):
+                raise
+            cause = error
+    raise OSError(
+        f"The cache of compiled solvers is damaged, and cannot be replaced ({cause}). Delete the "
+        f"folder '{dispatcher.stats.cache_path}', or set NUMBA_CACHE_DIR to another."
+    ) from cause

@@ -26,11 +26,10 @@ def as_frame(X: Any) -> pd.DataFrame:
         )
     if isinstance(X, pd.DataFrame):
         frame = X.reset_index(drop=True)
-    elif nw.dependencies.is_into_dataframe(X):
-        table = nw.from_native(X, eager_only=True)
-        # Unlike an Enum, a polars Categorical has no order of its own for its levels.
-        loose = [name for name, dtype in table.schema.items() if dtype == nw.Categorical]
-        frame = table.with_columns(nw.col(name).cast(nw.String) for name in loose).to_pandas()
+    elif isinstance(table := nw.from_native(X, pass_through=True), nw.LazyFrame):
+        raise ValueError(f"X is a lazy {type(X).__name__}. Collect it first, as in X.collect().")
+    elif isinstance(table, nw.DataFrame):
+        frame = _frame_from_table(table)
     else:
         frame = _frame_from_array(X)
     if 0 in frame.shape:
@@ -38,6 +37,21 @@ def as_frame(X: Any) -> pd.DataFrame:
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise ValueError(f"X has several columns named {quote(repeated)}. Rename them.")
+    return frame
+
+
+def _frame_from_table(table: nw.DataFrame[Any]) -> pd.DataFrame:
+    # Unlike an Enum, a polars Categorical has no order of its own for its levels.
+    loose = [name for name, dtype in table.schema.items() if dtype == nw.Categorical]
+    frame = table.with_columns(nw.col(name).cast(nw.String) for name in loose).to_pandas()
+    for name, dtype in table.schema.items():
+        # With a gap pandas makes floats of whole numbers, and long codes would merge.
+        if (
+            dtype.is_integer()
+            and frame[name].dtype.kind == "f"
+            and frame[name].abs().max() >= 2**53
+        ):
+            frame[name] = pd.Series(table[name].to_list(), dtype=object)
     return frame
 
 
@@ -147,8 +161,8 @@ def require_complete(values: np.ndarray | pd.Series, name: str) -> None:
     bad = np.asarray(pd.isna(values))
     if values.dtype == float:
         bad = ~np.isfinite(np.asarray(values))
-    elif values.dtype.kind in "fO":
-        bad = bad | pd.Series(values).isin([np.inf, -np.inf]).to_numpy()
+    elif values.dtype.kind in "fO" and not isinstance(values.dtype, pd.StringDtype):
+        bad = bad | pd.Series(values).astype(object).isin([np.inf, -np.inf]).to_numpy()
     if bad.any():
         raise ValueError(
             f"{name} is missing (NaN) or infinite in {count(int(bad.sum()), 'row')}. "

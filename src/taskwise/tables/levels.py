@@ -1,5 +1,7 @@
 """The distinct values of a column of labels, be they tasks or categories."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 
@@ -7,30 +9,57 @@ import pandas as pd
 def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Return each row's code (-1 if it is missing) and the distinct values, in no order."""
     try:
-        return pd.factorize(column)
-    except TypeError as error:
+        codes, values = pd.factorize(column)
+    except (TypeError, NotImplementedError) as error:
         raise TypeError(
             f"Column {column.name!r} holds a list, a dict or the like. "
             "A cell passed as an argument must be a string, a number, a boolean or a date."
         ) from error
+    if isinstance(values.dtype, pd.ArrowDtype):
+        # An Arrow dictionary may list values that no row has, and Arrow's types compare oddly.
+        used = np.flatnonzero(np.bincount(codes + 1, minlength=len(values) + 1)[1:])
+        codes = np.where(codes < 0, -1, np.searchsorted(used, codes))
+        values = pd.Index(values[used].tolist(), tupleize_cols=False)
+    return codes, values
 
 
 def find_levels(column: pd.Series) -> pd.Index:
     """Return the values that occur, sorted, or in the order of a categorical's levels."""
-    _, levels = factorize(column)
-    if isinstance(levels, pd.CategoricalIndex):
-        return levels.sort_values().astype(levels.categories.dtype)
-    try:
-        return levels.sort_values()
-    except TypeError:  # such as 1 beside "1", which stay apart
-        return pd.Index(sorted(levels, key=lambda level: (type(level).__name__, str(level))))
+    _, values = factorize(column)
+    if isinstance(values, pd.CategoricalIndex):
+        levels = values.sort_values().astype(values.categories.dtype)
+    else:
+        try:
+            levels = values.sort_values()
+        except TypeError:  # such as 1 beside "1", which stay apart
+            levels = pd.Index(sorted(values, key=lambda each: (type(each).__name__, str(each))))
+    levels = levels[~_keys(levels).duplicated()]  # a date and its midnight are one level
+    require_found(values[_keys(levels).get_indexer(_keys(values)) < 0].tolist(), column.name)
+    return levels
 
 
 def match_levels(levels: pd.Index, column: pd.Series) -> tuple[np.ndarray, list[object]]:
     """Return each row's position in ``levels`` (-1 if none), and the values that are not there."""
     codes, values = factorize(column)
-    if levels.dtype.kind == "M" and pd.api.types.infer_dtype(values) == "date":
-        values = pd.to_datetime(values)
-    positions = levels.astype(object).get_indexer(values.astype(object))
+    positions = _keys(levels).get_indexer(_keys(values))
     # A missing value has code -1, and so reads the -1 appended here.
     return np.append(positions, -1)[codes], values[positions < 0].tolist()
+
+
+def require_found(unseen: list[object], column: object) -> None:
+    """Levels are learned from the training rows, so a miss among those is a fault of ours."""
+    if unseen:
+        raise RuntimeError(
+            f"Internal error: {unseen[0]!r} is in the training rows of column {column!r}, but not "
+            "among the levels learned from them. Please report this; converting the column to "
+            "text avoids it."
+        )
+
+
+def _keys(values: pd.Index) -> pd.Index:
+    """The values as Python's own objects, which compare exactly, with a date as its midnight."""
+    keys = values.astype(object)
+    if pd.api.types.infer_dtype(keys) not in ("date", "mixed", "mixed-integer"):
+        return keys
+    moments = [pd.Timestamp(key) if type(key) is datetime.date else key for key in keys]
+    return pd.Index(moments, dtype=object, tupleize_cols=False)

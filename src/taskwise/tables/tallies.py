@@ -1,13 +1,12 @@
 """Summaries of a column that can be taken of each part of the rows, and then merged."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
 
-from .levels import factorize, find_levels, match_levels
+from .levels import factorize, find_levels, match_levels, require_found
 from .readings import Reading, read_finite, reading_of
 
 
@@ -57,17 +56,32 @@ class Labels(NamedTuple):
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
         values, sizes, masses = zip(*parts, strict=True)
+        # By way of objects: pandas would join int64 and uint64, say, as floats.
+        joined = pd.concat([each.astype(object) for each in values if len(each)] or values[:1])
         if all(isinstance(each.dtype, pd.CategoricalDtype) for each in values):
-            joined = pd.Series(union_categoricals(values, ignore_order=True), name=values[0].name)
+            order = dict.fromkeys(
+                level for each in values for level in each.cat.categories.tolist()
+            )
+            joined = joined.astype(pd.CategoricalDtype(_exactly(pd.Index(order, dtype=object))))
         else:
-            joined = pd.concat(values)
+            joined = _exactly(joined)
         return cls.of(joined, np.concatenate(masses), np.concatenate(sizes))
 
     def in_order(self) -> tuple[pd.Index, np.ndarray, np.ndarray]:
         """Return the levels, as ``find_levels`` orders them, with their sizes and masses."""
         levels = find_levels(self.values)
-        order = np.argsort(match_levels(levels, self.values)[0])
-        return levels, self.sizes[order].astype(int), self.masses[order]
+        codes, unseen = match_levels(levels, self.values)
+        require_found(unseen, self.values.name)
+        sizes, masses = (
+            np.bincount(codes, each, len(levels)) for each in (self.sizes, self.masses)
+        )
+        return levels, sizes.astype(int), masses
+
+
+def _exactly(objects: Any) -> Any:
+    """The objects in a type of their own, unless that would change one of them."""
+    typed = objects.infer_objects()
+    return typed if typed.tolist() == objects.tolist() else objects
 
 
 class Tally(NamedTuple):

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from .. import warnings
 from ..wording import count, quote
 from .inputs import require_complete
-from .levels import find_levels, match_levels
+from .levels import find_levels, match_levels, require_found
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,12 @@ class TaskIndex:
     def learn(cls, column: pd.Series) -> Self:
         require_complete(column, f"The task column {column.name!r}")
         return cls(find_levels(column).rename(column.name))
+
+    def training_codes(self, column: pd.Series) -> np.ndarray:
+        """Return the task code of each of the rows that the tasks were learned from."""
+        codes, unseen = match_levels(self.labels, column)
+        require_found(unseen, column.name)
+        return codes
 
     def __len__(self) -> int:
         return len(self.labels)
