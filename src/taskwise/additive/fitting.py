@@ -16,6 +16,7 @@ from ..tables.inputs import find_column
 from ..tables.options import check_count
 from ..tables.schema import Schema
 from ..warnings import ConvergenceWarning, warn
+from .averages import LevelRows, averages_of
 from .design import Design, Plan, plan_design
 from .model import AdditiveModel
 from .observations import Survey, observe
@@ -62,6 +63,7 @@ def assemble(prepared: Prepared, trained: Trained) -> AdditiveModel:
     schema, roles, standardize, target, rows, _ = prepared
     design, fit, counts = trained.design, trained.fit, rows.counts
     posterior = posterior_of(fit)
+    read = partial(_level_rows, design, posterior.mean, target)
     return AdditiveModel(
         schema,
         roles,
@@ -78,7 +80,16 @@ def assemble(prepared: Prepared, trained: Trained) -> AdditiveModel:
         components=variance_table(fit, posterior.random_dof, design, schema.encoding, target),
         log_evidence=float(fit.shared.log_evidence - counts.sum() * np.log(target.scale)),
         n_iter=trained.n_iter,
+        averages=averages_of(rows.shards, read, design, counts, np.arange(len(counts))),
     )
+
+
+def _level_rows(
+    design: Design, mean: np.ndarray, target: TargetScale, rows: Rows, codes: np.ndarray
+) -> LevelRows:
+    shared = [design.shared_features(rows.x[at]) @ mean for at in gen_batches(len(rows.x), 8192)]
+    y, baseline = target.restore(rows.y), target.restore(np.concatenate(shared))
+    return LevelRows(rows.x, codes[rows.task], rows.precision, y, 1.0, baseline)
 
 
 def _sum_task_features(design: Design, rows: Rows) -> np.ndarray:

@@ -1,18 +1,20 @@
 """The fitted additive model, as a value. Its methods take frames that its schema has read."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from ..solvers.gaussian.posterior import Moments, Posterior, moments, random_part
+from ..solvers.gaussian.posterior import Moments, Posterior, moments
 from ..solvers.gaussian.system import Variances
 from ..solvers.gaussian.table import Table
 from ..tables.data import Data
 from ..tables.schema import Schema
+from .averages import Averages
 from .design import Design
+from .league import league_table
 from .options import Roles
 from .summary import LinearPart, Summary, TargetScale
 
@@ -35,6 +37,7 @@ class AdditiveModel:
     components: pd.DataFrame
     log_evidence: float
     n_iter: int
+    averages: Averages | None = None
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         return self.target.restore(self._moments(*self.encode(frame), variance=False).mean)
@@ -66,12 +69,9 @@ class AdditiveModel:
     def summary(self) -> Summary:
         return Summary(self.linear.coefficients.copy(), self.components.copy())
 
-    def task_effects(self, coverage: float) -> pd.DataFrame:
-        mean, variance = random_part(self.posterior, self.population)
-        effect, se = self.target.scale * mean, self.target.scale * np.sqrt(variance)
-        columns = {"n": whole_if_possible(self.counts), "effect": effect, "se": se}
-        columns["lower"], columns["upper"] = _normal_limits(effect, se, coverage).T
-        return pd.DataFrame(columns, index=self.schema.tasks.labels)
+    def task_effects(self, coverage: float, grouping: Any = None, term: Any = None) -> pd.DataFrame:
+        labels = self.schema.groupings[self.schema.find_grouping(grouping)].labels
+        return league_table(self, labels, self.schema.encoding, coverage, term, self.target.scale)
 
     def leave_one_out(self, data: Data) -> np.ndarray:
         """The training rows' residuals, each with one copy of its row left out of the fit."""
@@ -95,11 +95,6 @@ class AdditiveModel:
 
     def _moments(self, x: np.ndarray, codes: np.ndarray, *, variance: bool = True) -> Moments:
         return moments(Table(self.design, x, codes), self.posterior, variance=variance)
-
-
-def whole_if_possible(counts: np.ndarray) -> np.ndarray:
-    """Sums of weights, as integers if they all are."""
-    return counts.astype(int) if np.all(counts == np.round(counts)) else counts
 
 
 def _normal_limits(mean: np.ndarray, sd: np.ndarray, coverage: float) -> np.ndarray:

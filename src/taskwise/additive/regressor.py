@@ -110,14 +110,34 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, Estimator):
         """Return the unpenalised linear ``coefficients`` and the fitted ``variances``."""
         return model_of(self).summary()
 
-    def task_effects(self, coverage: float = 0.9) -> pd.DataFrame:
-        """Return each task's ``n``, ``effect``, ``se``, ``lower`` and ``upper``.
+    def task_effects(
+        self, coverage: float = 0.9, *, grouping: Any = None, term: Any = None
+    ) -> pd.DataFrame:
+        """Return the league table: one row for each task, or each level of ``grouping``.
 
-        The effect is the task's random part averaged over all training rows, not just its own, so
-        tasks are compared on the same population.
+        Parameters
+        ----------
+        coverage : float
+            That of the intervals, for effects and for ranks.
+        grouping : optional
+            One of the model's groupings; by default the first.
+        term : str, optional
+            A column, or a term such as ``"region[west]"``. ``effect`` is then each task's
+            departure from its shared slope, and the two means are left out. ``"intercept"`` gives
+            the departure where numbers are 0 and categories at their reference, as ``ranef`` does.
+
+        Returns
+        -------
+        DataFrame
+            - ``n``: the task's observations.
+            - ``effect``, ``se``, ``lower``, ``upper``: its own part of the linear predictor,
+              averaged over all training rows, so that tasks are compared on one population.
+            - ``raw_mean``: the mean of its own targets; per trial or unit of exposure, if any.
+            - ``adjusted_mean``: the mean that all training rows would have with its effect.
+            - ``rank``, ``rank_lower``, ``rank_upper``: 1 is the highest effect.
         """
         check_fraction("coverage", coverage)
-        return model_of(self).task_effects(coverage)
+        return model_of(self).task_effects(coverage, grouping, term)
 
 
 def _lazily(model: Any, method: Callable[..., Any], X: Any, *names: str) -> Any:

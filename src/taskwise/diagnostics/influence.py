@@ -11,7 +11,7 @@ from scipy.stats import false_discovery_control
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..additive.model import whole_if_possible
+from ..additive.league import whole_if_possible
 from ..additive.observations import Survey
 from ..additive.regressor import AdditiveRegressor
 from ..estimator import Estimator, model_of, weight_kind_of

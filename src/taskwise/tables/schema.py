@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ..wording import quote
 from .encoding import Encoding
 from .inputs import read_columns
 from .tasks import TaskIndex
@@ -58,3 +59,12 @@ class Schema:
     def codes(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
         """Each row's position among the ``tasks``, or -1 for one not seen in fit."""
         return self.tasks.codes(frame[self.task_column], warn=warn)
+
+    def find_grouping(self, grouping: Any) -> int:
+        """The position of a grouping given by its name or its columns; the first for ``None``."""
+        for at, index in enumerate(self.groupings):
+            names = (None, index.labels.name)
+            if isinstance(grouping, Hashable) and grouping in names:
+                return at
+        known = quote([index.labels.name for index in self.groupings])
+        raise ValueError(f"grouping={grouping!r} is not one of the model's groupings: {known}.")

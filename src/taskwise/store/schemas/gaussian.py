@@ -1,5 +1,6 @@
 """The additive model."""
 
+from ...additive.averages import Averages
 from ...additive.design import Design, Part
 from ...additive.model import AdditiveModel
 from ...additive.options import Roles
@@ -11,6 +12,7 @@ from ..record import Record
 
 ESTIMATORS = [AdditiveRegressor]
 RECORDS = {
+    "additive_averages": Record(Averages, "raw baseline mass trends", rows="lone_targets"),
     "additive_design": Record(
         Design, "linear trends curves kernel random_slopes task_kernel task_curves"
     ),
@@ -18,7 +20,7 @@ RECORDS = {
     "additive_model": Record(
         AdditiveModel,
         "schema roles standardize target design variances posterior counts noise population "
-        "linear components log_evidence n_iter",
+        "linear components log_evidence n_iter averages",
     ),
     "additive_roles": Record(Roles, "linear smooth varying"),
     "additive_part": Record(Part, "name kind terms basis stretch"),
