@@ -68,7 +68,7 @@ def _columns(table: Table, shown: pd.DataFrame) -> list[_Column]:
     """The columns that are not blank, each at the width that it needs to fold nothing."""
     # A ranking is cut in the middle, and any other table at its end.
     n_hidden = len(table.frame) - len(shown)
-    jumps = np.flatnonzero(np.diff(shown.index) == n_hidden + 1) if n_hidden else []
+    jumps = np.flatnonzero(np.diff(shown.index) == n_hidden + 1)
     columns: list[_Column] = []
     for key, values in shown.items():
         cells = [_text(table.cell(key, value)) for value in values]

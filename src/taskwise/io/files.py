@@ -125,7 +125,8 @@ def _table(rows: Iterable[list[str]], header: Header, *, is_sheet: bool) -> pd.D
     """The non-empty rows under the header, numbered from 1 as a spreadsheet shows them."""
     check_distinct(header.names)
     width = max(position for position, name in enumerate(header.names, 1) if name)
-    body, batches = _of_width(rows, header.row + 1, width, is_sheet), []
+    body = _of_width(rows, header.row + 1, width, is_sheet)
+    batches: list[pyarrow.Table] = []
     while batch := list(islice(body, _BATCH_ROWS)):
         _check_shape(len(batches) * _BATCH_ROWS + len(batch), width)
         batches.append(pyarrow.table([*map(pyarrow.array, zip(*batch, strict=True))], [""] * width))

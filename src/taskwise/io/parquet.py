@@ -44,7 +44,8 @@ class ParquetTable(NamedTuple):
             files = pyarrow.dataset.dataset(path, pa.schema([]), format="parquet").files
         if not files:
             raise ValueError(f"The folder '{path}' holds no Parquet files.")
-        parts, types, first_row = [], {}, 1
+        parts: list[Part] = []
+        types, first_row = {}, 1
         for file in map(Path, sorted(files, key=_natural_order)):
             with _explaining_failure(file), _open(file) as opened:
                 stored, metadata = opened.schema_arrow, opened.metadata

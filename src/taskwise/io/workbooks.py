@@ -25,10 +25,11 @@ def read_sheets(
     path: Path, decimal: str, *, only: str | None = None, n_rows: int | None = None
 ) -> dict[str, list[list[str]]]:
     """The rows of every sheet, or of ``only`` one; there, formulas without a value are marked."""
-    sheets, doubtful = {}, {}
+    sheets: dict[str, list[list[str]]] = {}
+    doubtful: dict[Place, Any] = {}
     with _worksheets(path, values=True) as worksheets:
         for sheet in (each for each in worksheets if only in (None, each.title)):
-            sheets[sheet.title] = rows = list[list[str]]()
+            rows = sheets[sheet.title] = []
             for row in sheet.iter_rows(max_row=n_rows):
                 rows.append([_spelt(cell.value, decimal) for cell in row])
                 # A formula that gave an empty text has another type.
