@@ -14,7 +14,7 @@ from .parametric.drift import DriftPathRegressor as DriftPathRegressor
 from .parametric.finite import SharedFeatureClassifier as SharedFeatureClassifier
 from .parametric.finite import SharedFeatureRegressor as SharedFeatureRegressor
 from .parametric.general import ParametricTaskModel as ParametricTaskModel
-from .parametric.quantiles import QuantilePathRegressor as QuantilePathRegressor
+from .parametric.quantiles.regressor import QuantilePathRegressor as QuantilePathRegressor
 from .report.html import write_report as write_report
 from .store.files import load as load
 from .store.files import save as save

@@ -33,10 +33,10 @@ def coverage(model, X, y):
 
 @pytest.fixture(scope="module")
 def model():
-    return QuantilePathRegressor().fit(*spreading(1500))
+    return QuantilePathRegressor(location="least_squares").fit(*spreading(1500))
 
 
-def test_default_fit_is_certified_and_calibrated(model):
+def test_the_least_squares_fit_is_certified_and_calibrated(model):
     X, y = spreading(5000, seed=1)
     assert model.gap_ <= 1e-3
     assert model.basis_ == "linear"

@@ -11,6 +11,8 @@ from tests.release.freeze import fit_job, predict_job
 from tests.release.outputs import flags, outputs, signatures
 
 RELEASE = Path(__file__).parent / "format1"  # written by commit 8815ee5
+# Defaults that were changed on purpose. Each released value can still be asked for.
+NEW_DEFAULTS = {"taskwise.QuantilePathRegressor": {"location": "'auto'"}}
 
 
 def recorded(name):
@@ -69,6 +71,8 @@ def test_a_released_job_keeps_its_predictions_and_its_keys(name):
 def test_released_signatures_still_take_the_same_calls():
     found = signatures()
     for path, released in recorded("signatures").items():
+        for name, default in NEW_DEFAULTS.get(path, {}).items():
+            released[name][1] = default
         assert_holds(found[path], released, path)
         positional = [name for name, (kind, _) in released.items() if kind.startswith("POSITIONAL")]
         assert list(found[path])[: len(positional)] == positional, path

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from ..estimator import model_of, weight_kind_of
 from ..parametric.costs import Costs
-from ..parametric.quantiles import Quantiles
+from ..parametric.quantiles.family import Quantiles
 from ..parametric.times import Drift
 from ..tables.partitions import read_rows
 from .costs import cost_findings

@@ -14,6 +14,7 @@ from ..solvers.threads import using_threads
 from ..tables.options import check_choice, read_levels, read_range
 from ..wording import quote
 from .base import PathEstimator
+from .drivers import drivers_table, path_probe, points_across
 from .effects import path_effects
 from .family import Sample, TaskFamily
 from .fitting import encode_rows, fit_path
@@ -130,6 +131,14 @@ class ParametricTaskModel(RegressorMixin, PathEstimator):
         theta = self._thetas(at).ravel()
         with using_threads(self.n_jobs):
             return path_effects(self.model_, theta, theta, coverage, self.random_state)
+
+    def drivers(self, at: Any = None) -> pd.DataFrame:
+        """Rank the columns by this model's own loss, as ``QuantilePathRegressor`` does."""
+        span = model_of(self).family.span
+        thetas = points_across(span) if at is None else self._thetas(at).ravel()
+        with using_threads(self.n_jobs):
+            probe = path_probe(self.model_, thetas, self.random_state)
+            return drivers_table(probe, self.random_state)
 
     def _thetas(self, theta: Any) -> np.ndarray:
         return read_levels("theta", theta, model_of(self).family.span, "theta_range")

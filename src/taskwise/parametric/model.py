@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..solvers.path import Path
 from ..solvers.threads import map_threads
+from ..tables.encoding import Term
 from ..tables.schema import Schema
 from .family import Sample, TaskFamily
 from .features import Features, evaluate
@@ -35,6 +36,18 @@ class PathModel(Generic[Family]):
 
     def coefficients(self, theta: Any) -> np.ndarray:
         return self.path(theta) + self.offset
+
+    def stored_rows(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return the `column_terms` and the weights of the training rows kept, if there are any."""
+        if self.sample is not None:
+            return self.sample.x, self.sample.weights
+        # A path over a first stage's outputs keeps no rows itself; the stage does.
+        kept = getattr(self.first_stage, "kept", None)
+        return kept and (kept.table[:, : len(self.schema.encoding.terms)], kept.weights)
+
+    def column_terms(self) -> tuple[Term, ...]:
+        """Return the terms of the user's columns."""
+        return (self.schema if self.sample is None else self.features).encoding.terms
 
     def predict(self, frame: pd.DataFrame, theta: np.ndarray) -> np.ndarray:
         """Return f at one θ, or at k of them as shape (n, k)."""

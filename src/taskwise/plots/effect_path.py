@@ -10,7 +10,7 @@ import pandas as pd
 from ..parametric.base import PathEstimator
 from ..parametric.costs import Costs
 from ..parametric.model import require_rows
-from ..parametric.quantiles import Quantiles
+from ..parametric.quantiles.family import Quantiles
 from ..parametric.times import Drift
 from ..tables.options import is_auto
 from ..wording import quote
@@ -189,6 +189,6 @@ def _range(family: Any) -> tuple[str, Any]:
 
 def _spreads(model: Any) -> dict[str, float]:
     """Each term's standard deviation, in its own units."""
-    rows = require_rows(model.model_.sample, "A picture of the effects")
-    terms, deviations = model.model_.features.encoding.terms, rows.x.std(axis=0)
+    x, _ = require_rows(model.model_.stored_rows(), "A picture of the effects")
+    terms, deviations = model.model_.column_terms(), x.std(axis=0)
     return {term.name: term.scale * sd for term, sd in zip(terms, deviations, strict=True)}

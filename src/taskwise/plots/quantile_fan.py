@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ..parametric.quantiles import QuantilePathRegressor
+from ..parametric.quantiles.regressor import QuantilePathRegressor
 from ..parametric.tuning import thin
 from ..tables.inputs import find_column, read_target
 from ..tables.options import read_levels

@@ -85,7 +85,8 @@ def find_shares(model: Any, max_columns: int) -> pd.DataFrame:
 
     totals = model.column_shares_.sort_values(ascending=False, kind="stable")
     shares = totals.to_frame()
-    if model.share != "variables":  # whose directions are only the columns over again
+    # Selected variables are their own directions, and a first stage's outputs are not columns.
+    if model.share != "variables" and set(model.model_.features.columns()) == set(totals.index):
         leading = (model.directions_**2 * model.direction_shares_).iloc[:, : len(_COLORS)]
         leading = leading.groupby(np.array(model.model_.features.columns())).sum()
         shares = leading.loc[totals.index].rename(columns="direction {}".format)

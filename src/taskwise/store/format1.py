@@ -18,9 +18,9 @@ from ..additive.svr_model import SVRModel
 from ..parametric.cost_path import Costs
 from ..parametric.finite import FiniteModel
 from ..parametric.general import General
-from ..parametric.location import Location
 from ..parametric.model import PathModel
-from ..parametric.quantiles import Quantiles, resolution_of
+from ..parametric.quantiles.family import Quantiles, resolution_of
+from ..parametric.quantiles.location import Location
 from ..parametric.representation import Representation
 from ..parametric.times import Drift, TimeAxis
 from ..solvers import svr
@@ -128,7 +128,9 @@ def _path_model(state: State, family: Any, stage: Any = None, time: Any = None) 
 
 
 def _quantiles(options: State, state: State) -> PathModel:
-    stage = state["_location"] and replace(state["_location"], projection=state["_mean_effects"])
+    is_given = options["location"] != "least_squares"
+    stage = state["_location"]
+    stage = stage and replace(stage, projection=state["_mean_effects"], is_given=is_given)
     plain = stage is None and options["location"] is not None
     resolution = resolution_of(state["_sample"].target)
     return _path_model(state, Quantiles(state["_span"], state["_logged"], plain, resolution), stage)

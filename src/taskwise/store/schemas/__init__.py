@@ -1,7 +1,7 @@
 """The only classes that a model file can bring to life, under names that never change."""
 
 from ..record import Record
-from . import additive, gaussian, parametric, tables
+from . import additive, gaussian, parametric, stage, tables
 
 ESTIMATORS: dict[str, type] = {
     kind.__name__: kind for part in (gaussian, additive, parametric) for kind in part.ESTIMATORS
@@ -11,4 +11,5 @@ RECORDS: dict[str, Record] = {
     **gaussian.RECORDS,
     **additive.RECORDS,
     **parametric.RECORDS,
+    **stage.RECORDS,
 }

@@ -7,11 +7,15 @@ from ...parametric.family import Sample
 from ...parametric.features import Features
 from ...parametric.finite import FiniteModel, SharedFeatureClassifier, SharedFeatureRegressor
 from ...parametric.general import General, ParametricTaskModel
-from ...parametric.location import Location
 from ...parametric.losses import Loss
 from ...parametric.model import PathModel
-from ...parametric.quantiles import QuantilePathRegressor, Quantiles
+from ...parametric.quantiles.family import Quantiles
+from ...parametric.quantiles.location import Kept, Location
+from ...parametric.quantiles.regressor import QuantilePathRegressor
+from ...parametric.quantiles.staged import Staged
 from ...parametric.representation import Representation
+from ...parametric.stage.location_scale import LocationScale
+from ...parametric.stage.target import Scale, Warp
 from ...parametric.times import Drift, TimeAxis, Window
 from ...solvers.path.solution import Path
 from ...solvers.sharing.finite import Entries
@@ -40,8 +44,17 @@ RECORDS = {
     "path_features": Record(Features, "encoding linear curves kernel transformer"),
     "path_sample": Record(Sample, "x target weights fraction extra"),
     # Quantiles
-    "quantile_family": Record(Quantiles, "span logged least_squares resolution"),
-    "quantile_location": Record(Location, "model encoding typical_spread projection"),
+    "quantile_family": Record(Quantiles, "span logged least_squares resolution scale n_spare"),
+    "quantile_location": Record(
+        Location, "model encoding typical_spread projection is_given", "kept"
+    ),
+    "quantile_stage": Record(Staged, "ensembles base limits", rows="kept"),
+    "quantile_rows": Record(Kept, "table groupings y weights folds pull"),
+    "location_scale": Record(
+        LocationScale, "location log_scale kind center unit level spread log_limits narrowing"
+    ),
+    "target_scale": Record(Scale, "warp atoms starts stops shifts limits is_widened"),
+    "target_warp": Record(Warp, "origin bend reach"),
     # Costs
     "cost_family": Record(Costs, "span classes positive"),
     # Drift

@@ -1,8 +1,8 @@
 """The model of the mean that is fitted before the quantiles (Takeuchi et al., section 5)."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,18 +10,18 @@ from scipy.linalg import cho_factor, cho_solve
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from ..additive.refit import predict_quietly, table_for
-from ..additive.regressor import AdditiveRegressor
-from ..additive.weighting import fit_weighted
-from ..progress import track
-from ..tables.data import Data
-from ..tables.encoding import Encoding
-from ..tables.inputs import find_columns
-from ..tables.options import check_choice
-from ..tables.splits import make_splits
-from ..warnings import UnseenCategoryWarning, expecting
-from .features import Features
-from .options import Options
+from ...additive.refit import predict_quietly, table_for
+from ...additive.regressor import AdditiveRegressor
+from ...additive.weighting import fit_weighted
+from ...progress import track
+from ...tables.data import Data
+from ...tables.encoding import Encoding
+from ...tables.inputs import find_columns
+from ...tables.splits import make_splits
+from ...warnings import UnseenCategoryWarning, expecting
+from ..features import Features
+from ..options import Options
+from ..stage.location_scale import Placed
 
 
 def least_squares(
@@ -73,11 +73,10 @@ def _ridge(
     return slopes, inverse
 
 
-def location_regressor(location: Any, task: Hashable | None, options: Options) -> Any:
+def location_regressor(location: Any, task: Any, options: Options) -> Any:
     """Return the regressor that the ``location`` option stands for, if it stands for one."""
     if hasattr(location, "fit"):
         return location
-    check_choice("location, unless a regressor,", location, ["least_squares", None])
     if task is None:
         return None
     if location is None:
@@ -91,6 +90,17 @@ def location_regressor(location: Any, task: Hashable | None, options: Options) -
     )
 
 
+class Kept(NamedTuple):
+    """Some training rows, for questions that are answered out of fold."""
+
+    table: np.ndarray  # the encoded terms, then the code of each of the ``groupings``
+    groupings: tuple[pd.Index, ...]  # the labels of each task column, named after it
+    y: np.ndarray  # logged, if the model is
+    weights: np.ndarray
+    folds: np.ndarray
+    pull: np.ndarray  # of each row on its own fitted value, in an additive location
+
+
 @dataclass(frozen=True, eq=False)
 class Location:
     """Any regressor as the location."""
@@ -99,20 +109,22 @@ class Location:
     encoding: Encoding | None  # for a model that cannot read the table as it is
     typical_spread: float = 1.0
     projection: np.ndarray | None = None  # of its shared part on the path's basis, for effects
+    kept: Kept | None = None
+    is_given: bool = True  # by the user, rather than as the least squares of tasks
 
     @classmethod
     def learn(
-        cls, model: Any, data: Data, task: Hashable | None, options: Options
+        cls, model: Any, data: Data, tasks: list[Hashable], options: Options
     ) -> tuple[Self, np.ndarray, np.ndarray]:
         """Fit a clone of ``model``.
 
-        Also return each row's residual out of fold, divided by its relative spread, and the part
-        of its fitted value that does not come from its task.
+        Also return each row's mean out of fold, and the part of its fitted value that does not
+        come from its task.
         """
         frame, y, weights = data.arguments
         encoding, categorical = None, options.categorical
-        if not _reads_tables(model) and (task is not None or not _is_plain(frame, categorical)):
-            declared = find_columns(frame, categorical, "categorical") + [task] * (task is not None)
+        if not _reads_tables(model) and (tasks or not _is_plain(frame, categorical)):
+            declared = find_columns(frame, categorical, "categorical") + tasks
             encoding = Encoding.learn(
                 frame, list(frame.columns), weights, categorical=declared, standardize=False
             )
@@ -125,31 +137,35 @@ class Location:
         if isinstance(whole, AdditiveRegressor):
             spread = whole.predict(table, return_std=True)[1]
             typical = float(np.average(spread, weights=weights)) or 1.0
-            residuals = (
-                whole.model_.leave_one_out(Data(table, y, weights))
-                * typical
-                / np.maximum(spread, 1e-300)
-            )
+            held_out = y - whole.model_.leave_one_out(Data(table, y, weights))
             parts = whole.decompose(table)
             common = parts["linear"] + parts["shared"] + np.average(parts["task"], weights=weights)
-            return cls(whole, None, typical), residuals, common.to_numpy()
+            return cls(whole, None, typical), held_out, common.to_numpy()
 
         in_sample = predict_quietly(whole, table)
-        residuals = y - in_sample
-        strata = np.zeros(len(y), int) if task is None else pd.factorize(frame[task])[0]
+        held_out = in_sample.copy()
+        strata = pd.factorize(frame[tasks[0]])[0] if tasks else np.zeros(len(y), int)
         folds = make_splits(options.cv, data, strata, options.random_state)
         for train, test in track(folds, "Fitting the location out of fold"):
-            residuals[test] = y[test] - predict_quietly(fitted(train), table.iloc[test])
-        return cls(whole, encoding), residuals, in_sample
+            held_out[test] = predict_quietly(fitted(train), table.iloc[test])
+        return cls(whole, encoding), held_out, in_sample
 
     @expecting(UnseenCategoryWarning)  # the path warns of them
-    def predict(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, frame: pd.DataFrame) -> Placed:
         """Return each row's mean, and its spread relative to the training rows'."""
         table = frame if self.encoding is None else pd.DataFrame(self.encoding.transform(frame))
         if isinstance(self.model, AdditiveRegressor):
             mean, spread = self.model.predict(table, return_std=True)
-            return mean, spread / self.typical_spread
-        return np.ravel(self.model.predict(table_for(self.model, table))), np.ones(len(frame))
+            return Placed(mean, spread / self.typical_spread)
+        return Placed(
+            np.ravel(self.model.predict(table_for(self.model, table))), np.ones(len(frame))
+        )
+
+    def refitted(self, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Self:
+        """Return a fresh fit of the same regressor to other rows."""
+        table = frame if self.encoding is None else pd.DataFrame(self.encoding.transform(frame))
+        fitted = fit_weighted(clone(self.model), table_for(self.model, table), y, weights)
+        return replace(self, model=fitted)
 
 
 def _reads_tables(model: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Every conditional quantile from one fit."""

@@ -1,0 +1,44 @@
+"""The smooth losses of the first stage, as functions of a score."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+
+class Loss(NamedTuple):
+    """Huber's loss of a location, the log loss of log odds, or the gamma loss of a log scale.
+
+    The slope of the first and the last is at most ``clip``, so that no row has much pull.
+    """
+
+    kind: Literal["huber", "logistic", "gamma"]
+    clip: float = np.inf
+
+    def values(self, target: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        if self.kind == "logistic":
+            return np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores))) - target * scores
+        if self.kind == "huber":
+            size = np.abs(target - scores)
+            inner = np.minimum(size, self.clip)
+            return inner * (size - inner / 2)
+        log_ratio = np.log(target) - scores
+        inner = np.minimum(log_ratio, np.log1p(self.clip))
+        return np.exp(inner) * (1 + log_ratio - inner) - 1 - log_ratio
+
+    def derivatives(self, target: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the slope in the score, and a positive curvature to divide it by."""
+        if self.kind == "logistic":
+            probability = expit(scores)
+            return probability - target, probability * (1 - probability) + 1e-12
+        if self.kind == "gamma":
+            return np.maximum(1 - target * np.exp(-scores), -self.clip), np.ones_like(scores)
+        damping = 1 / np.maximum(np.abs(scores - target) / self.clip, 1)
+        return (scores - target) * damping, damping
+
+    def constant(self, target: np.ndarray, weights: np.ndarray) -> float:
+        """Return a good score for all rows alike."""
+        if self.kind == "logistic":  # half a row of each class keeps it finite
+            return float(np.log((weights @ target + 0.5) / (weights @ (1 - target) + 0.5)))
+        mean = np.average(target, weights=weights)
+        return float(mean if self.kind == "huber" else np.log(mean))

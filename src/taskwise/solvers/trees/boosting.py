@@ -1,0 +1,129 @@
+"""Boost one model for each fold, and stop them all where their held-out loss is least."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..losses import Loss
+from ..threads import map_threads
+from . import kernel
+from .binning import Bins
+
+_CODES = {"huber": kernel.HUBER, "logistic": kernel.LOGISTIC, "gamma": kernel.GAMMA}
+_BATCH = 10  # trees grown between two looks at the held-out loss
+_ROWS_A_TREE = 50_000
+
+
+class Growth(NamedTuple):
+    """How trees are grown. Weights count in rows, so they should average about 1."""
+
+    leaves: int = 16
+    rate: float = 0.08
+    most_trees: int = 1_000
+    least: float = 5.0  # curvature in a leaf: its rows, or their Σ p (1 − p) under log loss
+    penalty: float = 5.0  # on the square of a leaf's value
+    row_share: float = 0.7
+    column_share: float = 0.5
+    noise: float = 1.0  # added to the gains, in units of the gain that chance alone gives
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """One sum of trees for each fold, fitted without its rows. ``kernel`` has the layout."""
+
+    splits: np.ndarray  # (n_folds, n_trees, n_leaves - 1, 4)
+    subsets: np.ndarray  # (n_subsets, 32): a bit for each bin
+    values: np.ndarray  # (n_folds, n_trees, n_leaves)
+
+    def __post_init__(self) -> None:
+        # The compiled loop checks no index, and these arrays may come from a damaged file.
+        cuts = self.splits[..., 2][self.splits[..., 3] == kernel.SUBSET]
+        n_folds, n_trees, n_leaves = self.values.shape
+        if (
+            self.splits.shape != (n_folds, n_trees, n_leaves - 1, 4)
+            or self.subsets.shape[1:] != (32,)
+            or self.splits.min(initial=0) < 0
+            or cuts.max(initial=-1) >= len(self.subsets)
+        ):
+            raise ValueError("The arrays of the trees do not fit together.")
+
+    def predict(self, binned: np.ndarray, fold: int | None = None) -> np.ndarray:
+        """Return the score of the model that never saw ``fold``, or the mean of all the models."""
+        if self.splits[..., 1].max(initial=-1) >= len(binned):
+            raise ValueError("The trees split on a column that the rows do not have.")
+        folds = range(len(self.values)) if fold is None else [fold]
+        scores = np.zeros(binned.shape[1])
+        for each in folds:
+            kernel.add_trees(binned, self.splits[each], self.subsets, self.values[each], scores)
+        return scores / len(folds)
+
+
+def boost(
+    bins: Bins,
+    binned: np.ndarray,
+    target: np.ndarray,
+    weights: np.ndarray,
+    folds: np.ndarray,
+    start: np.ndarray,
+    loss: Loss,
+    growth: Growth,
+    seed: int,
+) -> tuple[Trees, np.ndarray]:
+    """Return the trees, and what they add to each row's score out of fold.
+
+    ``folds`` numbers each row's fold from 0. ``start`` is the score before any tree: one for all,
+    one a row, or shape (n_folds, n_rows). There may be no tree at all, if none helps.
+    """
+    n_folds, (n_columns, n_rows) = int(folds.max()) + 1, binned.shape
+    scores = np.array(np.broadcast_to(start, (n_folds, n_rows)), dtype=float, order="C")
+    width = min(n_columns, max(int(np.ceil(growth.column_share * n_columns)), 3))
+    trains = [np.flatnonzero(folds != fold).astype(np.uint32) for fold in range(n_folds)]
+    generators = [np.random.default_rng([seed, fold]) for fold in range(n_folds)]
+    settings = (growth.rate, growth.least, growth.penalty, float(loss.clip), growth.noise)
+    code, sizes, own = _CODES[loss.kind], bins.sizes, folds * n_rows + np.arange(n_rows)
+
+    def grow(fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        splits = np.zeros((_BATCH, growth.leaves - 1, 4), np.int32)
+        subsets = np.zeros((_BATCH * (growth.leaves - 1), 32), np.uint8)
+        values = np.zeros((_BATCH, growth.leaves), np.float32)
+        columns = generators[fold].random((_BATCH, n_columns)).argsort()[:, :width].copy()
+        state = generators[fold].integers(2**63, size=1, dtype=np.uint64)
+        share = np.full(_BATCH, min(growth.row_share, _ROWS_A_TREE / max(len(trains[fold]), 1)))
+        kernel.grow_trees(
+            binned, sizes, bins.is_category, target, weights, trains[fold], code, settings,
+            share, columns, state, scores[fold], splits, subsets, values,
+        )  # fmt: skip
+        return splits, subsets, values
+
+    before = best = scores.take(own)
+    history, kept = [weights @ loss.values(target, best)], 0
+    batches: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = []
+    while n_columns and _BATCH * len(batches) < growth.most_trees:
+        batches.append(map_threads(grow, range(n_folds)))
+        held_out = scores.take(own)
+        history.append(weights @ loss.values(target, held_out))
+        # The more trees there are, the more a batch has to gain to be worth its time and room.
+        if history[-1] < history[kept] * (1 - 2e-4 * max(1, (kept / 15) ** 2)):
+            best, kept = held_out, len(batches)
+        elif len(batches) - kept >= 2 + kept // 8:
+            break
+    return _join(batches[:kept], n_folds, growth.leaves), best - before
+
+
+def _join(
+    batches: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]], n_folds: int, n_leaves: int
+) -> Trees:
+    """Put the batches of trees end to end, with one table of the subsets that they use."""
+    splits = np.zeros((n_folds, _BATCH * len(batches), n_leaves - 1, 4), np.int32)
+    values = np.zeros((n_folds, _BATCH * len(batches), n_leaves), np.float32)
+    tables, n_subsets = [np.zeros((0, 32), np.uint8)], 0
+    for number, batch in enumerate(batches):
+        trees = slice(_BATCH * number, _BATCH * (number + 1))
+        for fold, (grown, subsets, leaf_values) in enumerate(batch):
+            used = grown[..., 3] == kernel.SUBSET
+            tables.append(subsets[used.ravel()])
+            grown[used, 2] = n_subsets + np.arange(len(tables[-1]))
+            n_subsets += len(tables[-1])
+            splits[fold, trees], values[fold, trees] = grown, leaf_values
+    return Trees(splits, np.concatenate(tables), values)
