@@ -3,6 +3,7 @@ from . import metrics as metrics
 from . import plots as plots
 from .additive.backfit import BackfitRegressor as BackfitRegressor
 from .additive.blend import BlendRegressor as BlendRegressor
+from .additive.classifier import AdditiveClassifier as AdditiveClassifier
 from .additive.regressor import AdditiveRegressor as AdditiveRegressor
 from .additive.svr import MultiTaskSVR as MultiTaskSVR
 from .diagnostics.components import component_tests as component_tests

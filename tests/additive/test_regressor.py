@@ -179,7 +179,7 @@ def test_bad_options_are_named(fitted):
     with pytest.raises(ValueError, match=r"kind must be.*'new'"):
         model.predict_interval(X, kind="new")
     with pytest.raises(ValueError, match="one column"):
-        AdditiveRegressor(["task", "kind"]).fit(X, y)
+        AdditiveRegressor([["task", "kind"]]).fit(X, y)
     with pytest.raises(ValueError, match="Did you mean 'kind'"):
         AdditiveRegressor("task", smooth=["kinds"]).fit(X, y)
 

@@ -26,19 +26,26 @@ for path in pathlib.Path(sys.argv[1]).glob("*.model"):
 """
 
 
+def every_example():
+    """Those of the first release, and those that have no frozen file yet."""
+    return examples() | {
+        "additive_classifier": taskwise.AdditiveClassifier(["shop", "size"], smooth=["price"]),
+    }
+
+
 def test_every_public_estimator_is_registered_and_has_an_example():
     public = [getattr(taskwise, name) for name in taskwise.__all__ if name[0].isupper()]
     estimators = {
         each for each in public if isinstance(each, type) and issubclass(each, BaseEstimator)
     }
     assert set(ESTIMATORS.values()) == estimators
-    assert {type(model) for model in examples().values()} == estimators
+    assert {type(model) for model in every_example().values()} == estimators
 
 
 def test_predictions_are_the_same_bit_for_bit_in_a_new_process(tmp_path):
     """``save`` fails here if fitted state holds a class that has no schema."""
     expected = {}
-    for name, model in examples().items():
+    for name, model in every_example().items():
         taskwise.save(fit(model), tmp_path / f"{name}.model")
         expected[name] = outputs(model)
     command = [sys.executable, "-c", NEW_PROCESS, tmp_path]

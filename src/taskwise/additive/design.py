@@ -158,7 +158,8 @@ def plan_design(
         return Part(name, "kernel", chosen, basis.first(rank), stretch)
 
     moves = np.ptp(ranges, axis=0) > 0
-    linear, smooth = positions(roles.linear, moves), positions(roles.smooth, moves)
+    products = [term.column for term in terms if term.kind == "product"]
+    linear, smooth = positions([*roles.linear, *products], moves), positions(roles.smooth, moves)
     # A curve is only the bend, so a smooth column that is not linear too needs a trend.
     trends, curves = np.setdiff1d(smooth, linear), _curves(x, frequency, terms, smooth)
     few_curves = len(curves) <= max(2, _CURVE_LOAD * n)

@@ -11,18 +11,18 @@ from ..solvers.gaussian.posterior import posterior_of
 from ..solvers.gaussian.rows import Rows, ShardedRows
 from ..solvers.threads import using_threads
 from ..tables.data import RowSource
-from ..tables.encoding import Encoding
-from ..tables.inputs import find_column
 from ..tables.options import check_count
 from ..tables.schema import Schema
 from ..warnings import ConvergenceWarning, warn
 from .averages import LevelRows, averages_of
 from .design import Design, Plan, plan_design
+from .formula import find_formula
+from .inference import gaussian_inference
 from .model import AdditiveModel
 from .observations import Survey, observe
-from .options import AdditiveOptions, Roles, find_roles
-from .summary import TargetScale, linear_part, variance_table
+from .options import AdditiveOptions, Roles
 from .training import Trained, train
+from .values import TargetScale
 
 
 class Prepared(NamedTuple):
@@ -48,11 +48,10 @@ def fit_additive(options: AdditiveOptions, source: RowSource) -> AdditiveModel:
 
 
 def prepare(options: AdditiveOptions, source: RowSource) -> Prepared:
-    columns, task = tuple(source.frame.columns), find_column(source.frame, options.task, "task")
-    roles = find_roles(options, source.frame, task)
-    used = [label for label in columns if any(label in role for role in roles)]
-    survey = Survey.take(source, task, used, options.categorical)
-    schema = Schema(columns, Encoding.from_tallies(survey.columns), (survey.tasks,))
+    formula = find_formula(options, source.frame)
+    roles, ((task,),) = formula.roles, formula.groupings
+    survey = Survey.take(source, task, formula.features, options.categorical)
+    schema = Schema(formula.columns, formula.encode(survey.columns), (survey.tasks,))
     target = TargetScale(survey.target.mean, survey.target.sd or 1.0)
     rows = ShardedRows.merged(observe(source, survey, schema.encoding, target))
     plan = plan_design(rows, schema.encoding.terms, roles, standardize=options.standardize)
@@ -76,8 +75,8 @@ def assemble(prepared: Prepared, trained: Trained) -> AdditiveModel:
         counts,
         noise=np.r_[fit.task_noise, np.average(fit.task_noise, weights=counts)],
         population=rows.shards.sum(partial(_sum_task_features, design)) / counts.sum(),
-        linear=linear_part(fit, design, schema.encoding, roles.linear, target),
-        components=variance_table(fit, posterior.random_dof, design, schema.encoding, target),
+        linear=gaussian_inference(fit, design, schema.encoding, roles.linear, target),
+        components=None,
         log_evidence=float(fit.shared.log_evidence - counts.sum() * np.log(target.scale)),
         n_iter=trained.n_iter,
         averages=averages_of(rows.shards, read, design, counts, np.arange(len(counts))),

@@ -10,13 +10,15 @@ from scipy.special import ndtri
 from ..solvers.gaussian.posterior import Moments, Posterior, moments
 from ..solvers.gaussian.system import Variances
 from ..solvers.gaussian.table import Table
+from ..solvers.likelihoods import Gaussian
 from ..tables.data import Data
 from ..tables.schema import Schema
 from .averages import Averages
 from .design import Design
 from .league import league_table
 from .options import Roles
-from .summary import LinearPart, Summary, TargetScale
+from .summary import Summary, summarise
+from .values import FittedGrouping, LinearPart, TargetScale
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,7 @@ class AdditiveModel:
     noise: np.ndarray  # each task's variance, and last that of a task not seen in fit
     population: np.ndarray  # the mean task features of all training rows
     linear: LinearPart
-    components: pd.DataFrame
+    components: pd.DataFrame | None  # the table of variances, in files of format 1
     log_evidence: float
     n_iter: int
     averages: Averages | None = None
@@ -66,8 +68,20 @@ class AdditiveModel:
         }
         return pd.DataFrame(parts)
 
-    def summary(self) -> Summary:
-        return Summary(self.linear.coefficients.copy(), self.components.copy())
+    @property
+    def noise_kind(self) -> str:
+        return "per_task" if np.ptp(self.noise[:-1]) > 0 else "common"
+
+    @property
+    def groupings(self) -> tuple[FittedGrouping, ...]:
+        fields = self.design, self.posterior, self.counts, self.population, self.averages
+        return (FittedGrouping(*fields),)
+
+    def summary(self, coverage: float = 0.95) -> Summary:
+        summary = summarise(self, Gaussian(float(self.noise[-1])), coverage)
+        if self.components is None:
+            return summary
+        return replace(summary, variances=self.components.copy())
 
     def task_effects(self, coverage: float, grouping: Any = None, term: Any = None) -> pd.DataFrame:
         labels = self.schema.groupings[self.schema.find_grouping(grouping)].labels

@@ -14,7 +14,7 @@ from ..tables.encoding import Encoding, tally_columns
 from ..tables.inputs import require_complete
 from ..tables.tallies import Labels, Spread, Tally
 from ..tables.tasks import TaskIndex
-from .summary import TargetScale
+from .values import TargetScale
 
 
 class Survey(NamedTuple):

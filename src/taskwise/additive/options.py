@@ -1,12 +1,8 @@
-"""The additive model's options, and the columns that they give to each of its parts."""
+"""The options of the additive estimators."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
-
-import pandas as pd
-
-from ..tables.inputs import find_columns
 
 
 class Roles(NamedTuple):
@@ -14,18 +10,19 @@ class Roles(NamedTuple):
 
     linear: Sequence[Hashable]
     smooth: Sequence[Hashable]
-    varying: Sequence[Hashable]
+    varying: Sequence[Hashable]  # in any grouping
 
 
 @dataclass(eq=False, repr=False)
-class AdditiveOptions:
-    """Described on ``AdditiveRegressor``, which inherits them."""
+class GroupedOptions:
+    """Those that the regressor and the classifier share."""
 
     task: Any
     _: KW_ONLY
     linear: Any = "all"
     smooth: Any = "all"
     varying: Any = "all"
+    interactions: Any = ()
     categorical: Any = None
     standardize: bool = True
     weight_kind: str = "frequency"
@@ -34,10 +31,12 @@ class AdditiveOptions:
     random_state: Any = 0
 
 
-def find_roles(options: AdditiveOptions, frame: pd.DataFrame, task: Hashable) -> Roles:
-    linear, smooth, varying = (
-        find_columns(frame, getattr(options, role), role, exclude=[task]) for role in Roles._fields
-    )
-    if isinstance(options.varying, str) and options.varying == "all":
-        varying = [label for label in varying if label in linear or label in smooth]
-    return Roles(linear, smooth, varying)
+@dataclass(eq=False, repr=False, kw_only=True)
+class AdditiveOptions(GroupedOptions):
+    """Described on ``AdditiveRegressor``, which inherits them."""
+
+    noise: str = "auto"
+    family: str = "gaussian"
+    exposure: Any = None
+    trials: Any = None
+    log_target: bool = False

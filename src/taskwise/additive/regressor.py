@@ -1,6 +1,5 @@
 """The default model for a set of tasks."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -8,16 +7,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
 
-from ..estimator import Estimator, Fitted, model_of
+from ..estimator import Fitted, model_of
 from ..tables.inputs import is_dask
 from ..tables.options import check_choice, check_fraction
-from ..tables.partitions import map_rows
-from .fitting import fit_additive
+from .choosing import fit_grouped
+from .estimator import GroupedEstimator, lazily
+from .logarithm import inner_of
 from .options import AdditiveOptions
-from .summary import Summary
 
 
-class AdditiveRegressor(RegressorMixin, AdditiveOptions, Estimator):
+class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
     """A shared linear and smooth model, with a level, slopes and curves for each task.
 
     For a row x of task i,
@@ -26,23 +25,48 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, Estimator):
 
     Every term has a Gaussian prior whose variance maximises the marginal likelihood, so nothing
     needs tuning, and a term that the data do not support shrinks to zero. The cost is linear in
-    rows and in tasks.
+    rows and in tasks. Other families put the same terms on the scale of their link, and further
+    groupings add effects of their own.
+
+    The plain model has ``smooth=[]``, a list for ``varying`` and ``noise="common"``. It is
+    ``lmer``'s by REML, with an unstructured covariance for each grouping, and for other families
+    glmmTMB's, by Laplace's approximation and maximum likelihood.
 
     ``X`` may be a Dask frame, with ``y`` and ``sample_weight`` as series from the same frame. The
-    fit then runs on Dask's workers, and predictions are lazy Dask series or frames.
+    fit then runs on Dask's workers, and predictions are lazy Dask series or frames. Crossed
+    groupings need their rows in memory.
 
     Parameters
     ----------
-    task : str or int
-        The column of ``X`` that holds each row's task, by name or position.
+    task : column, or list of groupings
+        The column of ``X`` that holds each row's task, by name or position. Labels are taken as
+        they are, so nesting is found from the data. A tuple combines columns:
+        ``["batch", ("batch", "cask")]`` is lme4's ``(1 | batch/cask)``, and the second grouping's
+        name is ``"batch:cask"``.
     linear : "all" or list of columns
         The columns of x·β.
     smooth : "all" or list of columns
         The columns of g: a curve for each numeric one, and a Gaussian kernel on them all.
-    varying : "all" or list of columns
+    varying : "all", list of columns, or dict of them by grouping
         The columns whose effect may differ by task: as a slope and, if the column is also in
-        ``smooth``, as a curve. ``"all"`` means those in ``linear`` or ``smooth``.
+        ``smooth``, as a curve. ``"all"`` lets the data choose among those in ``linear`` or
+        ``smooth``, for every grouping. A list applies to the first grouping, and is kept whole.
         ``smooth=[], varying=[]`` is the random-intercept model, with one noise variance.
+    interactions : list of pairs of columns
+        Their products join the linear part, as terms such as ``age:sex[Male]``.
+    noise : "auto", "common" or "per_task"
+        One noise variance, or one for each task. ``"auto"`` takes whichever predicts held-out rows
+        best. It is ``"common"`` with several groupings, or with neither curves nor slopes.
+    family : "gaussian", "binomial", "poisson", "negative_binomial" or "gamma"
+        The binomial has the logit link, and the last three the log link.
+    exposure : column, optional
+        It multiplies the mean of a family with the log link, and is never a feature.
+    trials : column, optional
+        For the binomial family, the trials of which ``y`` counts the successes. Never a feature.
+    log_target : bool
+        Fit the Gaussian model to log y. Predictions and intervals are still of y.
+    weight_kind : "frequency" or "precision"
+        Whether ``sample_weight`` counts copies of a row or, as in lme4, divides its variance.
     categorical : list of columns, optional
         Columns of numbers that are codes for categories.
     standardize : bool
@@ -58,32 +82,33 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, Estimator):
     ----------
     tasks_ : Index
         The labels of the tasks seen in fit.
+    noise_ : str
+        ``"common"`` or ``"per_task"``.
     log_evidence_ : float
-        The log marginal likelihood of the training targets.
+        The log marginal likelihood of the training targets; see ``summary().log_likelihood``.
     n_iter_ : int
         The steps that the last search for the variances took.
     """
 
-    tasks_ = Fitted("schema.tasks.labels")
-    log_evidence_ = Fitted()
-    n_iter_ = Fitted()
+    noise_ = Fitted(lambda model: inner_of(model).noise_kind)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of that row."""
-        self.model_ = fit_additive(self, self._rows(X, y, sample_weight))
+        self.model_ = fit_grouped(self, self._rows(X, y, sample_weight))
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict the mean and, with ``return_std``, the standard deviation of a new observation.
 
-        A task not seen in fit gets the shared prediction, with a larger standard deviation.
+        The mean is on the target's own scale, averaged over what is unknown about the effects. So
+        a task not seen in fit gets the population's mean, with a larger standard deviation.
         """
         model = model_of(self)
         if not is_dask(X):
             return (model.predict_with_std if return_std else model.predict)(self._frame(X))
         if not return_std:
-            return _lazily(model.for_means(), type(model).predict, X, "prediction")["prediction"]
-        both = _lazily(model, _mean_and_std, X, "prediction", "std")
+            return lazily(model.for_means(), type(model).predict, X, "prediction")["prediction"]
+        both = lazily(model, _mean_and_std, X, "prediction", "std")
         return both["prediction"], both["std"]
 
     def predict_interval(
@@ -95,58 +120,8 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, Estimator):
         model = model_of(self)
         method = partial(type(model).predict_interval, coverage=coverage, kind=kind)
         if is_dask(X):
-            return _lazily(model, method, X, "lower", "upper")
+            return lazily(model, method, X, "lower", "upper")
         return method(model, self._frame(X))
-
-    def decompose(self, X: Any) -> pd.DataFrame:
-        """Split each prediction into ``linear`` (with the intercept), ``shared`` and ``task``."""
-        model = model_of(self)
-        if is_dask(X):
-            return _lazily(model.for_means(), type(model).decompose, X, "linear", "shared", "task")
-        parts = model.decompose(self._frame(X))
-        return parts.set_axis(X.index) if isinstance(X, pd.DataFrame) else parts
-
-    def summary(self) -> Summary:
-        """Return the unpenalised linear ``coefficients`` and the fitted ``variances``."""
-        return model_of(self).summary()
-
-    def task_effects(
-        self, coverage: float = 0.9, *, grouping: Any = None, term: Any = None
-    ) -> pd.DataFrame:
-        """Return the league table: one row for each task, or each level of ``grouping``.
-
-        Parameters
-        ----------
-        coverage : float
-            That of the intervals, for effects and for ranks.
-        grouping : optional
-            One of the model's groupings; by default the first.
-        term : str, optional
-            A column, or a term such as ``"region[west]"``. ``effect`` is then each task's
-            departure from its shared slope, and the two means are left out. ``"intercept"`` gives
-            the departure where numbers are 0 and categories at their reference, as ``ranef`` does.
-
-        Returns
-        -------
-        DataFrame
-            - ``n``: the task's observations.
-            - ``effect``, ``se``, ``lower``, ``upper``: its own part of the linear predictor,
-              averaged over all training rows, so that tasks are compared on one population.
-            - ``raw_mean``: the mean of its own targets; per trial or unit of exposure, if any.
-            - ``adjusted_mean``: the mean that all training rows would have with its effect.
-            - ``rank``, ``rank_lower``, ``rank_upper``: 1 is the highest effect.
-        """
-        check_fraction("coverage", coverage)
-        return model_of(self).task_effects(coverage, grouping, term)
-
-
-def _lazily(model: Any, method: Callable[..., Any], X: Any, *names: str) -> Any:
-    """A lazy frame of ``method(model, rows)`` for each partition of a Dask frame."""
-    return map_rows(model, partial(_on_partition, method), X, names, model.schema)
-
-
-def _on_partition(method: Callable[..., Any], model: Any, rows: pd.DataFrame) -> Any:
-    return method(model, model.schema.read(rows))
 
 
 def _mean_and_std(model: Any, frame: pd.DataFrame) -> np.ndarray:

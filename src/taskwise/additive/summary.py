@@ -1,48 +1,63 @@
-"""The additive model's coefficients and variances, in the user's names and units."""
+"""An additive model's coefficients, tests and variances, in the user's names and units."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 
-from ..solvers.gaussian.system import Fit
-from ..tables.encoding import Encoding
-from ..wording import printable, printable_table
-from .design import Design, Part
+from ..solvers.likelihoods import Likelihood
+from ..tables.encoding import Encoding, column_name
+from ..tables.schema import Schema
+from ..wording import printable, printable_table, quote
+from .components import component_tables, variance_table
+from .values import FittedGrouping, Inference, LinearPart, TargetScale
 
-# A term is aliased when the terms before it leave less than this share of its information.
-_ALIASED = 1e-8
-
-
-class TargetScale(NamedTuple):
-    """The solver sees ``(y - center) / scale``."""
-
-    center: float
-    scale: float
-
-    def restore(self, values: np.ndarray) -> np.ndarray:
-        return self.center + self.scale * values
+# Beyond this many degrees of freedom, t is normal and F is chi-squared to every printed digit.
+_MANY = 1e10
+_MOST_CORRELATIONS = 10  # in print
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
-    """A fitted additive model as two tables.
+    """A fitted additive model as tables.
 
     Attributes
     ----------
     coefficients : DataFrame
-        For each linear term, ``estimate``, ``se``, ``p_value`` and, for a category's level, the
-        ``reference`` level that it is compared with.
+        For each linear term: ``estimate``, ``se``, ``p_value``, the ``reference`` level that a
+        category's level is compared with, Satterthwaite's ``df`` (infinite outside the Gaussian
+        family), the limits ``lower`` and ``upper``, and ``ratio``: the odds or rate ratio
+        exp(estimate), or NaN where the model is not on a log scale.
+    terms : DataFrame
+        One type III test for each column or interaction: the F ``statistic``, ``num_df``, ``df``
+        and ``p_value``. Where ``df`` is infinite, ``num_df × statistic`` is Wald's chi-squared.
+    components : DataFrame
+        lme4's ``VarCorr``: ``grouping``, ``term``, ``variance``, ``sd`` and ``share``. An
+        ``"intercept"`` is a level's effect at x = 0, and the grouping ``"residual"`` is the noise,
+        on the latent scale outside the Gaussian family. ``share`` is the intraclass correlation
+        at the average row.
+    correlations : DataFrame
+        ``grouping``, ``term``, ``other`` and the ``correlation`` of their effects.
     variances : DataFrame
-        For each component, its ``part`` (shared, task or noise), prior ``variance``, ``sd`` and
-        effective degrees of freedom ``dof``. A slope's ``sd`` is per unit of its column.
+        For each part of the design, curves included: its ``part`` (shared, task or noise), prior
+        ``variance``, ``sd`` and effective degrees of freedom ``dof``. Levels are at the mean of x.
+    log_likelihood : float
+        For the plain model, that of REML (Gaussian) or of Laplace's approximation. Otherwise the
+        log marginal likelihood, with the curves and coefficients integrated out too.
+    notes : tuple of str
+        What a reader should know of this fit, such as separation or a variance at zero.
     """
 
     coefficients: pd.DataFrame
     variances: pd.DataFrame
+    terms: pd.DataFrame
+    components: pd.DataFrame
+    correlations: pd.DataFrame
+    log_likelihood: float
+    notes: tuple[str, ...]
 
     @property
     def unidentified(self) -> list[str]:
@@ -50,108 +65,143 @@ class Summary:
         return self.coefficients.index[self.coefficients["estimate"].isna()].tolist()
 
     def __repr__(self) -> str:
+        order = ["estimate", "se", "df", "lower", "upper", "p_value", "ratio"]
+        coefficients = self.coefficients[order].rename_axis(None)
         references = ["" if level is None else str(level) for level in self.coefficients.reference]
-        tables = {
-            "Coefficients": self.coefficients.assign(reference=references),
-            "Variances": self.variances,
-        }
-        sections = [
-            f"{title}\n{printable_table(table).rename_axis(None).to_string(float_format='{:.4g}'.format)}"
-            for title, table in tables.items()
+        if any(references):
+            coefficients["reference"] = references
+        tables = {"Coefficients": coefficients}
+        if len(self.terms) and not self.terms["num_df"].eq(1).all():
+            tables["Joint tests"] = self.terms.rename_axis(None)
+        tables["Variance components"] = self.components
+        strength = self.correlations["correlation"].abs()
+        shown = strength[strength > 0.005].nlargest(_MOST_CORRELATIONS).index.sort_values()
+        if len(shown):
+            more = f" (the {len(shown)} strongest)" if len(shown) < (strength > 0.005).sum() else ""
+            tables[f"Correlations{more}"] = self.correlations.loc[shown]
+        curves = self.variances[
+            self.variances["part"].eq("shared") & (self.variances["dof"] > 0.05)
         ]
+        if len(curves := curves.drop(index="linear", errors="ignore")):
+            tables["Shared curves"] = curves[["sd", "dof"]].rename_axis(None)
+        sections = [f"{title}\n{_text(table)}" for title, table in tables.items()]
+        lines = [f"Log likelihood: {self.log_likelihood:.2f}", *self.notes]
         if self.unidentified:
-            sections.append(
+            lines.append(
                 "Not identified (constant, or a combination of the terms above): "
-                + printable(", ".join(self.unidentified))
+                + ", ".join(self.unidentified)
             )
-        return "\n\n".join(sections)
+        return "\n\n".join([*sections, "\n".join(map(printable, lines))])
 
 
-class LinearPart(NamedTuple):
-    coefficients: pd.DataFrame
-    direction: np.ndarray  # on the intercept and linear features, with the trend of g moved in
-
-
-def linear_part(
-    fit: Fit, design: Design, encoding: Encoding, columns: Sequence[Hashable], target: TargetScale
-) -> LinearPart:
-    """Generalised least squares on the linear terms, as in a mixed model.
-
-    Any linear trend in the smooth part g is moved to the linear part. That leaves g orthogonal
-    to it under the tasks' covariance, so g drops out of these estimates.
-    """
-    information, linear = fit.system.information, design.linear.terms
-    contrasts = 1 + np.flatnonzero([not encoding.terms[at].is_reference for at in linear])
-    kept = np.r_[0, contrasts]
-    kept = kept[_identified(information[np.ix_(kept, kept)])]
-    covariance = np.linalg.inv(information[np.ix_(kept, kept)])
-    n_linear = design.n_linear
-    direction = fit.shared.mean[:n_linear].copy()
-    direction[kept] += covariance @ information[kept, n_linear:] @ fit.shared.mean[n_linear:]
-
-    positions = linear[kept[1:] - 1]
-    to_units = np.diag([1.0, *(1 / encoding.terms[at].scale for at in positions)])
-    to_units[0, 1:] = [-encoding.terms[at].center / encoding.terms[at].scale for at in positions]
-    to_units *= target.scale
-    estimate = to_units @ covariance @ fit.system.score[kept]
-    estimate[0] += target.center
-    se = np.sqrt(np.maximum(np.sum(to_units @ covariance * to_units, axis=1), 1e-300))
-
-    listed = {
-        at: term
-        for at, term in enumerate(encoding.terms)
-        if term.column in columns and not term.is_reference
-    }
-    table = pd.DataFrame(
-        {"estimate": estimate, "se": se, "p_value": 2 * ndtr(-np.abs(estimate / se))},
-        index=[-1, *positions],
-    ).reindex([-1, *listed])
-    table.index = pd.Index(["intercept", *(term.name for term in listed.values())], name="term")
-    references = [
-        encoding.reference_level(term.column) if term.kind == "level" else None
-        for term in listed.values()
-    ]
-    table["reference"] = pd.Series([None, *references], index=table.index, dtype=object)
-    return LinearPart(table, direction)
-
-
-def variance_table(
-    fit: Fit, random_dof: np.ndarray, design: Design, encoding: Encoding, target: TargetScale
-) -> pd.DataFrame:
-    """One row for each part of the design, then the noise."""
-
-    def per_unit(part: Part) -> float:
-        is_slope = len({encoding.terms[at].column for at in part.terms}) == 1 and not part.basis
-        return encoding.terms[part.terms[0]].scale ** -2 if is_slope else 1.0
-
-    shared_dof = np.bincount(design.shared_blocks, fit.shared.dof, len(design.shared_parts))
-    task_dof = np.bincount(design.task_blocks, random_dof, len(design.task_parts))
-    task_total = np.bincount(
-        design.task_blocks, np.diag(fit.random_covariance), len(design.task_parts)
+def _text(table: pd.DataFrame) -> str:
+    """Without the columns that say nothing."""
+    table = table.loc[:, ~(table.isna() | table.isin([np.inf])).all()]
+    is_labelled = "grouping" not in table
+    return printable_table(table).to_string(
+        index=is_labelled, na_rep="", float_format="{:.4g}".format
     )
-    records = [
-        (part.name, "shared", fit.variances.shared[at] if part.width else 0.0, shared_dof[at])
-        for at, part in enumerate(design.shared_parts)
-        if at > 0
-    ]
-    records += [
-        (part.name, "task", task_total[at] / max(part.width, 1) * per_unit(part), task_dof[at])
-        for at, part in enumerate(design.task_parts)
-    ]
-    residual_dof = max(fit.problem.counts.sum() - shared_dof.sum() - task_dof.sum(), 0.0)
-    noise = np.average(fit.task_noise, weights=fit.problem.counts)
-    records.append(("noise", "noise", noise, residual_dof))
-    table = pd.DataFrame(records, columns=["component", "part", "variance", "dof"])
-    table["variance"] *= target.scale**2
-    table.insert(3, "sd", np.sqrt(table["variance"]))
-    return table.set_index("component")
 
 
-def _identified(information: np.ndarray) -> np.ndarray:
-    """Cholesky in the given order, so that of two equal terms it is the later that is dropped."""
-    factor = np.zeros_like(information)
-    for at, row in enumerate(information):
-        rest = row[at:] - factor[:at, at] @ factor[:at, at:]
-        if rest[0] > _ALIASED * row[at] > 0:
-            factor[at, at:] = rest / np.sqrt(rest[0])
-    return np.diag(factor) > 0
+class Summarised(Protocol):
+    """What a summary reads of a model."""
+
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def target(self) -> TargetScale: ...
+    @property
+    def groupings(self) -> tuple[FittedGrouping, ...]: ...
+    @property
+    def linear(self) -> LinearPart: ...
+    @property
+    def log_evidence(self) -> float: ...
+
+
+def summarise(
+    model: Summarised, likelihood: Likelihood, coverage: float, typical_mean: float = 0.0
+) -> Summary:
+    schema, scale, groupings = model.schema, model.target.scale, model.groupings
+    inference = model.linear.inference or _released_inference(model)
+    coefficients = _coefficient_table(inference, schema.encoding, coverage)
+    if likelihood.link != "identity":
+        coefficients = with_ratios(coefficients)
+    noise = likelihood.latent_variance(typical_mean)
+    components, correlations = component_tables(schema, groupings, noise, scale)
+    shown = noise if likelihood.link == "identity" else None
+    variances = variance_table(schema, groupings, inference.shared, shown, scale)
+    notes = (*inference.notes, *_boundary_notes(components, correlations))
+    terms = _test_table(inference, schema.encoding)
+    return Summary(
+        coefficients, variances, terms, components, correlations, inference.log_likelihood, notes
+    )
+
+
+def with_ratios(coefficients: pd.DataFrame) -> pd.DataFrame:
+    return coefficients.assign(ratio=np.exp(np.minimum(coefficients["estimate"], 700.0)))
+
+
+def _coefficient_table(inference: Inference, encoding: Encoding, coverage: float) -> pd.DataFrame:
+    terms = [encoding.terms[at] for at in inference.listed]
+    estimate, se, df = inference.coefficients.T
+    few, level, size = np.minimum(df, _MANY), (1 + coverage) / 2, -np.abs(estimate / se)
+    reach = se * np.where(df > _MANY, ndtri(level), stdtrit(few, level))
+    references = [encoding.reference_level(t.column) if t.kind == "level" else None for t in terms]
+    index = pd.Index(["intercept", *(term.name for term in terms)], name="term")
+    columns = {
+        "estimate": estimate,
+        "se": se,
+        "p_value": 2 * np.where(df > _MANY, ndtr(size), stdtr(few, size)),
+        "reference": pd.Series([None, *references], index=index, dtype=object),
+        "df": df,
+        "lower": estimate - reach,
+        "upper": estimate + reach,
+        "ratio": np.nan,
+    }
+    return pd.DataFrame(columns, index=index)
+
+
+def _test_table(inference: Inference, encoding: Encoding) -> pd.DataFrame:
+    names: dict[Hashable, str] = {}
+    for term in (encoding.terms[at] for at in inference.listed):
+        labels = term.column if isinstance(term.column, tuple) else (term.column,)
+        names[term.column] = ":".join(map(column_name, labels))
+    statistic, num_df, df = inference.tests.T
+    wald, exact = (
+        chdtrc(num_df, num_df * statistic),
+        fdtrc(num_df, np.minimum(df, _MANY), statistic),
+    )
+    columns = {"statistic": statistic, "num_df": num_df.astype(int), "df": df}
+    index = pd.Index(list(names.values()), name="term")
+    return pd.DataFrame({**columns, "p_value": np.where(df > _MANY, wald, exact)}, index=index)
+
+
+def _boundary_notes(components: pd.DataFrame, correlations: pd.DataFrame) -> list[str]:
+    notes = []
+    for grouping, terms in components[components["variance"] == 0].groupby("grouping", sort=False):
+        notes.append(
+            f"The variance of {quote(terms['term'])} by {grouping!r} is estimated at zero: the "
+            "levels differ in it by no more than chance, so they are pooled."
+        )
+    bound = correlations[correlations["correlation"].abs() > 1 - 1e-6]
+    for grouping, pairs in bound.groupby("grouping", sort=False):
+        notes.append(
+            f"The effects of {pairs['term'].iloc[0]!r} and {pairs['other'].iloc[0]!r} by "
+            f"{grouping!r} are perfectly correlated (a singular fit): the data cannot tell them "
+            "apart."
+        )
+    return notes
+
+
+def _released_inference(model: Summarised) -> Inference:
+    """A file of format 1 has no covariances, so a column of several terms has no joint test."""
+    table, terms = model.linear.coefficients, model.schema.encoding.terms
+    assert table is not None
+    listed = [at for at, term in enumerate(terms) if term.name in table.index[1:]]
+    coefficients = np.column_stack([table["estimate"], table["se"], np.full(len(table), np.inf)])
+    tests = []
+    for column in dict.fromkeys(terms[at].column for at in listed):
+        estimate, se, _ = coefficients[1:][[terms[at].column == column for at in listed]].T
+        tests.append(((estimate[0] / se[0]) ** 2 if len(se) == 1 else np.nan, len(se), np.inf))
+    positions, joint = np.array(listed, dtype=int), np.reshape(tests, (-1, 3))
+    return Inference(positions, coefficients, joint, np.empty((0, 2)), model.log_evidence)

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
 
 from ..additive.observations import Observations, Survey, observe
-from ..additive.summary import TargetScale
+from ..additive.values import TargetScale
 from ..tables.data import Data, RowSource
 from ..tables.encoding import Encoding
 from ..tables.tasks import held_out, rows_by_task

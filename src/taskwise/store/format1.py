@@ -11,8 +11,9 @@ import pandas as pd
 from ..additive.backfit_model import BackfitModel, Backfitting, TaskNoise
 from ..additive.blend import BlendModel
 from ..additive.design import Design, Part
+from ..additive.formula import find_formula
 from ..additive.model import AdditiveModel
-from ..additive.options import AdditiveOptions, find_roles
+from ..additive.options import AdditiveOptions
 from ..additive.stopping import Convergence
 from ..additive.svr_model import SVRModel
 from ..parametric.cost_path import Costs
@@ -67,7 +68,7 @@ def _own_as_random(kind: type, **fields: Any) -> Any:
 
 def _additive(options: State, state: State) -> AdditiveModel:
     schema, given = _schema(state), AdditiveOptions(**options)
-    roles = find_roles(given, pd.DataFrame(columns=schema.columns), schema.task_column)
+    roles = find_formula(given, pd.DataFrame(columns=schema.columns)).roles
     names = "target design variances posterior counts noise population linear components"
     kept = {name: state[f"_{name}"] for name in names.split()}
     kept |= {name: state[f"{name}_"] for name in ("log_evidence", "n_iter")}

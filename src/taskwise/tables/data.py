@@ -36,6 +36,9 @@ class RowSource(Protocol):
     def collect(self, work: Callable[["Data"], Result]) -> list[Result]:
         """Return the result of ``work`` for each part that has rows."""
 
+    def map(self, work: Callable[["Data"], "Data"]) -> Self:
+        """Return the rows as ``work`` changes each part. The columns must stay as they are."""
+
     def regroup(self, work: Callable[["Data"], np.ndarray], width: int, n_groups: int) -> list[Any]:
         """Send rows to their groups, and return an array (delayed, unless local) for each.
 
@@ -124,6 +127,9 @@ class Data:
 
     def collect(self, work: Callable[["Data"], Result]) -> list[Result]:
         return [work(self)]
+
+    def map(self, work: Callable[[Any], Any]) -> Self:
+        return work(self)
 
     def regroup(self, work: Callable[["Data"], np.ndarray], width: int, n_groups: int) -> list[Any]:
         table = work(self)

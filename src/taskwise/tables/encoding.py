@@ -1,7 +1,8 @@
 """Columns of numbers, text, categories and dates, with gaps, as one array of floats."""
 
+import itertools
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -21,9 +22,9 @@ MAX_TERMS = 5_000
 class Term(NamedTuple):
     """One column of the encoded array, which holds ``(value - center) / scale``."""
 
-    name: str  # "age", "region[west]" or "age[missing]"
-    column: Hashable
-    kind: Literal["numeric", "level", "missing"]
+    name: str  # "age", "region[west]", "age[missing]" or "age:region[west]"
+    column: Hashable  # for a product, the pair of columns
+    kind: Literal["numeric", "level", "missing", "product"]
     level: Any  # the category that a "level" term marks
     is_reference: bool  # the first of three or more levels; of two, the first has no term
     mean: float  # stands in for a missing value or an unknown category
@@ -40,6 +41,15 @@ class Source(NamedTuple):
     flag_missing: bool
 
 
+class Product(NamedTuple):
+    """An interaction's term: ``(x[first] + first_shift) * (x[second] + second_shift)``."""
+
+    first: int
+    second: int
+    first_shift: float
+    second_shift: float
+
+
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """A fixed map from a frame's columns to floats.
@@ -51,6 +61,7 @@ class Encoding:
 
     sources: tuple[Source, ...]
     terms: tuple[Term, ...]
+    products: tuple[Product, ...] = ()  # one for each of the last so many terms
 
     @classmethod
     def learn(
@@ -91,6 +102,36 @@ class Encoding:
             )
         return cls(sources, tuple(terms))
 
+    def with_interactions(
+        self, pairs: Sequence[tuple[Hashable, Hashable]], linear: Sequence[Hashable]
+    ) -> Self:
+        """Add the products of each pair's terms, but for reference levels and flags of gaps.
+
+        Centring a factor adds a multiple of the other to the product. That changes nothing where
+        the other is ``linear`` too; where it is not, the factor is shifted back to its own zero.
+        """
+        terms, products = list(self.terms), list(self.products)
+        usable = [
+            (at, term)
+            for at, term in enumerate(terms)
+            if term.kind in ("numeric", "level") and not term.is_reference
+        ]
+        for pair in pairs:
+            firsts, seconds = ([each for each in usable if each[1].column == c] for c in pair)
+            if len(terms) + len(firsts) * len(seconds) > MAX_TERMS:
+                raise ValueError(
+                    f"The interaction of {pair[0]!r} and {pair[1]!r} takes the model past the "
+                    f"limit of {MAX_TERMS:,} terms. Drop it or merge rare categories."
+                )
+            for (k, b), (j, a) in itertools.product(seconds, firsts):
+                shifts = [
+                    (v.column not in linear) * u.center / u.scale for u, v in ((a, b), (b, a))
+                ]
+                products.append(Product(j, k, *shifts))
+                name, scale = f"{a.name}:{b.name}", a.scale * b.scale
+                terms.append(Term(name, pair, "product", None, False, 0.0, 0.0, scale))
+        return replace(self, terms=tuple(terms), products=tuple(products))
+
     def transform(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
         """Return shape (n_rows, n_terms). Unknown categories count as average, with one warning."""
         encoded = np.empty((len(frame), len(self.terms)))
@@ -104,6 +145,8 @@ class Encoding:
             start += len(terms)
             if unseen:
                 unknown.append(f"{quote(unseen)} in column {source.column!r}")
+        for at, (first, second, first_shift, second_shift) in enumerate(self.products, start):
+            encoded[:, at] = (encoded[:, first] + first_shift) * (encoded[:, second] + second_shift)
         if unknown and warn:
             warnings.warn(
                 f"Categories not seen in fit count as average: {'; '.join(unknown)}.",

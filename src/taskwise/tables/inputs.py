@@ -21,8 +21,8 @@ def as_frame(X: Any) -> pd.DataFrame:
     """View any table as a pandas frame indexed 0, 1, ...; an array's columns are 0, 1, ... too."""
     if is_dask(X):
         raise ValueError(
-            "X is a Dask collection, which only AdditiveRegressor and its task_influence take, "
-            "and only as a frame. Call X.compute() to bring it into memory."
+            "X is a Dask collection, which only the additive estimators and their diagnostics "
+            "take, and only as a frame. Call X.compute() to bring it into memory."
         )
     if isinstance(X, pd.DataFrame):
         frame = X.reset_index(drop=True)

@@ -24,7 +24,9 @@ class Partitioned:
     is_local = False
 
     @classmethod
-    def read(cls, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None) -> Self:
+    def read(
+        cls, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None, labels: bool = False
+    ) -> Self:
         import dask
         import dask.dataframe as dd
 
@@ -46,7 +48,8 @@ class Partitioned:
             enforce_metadata=False,
         )
         names = [values.name for values in given.values()]
-        check = dask.delayed(partial(_check, Schema(tuple(frame.columns)), names), traverse=False)
+        work = partial(_check, Schema(tuple(frame.columns)), names, labels)
+        check = dask.delayed(work, traverse=False)
         target = y.name if isinstance(y.name, str) and y.name else Data.target
         return cls(frame, [check(partition) for partition in joined.to_delayed()], target)
 
@@ -61,6 +64,9 @@ class Partitioned:
         if not (found := [result for result in results if result is not None]):
             raise ValueError("X has no rows, or none with a weight above zero.")
         return found
+
+    def map(self, work: Callable[[Data], Data]) -> Self:
+        return replace(self, partitions=self._each(lambda data, _: work(data)))
 
     def regroup(self, work: Callable[[Data], np.ndarray], width: int, n_groups: int) -> list[Any]:
         import dask
@@ -113,7 +119,7 @@ def read_rows(
     if isinstance(X, Partitioned):  # one side of a holdout, which has its targets with it
         return X
     if is_dask(X):
-        return Partitioned.read(X, y, sample_weight, schema)
+        return Partitioned.read(X, y, sample_weight, schema, labels)
     return Data.read(X, y, sample_weight, labels=labels, schema=schema, weight_kind=weight_kind)
 
 
@@ -127,7 +133,7 @@ def stand_in(X: Any) -> Any:
 
 
 def map_rows(
-    model: Any, method: Callable[..., Any], X: Any, names: Sequence[str], schema: Schema
+    model: Any, method: Callable[..., Any], X: Any, names: Sequence[Hashable], schema: Schema
 ) -> Any:
     """Return ``method(model, rows)`` of each partition, as a lazy frame on the index of ``X``.
 
@@ -156,13 +162,13 @@ def _side_by_side(frame: pd.DataFrame, *others: pd.Series) -> pd.DataFrame:
     return frame.assign(**{f"_taskwise_{at}": other.array for at, other in enumerate(others)})
 
 
-def _check(schema: Schema, names: list[Any], joined: pd.DataFrame) -> Data | None:
+def _check(schema: Schema, names: list[Any], labels: bool, joined: pd.DataFrame) -> Data | None:
     if joined.empty:
         return None
     y, *weight = (joined[f"_taskwise_{at}"].rename(name) for at, name in enumerate(names))
     frame = schema.read(joined.iloc[:, : -len(names)])
     with _in_one_partition():
-        target = read_target(y, len(frame))
+        target = read_target(y, len(frame), labels=labels)
         weights = read_weights(weight[0] if weight else None, len(frame), is_part=True)
     return Data(frame, target, weights).without_weightless() or None
 

@@ -58,12 +58,16 @@ class Schema:
 
     def codes(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
         """Each row's position among the ``tasks``, or -1 for one not seen in fit."""
-        return self.tasks.codes(frame[self.task_column], warn=warn)
+        return self.tasks.read(frame, warn=warn)
+
+    def levels(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
+        """The same for every grouping, with shape (n, groupings)."""
+        return np.column_stack([grouping.read(frame, warn=warn) for grouping in self.groupings])
 
     def find_grouping(self, grouping: Any) -> int:
         """The position of a grouping given by its name or its columns; the first for ``None``."""
         for at, index in enumerate(self.groupings):
-            names = (None, index.labels.name)
+            names = (None, index.labels.name, index.columns)
             if isinstance(grouping, Hashable) and grouping in names:
                 return at
         known = quote([index.labels.name for index in self.groupings])

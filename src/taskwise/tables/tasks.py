@@ -1,5 +1,6 @@
 """Task labels as codes, and folds within tasks."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,7 +18,9 @@ from .levels import find_levels, match_levels, require_found
 class TaskIndex:
     """The tasks seen in fit. A task's code is its position in ``labels``."""
 
-    labels: pd.Index  # named after the task column
+    labels: pd.Index  # named after the task column, or "a:b" for a combination of columns
+    parts: tuple["TaskIndex", ...] = ()  # of a combination: each column's own labels,
+    combinations: np.ndarray | None = None  # and each task's codes in those, (m, parts)
 
     @classmethod
     def learn(cls, column: pd.Series) -> Self:
@@ -30,20 +33,63 @@ class TaskIndex:
         require_found(unseen, column.name)
         return codes
 
+    @classmethod
+    def combine(cls, parts: Sequence["TaskIndex"], codes: np.ndarray) -> Self:
+        """The tasks are the distinct rows of ``codes``, which has a column for each part."""
+        codes = codes[np.lexsort(codes.T[::-1])]
+        codes = codes[np.r_[True, np.diff(codes, axis=0).any(axis=1)]]
+        texts = [
+            part.labels[at].astype(str).tolist() for part, at in zip(parts, codes.T, strict=True)
+        ]
+        name = ":".join(str(part.labels.name) for part in parts)
+        labels = pd.Index(list(map(":".join, zip(*texts, strict=True))), name=name)
+        if labels.has_duplicates:
+            raise ValueError(
+                f"Different combinations in {name!r} would both be called "
+                f"{quote(labels[labels.duplicated()][:1])}. Take the colons out of the labels."
+            )
+        return cls(labels, tuple(parts), codes)
+
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        return tuple(part.labels.name for part in self.parts or (self,))
+
+    def read(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
+        """Return ``codes`` for the rows of a frame that has this grouping's columns."""
+        if not self.parts:
+            return self.codes(frame[self.labels.name], warn=warn)
+        codes = self.locate(np.column_stack([part.read(frame, warn=False) for part in self.parts]))
+        if warn and (codes < 0).any():
+            unseen = frame.loc[codes < 0, list(self.columns)].drop_duplicates().astype(str)
+            self._warn_of(list(map(":".join, unseen.to_numpy())))
+        return codes
+
+    def locate(self, codes: np.ndarray) -> np.ndarray:
+        """Return the combination that each row of the parts' ``codes`` stands for, or -1."""
+        assert self.combinations is not None
+        keys = np.zeros(len(self) + len(codes), dtype=np.int64)
+        for part, column in zip(self.parts, np.vstack([self.combinations, codes]).T, strict=True):
+            keys = pd.factorize(keys * (len(part) + 1) + column + 1)[0]
+        # Keys are numbered as they first appear, so the known combinations have their own codes.
+        return np.where(keys[len(self) :] < len(self), keys[len(self) :], -1)
 
     def codes(self, column: pd.Series, *, warn: bool = True) -> np.ndarray:
         """Return each row's task code, or -1 for a task not seen in fit."""
         require_complete(column, f"The task column {column.name!r}")
         codes, unseen = match_levels(self.labels, column)
         if unseen and warn:
-            warnings.warn(
-                f"Column {column.name!r} holds {count(len(unseen), 'task')} not seen in fit: "
-                f"{quote(unseen)}. Those rows get the prediction that all tasks share.",
-                warnings.UnseenTaskWarning,
-            )
+            self._warn_of(unseen)
         return codes
+
+    def _warn_of(self, unseen: list[object]) -> None:
+        warnings.warn(
+            f"Column {self.labels.name!r} holds {count(len(unseen), 'task')} not seen in fit: "
+            f"{quote(unseen)}. Those rows get the prediction that all tasks share.",
+            warnings.UnseenTaskWarning,
+        )
 
 
 def rows_by_task(codes: np.ndarray) -> list[np.ndarray]:

@@ -82,7 +82,7 @@ def _tune_shared(problem: Problem, variances: Variances, tol: float) -> Fit:
     return Fit(problem, variances._replace(shared=shared), system, posterior)
 
 
-def _gradient(fit: Fit) -> _Gradient:
+def variance_gradient(fit: Fit) -> _Gradient:
     variances, n = fit.variances, fit.problem.counts.sum()
     member = np.eye(len(variances.random))[fit.problem.features.task_blocks]
     observed, expected, products = fit.shards.sum(_score_sums)
@@ -114,7 +114,7 @@ def _score_sums(fit: ShardFit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _scoring_step(fit: Fit, current: np.ndarray) -> tuple[np.ndarray, float]:
     """The best step that keeps variances non-negative on a quadratic model, and its gain."""
-    slope, information = _gradient(fit)
+    slope, information = variance_gradient(fit)
     free = np.diag(information) > 0
     counts = fit.problem.counts
     if np.count_nonzero(counts) == 1 or counts.max() <= 1:

@@ -5,7 +5,7 @@ from ...additive.design import Design, Part
 from ...additive.model import AdditiveModel
 from ...additive.options import Roles
 from ...additive.regressor import AdditiveRegressor
-from ...additive.summary import LinearPart, TargetScale
+from ...additive.values import Inference, LinearPart, TargetScale
 from ...solvers.gaussian.posterior import Posterior
 from ...solvers.gaussian.system import Variances
 from ..record import Record
@@ -16,7 +16,10 @@ RECORDS = {
     "additive_design": Record(
         Design, "linear trends curves kernel random_slopes task_kernel task_curves"
     ),
-    "additive_linear_part": Record(LinearPart, "coefficients direction"),
+    "additive_linear_part": Record(LinearPart, "coefficients direction inference"),
+    "additive_inference": Record(
+        Inference, "listed coefficients tests shared log_likelihood notes"
+    ),
     "additive_model": Record(
         AdditiveModel,
         "schema roles standardize target design variances posterior counts noise population "

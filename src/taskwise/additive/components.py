@@ -1,0 +1,108 @@
+"""A fitted model's variances as tables, in the user's names and units."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ..tables.encoding import Encoding
+from ..tables.schema import Schema
+from .design import Part
+from .inference import raw_terms
+from .values import FittedGrouping
+
+# A variance below this share of the noise, for a standardised feature, is reported as zero.
+_ZERO = 1e-8
+
+
+def variance_table(
+    schema: Schema,
+    groupings: Sequence[FittedGrouping],
+    shared: np.ndarray,
+    noise: float | None,
+    scale: float,
+) -> pd.DataFrame:
+    """One row for each part of the design, then the noise if the family has any."""
+    terms = schema.encoding.terms
+
+    def per_unit(part: Part) -> float:
+        is_slope = len({terms[at].column for at in part.terms}) == 1 and not part.basis
+        return terms[part.terms[0]].scale ** -2 if is_slope else 1.0
+
+    parts = groupings[0].design.shared_parts
+    records = [
+        (part.name, "shared", variance if part.width else 0.0, dof)
+        for part, (variance, dof) in zip(parts, shared, strict=False)
+    ]
+    for index, (design, posterior, *_) in zip(schema.groupings, groupings, strict=True):
+        prior, prefix = posterior.random_covariance[-1].diagonal(), ""
+        if index is not schema.tasks:
+            prefix = f"{index.labels.name}: "
+        for at, part in enumerate(design.task_parts):
+            mine = design.task_blocks == at
+            variance = prior[mine].sum() / max(part.width, 1) * per_unit(part)
+            dof = max(posterior.random_dof[mine].sum(), 0.0)
+            records.append((prefix + part.name, "task", variance, dof))
+    if noise is not None:
+        left = groupings[0].counts.sum() - sum(record[3] for record in records)
+        records.append(("noise", "noise", noise, max(left, 0.0)))
+    table = pd.DataFrame(
+        records[len(shared) > 0 :], columns=["component", "part", "variance", "dof"]
+    )
+    table["variance"] *= scale**2
+    table.insert(3, "sd", np.sqrt(table["variance"]))
+    return table.set_index("component")
+
+
+def component_tables(
+    schema: Schema, groupings: Sequence[FittedGrouping], noise: float, scale: float
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """lme4's ``VarCorr`` as variances and correlations. ``noise`` is on the link's scale."""
+    variances: list[tuple] = []
+    correlations = []
+    for index, grouping in zip(schema.groupings, groupings, strict=True):
+        name, prior = index.labels.name, grouping.posterior.random_covariance[-1]
+        idle = prior.diagonal() < _ZERO * noise
+        prior = prior * np.outer(~idle, ~idle)
+        names, loadings = _effects(schema.encoding, grouping)
+        covariance = loadings @ prior @ loadings.T
+        sd = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
+        typical = float(grouping.population @ prior @ grouping.population)
+        shares = [typical] + [np.nan] * (len(names) - 1)
+        variances += zip([name] * len(names), names, sd**2, shares, strict=True)
+        design = grouping.design
+        for at, part in enumerate(design.task_parts):
+            if part.basis is not None and part.width:
+                # A basis has a mean square near 1, of which the intercept has taken its mean's.
+                mine = design.task_blocks == at
+                bend = max(1 - np.sum(grouping.population[mine] ** 2), 0.0)
+                variance = prior.diagonal()[mine].mean() * bend
+                variances.append((name, part.name.removeprefix("task "), variance, np.nan))
+        for a, b in zip(*np.triu_indices(len(names), 1), strict=True):
+            correlation = covariance[a, b] / (sd[a] * sd[b] or np.nan)
+            correlations.append((name, names[a], names[b], np.clip(correlation, -1.0, 1.0)))
+    variances.append(("residual", "residual", noise, noise))
+    table = pd.DataFrame(variances, columns=["grouping", "term", "variance", "share"])
+    table["variance"] *= scale**2
+    table["share"] /= table["share"].sum()
+    table.insert(3, "sd", np.sqrt(table["variance"]))
+    pairs = pd.DataFrame(correlations, columns=["grouping", "term", "other", "correlation"])
+    return table, pairs.astype({"correlation": float})
+
+
+def _effects(encoding: Encoding, grouping: FittedGrouping) -> tuple[list[str], np.ndarray]:
+    """A level's intercept at x = 0 and its slopes, as combinations of its random effects."""
+    positions = [at for part in grouping.design.random_slopes for at in part.terms.tolist()]
+    terms, size = [encoding.terms[at] for at in positions], 1 + len(positions)
+    loadings = np.zeros((size, len(grouping.population)))
+    loadings[:, :size] = raw_terms(encoding, positions)
+    loadings[0, size:] = grouping.population[size:]  # a curve's mean belongs to the level
+    for j, reference in enumerate(terms, 1):
+        if reference.is_reference:
+            others = [term.column == reference.column and term.kind == "level" for term in terms]
+            effect = loadings[j].copy()
+            loadings[0] += effect
+            loadings[1:][others] -= effect
+    shown = [term for term in terms if not term.is_reference]
+    kept = [True, *(not term.is_reference for term in terms)]
+    return ["intercept", *(term.name for term in shown)], loadings[kept]

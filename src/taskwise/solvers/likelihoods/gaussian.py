@@ -1,0 +1,50 @@
+"""y ~ N(η, dispersion / size)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from .protocol import Derivatives, Likelihood
+
+
+@dataclass(frozen=True)
+class Gaussian(Likelihood):
+    dispersion: float = 1.0
+
+    name = "gaussian"
+    link = "identity"
+    size_role = None
+    is_discrete = False
+    has_dispersion = True
+    requirement = "finite numbers"
+
+    def is_valid(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
+        return np.isfinite(y)
+
+    def derivatives(self, y: np.ndarray, size: np.ndarray, eta: np.ndarray) -> Derivatives:
+        error = y - eta
+        precision = size / self.dispersion * np.ones_like(error)
+        score = precision * error
+        return Derivatives(-score * error / 2, score, precision, np.zeros_like(error))
+
+    def constant(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
+        return np.log(size / (2 * np.pi * self.dispersion)) / 2
+
+    def deviance(self, y: np.ndarray, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return size * (y - mean) ** 2
+
+    def variance(self, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return self.dispersion / size * np.ones_like(mean)
+
+    def cdf(self, y: np.ndarray, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return ndtr((y - mean) * np.sqrt(size / self.dispersion))
+
+    def latent_variance(self, mean: float) -> float:
+        return self.dispersion
+
+    def mean(self, size: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return eta
+
+    def start(self, total: float, size: float) -> float:
+        return 0.0  # one Newton step is exact from anywhere

@@ -1,0 +1,58 @@
+"""Rows with a level in each grouping, in shards that share no level."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..shards import Shards, group_tasks
+from .layout import Nesting, find_chain, find_nesting
+
+# Fewer rows than this make one shard: a fit takes many short passes, and threads would idle.
+_ROWS_TO_SPLIT = 2**16
+
+
+class Rows(NamedTuple):
+    x: np.ndarray  # (n, n_columns)
+    levels: np.ndarray  # (n, groupings): codes from 0
+    y: np.ndarray
+    weight: np.ndarray  # frequencies, never precisions; a row of weight 0 counts for nothing
+    size: np.ndarray  # trials, exposure or a Gaussian precision weight; else 1
+
+    def take(self, chosen: np.ndarray | slice) -> Self:
+        return type(self)(*(field[chosen] for field in self))
+
+    @classmethod
+    def concatenate(cls, pieces: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+class Shard(NamedTuple):
+    """Rows, whose codes are those of all the data, and the shard's own numbering of its levels."""
+
+    rows: Rows
+    labels: tuple[np.ndarray, ...]  # for each grouping, the code of each of the shard's levels
+    nesting: Nesting
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        present = [np.bincount(codes) > 0 for codes in rows.levels.T]
+        local = [(np.cumsum(here) - 1)[rows.levels[:, g]] for g, here in enumerate(present)]
+        return cls(rows, tuple(map(np.flatnonzero, present)), find_nesting(np.array(local)))
+
+
+def split_rows(rows: Rows) -> Shards[Shard]:
+    """Shard rows by their outermost grouping. Crossed groupings cannot be split."""
+    if len(rows.y) >= _ROWS_TO_SPLIT:
+        chain = find_chain(np.ascontiguousarray(rows.levels.T))
+        if len(chain) == rows.levels.shape[1]:
+            outer = rows.levels[:, chain[-1]]
+            sizes = np.bincount(outer)
+            tasks = [each for each in group_tasks(sizes) if sizes[each].any()]
+            shard = np.zeros(len(sizes), np.min_scalar_type(len(tasks)))
+            for number, members in enumerate(tasks):
+                shard[members] = number
+            order = np.argsort(shard[outer], kind="stable")
+            pieces = np.split(order, np.cumsum([sizes[each].sum() for each in tasks])[:-1])
+            return Shards(pieces, tasks).map(lambda chosen: Shard.of(rows.take(chosen)))
+    return Shards([Shard.of(rows)], [np.arange(rows.levels[:, 0].max() + 1)])
