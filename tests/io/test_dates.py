@@ -48,3 +48,13 @@ def test_a_century_is_not_guessed(read):
     with pytest.raises(ValueError, match=r"row 3: '31/01/55' .* 1955 or 2055.* --date-format"):
         read(content, TIME)
     assert read(content, TIME, date_format="%d/%m/%y")["x"][1].year == 2055
+
+
+def test_a_short_year_that_may_come_first(read):
+    with pytest.raises(ValueError, match=r"year first or last. Pass --date-format '%y/%m/%d'"):
+        read(column_of("24/01/15", "24/02/16", "24/03/28"), TIME)
+
+
+def test_a_time_without_an_offset_takes_none_from_its_neighbour(read):
+    times = read(column_of("2024-01-31T10:00+01:00", "2024-01-31T10:00"), TIME)["x"]
+    assert [time.hour for time in times] == [9, 10]

@@ -49,6 +49,8 @@ def read_x(request, tmp_path):
         (pa.array([1, 2, 3]), pa.array([1.5, 2, 3])),
         (pa.array([1, 2, 3], pa.float32()), pa.array([1_700_000_001, 2, 3])),
         (pa.array([1, 2, 3], pa.int8()), pa.array([1000, 2, 3])),
+        (pa.array([Decimal("1.5")] * 3), pa.array([1000, 2, 3])),
+        (pa.array([Decimal("1.5")] * 3), pa.array([Decimal("10.25")] * 3)),
         (pa.nulls(3), pa.array(["a", "b", "a"])),
         (pa.array(["a", "b", "a"]).dictionary_encode(), pa.array(["c", "a", "a"], pa.large_utf8())),
         (pa.array(list("aba")).dictionary_encode(), pa.array(list("cca")).dictionary_encode()),
@@ -114,6 +116,11 @@ def test_decimals_with_a_fraction_get_the_nearest_float(write, read_x):
 def test_long_ids_with_a_gap_stay_apart(write, read_x):
     write("a.parquet", [2**53, None, 2**53 + 1])
     assert read_x(AS_CATEGORY) == [2**53, None, 2**53 + 1]
+
+
+def test_text_stored_as_bytes(write, read_x):
+    write("a.parquet", [b"a", b"b", b"a"])
+    assert read_x(AS_TASK) == ["a", "b", "a"]
 
 
 def test_the_last_date_as_int96(write, read_x):

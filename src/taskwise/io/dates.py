@@ -53,23 +53,25 @@ def to_dates(column: pd.Series, notation: Notation) -> pd.Series:
     text = tidy_text(column)
     refuse_errors(text)
     text = text[~is_missing(text)]
-    # pandas would take a bare 1234 for a year.
-    iso = _parse_whole(text.where(text.str.match("[0-9]{4}[-/.0-9]")), "ISO8601")
+    iso = _parse_iso(text)
     if given := notation.date_format:
         dates = _parse_whole(text, given)
         rest = text[dates.isna()]
         # The format may leave the time out, and a workbook's own dates are ISO whatever it is.
         dates = dates.fillna(_parse_in_parts(rest, [given])[given]).fillna(iso)
-        return _only_reading(text, {given: dates}).reindex(column.index)
+        return _only_reading(text, {given: dates})[1].reindex(column.index)
     if iso.notna().all():
         return iso.reindex(column.index)
     days = [_day_of(cell) for cell in text.iloc[:: max(1, len(text) // 10)]]
     likely = [each for each in _SPELLINGS if any(_parse_day(each, day) for day in days)]
     readings = {"ISO8601": iso} | _parse_in_parts(text, likely)
-    return _only_reading(text, readings).reindex(column.index)
+    spelling, dates = _only_reading(text, readings)
+    if "%y" in spelling:
+        _check_short_years(text, spelling, dates)
+    return dates.reindex(column.index)
 
 
-def _only_reading(text: pd.Series, readings: dict[str, pd.Series]) -> pd.Series:
+def _only_reading(text: pd.Series, readings: dict[str, pd.Series]) -> tuple[str, pd.Series]:
     complete = {spelling: dates for spelling, dates in readings.items() if dates.notna().all()}
     if not complete:
         unread = min((dates.isna() for dates in readings.values()), key=pd.Series.sum)
@@ -84,18 +86,34 @@ def _only_reading(text: pd.Series, readings: dict[str, pd.Series]) -> pd.Series:
                 f"{point_at(text, differs)} could have the day or the month first. "
                 f"Pass --date-format '{spelling}' or --date-format '{other}'."
             )
-    was_inferred = len(readings) > 1
-    if (
-        was_inferred
-        and "%y" in spelling
-        and (unsure := dates.dt.year.between(*_DISPUTED_YEARS)).any()
-    ):
+    return spelling, dates
+
+
+def _check_short_years(text: pd.Series, spelling: str, dates: pd.Series) -> None:
+    # Most such dates can be read backwards too, but are then strewn over thirty years.
+    backwards = spelling[2].join(("%y", "%m", "%d"))
+    other = _parse_in_parts(text, [backwards])[backwards]
+    if other.notna().all() and 2 * (other.max() - other.min()) < dates.max() - dates.min():
+        raise ValueError(
+            f"{point_at(text, dates != other)} could have the year first or last. "
+            f"Pass --date-format '{backwards}' or --date-format '{spelling}'."
+        )
+    if (unsure := dates.dt.year.between(*_DISPUTED_YEARS)).any():
         year = dates[unsure].iloc[0].year
         raise ValueError(
             f"{point_at(text, unsure)} could be in {year - 100} or {year}. Write years with four "
             f"digits, or pass --date-format '{spelling}' for {year}."
         )
-    return dates
+
+
+def _parse_iso(text: pd.Series) -> pd.Series:
+    cells = text.where(text.str.match("[0-9]{4}[-/.0-9]"))  # a bare 1234 would pass for a year
+    # pandas 2 would give a time without an offset that of the cell before it.
+    has_offset = text.str.contains("[T ].*[+Z-]").astype(bool)
+    plain, moved = (
+        _parse_whole(cells.where(kind), "ISO8601") for kind in (~has_offset, has_offset)
+    )
+    return plain.fillna(moved)
 
 
 def _parse_whole(text: pd.Series, spelling: str) -> pd.Series:

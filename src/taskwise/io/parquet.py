@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -161,6 +161,8 @@ def _plain(kind: pa.DataType) -> pa.DataType:
         return kind.value_type
     if pa.types.is_string_view(kind):
         return pa.large_string()
+    if pa.types.is_decimal128(kind):  # with room for the whole numbers of another part
+        return pa.decimal128(38, kind.scale)
     if pa.types.is_floating(kind):  # a narrower one cannot hold the whole numbers of another part
         return pa.float64()
     return pa.timestamp("ms") if pa.types.is_date(kind) else kind
@@ -202,6 +204,9 @@ def _to_pandas(column: pa.ChunkedArray) -> pd.Series:
     if pa.types.is_integer(column.type) and column.null_count:
         nullable = pd.UInt64Dtype() if column.type == pa.uint64() else pd.Int64Dtype()
         return column.to_pandas(types_mapper=lambda _: nullable)
+    if pa.types.is_binary(column.type):  # Impala and older Hive store text so
+        with suppress(pa.ArrowInvalid):
+            column = column.cast(pa.string())
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         return tidy_text(pd.Series(pd.arrays.ArrowStringArray(column)))
     return column.to_pandas()
