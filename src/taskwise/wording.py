@@ -1,5 +1,6 @@
 """Phrases that many messages share."""
 
+import math
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -31,6 +32,31 @@ def quote(values: Iterable[Any], most: int = 5) -> str:
     """List the first few values for a message."""
     shown = [repr(value.item() if isinstance(value, np.generic) else value) for value in values]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def number(value: float) -> str:
+    """Three significant digits, and no exponent for the sizes that people write out."""
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if value == 0:
+        return "0"
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.2e}"
+    rounded = float(f"{value:.3g}")
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
+
+
+def spell(value: Any) -> str:
+    """A value of a user's column in short: 1995 stays a year, and 0.123456 is rounded."""
+    if isinstance(value, float):
+        return (
+            "missing"
+            if math.isnan(value)
+            else f"{value:.4g}"
+            if abs(value) < 9_999
+            else number(value)
+        )
+    return str(value).removesuffix(" 00:00:00")
 
 
 def count(number: int, noun: str) -> str:

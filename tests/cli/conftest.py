@@ -27,8 +27,9 @@ def run(capsys, tmp_path, monkeypatch):
     def run(command, *more):
         status = main([*command.split(), *more])
         out, err = capsys.readouterr()
-        # Whether this process has yet compiled the solvers is no concern of a test.
-        lines = [line for line in err.splitlines(keepends=True) if not line.startswith("Compiling")]
+        # Whether this process has yet compiled the solvers, or is slow, is no concern of a test.
+        lines = err.splitlines(keepends=True)
+        lines = [line for line in lines if not line.startswith(("Compiling", "Progress"))]
         return Run(status, out, "".join(lines))
 
     return run

@@ -103,7 +103,7 @@ def test_quantiles_per_task_on_the_log_scale(run, shops):
     content = strict_json(
         run("fit quantiles shops.csv --target sales --task shop --log-target --json")
     )
-    ours, line, constant = table(content, "held_out")["pinball_loss"]
+    ours, line, constant, _ = table(content, "held_out")["pinball_loss"]
     assert ours < line < constant
     assert content["gap"] <= 1e-3
     assert table(content, "effects").loc["price", "50%"] == pytest.approx(0.1, abs=0.02)

@@ -1,5 +1,6 @@
 """``taskwise fit quantiles``."""
 
+from enum import StrEnum
 from typing import Annotated
 
 from typer import Option
@@ -14,6 +15,12 @@ EXAMPLES = (
 )
 
 
+class Location(StrEnum):
+    auto = "auto"
+    least_squares = "least-squares"
+    trees = "trees"
+
+
 def command(
     shared: Fitting,
     reading: Reading,
@@ -24,8 +31,11 @@ def command(
             "--log-target", metavar="", help="Fit on the log scale; predict in the target's units."
         ),
     ] = False,
+    location: Annotated[
+        Location, Option(metavar="NAME", help="The first stage: auto, least-squares or trees.")
+    ] = Location.auto,
 ) -> None:
-    """Predict every quantile of a number, and see how effects change from low to high."""
+    """Predict every quantile of a number, and see what drives the low and the high ones."""
     from . import fitting
 
     data = fitting.read(shared, reading, "numbers", task=task)
@@ -34,5 +44,7 @@ def command(
             f"--log-target needs a positive target, but {data.y.name!r} is {data.y[low].iloc[0]:g} "
             f"in row {low.idxmax()}."
         )
-    estimator = taskwise.QuantilePathRegressor(task=data.roles.task, log_target=log_target)
+    estimator = taskwise.QuantilePathRegressor(
+        task=data.roles.task, log_target=log_target, location=location.name
+    )
     fitting.deliver(fitting.fit(estimator, data, shared.seed), shared)

@@ -45,7 +45,7 @@ def _lay_out(findings: Findings, console: Console) -> None:
     console.print(points)
     for table in findings.tables.values():
         shown = table.frame if table.brief is None else table.brief
-        if len(shown):
+        if len(shown) and table.is_for_people:
             console.print("", _text(table.title, "bold"), sep="\n")
             for number, columns in enumerate(_side_by_side(_columns(table, shown), console.width)):
                 console.print(*[""] * bool(number), _grid(columns), sep="\n", crop=False)

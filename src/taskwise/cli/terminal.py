@@ -1,13 +1,17 @@
 """Warnings, errors and progress on standard error, and text made safe for a terminal."""
 
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from ..progress import listening
 from ..wording import printable
+
+_QUIET_SECONDS = 5.0  # before the first line of progress, and at least between two
 
 
 def say(message: str) -> None:
@@ -33,7 +37,7 @@ def console_session() -> Iterator[None]:
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    """Draw progress bars on a terminal, and explain the wait if numba has to compile."""
+    """Show progress, as bars on a terminal and else as lines, and say if numba has to compile."""
     from numba.core import event
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -59,5 +63,29 @@ def showing_progress() -> Iterator[None]:
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
-    with bars, listening(bars), event.install_listener("numba:compile", CompileNotice()):
+    lines = nullcontext() if console.is_terminal else _logging(bars)
+    with bars, listening(bars), lines, event.install_listener("numba:compile", CompileNotice()):
         yield
+
+
+@contextmanager
+def _logging(progress: Any) -> Iterator[None]:
+    """Write the running stages now and then, less often as time passes, so a log stays short."""
+    start, done = time.monotonic(), threading.Event()
+
+    def watch() -> None:
+        while not done.wait(max(_QUIET_SECONDS, (time.monotonic() - start) / 5)):
+            stages = [
+                each.description
+                + (f" ({each.completed:g} of {each.total:g})" if each.total else "")
+                for each in progress.tasks
+            ]
+            say(f"Progress at {time.monotonic() - start:,.0f} s: {' > '.join(stages) or 'Working'}")
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()

@@ -18,10 +18,11 @@ _PENALTIES = np.logspace(-3, 4, 15)
 
 
 def encode(
-    model: Any, train: Data, test: Data, exclude: Hashable | None = None
+    model: Any, train: Data, test: Data, exclude: Hashable | list[Hashable] | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return standardised features for both sets of rows, with the categories of ``model``."""
-    columns = [label for label in train.frame.columns if label != exclude]
+    left_out = exclude if isinstance(exclude, list) else [exclude]
+    columns = [label for label in train.frame.columns if label not in left_out]
     categorical = getattr(model, "categorical", None)
     encoding = Encoding.learn(train.frame, columns, train.weights, categorical=categorical)
     if not encoding.terms:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..tables.encoding import Encoding, column_name
+from ..wording import number
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class Table:
     percent: tuple[str, ...] = ()  # columns of fractions, printed in per cent
     labels: tuple[str, ...] = ()  # columns of numbers that are names, printed as they are
     brief: pd.DataFrame | None = None  # the part of a long frame that fits a terminal
+    is_for_people: bool = True  # else it is only in JSON, since another table says it better
 
     def heading(self, column: str) -> str:
         return self.headings.get(column, column.replace("_", " "))
@@ -53,18 +55,6 @@ class Findings:
     influence: Any = None  # groups: what task_influence gave; None for a single task
     pruning: Any = None  # groups: what prune_tasks gave, if it was asked for
     rows: Any = None  # the RowSource that the model was fitted on
-
-
-def number(value: float) -> str:
-    """Three significant digits, and no exponent for the sizes that people write out."""
-    if isinstance(value, int | np.integer):
-        return f"{value:,}"
-    if value == 0:
-        return "0"
-    if not 1e-4 <= abs(value) < 1e12:
-        return f"{value:.2e}"
-    rounded = float(f"{value:.3g}")
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
 
 
 def percent(fraction: float) -> str:

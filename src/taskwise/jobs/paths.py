@@ -1,14 +1,63 @@
-"""The findings that every path model has: effects along the path, what was shared, and the gap."""
+"""The findings that every path model has: its drivers and effects, what was shared, and the gap."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..wording import number, spell
 from .findings import Table, listed, percent, reference_levels
 
 _MOST_TERMS = 15
 _MOST_SHARES = 5
+_MOST_DRIVERS = 10
+
+
+def drivers_findings(
+    drivers: pd.DataFrame, loss: str, outcome: str, *, in_points: bool = False
+) -> tuple[Table, list[str]]:
+    """Lay out a model's ``drivers``, one line a column, and name those that matter.
+
+    ``loss`` is what the importance is a rise in, and ``outcome`` what changes; ``in_points`` says
+    that it is a probability. Any further columns of ``drivers`` are more changes.
+    """
+    frame = drivers.assign(low=drivers["low"].map(spell), high=drivers["high"].map(spell))
+    changes = [key for key in frame if key not in ("importance", "se", "low", "high")]
+    frame = frame[["importance", "se", "low", "high", *changes]].reset_index()
+    clear = frame[frame["importance"] > 2 * frame["se"]]
+    n_shown = int(np.clip(clear.index.max() + 1 if len(clear) else 0, 3, _MOST_DRIVERS))
+    table = Table(
+        "What drives it",
+        frame,
+        f"Importance is the rise in held-out {loss} when the column is shuffled. The change is "
+        f"that of {outcome}, on average, as the column goes from one value to the other: its 10th "
+        "and 90th percentiles, or its two most different common categories.",
+        {"se": "±", "low": "from", "high": "to"},
+        percent=tuple(changes) * in_points,
+        brief=frame.head(n_shown),
+    )
+    if clear.empty:
+        return table, ["No single column clearly matters."] * (len(frame) > 0)
+    first = clear.iloc[0]
+    size = (
+        f"{number(100 * abs(first['change']))} points"
+        if in_points
+        else number(abs(first["change"]))
+    )
+    move = (
+        f"{'rises' if first['change'] > 0 else 'falls'} by {size}"
+        if first["change"]
+        else "ends where it began"
+    )
+    others = clear["column"][1:4][clear["importance"][1:4] > first["importance"] / 20]
+    sentence = (
+        f"What matters most is {first['column']}: from {first['low']} to {first['high']}, "
+        f"{outcome} {move} on average."
+    )
+    return table, [
+        sentence + f" Then come{'s' * (len(others) == 1)} {listed(others)}." * (len(others) > 0)
+    ]
 
 
 def effects_table(model: Any, at: dict[str, Any], title: str, outcome: str) -> Table:
@@ -31,6 +80,19 @@ def effects_table(model: Any, at: dict[str, Any], title: str, outcome: str) -> T
     references = reference_levels(model.model_.schema.encoding)
     note = f"Average change in {outcome} for one unit more{references}"
     return Table(title, frame, note, {key: key for key in at}, brief=frame.head(_MOST_TERMS))
+
+
+def beside_drivers(model: Any, tables: dict[str, Table]) -> dict[str, Table]:
+    """Keep the tables of effects and shares off the terminal, where the drivers stand for them.
+
+    Off a straight line they leave the report too: an average of local slopes can be far from what
+    happens over the column's range.
+    """
+    is_straight = model.basis_ == "linear" and model.model_.sample is not None
+    return {
+        key: replace(table, brief=table.frame.head(0), is_for_people=is_straight)
+        for key, table in tables.items()
+    }
 
 
 def shared_tables(model: Any, across: str) -> dict[str, Table]:

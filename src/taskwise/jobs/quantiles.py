@@ -1,69 +1,88 @@
-"""Findings for a quantile path: held-out loss and coverage, and effects at each level."""
+"""Findings for a quantile path: held-out loss and coverage, and what drives each level."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..metrics.scores import QUANTILES, pinball_loss
+from ..metrics.scores import QUANTILES
+from ..parametric.drivers import find_changes, tabulate
+from ..parametric.quantiles.comparing import compare_changes
+from ..parametric.quantiles.effects import unidentified_terms
+from ..parametric.quantiles.family import pinball
+from ..parametric.quantiles.fitting import task_columns
+from ..parametric.quantiles.predicting import rows_needed
+from ..parametric.quantiles.probing import has_stored_rows, hold_out
 from ..tables.data import Data
 from ..tables.encoding import column_name
-from ..tables.inputs import find_column
-from ..warnings import UNSEEN, expecting
+from ..warnings import UNSEEN, DataWarning, expecting
 from ..wording import count
-from . import baselines, paths
-from .findings import Findings, Table, label, percent, versus
-from .holdout import fit_afresh
+from . import baselines, boosted, paths
+from .findings import Findings, Table, label, listed, percent
+from .holdout import Scoring, against, fit_afresh, held_out_splits, standard_error
 
 _SHOWN_LEVELS = (0.1, 0.25, 0.5, 0.75, 0.9)
+_LINEAR, _FLAT = "linear model, one spread", "ignoring the columns"
 
 
 def quantile_findings(model: Any, rows: Data, seed: int) -> Findings:
     key = model.task if model.task is not None else getattr(model.location, "task", None)
-    task = None if key is None else find_column(rows.frame, key, "task")
+    tasks = task_columns(rows.frame, key)
     levels = _within(QUANTILES, model.quantile_range)
-    train, test = rows.split(seed, None if task is None else rows.frame[task])
+    if tasks:
+        scoring = held_out_splits(rows, seed, rows.frame[tasks[0]], f"each {column_name(tasks[0])}")
+    else:
+        scoring = held_out_splits(rows, seed, each="them")
     with expecting(*UNSEEN):
-        ours = fit_afresh(model, train).predict(test.frame, quantiles=levels)
-    predictions = {"taskwise": ours, **_baselines(model, train, test, task, levels)}
+        folds = [_predictions(model, *split, tasks, levels) for split in scoring.splits]
+    predictions = {name: np.vstack([fold[name] for fold in folds]) for name in folds[0]}
+    scores, (comparison, covering) = _scores(predictions, scoring, levels, model.log_target)
 
-    part = "a quarter of all" if task is None else f"a quarter of each {column_name(task)}"
-    scores = _scores(predictions, test, levels, part, model.log_target)
-    loss, coverage = scores.frame["pinball_loss"], scores.frame["coverage"]
+    shown = _within(_SHOWN_LEVELS, model.quantile_range)
+    drivers, tails = _read_columns(model, rows, levels, shown)
+    outcome = f"the predicted {rows.target}"
+    driving, leaders = paths.drivers_findings(drivers, "pinball loss", outcome)
+    sample = rows.frame.iloc[:: max(1, len(rows.frame) // 5000)]
+    ends = model.predict(sample, quantiles=levels[[0, -1]])
     sentences = [
-        f"On held-out rows the pinball loss is {versus(loss[0], loss[1])} that of a linear model "
-        f"with one spread for all rows, and {versus(loss[0], loss[2])} that of ignoring the "
-        "columns.",
-        f"The interval from the {_level(levels[0])} to the {_level(levels[-1])} quantile covers "
-        f"{percent(coverage[0])} of held-out rows; it aims at {_level(levels[-1] - levels[0])}.",
+        comparison,
+        *leaders,
+        covering,
+        *_spread(ends, tails),
+        *_cautions(model, rows, ends, levels),
     ]
-    scale = f"log {rows.target}" if model.log_target else rows.target
-    effects = paths.effects_table(
-        model,
-        {_level(level): level for level in _within(_SHOWN_LEVELS, model.quantile_range)},
-        "Effects, from low quantiles to high",
-        f"that quantile of {scale}",
-    )
-    shared = paths.shared_tables(model, "the quantiles")
-    sentences += [
-        *_spread(model, rows, levels),
-        *paths.leading_columns(shared, "The spread depends"),
-    ]
-    sentences.append(paths.certificate(model))
+    if model.model_.sample is not None:  # under a first stage, the path is only the last step
+        sentences.append(paths.certificate(model))
 
+    scale = f"log {rows.target}" if model.log_target else rows.target
+    with expecting(DataWarning):  # the sentences name what is not identified
+        effects = paths.effects_table(
+            model,
+            {_level(level): level for level in shown},
+            "Effects, from low quantiles to high",
+            f"that quantile of {scale}",
+        )
     tables = {
         "held_out": scores,
-        "effects": effects,
-        "calibration": _calibration(ours, test, levels),
-        **shared,
+        "drivers": _by_level(driving, shown),
+        "tails": _tails_table(tails, shown),
+        "calibration": _calibration(predictions["taskwise"], scoring.test, levels),
+        **paths.beside_drivers(
+            model, {"effects": effects, **paths.shared_tables(model, "the quantiles")}
+        ),
     }
-    facts = {"log_target": model.log_target, **paths.solver_facts(model)}
+    facts = {
+        "log_target": model.log_target,
+        "location": model.location_kind_,
+        **paths.solver_facts(model),
+    }
     title = f"Quantiles of {rows.target}"
-    if task is not None:
-        facts["task"] = column_name(task)
-        title += f" by {facts['task']}"
-        tables["tasks"] = _tasks(model, rows, task)
+    if tasks:
+        facts["task"] = column_name(tasks[0])
+        title += f" by {listed(map(column_name, tasks))}"
+        tables["tasks"] = _tasks(model, rows, tasks[0])
     title += f": {count(len(rows), 'row')}"
     return Findings("quantiles", title, sentences, tables, facts, model)
 
@@ -78,44 +97,111 @@ def _within(levels: tuple[float, ...], fitted: tuple[float, float]) -> np.ndarra
     return inside if len(inside) > 2 else np.linspace(*fitted, len(levels) + 2)[1:-1]
 
 
-def _baselines(
-    model: Any, train: Data, test: Data, task: Hashable | None, levels: np.ndarray
+def _predictions(
+    model: Any, train: Data, test: Data, tasks: list[Hashable], levels: np.ndarray
 ) -> dict[str, np.ndarray]:
+    """Return the quantiles of the test rows, by a fresh fit of the model and by each baseline."""
+
     def quantiles_of(values: np.ndarray) -> np.ndarray:
         return np.quantile(values, levels, weights=train.weights, method="inverted_cdf")
 
-    y = np.log(train.y) if model.log_target else train.y
-    known, new = baselines.encode(model, train, test, exclude=task)
+    y, unlog = (np.log(train.y), np.exp) if model.log_target else (train.y, np.asarray)
+    known, new = baselines.encode(model, train, test, exclude=tasks)
     line = baselines.linear_regression(known, y, train.weights)
     shifted = line.predict(new)[:, None] + quantiles_of(y - line.predict(known))
+    for task in tasks:
+        known_level, new_level = boosted.task_levels(train, test, task, y)
+        known, new = np.column_stack([known, known_level]), np.column_stack([new, new_level])
     return {
-        "linear model, one spread": np.exp(shifted) if model.log_target else shifted,
-        "ignoring the columns": np.tile(quantiles_of(train.y), (len(test), 1)),
+        "taskwise": fit_afresh(model, train).predict(test.frame, quantiles=levels),
+        _LINEAR: unlog(shifted),
+        _FLAT: np.tile(quantiles_of(train.y), (len(test), 1)),
+        boosted.NAME: unlog(boosted.boosted_quantiles(known, y, train.weights, new, levels)),
     }
 
 
 def _scores(
-    predictions: dict[str, np.ndarray], test: Data, levels: np.ndarray, part: str, logged: bool
-) -> Table:
-    records = []
+    predictions: dict[str, np.ndarray], scoring: Scoring, levels: np.ndarray, logged: bool
+) -> tuple[Table, list[str]]:
+    """Return the held-out scores, with a sentence on the loss and one on the coverage."""
+    test, records = scoring.test, []
+    losses = {name: pinball(test.y, each, levels) for name, each in predictions.items()}
+    covered = {name: (q[:, 0] <= test.y) & (test.y <= q[:, -1]) for name, q in predictions.items()}
     for name, each in predictions.items():
-        record: dict[str, Any] = {"model": name}
-        record["pinball_loss"] = pinball_loss(test.y, each, levels, sample_weight=test.weights)
+        record: dict[str, Any] = {"model": name, "pinball_loss": test.mean(losses[name])}
+        record["se"] = standard_error(losses[name], test)
         if logged:
-            record["log_pinball_loss"] = pinball_loss(
-                np.log(test.y), np.log(each), levels, sample_weight=test.weights
-            )
-        record["coverage"] = test.mean((each[:, 0] <= test.y) & (test.y <= each[:, -1]))
+            record["log_pinball_loss"] = test.mean(pinball(np.log(test.y), np.log(each), levels))
+        record["coverage"] = test.mean(covered[name])
         record["width"] = test.mean(each[:, -1] - each[:, 0])
         records.append(record)
     aim = _level(levels[-1] - levels[0])
-    return Table(
+    table = Table(
         "Held-out score",
         pd.DataFrame(records),
-        f"On {count(len(test), 'row')} held out, {part}. The loss is the mean over "
-        f"{len(levels)} levels; lower is better. All else is from a refit on all rows.",
-        {"log_pinball_loss": "in logs", "coverage": f"{aim} covers"},
+        f"{scoring.note} The loss is the mean over {len(levels)} levels, with its standard error; "
+        "lower is better. All else is from a refit on all rows.",
+        {"se": "±", "log_pinball_loss": "in logs", "coverage": f"{aim} covers"},
         percent=("coverage",),
+    )
+    versus = {name: against(losses["taskwise"], each, test) for name, each in losses.items()}
+    comparison = (
+        f"On held-out rows the pinball loss is {versus[boosted.NAME]} that of boosted trees, "
+        f"{versus[_LINEAR]} that of a linear model with one spread for all rows, and "
+        f"{versus[_FLAT]} that of ignoring the columns."
+    )
+    error = standard_error(covered["taskwise"], test)
+    covering = (
+        f"The interval from the {_level(levels[0])} to the {_level(levels[-1])} quantile covers "
+        f"{percent(records[0]['coverage'])} (± {percent(error)}) of held-out rows; "
+        f"it aims at {aim}."
+    )
+    on_limit = test.mean((predictions["taskwise"][:, [0, -1]] == test.y[:, None]).any(axis=1))
+    if on_limit >= 0.02 and records[0]["coverage"] > levels[-1] - levels[0]:
+        covering += f" It covers more because {percent(on_limit)} lie exactly on a limit."
+    return table, [comparison, covering]
+
+
+def _read_columns(
+    model: Any, rows: Data, levels: np.ndarray, shown: np.ndarray
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the drivers with their changes at the levels ``shown``, and those ends compared."""
+    value = model.model_
+    if not has_stored_rows(value):
+        value = fit_afresh(model, rows).model_
+    held_out = hold_out(value, model.random_state)
+    changes = find_changes(held_out.probe(np.append(shown, levels)))
+    overall = [each._replace(change=each.change[len(shown) :]) for each in changes]
+    drivers = tabulate(held_out.probe(levels), overall, model.random_state)
+    by_level = pd.DataFrame(
+        [each.change[: len(shown)] for each in changes],
+        [each.column.name for each in changes],
+        [_level(level) for level in shown],
+    )
+    ends = [each._replace(change=each.change[[0, len(shown) - 1]]) for each in changes]
+    tails = compare_changes(held_out, ends, shown[[0, -1]], value.family.span, 0.9)
+    return drivers.join(by_level), tails
+
+
+def _by_level(table: Table, shown: np.ndarray) -> Table:
+    """A terminal has room for the changes of the outer two levels, unless the names are long."""
+    assert table.brief is not None
+    names = table.brief[["column", "low", "high"]].map(len).max().sum() if len(table.brief) else 0
+    left_out = shown[1:-1] if names <= 22 else shown
+    brief = table.brief.drop(columns=[_level(level) for level in left_out])
+    note = f"{table.note} It is the mean over all levels, unless one is named."
+    return replace(table, brief=brief, note=note)
+
+
+def _tails_table(tails: pd.DataFrame, shown: np.ndarray) -> Table:
+    frame, low, high = tails.reset_index(), _level(shown[0]), _level(shown[-1])
+    return Table(
+        f"What acts differently on the {low} and {high} quantiles",
+        frame,
+        f"A column's change in the {high} quantile less that in the {low}, corrected for the "
+        "model's shrinkage, with 90% limits. Above zero, the column widens the range.",
+        {"p_value": "p"},
+        brief=frame.head(0),
     )
 
 
@@ -132,16 +218,38 @@ def _calibration(predictions: np.ndarray, test: Data, levels: np.ndarray) -> Tab
     )
 
 
-def _spread(model: Any, rows: Data, levels: np.ndarray) -> list[str]:
-    """Whether the rows differ in uncertainty, which is what a single spread would miss."""
-    sample = rows.frame.iloc[:: max(1, len(rows.frame) // 5000)]
-    ends = model.predict(sample, quantiles=levels[[0, -1]])
+def _spread(ends: np.ndarray, tails: pd.DataFrame) -> list[str]:
+    """Whether the rows differ in uncertainty, which a single spread would miss, and by what."""
     narrow, wide = np.quantile(ends[:, 1] - ends[:, 0], [0.05, 0.95])
     if not narrow > 0:
         return []
     if wide < 1.1 * narrow:
         return ["That interval is about equally wide for all rows."]
-    return [f"It is {wide / narrow:.1f} times as wide for the least certain rows as for the most."]
+    sentence = f"It is {wide / narrow:.1f} times as wide for the least certain rows as for the most"
+    clear = tails.index[tails["p_value"] < 0.05 / max(len(tails), 1)]  # Bonferroni's bound
+    if clear.empty:
+        return [f"{sentence}, but no single column clearly accounts for that."]
+    return [f"{sentence}, which goes most clearly with {listed(clear[:3])}."]
+
+
+def _cautions(model: Any, rows: Data, ends: np.ndarray, levels: np.ndarray) -> list[str]:
+    sentences, coverage = [], levels[-1] - levels[0]
+    if model.model_.family.n_spare < rows_needed(coverage):
+        sentences.append(
+            f"Such an interval needs at least {rows_needed(coverage):,} rows beyond those spent on "
+            "the columns, so this one is too narrow."
+        )
+    if rows.y.min() > 0 and (negative := np.mean(ends[:, 0] <= 0)):
+        sentences.append(
+            f"The target is always positive, but the {_level(levels[0])} quantile is not for "
+            f"{percent(negative)} of the rows. --log-target (log_target=True) keeps it positive."
+        )
+    if lost := unidentified_terms(model.model_):
+        sentences.append(
+            f"Not identified, being constant or a combination of other columns: {listed(lost)}. "
+            "The rows cannot tell their effects apart."
+        )
+    return sentences
 
 
 def _tasks(model: Any, rows: Data, task: Hashable) -> Table:

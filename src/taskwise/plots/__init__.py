@@ -6,6 +6,7 @@ again. Matplotlib is imported when something is drawn, and showing or saving is 
 
 from .calibration import CalibrationDisplay
 from .cost_curve import CostCurveDisplay
+from .drivers import DriversDisplay
 from .effect_path import EffectPathDisplay
 from .gains import GainsDisplay
 from .influence_density import InfluenceDensityDisplay
@@ -18,6 +19,7 @@ from .task_influence import TaskInfluenceDisplay
 __all__ = [
     "CalibrationDisplay",
     "CostCurveDisplay",
+    "DriversDisplay",
     "EffectPathDisplay",
     "GainsDisplay",
     "InfluenceDensityDisplay",

@@ -65,7 +65,11 @@ def write_report(
 
 
 def write_findings(findings: Findings, path: str | os.PathLike[str]) -> None:
-    tables = {key: table for key, table in findings.tables.items() if len(table.frame)}
+    tables = {
+        key: table
+        for key, table in findings.tables.items()
+        if table.is_for_people and len(table.frame)
+    }
     held_out = tables.pop("held_out")
     script = _TEMPLATES.get_template("report.js").render()
     page = _TEMPLATES.get_template("report.html").render(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ..jobs.findings import Findings
 from ..plots import (
     CostCurveDisplay,
+    DriversDisplay,
     EffectPathDisplay,
     InfluenceDensityDisplay,
     QuantileFanDisplay,
@@ -25,9 +26,15 @@ from ..plots.representation import find_shares
 from ..plots.task_curves import find_curves
 from ..tables.data import Data
 from ..tables.encoding import column_name
+from ..warnings import DataWarning, expecting
 
 WIDE, NARROW = 7.6, 3.6  # inches; the page shows the text of either at about 12 pixels
 _MOST_CURVES = 200
+_MOST_DRIVERS, _MOST_PANELS = 12, 6
+_SLOPES = (
+    "A level line shifts the whole distribution, a rising one also widens it, and a falling one "
+    "narrows it."
+)
 _MOST_ROWS = 100_000  # fetched from a cluster
 # Text stays text, so the browser draws any script, and equal findings give equal files.
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "taskwise"}
@@ -115,14 +122,44 @@ def _quantiles(findings: Findings, rows: Data) -> Iterator[Picture]:
         + " The other columns vary as they do in the data." * (rows.frame.shape[1] > 1),
         QuantileFanDisplay(fan, data=data, log_scale=model.log_target, target_name=rows.target),
     )
-    yield from _effects(
-        findings,
-        rows,
-        "How each effect changes from low quantiles to high",
-        "A level line shifts the whole distribution, a rising one also widens it, and a falling "
-        "one narrows it. The bands are 90% bootstrap intervals.",
-    )
-    yield from _shared(model, "the quantiles")
+    yield from _drivers(findings, "pinball loss")
+    drivers = findings.tables["drivers"].frame.head(_MOST_PANELS)
+    if findings.tables["effects"].is_for_people:
+        with expecting(DataWarning):  # the findings have given these cautions
+            yield from list(_effects(
+                findings, rows, "How each effect changes from low quantiles to high",
+                f"{_SLOPES} The bands are 90% bootstrap intervals.",
+            ))  # fmt: skip
+    elif len(drivers):
+        levels = [key for key in drivers if key.endswith("%")]
+        changes = drivers.melt("column", levels, "at", "estimate").rename(
+            columns={"column": "term"}
+        )
+        changes = changes.assign(at=changes["at"].str[:-1].astype(float) / 100, spread=1.0)
+        yield Picture(
+            "How each column moves the low quantiles and the high",
+            f"The change in each quantile of {rows.target} as the column goes from its low value "
+            f"to its high one, as in the table of drivers. {_SLOPES}",
+            EffectPathDisplay(changes, at_name="quantile", target_name=rows.target),
+        )
+    tails = findings.tables["tails"]
+    if len(frame := tails.frame.dropna().head(_MOST_DRIVERS).set_index("column")) > 1:
+        yield Picture(tails.title, tails.note, DriversDisplay(frame))
+
+
+def _drivers(findings: Findings, loss: str) -> Iterator[Picture]:
+    frame = findings.tables["drivers"].frame.set_index("column")
+    if len(frame) > 1:
+        yield Picture(
+            "What drives the predictions",
+            "Each bar has two standard errors on either side, and is grey where they reach zero."
+            + f" Of {len(frame):,} columns, the first {_MOST_DRIVERS} are drawn."
+            * (len(frame) > _MOST_DRIVERS),
+            DriversDisplay(
+                frame.head(_MOST_DRIVERS),
+                value_name=f"rise in held-out {loss} when the column is shuffled",
+            ),
+        )
 
 
 def _costs(findings: Findings, rows: Data) -> Iterator[Picture]:

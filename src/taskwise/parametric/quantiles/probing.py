@@ -25,6 +25,10 @@ class HeldOut(NamedTuple):
     y: np.ndarray  # in the units of the probe's predictions
 
 
+def has_stored_rows(model: Model) -> bool:
+    return (model.sample if model.first_stage is None else model.first_stage.kept) is not None
+
+
 def quantile_probe(model: Model, levels: np.ndarray, random_state: Any) -> Probe:
     return hold_out(model, random_state).probe(levels)
 

@@ -1,0 +1,88 @@
+"""Boosted trees as a baseline: scikit-learn's, so that the comparison is with another library."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.interpolate import make_interp_spline
+from scipy.special import ndtri
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from ..progress import track
+from ..tables.copies import find_copies, originals
+from ..tables.data import Data
+
+NAME = "boosted trees"
+_MOST_ROWS = 100_000
+_LEVELS = 5  # each has its own model, and the levels between them are interpolated
+
+
+def boosted_quantiles(
+    features: np.ndarray, y: np.ndarray, weights: np.ndarray, new: np.ndarray, levels: np.ndarray
+) -> np.ndarray:
+    """Return shape (len(new), len(levels)), in order along each row."""
+    features, y, weights = _merged(features, y, weights)
+    scores = ndtri(levels)
+    fitted = np.unique(np.linspace(0, len(levels) - 1, _LEVELS).round().astype(int))
+    columns = [
+        HistGradientBoostingRegressor(loss="quantile", quantile=level, **_options(len(y), len(y)))
+        .fit(features, y, _unless_equal(weights))
+        .predict(new)
+        for level in track(levels[fitted], "Boosting a baseline")
+    ]
+    return make_interp_spline(scores[fitted], np.sort(columns, axis=0), k=1)(scores).T
+
+
+def boosted_probability(
+    features: np.ndarray, positive: np.ndarray, weights: np.ndarray, new: np.ndarray
+) -> np.ndarray:
+    """Return the probability that each of the ``new`` rows is positive."""
+    features, positive, weights = _merged(features, positive, weights)
+    n_rarer = int(min(np.sum(positive == 0), np.sum(positive == 1)))
+    if not n_rarer:
+        return np.full(len(new), float(positive[0]))
+    model = HistGradientBoostingClassifier(**_options(len(positive), 10 * n_rarer))
+    return model.fit(features, positive, _unless_equal(weights)).predict_proba(new)[:, 1]
+
+
+def task_levels(
+    train: Data, test: Data, task: Hashable, y: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a task column as a feature: the rank of each row's task by its mean of ``y``."""
+    sums = pd.DataFrame({"y": y * train.weights, "n": train.weights})
+    sums = sums.groupby(train.frame[task], observed=True).sum()
+    ranks = (sums["y"] / sums["n"]).rank()
+    known, new = (ranks.reindex(each.frame[task]).fillna(ranks.median()) for each in (train, test))
+    return known.to_numpy(), new.to_numpy()
+
+
+def _options(n_rows: int, n_telling: int) -> dict[str, Any]:
+    """Stop early on a fifth of the rows or, where they would tell nothing, after a few trees."""
+    can_stop = n_telling >= 100
+    return {
+        "max_leaf_nodes": int(np.clip(n_rows // 150, 4, 24)),
+        "min_samples_leaf": int(np.clip(n_rows // 20, 2, 20)),
+        "learning_rate": 0.15,
+        "max_iter": 300 if can_stop else 15,
+        "n_iter_no_change": 5,
+        "early_stopping": can_stop,
+        "validation_fraction": 0.2,
+        "random_state": 0,
+    }
+
+
+def _merged(
+    features: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Make a row and its copies one row, so that early stopping is not judged on copies."""
+    copies = find_copies(pd.DataFrame(features, copy=False), y)
+    if copies is not None:
+        first = originals(copies)
+        features, y, weights = features[first], y[first], np.bincount(copies, weights)
+    kept = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
+    return features[kept], y[kept], weights[kept]
+
+
+def _unless_equal(weights: np.ndarray) -> np.ndarray | None:
+    return weights / weights.mean() if np.ptp(weights) else None  # which is several times faster
