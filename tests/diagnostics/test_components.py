@@ -56,7 +56,7 @@ def test_the_statistic_has_the_moments_of_a_dense_calculation():
     statistic = np.sum((y @ left) ** 2) / np.trace(covariance)
     dof = np.trace(covariance) ** 2 / np.sum(covariance**2)
     expected = statistic, stats.chi2.sf(statistic * dof, dof)
-    assert_allclose(f_test(directions, smoother, y, noise), expected, rtol=1e-5)
+    assert_allclose(f_test(directions, smoother, y, noise)[:2], expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("absent", ["linear", "smooth", "tasks"])
@@ -89,7 +89,9 @@ def test_the_absent_part_is_told_from_the_others(name, absent):
     assert table.drop(absent)["delta_aic"].min() > max(0, table.loc[absent, "delta_aic"])
 
 
-@pytest.mark.parametrize("model", [AdditiveRegressor("task"), MODELS["Backfit, kernel ridge"]])
+@pytest.mark.parametrize(
+    "model", [AdditiveRegressor("task", smooth=[]), MODELS["Backfit, kernel ridge"]]
+)
 @pytest.mark.parametrize("per", ["component", "coefficient"])
 def test_weights_are_frequencies(model, per):
     X, y = simulate(2, None, unequal=True)

@@ -5,31 +5,50 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..estimator import model_of, weight_kind_of
+from ..additive.backfit import BackfitRegressor
+from ..additive.backfit_model import BackfitModel
+from ..additive.classifier import AdditiveClassifier
+from ..additive.logarithm import unwrap
+from ..additive.regressor import AdditiveRegressor
+from ..estimator import model_of
+from ..solvers.threads import using_threads
+from ..tables.data import Data
 from ..tables.options import check_choice
-from ..tables.partitions import read_rows
 from ..tables.tasks import TaskIndex
 from ..warnings import warn
-from .layouts import layout_of
-from .study import Study
+from .criteria import with_criteria
+from .given import read_given
+from .layouts import backfit_layout
+from .parts import AdditiveStudy
+from .study import BackfitStudy
 
 MAX_ROWS = 50_000
 
 
 def component_tests(
-    model: Any, X: Any, y: Any, *, sample_weight: Any = None, per: str = "component"
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    grouping: Any = None,
+    sample_weight: Any = None,
+    per: str = "component",
 ) -> pd.DataFrame:
-    """Test whether each part of a fitted ``AdditiveRegressor`` or ``BackfitRegressor`` is needed.
+    """Test whether each part of a fitted additive model or ``BackfitRegressor`` is needed.
 
-    Every test allows each task its own noise variance. A column that is both linear and smooth
+    With a Gaussian target and one grouping, every test allows each task its own noise variance.
+    Other families are tested on the scale of their link. A column that is both linear and smooth
     has its straight line counted as linear. An SVR smoother is stood in for by kernel ridge on
     its kernel. Above 50,000 rows the tests use a sample of that many, with a warning.
 
     Parameters
     ----------
-    model : fitted AdditiveRegressor or BackfitRegressor
+    model : fitted AdditiveRegressor, AdditiveClassifier or BackfitRegressor
     X, y, sample_weight
         The rows that it was fitted on.
+    grouping : str or tuple, optional
+        For a model with several groupings, the one that the row ``tasks`` is about; by default
+        the first. The others stay in the model.
     per : "component" or "coefficient"
 
     Returns
@@ -38,30 +57,38 @@ def component_tests(
         By component, the rows are ``linear`` (β = 0 but for the intercept), ``smooth`` (f = 0) and
         ``tasks`` (all have one level and the same slopes), and the columns an F ``statistic``, its
         ``p_value``, ``delta_aic`` and ``delta_bic``. The last two are the criterion without the
-        part less that with it, so positive values favour keeping it. A part that the model lacks
-        has NaN.
+        part less that with it, so positive values favour keeping it. They come from the same
+        statistic: ``delta_aic`` is positive whenever p < 0.05, and negative whenever p > 0.2. A
+        part that the model lacks has NaN.
 
         By coefficient, the columns are the partially linear ``estimate`` of Eq. 7, its sandwich
         ``se``, the t ``statistic`` and its ``p_value``, with NaN for what cannot be identified.
         Task means are given as differences from their average.
     """
     check_choice("per", per, ("component", "coefficient"))
-    fitted = model_of(model)
-    if type(fitted) not in layout_of.registry:
+    if not isinstance(model, AdditiveRegressor | AdditiveClassifier | BackfitRegressor):
         raise ValueError(
-            "component_tests needs a model with a linear and a smooth part: an AdditiveRegressor "
-            f"or a BackfitRegressor, not a {type(model).__name__}."
+            "component_tests needs a model with a linear and a smooth part: an AdditiveRegressor, "
+            f"an AdditiveClassifier or a BackfitRegressor, not a {type(model).__name__}."
         )
-    given = read_rows(X, y, sample_weight, fitted.schema, weight_kind=weight_kind_of(model))
-    if (n_rows := sum(given.collect(len))) > MAX_ROWS:
+    given = read_given(model, X, y, sample_weight, grouping=grouping)
+    if (n_rows := sum(given.rows.collect(len))) > MAX_ROWS:
         warn(f"The tests use {MAX_ROWS:,} of the {n_rows:,} rows.")
-    data = given.sample(MAX_ROWS)
-    if np.ptp(data.y) == 0:
+    fitted, data = unwrap(model_of(model), given.rows.sample(MAX_ROWS))
+    if np.all(data.y == data.y[0]):
         raise ValueError("The target is constant, so there is nothing to test.")
-    tasks = TaskIndex.learn(column := data.frame[fitted.schema.task_column])
-    study = Study(layout_of(fitted, data), data.y, data.weights, tasks.codes(column))
-    if per == "coefficient":
-        return study.coefficients(tasks.labels)
-    tests = {"linear": study.linear(), "smooth": study.smooth(), "tasks": study.tasks()}
+    with using_threads(getattr(model, "n_jobs", None)):
+        study = _study(fitted, data, given.grouping or 0)
+        if per == "coefficient":
+            return study.coefficients()
+        tests = {name: with_criteria(test, study.n_rows) for name, test in study.tests().items()}
     columns = ["statistic", "p_value", "delta_aic", "delta_bic"]
     return pd.DataFrame(list(tests.values()), pd.Index(list(tests), name="component"), columns)
+
+
+def _study(model: Any, data: Data, grouping: int) -> AdditiveStudy | BackfitStudy:
+    if not isinstance(model, BackfitModel):
+        return AdditiveStudy(model, data, grouping)
+    tasks = TaskIndex.learn(column := data.frame[model.schema.task_column])
+    layout = backfit_layout(model, data)
+    return BackfitStudy(layout, data.y, data.weights, tasks.codes(column), tasks.labels)

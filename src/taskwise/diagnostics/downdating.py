@@ -15,12 +15,9 @@ from ..solvers.gaussian.rows import Observations, ShardedRows
 from ..solvers.gaussian.system import solve
 from ..tables.data import RowSource
 from ..tables.tasks import task_folds
+from .given import OTHER_ROWS
 
 N_FOLDS = 5
-_OTHER_ROWS = (
-    "These are not the rows that the model was fitted on. Give task_influence the same X, y and "
-    "sample_weight as fit."
-)
 
 
 class Downdate:
@@ -30,7 +27,7 @@ class Downdate:
         codes = model.schema.tasks.codes(survey.tasks.labels.to_series(), warn=False)
         counts = np.bincount(codes + 1, survey.counts, len(model.counts) + 1)
         if not np.allclose(counts, np.r_[0, model.counts], rtol=1e-9, atol=0):
-            raise ValueError(_OTHER_ROWS)
+            raise ValueError(OTHER_ROWS)
         survey = survey._replace(tasks=model.schema.tasks, sizes=survey.sizes[np.argsort(codes)])
         self.design, self.codes = model.design, codes  # the model may order the tasks otherwise
         self.data = observe(given, survey, model.schema.encoding, model.target).kept()
@@ -38,7 +35,7 @@ class Downdate:
         self.fit = solve(Problem(model.design, rows, model.noise[:-1]), model.variances)
         evidence = self.fit.shared.log_evidence - counts.sum() * np.log(model.target.scale)
         if not abs(evidence - model.log_evidence) < 1e-3 * counts.sum():
-            raise ValueError(_OTHER_ROWS)
+            raise ValueError(OTHER_ROWS)
 
     def explained(self) -> tuple[float, np.ndarray]:
         ev, without = explained_without(self.fit)
@@ -46,14 +43,19 @@ class Downdate:
 
     def tests(self, random_state: Any) -> dict[str, np.ndarray]:
         """Each task's harm, over folds within tasks, and the p-values of its being alike."""
-        # Threads must not share a generator, so anything but a seed is turned into one.
-        if not isinstance(random_state, int):
-            random_state = check_random_state(random_state).randint(2**31 - 1)
-        gain, se = harm(self.fit, self.data, self.data.map(partial(_folds, random_state)), N_FOLDS)
+        folds = self.data.map(partial(_folds, as_seed(random_state)))
+        gain, se = harm(self.fit, self.data, folds, N_FOLDS)
         linear = self.design.without_smooth(), self.design.n_random_linear
         tested = compare_tasks(self.fit, self.data, *linear)._asdict()
         columns = {"harm": gain, "harm_se": se, **tested}
         return {name: values[self.codes] for name, values in columns.items()}
+
+
+def as_seed(random_state: Any) -> int:
+    """Threads must not share a generator, so anything but a seed is turned into one."""
+    if isinstance(random_state, int):
+        return random_state
+    return check_random_state(random_state).randint(2**31 - 1)
 
 
 def _folds(seed: int, data: Observations) -> np.ndarray:

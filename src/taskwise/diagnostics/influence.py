@@ -1,6 +1,5 @@
 """How much each task matters to a fitted model, and which tasks are unlike the rest."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,22 +7,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 from scipy.stats import false_discovery_control
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from ..additive.league import whole_if_possible
+from ..additive.logarithm import unwrap
+from ..additive.mixed.model import MixedModel
 from ..additive.observations import Survey
 from ..additive.regressor import AdditiveRegressor
-from ..estimator import Estimator, model_of, weight_kind_of
+from ..estimator import model_of, weight_kind_of
 from ..solvers.threads import using_threads
-from ..tables.data import RowSource
-from ..tables.inputs import find_column, find_columns
+from ..tables.inputs import find_columns
 from ..tables.options import check_choice, check_fraction
-from ..tables.partitions import read_rows
+from ..warnings import DataWarning, WeightWarning, expecting
 from ..wording import printable_table
 from .cutoffs import kde_cutoff, t_cutoff
 from .deletions import deletions_of
 from .downdating import Downdate
+from .given import Given, read_given
+from .mixed import MixedDowndate
 
 METHODS = ("test", "harm", "t", "kde")
 # Harm must significantly exceed this share of the unexplained variance. No model is exactly right,
@@ -34,6 +34,8 @@ _SLIGHT_HARM = 1e-4
 @dataclass(frozen=True, eq=False, repr=False)
 class TaskInfluence:
     """The result of ``task_influence``. Explained variance (EV) is a fraction.
+
+    For a family other than the Gaussian, EV stands for the share of deviance explained.
 
     Attributes
     ----------
@@ -48,10 +50,13 @@ class TaskInfluence:
         - ``harm``, ``harm_se``: the EV that the other tasks' held-out rows gain without it.
         - ``p_effects``, ``p_noise``: tests that its level and slopes, and its noise, are like
           the other tasks'. ``p_value`` combines the two.
+    measure : str
+        What EV is: ``"explained variance"`` or ``"deviance explained"``.
     """
 
     ev: float
     table: pd.DataFrame
+    measure: str = "explained variance"
 
     def outliers(
         self,
@@ -91,7 +96,7 @@ class TaskInfluence:
 
     def __repr__(self) -> str:
         table = printable_table(self.table)
-        return f"Explained variance with all tasks: {100 * self.ev:.2f}%\n{table!r}"
+        return f"{self.measure.capitalize()} with all tasks: {100 * self.ev:.2f}%\n{table!r}"
 
 
 def task_influence(
@@ -100,75 +105,76 @@ def task_influence(
     y: Any,
     *,
     task: Any = None,
+    grouping: Any = None,
     tests: bool = True,
     sample_weight: Any = None,
     n_jobs: int | None = None,
 ) -> TaskInfluence:
     """Leave out each task in turn, with the model's tuning and encoding held fixed.
 
-    This is Algorithm 3 of Miller and Zhang (2023). An ``AdditiveRegressor`` is downdated, a
-    ``MultiTaskSVR`` is warm-started, and any other model is refitted once for each task.
+    This is Algorithm 3 of Miller and Zhang (2023). An additive model of any family is downdated
+    at its fitted variances, a ``MultiTaskSVR`` is warm-started, and any other model is refitted
+    once for each task. With ``log_target``, everything is on the scale of the logarithm.
 
     Parameters
     ----------
-    model : fitted regressor
+    model : fitted regressor or AdditiveClassifier
     X, y, sample_weight
-        The rows that ``model`` was fitted on. For an ``AdditiveRegressor`` they may be a Dask
+        The rows that ``model`` was fitted on. For an additive model they may be a Dask
         frame and its series.
     task : str or int, optional
         The task column of ``X``; by default the model's own.
+    grouping : str or tuple, optional
+        For a model with several groupings, the one whose levels are the tasks; by default the
+        first. A level leaves with all its rows, and so with any levels nested in it.
     tests : bool
-        Whether to add harm and the p-values. For other models than ``AdditiveRegressor``, they
+        Whether to add harm and the p-values. For a model that is not additive, they
         come from an ``AdditiveRegressor`` on the same columns.
     n_jobs : int, optional
         How many refits, or threads of a downdate, run at once.
     """
-    check_is_fitted(model)
-    model = getattr(model, "best_estimator_", model)  # a search is tuning, so it is not repeated
-    given, column = read_given(model, X, y, sample_weight, task)
-    survey = Survey.take(given, column)
-    _require_something_to_compare(survey)
-
-    with using_threads(getattr(model, "n_jobs", None) if n_jobs is None else n_jobs):
-        deletions = deletions_of(model_of(model), model, given, survey, n_jobs)
-        ev, without = deletions.explained()
-        table = {"n": whole_if_possible(survey.counts), "ev_without": without}
-        table["ev_drop"] = ev - without
-        if tests:
-            if not isinstance(deletions, Downdate):
-                model = _gaussian_twin(model, given.frame, column).fit(*given.arguments)
-                deletions = Downdate(model_of(model), given, survey)
-            table |= deletions.tests(model.random_state)
-    return TaskInfluence(float(ev), pd.DataFrame(table, index=survey.tasks.labels))
+    return influence_of(read_given(model, X, y, sample_weight, task, grouping), tests, n_jobs)
 
 
-def read_given(
-    model: Any, X: Any, y: Any, sample_weight: Any, task: Any
-) -> tuple[RowSource, Hashable]:
-    """Check the rows that ``model`` was fitted on, and find their task column."""
-    if (task := _task_of(model) if task is None else task) is None:
-        raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
-    schema = model_of(model).schema if isinstance(model, Estimator) else None
-    given = read_rows(X, y, sample_weight, schema, weight_kind=weight_kind_of(model))
-    return given, find_column(given.frame, task, "task")
+def influence_of(given: Given, tests: bool, n_jobs: int | None) -> TaskInfluence:
+    estimator, value, rows = given.estimator, model_of(given.estimator), given.rows
+    if given.grouping is not None:
+        value, rows = unwrap(value, rows)
+    measure, deletions = measure_of(value), None
+    with using_threads(getattr(estimator, "n_jobs", None) if n_jobs is None else n_jobs):
+        if isinstance(value, MixedModel) and given.grouping is not None:
+            labels = value.schema.groupings[given.grouping].labels
+            counts = value.level_counts[given.grouping]
+            deletions = MixedDowndate(value, rows, given.grouping)
+            _require_something_to_compare(labels, deletions.is_constant)
+        else:
+            survey = Survey.take(rows, given.name)
+            labels, counts = survey.tasks.labels, survey.counts
+            _require_something_to_compare(labels, survey.target.sd == 0)
+        chosen = deletions or deletions_of(value, estimator, rows, survey, n_jobs)
+        ev, without = chosen.explained()
+        table = {"n": whole_if_possible(counts), "ev_without": without, "ev_drop": ev - without}
+        if tests and isinstance(chosen, Downdate | MixedDowndate):
+            table |= chosen.tests(estimator.random_state)
+        elif tests:
+            with expecting(DataWarning, WeightWarning):
+                twin = _gaussian_twin(estimator, rows.frame, given.name).fit(*rows.arguments)
+            table |= Downdate(model_of(twin), rows, survey).tests(twin.random_state)
+    return TaskInfluence(float(ev), pd.DataFrame(table, index=labels), measure)
 
 
-def _task_of(model: Any) -> Any:
-    """The task column of a model, or of the model at the end of a pipeline."""
-    if isinstance(model, Pipeline):
-        # A position would count the transformed columns, not those of X.
-        task = _task_of(model[-1])
-        return task if isinstance(task, str) else None
-    return getattr(model, "task", None)
+def measure_of(model: Any) -> str:
+    is_deviance = isinstance(model, MixedModel) and model.likelihood.link != "identity"
+    return "deviance explained" if is_deviance else "explained variance"
 
 
-def _require_something_to_compare(survey: Survey) -> None:
-    if len(tasks := survey.tasks) < 2:
+def _require_something_to_compare(labels: pd.Index, is_constant: bool) -> None:
+    if len(labels) < 2:
         raise ValueError(
-            f"Column {tasks.labels.name!r} holds a single task, so leaving it out would leave "
+            f"Column {labels.name!r} holds a single task, so leaving it out would leave "
             "nothing to fit. Influence needs at least two tasks."
         )
-    if survey.target.sd == 0:
+    if is_constant:
         raise ValueError("The target is constant, so no task can explain any of its variance.")
 
 
@@ -179,4 +185,5 @@ def _gaussian_twin(model: Any, frame: pd.DataFrame, task: Any) -> AdditiveRegres
     listed = {label for part in parts for label in find_columns(frame, part, "columns")} - {task}
     used = [label for label in frame.columns if label in listed]
     declared = find_columns(frame, getattr(model, "categorical", None), "categorical")
-    return AdditiveRegressor(task, linear=used, smooth=used, categorical=declared)
+    kind = weight_kind_of(model)
+    return AdditiveRegressor(task, linear=used, smooth=used, categorical=declared, weight_kind=kind)

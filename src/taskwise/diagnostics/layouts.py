@@ -1,26 +1,25 @@
-"""A fitted additive or backfitted model, laid out as the matrices that its tests need."""
+"""A backfitted model, laid out as the matrices that its tests need."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from functools import singledispatch
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from ..additive.backfit_model import BackfitModel
-from ..additive.design import plan_design
-from ..additive.model import AdditiveModel
-from ..additive.observations import Survey, observe
 from ..additive.parts import ridge_form
 from ..additive.svr_model import SVRModel, encode_points
 from ..estimator import model_of
-from ..solvers.gaussian.rows import ShardedRows
 from ..solvers.svr_kernel import Kernel, KernelColumns, Points
 from ..tables.bases import distinct_rows
 from ..tables.data import Data
-from ..tables.encoding import Encoding, Term
+from ..tables.encoding import Term
 
 # Kernels are exact up to this many distinct rows, and Nyström approximations beyond.
 LANDMARKS = 600
+# The test of the tasks looks at the slopes of at most this many terms.
+MAX_SLOPES = 16
 
 
 class Layout(NamedTuple):
@@ -34,41 +33,9 @@ class Layout(NamedTuple):
     pooled: np.ndarray  # the same, were all tasks alike
     penalty: float | None  # the smoother's own ridge penalty
     varying: np.ndarray  # the columns whose slopes could differ by task
-    effects: np.ndarray  # each task's random effects are these features times standard normals
-    noise_sd: np.ndarray  # by row: the units of ``effects``
 
 
-@singledispatch
-def layout_of(model: Any, data: Data) -> Layout:
-    raise TypeError(f"A {type(model).__name__} has no linear and smooth parts.")
-
-
-@layout_of.register
-def _additive(model: AdditiveModel, data: Data) -> Layout:
-    roles, encoding = model.roles, model.schema.encoding
-    x, codes = model.encode(data.frame)
-    # The fitted design has lost the curves that did not help, and a test must not be chosen by y.
-    survey = Survey.take(data, model.schema.task_column)
-    rows = ShardedRows.merged(observe(data, survey, encoding, model.target))
-    design = plan_design(rows, encoding.terms, roles, standardize=model.standardize).design
-    blocks = [_unit_size(part.features(x), data.weights) for part in design.smooth_parts]
-    smooth = np.hstack([x[:, :0], *blocks])
-    sizes, axes = np.linalg.eigh(model.variances.random_covariance(model.design.task_blocks))
-    scale = model.target.scale
-    return Layout(
-        *_linear_part(x, encoding, roles.linear, roles.smooth),
-        task_means=False,
-        smooth=smooth,
-        pooled=smooth,
-        penalty=None,
-        varying=x[:, [term.column in roles.varying for term in encoding.terms]],
-        effects=scale * model.design.task_features(x) @ (axes * np.sqrt(np.maximum(sizes, 0.0))),
-        noise_sd=scale * np.sqrt(model.noise[codes]),
-    )
-
-
-@layout_of.register
-def _backfit(model: BackfitModel, data: Data) -> Layout:
+def backfit_layout(model: BackfitModel, data: Data) -> Layout:
     method, encoding = model.method, model.schema.encoding
     x, inputs = encoding.transform(data.frame), method.smooth.read(data.frame)
     smoother, penalty = model_of(model.smoother), None
@@ -88,31 +55,36 @@ def _backfit(model: BackfitModel, data: Data) -> Layout:
         first, point_of = distinct_rows(inputs)
         rows = inputs[first]
         smooth = pooled = _kernel_features(lambda at: function(rows, rows[at]), len(rows))[point_of]
+    terms, linear = encoding.terms, method.linear.labels if method.linear else ()
+    chosen, also_smooth = linear_terms(terms, linear, method.smooth.labels)
     return Layout(
-        *_linear_part(
-            x, encoding, method.linear.labels if method.linear else (), method.smooth.labels
-        ),
+        linear=x[:, chosen],
+        terms=[terms[at] for at in chosen],
+        also_smooth=also_smooth,
         task_means=method.linear is None,
         smooth=smooth,
         pooled=pooled,
         penalty=penalty,
-        varying=x,
-        effects=x[:, :0],
-        noise_sd=np.ones(len(x)),
+        varying=x[:, slope_terms(terms, [term.column for term in terms])],
     )
 
 
-def _linear_part(
-    x: np.ndarray, encoding: Encoding, linear: Sequence[Hashable], smooth: Sequence[Hashable]
-) -> tuple[np.ndarray, list[Term], np.ndarray]:
-    chosen = [term.column in linear and not term.is_reference for term in encoding.terms]
-    terms = [term for term, wanted in zip(encoding.terms, chosen, strict=True) if wanted]
-    return x[:, chosen], terms, np.array([term.column in smooth for term in terms], dtype=bool)
+def linear_terms(
+    terms: Sequence[Term], linear: Sequence[Hashable], smooth: Sequence[Hashable]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the linear part's terms, and which of them the smooth part has too."""
+    chosen = np.flatnonzero([term.column in linear and not term.is_reference for term in terms])
+    return chosen, np.array([terms[at].column in smooth for at in chosen.tolist()], dtype=bool)
 
 
-def _unit_size(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    centred = features - weights @ features / weights.sum()
-    return centred / (np.sqrt(np.average(np.sum(centred**2, axis=1), weights=weights)) or 1.0)
+def slope_terms(terms: Sequence[Term], columns: Sequence[Hashable]) -> list[int]:
+    """The positions of the terms whose slopes are tested: whole columns, the narrowest first."""
+    wanted = set(columns)
+    widths = Counter(term.column for term in terms if term.column in wanted)
+    ordered = sorted(widths, key=widths.__getitem__)
+    fits = np.cumsum([widths[column] for column in ordered]) <= MAX_SLOPES
+    kept = set(compress(ordered, fits))
+    return [at for at, term in enumerate(terms) if term.column in kept]
 
 
 def _svr_features(kernel: Kernel, points: Points) -> np.ndarray:

@@ -4,16 +4,21 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import clone
 
+from ..additive.logarithm import inner_of, unwrap
 from ..additive.refit import predict_quietly, refit
+from ..additive.weighting import fit_weighted
+from ..estimator import model_of
 from ..progress import track
 from ..tables.data import Data
 from ..tables.options import check_choice, check_fraction
 from ..tables.splits import Split, make_splits
 from ..tables.tasks import TaskIndex
+from ..warnings import UNSEEN, DataWarning, expecting
 from ..wording import count, quote
-from .influence import read_given, task_influence
+from .given import Given, mixed_model, read_given
+from .influence import influence_of, measure_of
 
 METHODS = ("test", "harm", "t", "kde", "sequential", "cv")
 # The searches try dropping at most this share of the tasks.
@@ -29,6 +34,7 @@ class Pruning:
 
     ``gain`` is the rise in explained variance on held-out rows of the tasks that were kept, as a
     fraction, and ``gain_se`` its standard error over those rows. Both are 0 if none was dropped.
+    For a family other than the Gaussian it is in deviance explained, as ``measure`` says.
     """
 
     model: Any
@@ -36,6 +42,7 @@ class Pruning:
     gain: float
     gain_se: float
     method: str
+    measure: str = "explained variance"
 
     def __str__(self) -> str:
         if not self.dropped:
@@ -43,7 +50,7 @@ class Pruning:
         doubt = "" if self.gain > 2 * self.gain_se else ", which is no clear gain"
         return (
             f"Dropping {count(len(self.dropped), 'task')} ({quote(self.dropped)}) changes held-out "
-            f"explained variance on the others by {100 * self.gain:+.2f} points (standard error "
+            f"{self.measure} on the others by {100 * self.gain:+.2f} points (standard error "
             f"{100 * self.gain_se:.2f}){doubt}."
         )
 
@@ -57,6 +64,7 @@ def prune_tasks(
     significance: float = 0.05,
     rank_by: str = "p_value",
     task: Any = None,
+    grouping: Any = None,
     sample_weight: Any = None,
     cv: Any = 4,
     n_jobs: int | None = None,
@@ -69,7 +77,7 @@ def prune_tasks(
 
     Parameters
     ----------
-    model : fitted regressor
+    model : fitted regressor or AdditiveClassifier
         It is not changed. The pruned model treats a dropped task as one that it has not seen.
     X, y, sample_weight
         The rows that ``model`` was fitted on.
@@ -83,6 +91,8 @@ def prune_tasks(
         harmful, or, as in the paper, the lowest ``ev_drop``.
     task : str or int, optional
         The task column of ``X``; by default the model's own.
+    grouping : str or tuple, optional
+        For a model with several groupings, the one whose levels may be dropped.
     cv : int, splitter or list of splits
         A number means folds within tasks.
     n_jobs : int, optional
@@ -90,64 +100,103 @@ def prune_tasks(
     random_state : int, RandomState or None
         Seeds the folds.
     """
-    check_is_fitted(model)
     check_choice("method", method, METHODS)
     check_choice("rank_by", rank_by, ("p_value", "harm", "ev_drop"))
     check_fraction("significance", significance)
-    given, column = read_given(model, X, y, sample_weight, task)
-    if not isinstance(given, Data):
+    given = read_given(model, X, y, sample_weight, task, grouping)
+    estimator, data = given.estimator, given.rows
+    if not isinstance(data, Data):
         raise ValueError(
             "prune_tasks needs the rows in memory. On a Dask frame, filter out the outliers of "
             "task_influence, and fit again."
         )
-    tasks = TaskIndex.learn(given.frame[column])
-    splits = make_splits(cv, given, _codes(tasks, given), random_state)
-    chooser = _Chooser(method, significance, rank_by, tasks, n_jobs, random_state)
-
-    dropped = chooser.choose(model, given)
+    if given.grouping is not None and (mixed := mixed_model(estimator)):
+        tasks = mixed.schema.groupings[given.grouping]
+    else:
+        tasks = TaskIndex.learn(data.frame[given.name])
+    chooser = _Chooser(given, method, significance, rank_by, tasks, n_jobs, random_state)
+    dropped, measure = chooser.choose(estimator, data), measure_of(model_of(estimator))
+    codes = tasks.read(data.frame)
+    splits = make_splits(cv, data, codes, random_state)
     if not len(dropped):
-        return Pruning(model, [], 0.0, 0.0, method)
+        return Pruning(model, [], 0.0, 0.0, method, measure)
     scored = []
     for split in track(splits, "Scoring the pruning"):
-        fold = _Fold(model, tasks, given, split)
+        fold = _Fold(estimator, tasks, data, split)
         scored.append(fold.improvement(chooser.choose(fold.model, fold.train)))
-    pruned = refit(model, *given.take(~np.isin(_codes(tasks, given), dropped)).arguments)
-    return Pruning(pruned, tasks.labels[dropped].tolist(), *_gain(scored), method)
+    pruned = _in_place_of(model, estimator, _refit(estimator, data.take(~np.isin(codes, dropped))))
+    return Pruning(pruned, tasks.labels[dropped].tolist(), *_gain(scored), method, measure)
 
 
-def _codes(tasks: TaskIndex, data: Data) -> np.ndarray:
-    return tasks.codes(data.frame[tasks.labels.name])
+def _refit(estimator: Any, data: Data) -> Any:
+    """An additive model learns its variances again, since outliers inflate them."""
+    with expecting(DataWarning):  # the first fit has had its say
+        if mixed_model(estimator):
+            return fit_weighted(clone(estimator), *data.arguments)
+        return refit(estimator, *data.arguments)
+
+
+def _in_place_of(model: Any, estimator: Any, pruned: Any) -> Any:
+    """A pipeline whose last step alone was questioned gets its transformers back."""
+    model = getattr(model, "best_estimator_", model)
+    if model is estimator:
+        return pruned
+    name, last = model.steps[-1]
+    return type(model)([*model.steps[:-1], (name, _in_place_of(last, estimator, pruned))])
 
 
 class _Fold:
-    """A model refitted on training rows, and the held-out errors of its pruned versions."""
+    """A model refitted on training rows, and the held-out losses of its pruned versions."""
 
     def __init__(self, model: Any, tasks: TaskIndex, data: Data, split: Split) -> None:
         self.train, self.test = map(data.take, split)
-        self.train_codes, self.test_codes = _codes(tasks, self.train), _codes(tasks, self.test)
-        self.model = refit(model, *self.train.arguments)
-        self._errors: dict[tuple[int, ...], np.ndarray] = {}
+        self.train_codes, self.test_codes = (
+            tasks.read(each.frame) for each in (self.train, self.test)
+        )
+        self.model, self.scorer = _refit(model, self.train), model
+        self._losses: dict[tuple[int, ...], np.ndarray] = {}
 
-    def errors(self, dropped: np.ndarray) -> np.ndarray:
+    def losses(self, dropped: np.ndarray) -> np.ndarray:
         key = tuple(dropped)
-        if key not in self._errors:
+        if key not in self._losses:
             rest = self.train.take(~np.isin(self.train_codes, dropped))
-            pruned = refit(self.model, *rest.arguments) if key and len(rest) else self.model
-            self._errors[key] = (self.test.y - predict_quietly(pruned, self.test.frame)) ** 2
-        return self._errors[key]
+            pruned = _refit(self.model, rest) if key and len(rest) else self.model
+            self._losses[key] = _losses(self.scorer, pruned, self.test)
+        return self._losses[key]
 
     def improvement(self, dropped: np.ndarray, before: int = 0) -> np.ndarray:
-        """For the test rows of the other tasks: y, weight, and the fall in squared error.
+        """For the test rows of the other tasks: weight, a constant's loss, and the fall in loss.
 
         The fall is from the model without the first ``before`` of the dropped tasks. Both models
         are scored on the same rows, or dropping any noisy task would seem to help.
         """
-        fall = self.errors(dropped[:before]) - self.errors(dropped)
-        others = ~np.isin(self.test_codes, dropped)
-        return np.column_stack([self.test.y, self.test.weights, fall])[others]
+        fall = self.losses(dropped[:before]) - self.losses(dropped)
+        if not (others := ~np.isin(self.test_codes, dropped)).any():
+            return np.empty((0, 3))
+        rows = self.test.take(others)
+        return np.column_stack([rows.weights, _losses(self.scorer, None, rows), fall[others]])
+
+
+def _losses(scorer: Any, estimator: Any, data: Data) -> np.ndarray:
+    """Each row's deviance under the estimator or, for ``None``, under the best constant rate.
+
+    The family and its dispersion are those of the ``scorer``, so that all losses are alike.
+    """
+    value, rows = unwrap(model_of(scorer), data)
+    family = value.likelihood if measure_of(value) == "deviance explained" else None
+    y, size = (value.outcome(rows), value.reader.size(rows.frame)) if family else (rows.y, 1.0)
+    if estimator is None:
+        mean = size * rows.mean(y) / rows.mean(size + 0 * y)
+    elif family or rows is not data:
+        with expecting(*UNSEEN):
+            mean = inner_of(model_of(estimator)).predict(rows.frame)
+    else:
+        mean = predict_quietly(estimator, rows.frame)
+    return family.deviance(y, size, mean) if family else (y - mean) ** 2
 
 
 class _Chooser(NamedTuple):
+    given: Given
     method: Any
     significance: float
     rank_by: str
@@ -158,14 +207,9 @@ class _Chooser(NamedTuple):
     def choose(self, model: Any, rows: Data) -> np.ndarray:
         """The codes of the tasks to drop, judging by these rows alone."""
         searching = self.method in ("sequential", "cv")
-        influence = task_influence(
-            model,
-            rows.frame,
-            rows.y,
-            task=self.tasks.labels.name,
-            tests=self.rank_by != "ev_drop" if searching else self.method in ("test", "harm"),
-            sample_weight=rows.weights,
-            n_jobs=self.n_jobs,
+        tests = self.rank_by != "ev_drop" if searching else self.method in ("test", "harm")
+        influence = influence_of(
+            self.given._replace(estimator=model, rows=rows), tests, self.n_jobs
         )
         if not searching:
             flagged = influence.outliers(self.method, self.significance)
@@ -180,7 +224,7 @@ class _Chooser(NamedTuple):
         return self._search(model, rows, self.tasks.labels.get_indexer(ranked.index[:most]))
 
     def _search(self, model: Any, rows: Data, ranked: np.ndarray) -> np.ndarray:
-        splits = make_splits(SEARCH_FOLDS, rows, _codes(self.tasks, rows), self.random_state)
+        splits = make_splits(SEARCH_FOLDS, rows, self.tasks.read(rows.frame), self.random_state)
         folds = [_Fold(model, self.tasks, rows, split) for split in splits]
 
         def clear_gain(dropped: np.ndarray, before: int = 0) -> float:
@@ -202,11 +246,11 @@ class _Chooser(NamedTuple):
 
 
 def _gain(improvements: list[np.ndarray]) -> tuple[float, float]:
-    """The mean fall in squared error as a share of the variance of y, and its standard error."""
-    y, weights, fall = np.vstack([np.empty((0, 3)), *improvements]).T
-    if not len(y) or np.ptp(y) == 0:
+    """The mean fall in loss as a share of a constant's loss, and its standard error."""
+    weights, constant, fall = np.vstack([np.empty((0, 3)), *improvements]).T
+    if not weights @ constant > 0:
         return 0.0, 0.0
-    variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+    total = np.average(constant, weights=weights)
     mean = np.average(fall, weights=weights)
     se = np.sqrt(np.average((fall - mean) ** 2, weights=weights) / weights.sum())
-    return float(mean / variance), float(se / variance)
+    return float(mean / total), float(se / total)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse, stats
 
+from ..solvers.linearised.components import Test
 from ..tables.tasks import rows_by_task
 
 # Directions whose squared length is this much smaller than the largest are rounding error.
@@ -114,21 +115,18 @@ def noise_beside(
     return Noise(codes, variances, np.where(enough, dof, noise.dof))
 
 
-def f_test(
-    directions: Any, smoother: Smoother, y: np.ndarray, noise: Noise, extra: float = 0.0
-) -> tuple[float, float]:
-    """Test that ``Zᵀ(I − S) y`` has mean zero, for Z = ``directions``; returns F and its p-value.
+def f_test(directions: Any, smoother: Smoother, y: np.ndarray, noise: Noise) -> Test:
+    """Test that ``Zᵀ(I − S) y`` has mean zero, for Z = ``directions``.
 
     F is that vector's squared length over its expectation under the null, and both degrees of
     freedom match two moments (Box's approximation). With equal variances, a projection S and an
     orthonormal Z, this is the general linear F test. Rows are not weighted by their estimated
-    variances, which would reject too often with small tasks. ``extra`` is added to the
-    reciprocal of the second degrees of freedom.
+    variances, which would reject too often with small tasks.
     """
     variances, mass = noise.variances[noise.codes], (directions * directions).sum(axis=1)
     mean, square = _traces(directions, smoother, variances)
     if not mean > 1e-9 * (mass @ variances):
-        return np.nan, np.nan
+        return Test()
     # The first degrees of freedom hold squares of estimated variances, too large by 1 + 2 / dof.
     mean_squared = mean**2
     unbiased = np.where(noise.dof > 0, noise.dof / (noise.dof + 2), 1.0)
@@ -140,7 +138,7 @@ def f_test(
         square -= excess @ [_gram_square(left[rows]) for rows in rows_by_task(noise.codes)]
     statistic = float(np.sum((directions.T @ smoother.leave(y)) ** 2) / mean)
     first, second = mean_squared / max(square, 1e-12 * mean**2), noise.satterthwaite(mass)
-    return statistic, float(stats.f.sf(statistic, first, 1 / (1 / second + extra)))
+    return Test(statistic, float(stats.f.sf(statistic, first, second)), first, noise.dof.sum())
 
 
 def _gram_square(block: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """Tests of whether each task is like the others, in its effects and in its noise."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -31,33 +32,49 @@ class TaskTests(NamedTuple):
 def compare_tasks(
     fit: Fit, data: Shards[Observations], linear: Features, n_effects: int
 ) -> TaskTests:
-    """Test each task against a reference group: all tasks that do not look like outliers.
-
-    Outliers inflate the very variances that they are judged by, and can hide each other. So the
-    most extreme tasks are first set aside (a tenth, or more where there are few), and those that
-    then prove ordinary return.
+    """Test each task against those that do not look like outliers.
 
     ``linear`` is the fit's design with only its first shared blocks, and the first ``n_effects``
     task features are the level and the slopes.
     """
     fit, smooth = _without_shared_curves(fit, linear)
     residuals = Residuals.of(fit, n_effects, data, smooth)
-    m = len(fit.problem.counts)
+
+    def against(reference: np.ndarray) -> TaskTests:
+        learned = fit if reference.all() else _learn_from(fit, reference, n_effects)
+        effects = _effects_test(learned, residuals, reference)
+        noise = compare_noise(residuals.rank_scores(reference), residuals.dof, reference)
+        return TaskTests(
+            effects, noise, np.where(residuals.dof > 0, either(effects, noise), effects)
+        )
+
+    return search_reference(against, len(fit.problem.counts))
+
+
+def search_reference(
+    against: Callable[[np.ndarray], TaskTests], m: int, ordinary: float = 1.0
+) -> TaskTests:
+    """The tests ``against`` a mask of reference tasks: all that do not look like outliers.
+
+    Outliers inflate the very variances that they are judged by, and can hide each other. So the
+    most extreme tasks are first set aside (a tenth, or more where there are few, but none with a
+    p-value above ``ordinary``), and those that then prove ordinary return.
+    """
     reference = np.ones(m, dtype=bool)
-    tests = _against(fit, residuals, reference)
+    tests = against(reference)
     if m < 4:
         return tests
-
     known = {reference.tobytes(): tests}
-    reference = tests.p_value > np.sort(tests.p_value)[min(m // 4, max(5, m // 10)) - 1]
+    reference = tests.p_value > min(
+        np.sort(tests.p_value)[min(m // 4, max(5, m // 10)) - 1], ordinary
+    )
     with stage("Testing each task against the others") as advance:
         for _ in range(_MAX_ROUNDS):
             # Outliers are a minority by definition.
             reference |= tests.p_value >= np.sort(tests.p_value)[m // 3]
             if reference.tobytes() in known:
                 return known[reference.tobytes()]
-            refit = _learn_from(fit, reference, n_effects)
-            tests = known[reference.tobytes()] = _against(refit, residuals, reference)
+            tests = known[reference.tobytes()] = against(reference)
             reference = false_discovery_control(tests.p_value) > _SUSPICION
             advance()
     return tests
@@ -107,13 +124,7 @@ def _learn_from(fit: Fit, reference: np.ndarray, n_effects: int) -> Fit:
     return Fit(problem, learned.variances, system, learned.shared)
 
 
-def _against(fit: Fit, residuals: Residuals, reference: np.ndarray) -> TaskTests:
-    effects, noise = _effects_test(fit, residuals, reference), _noise_test(residuals, reference)
-    has_noise_test = residuals.dof > 0
-    return TaskTests(effects, noise, np.where(has_noise_test, _either(effects, noise), effects))
-
-
-def _either(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+def either(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Šidák's p-value for the smaller of two."""
     smaller = np.minimum(one, other)
     return smaller * (2 - smaller)
@@ -136,7 +147,7 @@ def _effects_test(fit: Fit, residuals: Residuals, reference: np.ndarray) -> np.n
     from_noise = kurtosis * concentration / (2 * rank * (rank + 2)) + 1 / noise_dof
     dof = 1 / (np.clip(noise_share, 0, 1) ** 2 * from_noise + 1 / (reference.sum() - 1))
     level, together = fdtrc(rank, dof, np.maximum(statistic, 0.0) / rank)
-    return np.where(rank[1] > 1, _either(level, together), level)
+    return np.where(rank[1] > 1, either(level, together), level)
 
 
 def _effect_scores(
@@ -176,17 +187,16 @@ def _noise_shape(
     return kurtosis, dof + NoisePrior.learn(squares[reference], dof[reference]).dof
 
 
-def _noise_test(residuals: Residuals, reference: np.ndarray) -> np.ndarray:
+def compare_noise(rank_scores: np.ndarray, dof: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Compare each task's residual sizes with the others' by rank, which heavy tails cannot sway.
 
     Real tasks all differ somewhat in noise, so the comparison allows for the spread among them.
     """
-    dof = residuals.dof
     tested = dof > 0
     peers = reference & tested
     if peers.sum() < 2:
         return np.ones(len(dof))
-    mean = residuals.rank_scores(reference) / np.where(tested, dof, 1.0)
+    mean = rank_scores / np.where(tested, dof, 1.0)
 
     # DerSimonian and Laird's estimate of the variance between tasks.
     weight = dof[peers]

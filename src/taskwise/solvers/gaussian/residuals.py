@@ -17,7 +17,7 @@ from .table import Table
 
 # Sizes are ranked in bins 0.3% wide, whose counts can be summed over shards. The first bin makes
 # ties of residuals that are only floating-point error.
-_SMALLEST, _BIN_WIDTH, _N_BINS = 1e-9, 0.003, 12_000
+_SMALLEST, _BIN_WIDTH, N_BINS = 1e-9, 0.003, 12_000
 
 
 class ShardResiduals(NamedTuple):
@@ -47,13 +47,22 @@ class Residuals(NamedTuple):
 
     def rank_scores(self, reference: np.ndarray) -> np.ndarray:
         """Each task's sum of the normal scores of its residuals' sizes among the reference's."""
-        mass = self.shards.sum(_histogram, reference)
-        scores = ndtri((np.cumsum(mass) - mass / 2 + 0.5) / (mass.sum() + 1))
+        scores = normal_scores(self.shards.sum(_histogram, reference))
         return self.shards.by_task(partial(_sum_scores, scores))
 
 
+def size_bins(residuals: np.ndarray) -> np.ndarray:
+    size = np.log(np.maximum(np.abs(residuals) / _SMALLEST, 1.0)) / _BIN_WIDTH
+    return np.minimum(size, N_BINS - 1).astype(np.int16)
+
+
+def normal_scores(mass: np.ndarray) -> np.ndarray:
+    """Of each bin's middle rank, given the mass in each."""
+    return ndtri((np.cumsum(mass) - mass / 2 + 0.5) / (mass.sum() + 1))
+
+
 def _histogram(residuals: ShardResiduals, chosen: np.ndarray) -> np.ndarray:
-    return np.bincount(residuals.size, residuals.freedom * chosen[residuals.task], _N_BINS)
+    return np.bincount(residuals.size, residuals.freedom * chosen[residuals.task], N_BINS)
 
 
 def _sum_scores(scores: np.ndarray, residuals: ShardResiduals) -> np.ndarray:
@@ -90,6 +99,4 @@ def _least_squares(
     totals = [np.bincount(task, freedom * value**power, len(axes)) for power in (0, 2, 4)]
     totals += [np.bincount(rows.task[data.row], data.frequency * np.minimum(observed, 1.0) ** 2)]
     totals += [axes.any(1).sum(1)]
-    size = np.log(np.maximum(np.abs(value) / _SMALLEST, 1.0)) / _BIN_WIDTH
-    size = np.minimum(size, _N_BINS - 1).astype(np.int16)
-    return ShardResiduals(task, size, freedom, axes, np.column_stack(totals))
+    return ShardResiduals(task, size_bins(value), freedom, axes, np.column_stack(totals))

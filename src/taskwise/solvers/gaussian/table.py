@@ -67,7 +67,7 @@ class Table:
         self._slab_rows = max(
             _SLAB_SIZE // max(self.n_shared + self.n_random, 128), 2 * self.n_random
         )
-        self.batches = list(_batches(task, self._slab_rows, self.n_random))
+        self.batches = list(batches_of(task, self._slab_rows, self.n_random))
         self._keep = keep
         self._kept: dict[tuple[int, int], Slab] = {}
 
@@ -93,7 +93,8 @@ class Table:
         return Slab(index, batch.present[part], shared, random)
 
 
-def _batches(task: np.ndarray, slab_rows: int, n_random: int) -> Iterator[Batch]:
+def batches_of(task: np.ndarray, slab_rows: int, n_random: int) -> Iterator[Batch]:
+    """Batches of about ``slab_rows`` rows, or of one longer task."""
     order = np.argsort(task, kind="stable")
     starts = np.flatnonzero(np.r_[True, np.diff(task[order]) != 0])
     sizes = np.diff(np.r_[starts, len(task)])

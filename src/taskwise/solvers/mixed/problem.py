@@ -1,6 +1,7 @@
 """A model's features on the rows of each shard, and the sums over rows that a fit needs."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -62,6 +63,13 @@ class Table:
         self._kept: list[tuple[slice, np.ndarray]] = []
         self._kept = list(self.chunks()) if keep else []
         self._constants: dict[Likelihood, float] = {}
+
+    def reweighted(self, weight: np.ndarray) -> "Table":
+        """The same features, on rows of other frequencies."""
+        table = copy(self)
+        vars(table).pop("moments", None)
+        vars(table).update(rows=self.rows._replace(weight=weight), mass=weight.sum(), _constants={})
+        return table
 
     def chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """The shared features Φ, some rows at a time."""
@@ -169,6 +177,14 @@ class Problem:
         # Where each grouping's parameters lie among all; the dispersion, if any, comes last.
         self.slices = [slice(*limits) for limits in zip([0, *ends], ends, strict=False)]
 
+    def reweighted(self, weights: Shards[np.ndarray]) -> "Problem":
+        """The same features, on rows of other frequencies: a fold, or a deletion."""
+        problem = copy(self)
+        problem.tables = self.tables.map(partial(_reweighted, self.is_gaussian), weights)
+        problem.shards = self.shards.map(_with_weight, weights, keep=False)
+        _, problem.mass, problem.total, problem.size = problem.shards.sum(_row_sums).tolist()
+        return problem
+
     @property
     def least_dispersion(self) -> float:
         """Below this the dispersion is lost in rounding, for a Gaussian y of unit variance."""
@@ -197,6 +213,21 @@ def _totals(shard: Shard) -> tuple[np.ndarray, list[int], tuple[int, ...]]:
     rows = shard.rows
     sums = [len(rows.y), rows.weight.sum(), rows.weight @ rows.y, rows.weight @ rows.size]
     return np.array(sums), [int(labels[-1]) + 1 for labels in shard.labels], shard.nesting.crossed
+
+
+def _row_sums(shard: Shard) -> np.ndarray:
+    return _totals(shard)[0]
+
+
+def _with_weight(shard: Shard, weight: np.ndarray) -> Shard:
+    return shard._replace(rows=shard.rows._replace(weight=weight))
+
+
+def _reweighted(is_gaussian: bool, table: Table, weight: np.ndarray) -> Table:
+    table = table.reweighted(weight)
+    if is_gaussian:
+        _ = table.moments
+    return table
 
 
 def _table(

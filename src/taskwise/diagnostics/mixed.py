@@ -1,0 +1,74 @@
+"""Deviance explained without each level, harm and outlier tests, for any family and grouping."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..additive.mixed.model import MixedModel
+from ..solvers.linearised.deletion import explained_without, harm, null_deviances
+from ..solvers.linearised.outliers import compare_levels
+from ..solvers.linearised.working import Estimates, Working
+from ..solvers.mixed.laplace import Expansion
+from ..solvers.mixed.problem import Table
+from ..tables.data import Data, RowSource
+from ..tables.schema import Schema
+from ..tables.tasks import task_folds
+from .downdating import N_FOLDS, as_seed
+from .given import OTHER_ROWS
+
+# So many rows of each shard are fitted again and compared with the model, to this accuracy in η.
+_CHECKED_ROWS, _AGREEMENT = 1_000, 0.02
+
+
+class MixedDowndate:
+    """Rebuilds the fit from the rows, and leaves out the levels of the grouping at position g."""
+
+    def __init__(self, model: MixedModel, given: RowSource, g: int) -> None:
+        if any(given.collect(partial(_has_new_levels, model.schema))):
+            raise ValueError(OTHER_ROWS)
+        self.fit, self.g = model.restore(given), g
+        self.n_effects = model.structure.designs[g].n_random_linear
+        problem = self.fit.problem
+        counts = problem.tables.sum(partial(_counts, g, problem.n_levels[g]))
+        if not np.allclose(counts, model.level_counts[g], rtol=1e-9, atol=0):
+            raise ValueError(OTHER_ROWS)
+        work = partial(_some_rows, Estimates.of(self.fit))
+        pieces = problem.tables.collect(work, self.fit.expansions)
+        x, levels, mode = map(np.concatenate, zip(*pieces, strict=True))
+        eta = model.predictor(x, levels, variances=0)
+        error = np.abs(eta.shared + eta.random.sum(axis=1) - mode).max()
+        if not error < _AGREEMENT or (not problem.is_gaussian and self.fit.shared.gain > 1):
+            raise ValueError(OTHER_ROWS)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether one rate fits every row."""
+        return not null_deviances(self.fit, self.g).sum() > 1e-12 * self.fit.problem.mass
+
+    def explained(self) -> tuple[float, np.ndarray]:
+        return explained_without(self.fit, self.g)
+
+    def tests(self, random_state: Any) -> dict[str, np.ndarray]:
+        """Each level's harm, over folds within levels, and the p-values of its being alike."""
+        folds = self.fit.problem.tables.map(partial(_folds, self.g, as_seed(random_state)))
+        gain, se = harm(self.fit, self.g, folds, N_FOLDS)
+        tested = compare_levels(self.fit, self.g, self.n_effects)._asdict()
+        return {"harm": gain, "harm_se": se, **tested}
+
+
+def _has_new_levels(schema: Schema, data: Data) -> bool:
+    return bool((schema.levels(data.frame, warn=False) < 0).any())
+
+
+def _counts(g: int, m: int, table: Table) -> np.ndarray:
+    return np.bincount(table.rows.levels[:, g], table.rows.weight, m)
+
+
+def _some_rows(estimates: Estimates, table: Table, expansion: Expansion) -> tuple[np.ndarray, ...]:
+    at = slice(None, None, len(table.rows.y) // _CHECKED_ROWS + 1)
+    return table.rows.x[at], table.rows.levels[at], Working(estimates, table, expansion).mode[at]
+
+
+def _folds(g: int, seed: int, table: Table) -> np.ndarray:
+    return task_folds(table.pairs[g].code, N_FOLDS, seed).astype(np.int8)

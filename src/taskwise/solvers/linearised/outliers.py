@@ -1,0 +1,185 @@
+"""Tests of whether each level of a grouping is like the others, for any family."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import fdtrc, ndtri, stdtr
+
+from ..gaussian.outliers import TaskTests, compare_noise, either, search_reference
+from ..gaussian.residuals import N_BINS, normal_scores, size_bins
+from ..mixed.climb import climb
+from ..mixed.fit import Fit
+from ..mixed.laplace import Expansion
+from ..mixed.problem import Table
+from .loading import Levels
+from .totals import total_scores
+from .working import Estimates, Working
+
+# A level whose p-value is above this is never set aside while the variances are learned again.
+_ORDINARY = 0.1
+# A discrete outcome's slopes are tested where the level's rows hold this much information for
+# each effect. With less, the normal approximation fails in the tails.
+_INFORMATION_PER_EFFECT = 5.0
+_SPANS = 4  # a count stands for this many evenly spaced points of its step in the cdf
+
+
+class _Residuals(NamedTuple):
+    """A shard's quantile residuals, scaled to the variance of the noise."""
+
+    level: np.ndarray  # (n,)
+    value: np.ndarray  # (n, spans)
+    freedom: np.ndarray  # (n,): a row's frequency times one less its leverage
+
+
+def compare_levels(fit: Fit, g: int, n_effects: int) -> TaskTests:
+    """Test each level against those that do not look like outliers.
+
+    The grouping's first ``n_effects`` features are the level and the slopes.
+    """
+    tables, m = fit.problem.tables, fit.problem.n_levels[g]
+    residuals = tables.map(partial(_residuals, Estimates.of(fit), g), fit.expansions)
+    dof = residuals.sum(lambda each: np.bincount(each.level, each.freedom, m))
+
+    def against(reference: np.ndarray) -> TaskTests:
+        learned = fit
+        if not reference.all():
+            problem = fit.problem.reweighted(tables.map(partial(_weights, g, reference)))
+            learned = climb(problem, fit.variances, fit.mean, tol=1e-2, max_iter=20).fit
+        counts, second, fourth = residuals.sum(partial(_moments, reference))
+        kurtosis = fit.problem.is_gaussian * max(fourth * counts / max(second**2, 1e-300) - 3, 0.0)
+        effects = _effects_test(fit, learned, g, n_effects, reference, kurtosis)
+        scores = normal_scores(residuals.sum(partial(_histogram, reference)))
+        noise = compare_noise(residuals.sum(partial(_sum_scores, scores, m)), dof, reference)
+        return TaskTests(effects, noise, np.where(dof > 0, either(effects, noise), effects))
+
+    return search_reference(against, m, _ORDINARY)
+
+
+def _weights(g: int, reference: np.ndarray, table: Table) -> np.ndarray:
+    return table.rows.weight * reference[table.rows.levels[:, g]]
+
+
+def _effects_test(
+    fit: Fit, learned: Fit, g: int, n_effects: int, reference: np.ndarray, kurtosis: float
+) -> np.ndarray:
+    """Compare each level's rows with what the ``learned`` fit predicts of them without it."""
+    work = partial(_effect_scores, Estimates.of(fit), Estimates.of(learned), g, n_effects)
+    tables = fit.problem.tables, fit.expansions, learned.problem.tables, learned.expansions
+    labels, scores = map(np.concatenate, zip(*tables[0].collect(work, *tables[1:]), strict=True))
+    level, together, rank, information, noise_share, total = scores[np.argsort(labels)].T
+    # A level's variance is known as well as the reference levels of like size can tell it.
+    squares, peers = information**2 + 1e-300, np.count_nonzero(reference)
+    dof = np.maximum(squares[reference].sum() / squares * (peers - 1) / peers, 1.0)
+    dof = 1 / (1 / np.minimum(dof, 10.0 * peers) + noise_share * kurtosis / 6)
+    p_level = fdtrc(1, dof, level)
+    if fit.likelihood.link != "identity":
+        # Each test errs only where the other is safe: this one when a level's rows vary among
+        # themselves, and the first with rare events.
+        p_level = np.maximum(p_level, 2 * stdtr(dof, -np.abs(total)))
+    p_together = fdtrc(
+        np.maximum(rank, 1), np.minimum(dof, peers - 1), together / np.maximum(rank, 1)
+    )
+    return np.where(rank > 1, either(p_level, p_together), p_level)
+
+
+def _effect_scores(
+    full: Estimates,
+    estimates: Estimates,
+    g: int,
+    n_effects: int,
+    table: Table,
+    expansion: Expansion,
+    learned_table: Table,
+    learned_expansion: Expansion,
+) -> tuple[np.ndarray, np.ndarray]:
+    rows, family = table.rows, estimates.likelihood
+    learned = Working(estimates, learned_table, learned_expansion)
+    # The rows' own working response comes from the fit that saw them all.
+    mode = Working(full, table, expansion).mode
+    terms = family.derivatives(rows.y, rows.size, mode)
+    precision = rows.weight * np.maximum(terms.precision, 1e-12)
+    response = mode + rows.weight * terms.score / np.maximum(precision, 1e-300)
+    expected = family.derivatives(family.mean(rows.size, mode), rows.size, mode).precision
+    as_new, codes = learned.variance_as_new(g), table.pairs[g].code
+    center, variance, common = np.empty((3, len(mode)))
+    scores = np.zeros((len(table.labels[g]), 6))
+    for batch in learned.loading().levels(codes):
+        lost, weight = batch.take(learned.precision), batch.take(precision)
+        pull = batch.take(learned.pull)[:, :, None]
+        predicted = learned.center[batch.rows] - batch.covariance(-lost, pull)[:, :, 0]
+        features = table.random[g][batch.rows, :n_effects]
+        tested = _wald(batch, weight, lost, features, response[batch.rows] - predicted)
+        scores[batch.levels, :4] = tested
+        scores[batch.levels, 4] = (tested[:, 3] / weight.sum(axis=1)) ** 2
+        if family.link != "identity":
+            means = family.mean(rows.size[batch.rows], predicted)
+            share = family.derivatives(means, rows.size[batch.rows], predicted).precision
+            share = (share if family.link == "logit" else means) * batch.take(rows.weight)
+            share = (share / np.maximum(share.sum(axis=1, keepdims=True), 1e-300))[:, :, None]
+            shared = np.sum(share * batch.covariance(-lost, share), axis=1)
+            at, present = batch.rows[batch.present], batch.present
+            center[at], common[at] = predicted[present], (shared * present)[present]
+            variance[at] = batch.effect_variance(-lost, as_new)[present]
+    scores[:, 4] /= np.maximum(np.bincount(codes, rows.weight), 1.0)
+    if family.link != "identity":
+        scores[:, 5] = total_scores(family, rows, codes, center, variance, common)
+    if family.is_discrete:
+        enough = np.bincount(codes, rows.weight * expected) >= _INFORMATION_PER_EFFECT * n_effects
+        scores[:, 2] *= enough
+    return table.labels[g], scores
+
+
+def _wald(
+    batch: Levels, weight: np.ndarray, lost: np.ndarray, features: np.ndarray, error: np.ndarray
+) -> np.ndarray:
+    """The statistics of the level and of all effects, their rank, and the level's precision."""
+    both = np.concatenate([features, error[:, :, None]], axis=2) * weight[:, :, None]
+    solved = both - weight[:, :, None] * batch.covariance(weight - lost, both)
+    information, score = np.split(features.mT @ solved, [features.shape[2]], axis=2)
+    # A level with fewer distinct rows than effects has no information on some of them.
+    sizes, axes = np.linalg.eigh(features.mT @ both[:, :, :-1])
+    kept = sizes > 1e-8 * sizes[:, -1:]
+    axes = axes / np.sqrt(np.where(kept, sizes, np.inf))[:, None]
+    inner, projected = axes.mT @ information @ axes, axes.mT @ score
+    solution = np.linalg.solve(inner + 1e-12 * np.eye(features.shape[2]), projected)
+    level = np.maximum(information[:, 0, 0], 1e-12 * weight.sum(axis=1)) + 1e-300
+    together = np.maximum(np.sum(projected * solution, axis=(1, 2)), 0.0)
+    return np.column_stack([score[:, 0, 0] ** 2 / level, together, kept.sum(axis=1), level])
+
+
+def _residuals(estimates: Estimates, g: int, table: Table, expansion: Expansion) -> _Residuals:
+    working, family = Working(estimates, table, expansion), estimates.likelihood
+    _, levels, y, weight, size = table.rows
+    shared, mean = working.loading().shared, family.mean(size, working.mode)
+    precision = family.derivatives(mean, size, working.mode).precision
+    left = 1 - precision * (working.variance + np.vecdot(shared, shared))
+    # One trial's residual is fixed by its mean and its outcome, so it says nothing of noise.
+    left *= (left > 1e-6) & ((size > 1) | (family.link != "logit"))
+    if family.link == "identity":
+        value = ((y - mean) * np.sqrt(precision))[:, None]
+    else:
+        above = family.cdf(y, size, mean)[:, None]
+        if family.is_discrete:
+            below = family.cdf(y - 1, size, mean)[:, None]
+            above = below + (above - below) * (np.arange(_SPANS) + 0.5) / _SPANS
+        value = ndtri(np.clip(above, 1e-15, 1 - 1e-15))
+    return _Residuals(
+        levels[:, g], value / np.sqrt(np.where(left > 0, left, 1.0))[:, None], weight * left
+    )
+
+
+def _moments(reference: np.ndarray, residuals: _Residuals) -> np.ndarray:
+    weight = residuals.freedom * reference[residuals.level]
+    return np.array([weight @ np.mean(residuals.value**power, axis=1) for power in (0, 2, 4)])
+
+
+def _histogram(reference: np.ndarray, residuals: _Residuals) -> np.ndarray:
+    spans = residuals.value.shape[1]
+    weight = np.repeat(residuals.freedom * reference[residuals.level] / spans, spans)
+    return np.bincount(size_bins(residuals.value).ravel(), weight, N_BINS)
+
+
+def _sum_scores(scores: np.ndarray, m: int, residuals: _Residuals) -> np.ndarray:
+    weighted = residuals.freedom * scores[size_bins(residuals.value)].mean(axis=1)
+    return np.bincount(residuals.level, weighted, m)
