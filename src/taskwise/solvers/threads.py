@@ -46,7 +46,7 @@ def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     """Return ``work(item)`` for each item. An error or Ctrl-C stops the other workers too."""
     n_threads = min(_n_threads.get(), len(items))
     if n_threads < 2:
-        return [work(item) for item in items]
+        return list(map(work, items))
     cancelled = threading.Event()
     with ThreadPoolExecutor(n_threads, initializer=_cancelled.set, initargs=(cancelled,)) as pool:
         try:

@@ -137,12 +137,13 @@ class Encoding:
         encoded = np.empty((len(frame), len(self.terms)))
         start, unknown = 0, []
         for source in self.sources:
-            block, unseen = _read(source, frame[source.column])
+            block, codes, unseen = _read(source, frame[source.column])
             terms = self.terms[start : start + block.shape[1]]
             filled = np.where(np.isnan(block), [term.mean for term in terms], block)
             filled -= [term.center for term in terms]
-            encoded[:, start : start + len(terms)] = filled / [term.scale for term in terms]
-            start += len(terms)
+            filled /= [term.scale for term in terms]
+            at, start = slice(start, start + len(terms)), start + len(terms)
+            encoded[:, at] = filled if codes is None else filled.take(codes, axis=0)
             if unseen:
                 unknown.append(f"{quote(unseen)} in column {source.column!r}")
         for at, (first, second, first_shift, second_shift) in enumerate(self.products, start):
@@ -236,16 +237,19 @@ def _layout(source: Source) -> list[Term]:
     return terms
 
 
-def _read(source: Source, column: pd.Series) -> tuple[np.ndarray, list[object]]:
-    """Return one column's terms, unscaled and with NaN for gaps, and its unknown categories."""
-    unseen: list[object] = []
+def _read(source: Source, column: pd.Series) -> tuple[np.ndarray, np.ndarray | None, list[object]]:
+    """Return one column's terms, unscaled and with NaN for gaps, and its unknown categories.
+
+    For a category there is one row of terms for each level, and between the two each row's code.
+    """
     if source.levels is None:
         block = read_finite(column, source.reading)[:, None]
-    else:
-        codes, unseen = match_levels(source.levels, column)
-        marked = np.arange(int(len(source.levels) == 2), len(source.levels))
-        block = (codes[:, None] == marked).astype(float)
-        block[codes < 0] = np.nan
+        return np.hstack([block, np.isnan(block)]) if source.flag_missing else block, None, []
+    codes, unseen = match_levels(source.levels, column)
+    size = len(source.levels)
+    # The last two rows are for a missing value and, as the code -1, for an unknown one.
+    block = np.eye(size + 2, size + source.flag_missing)
+    block[size:, :size] = np.nan
     if source.flag_missing:
-        block = np.column_stack([block, column.isna().to_numpy()])
-    return block, unseen
+        codes[column.isna().to_numpy()] = size
+    return block[:, int(size == 2) :], codes, unseen

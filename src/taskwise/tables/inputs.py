@@ -133,7 +133,10 @@ def _describe(values: Any, role: str) -> str:
 
 
 def _one_per_row(values: Any, n_rows: int, name: str) -> np.ndarray:
-    array = column_or_1d(np.asarray(values), warn=True)
+    array = np.asarray(values)
+    if array.ndim != 1 or array.dtype.kind == "c":
+        array = column_or_1d(array, warn=True)
+    array = np.ascontiguousarray(array)
     if len(array) != n_rows:
         raise ValueError(f"{name} has {count(len(array), 'value')}, but X has {n_rows:,} rows.")
     return array
@@ -141,6 +144,8 @@ def _one_per_row(values: Any, n_rows: int, name: str) -> np.ndarray:
 
 def to_numbers(column: pd.Series, name: str) -> np.ndarray:
     """Return ``column`` as floats, with NaN for what is missing."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return np.asarray(column.array, dtype=float)
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     if column.dtype.kind in "mM":
@@ -158,7 +163,7 @@ def to_numbers(column: pd.Series, name: str) -> np.ndarray:
 
 def require_complete(values: np.ndarray | pd.Series, name: str) -> None:
     """Refuse missing and infinite values, saying how many there are."""
-    bad = np.asarray(pd.isna(values))
+    bad = np.asarray(pd.isna(values.array if isinstance(values, pd.Series) else values))
     if values.dtype == float:
         bad = ~np.isfinite(np.asarray(values))
     elif values.dtype.kind in "fO" and not isinstance(values.dtype, pd.StringDtype):

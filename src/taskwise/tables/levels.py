@@ -23,9 +23,19 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     return codes, values
 
 
+def is_ordinary(values: pd.Series | pd.Index) -> bool:
+    """Whether the values are all numbers of one type, or all text, and so compare as they look."""
+    if isinstance(values.dtype, np.dtype):
+        kind = values.dtype.kind
+        return kind in "biuf" or (kind == "O" and pd.api.types.infer_dtype(values) == "string")
+    return isinstance(values.dtype, pd.StringDtype)
+
+
 def find_levels(column: pd.Series) -> pd.Index:
     """Return the values that occur, sorted, or in the order of a categorical's levels."""
     _, values = factorize(column)
+    if is_ordinary(values):
+        return values.take(values.argsort())
     if isinstance(values, pd.CategoricalIndex):
         levels = values.sort_values().astype(values.categories.dtype)
     else:
@@ -41,9 +51,14 @@ def find_levels(column: pd.Series) -> pd.Index:
 def match_levels(levels: pd.Index, column: pd.Series) -> tuple[np.ndarray, list[object]]:
     """Return each row's position in ``levels`` (-1 if none), and the values that are not there."""
     codes, values = factorize(column)
-    positions = _keys(levels).get_indexer(_keys(values))
+    if levels.dtype == values.dtype and is_ordinary(levels) and is_ordinary(values):
+        place = dict(zip(levels.tolist(), range(len(levels)), strict=True))
+        positions = np.array([place.get(value, -1) for value in values.tolist()], dtype=np.intp)
+    else:
+        positions = _keys(levels).get_indexer(_keys(values))
+    unseen = values[positions < 0].tolist() if (positions < 0).any() else []
     # A missing value has code -1, and so reads the -1 appended here.
-    return np.append(positions, -1)[codes], values[positions < 0].tolist()
+    return np.append(positions, -1)[codes], unseen
 
 
 def require_found(unseen: list[object], column: object) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from .levels import factorize, find_levels, match_levels, require_found
+from .levels import factorize, find_levels, is_ordinary, match_levels, require_found
 from .readings import Reading, read_finite, reading_of
 
 
@@ -19,15 +19,16 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray) -> Self:
-        present = ~np.isnan(values)
-        values, weights = values[present], weights[present]
+        if (missing := np.isnan(values)).any():
+            values, weights = values[~missing], weights[~missing]
         if not len(values):
             return cls()
         if values.min() == values.max():  # a rounded mean would leave noise to be scaled up
             return cls(float(weights.sum()), float(values[0]))
-        mean = np.average(values, weights=weights)
-        sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
-        return cls(float(weights.sum()), float(mean), float(sd))
+        mass = weights.sum()
+        mean = (values * weights).sum() / mass
+        sd = np.sqrt(((values - mean) ** 2 * weights).sum() / mass)
+        return cls(float(mass), float(mean), float(sd))
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -55,6 +56,8 @@ class Labels(NamedTuple):
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1 and is_ordinary(parts[0].values):
+            return parts[0]
         values, sizes, masses = zip(*parts, strict=True)
         # By way of objects: pandas would join int64 and uint64, say, as floats.
         joined = pd.concat([each.astype(object) for each in values if len(each)] or values[:1])
@@ -69,6 +72,10 @@ class Labels(NamedTuple):
 
     def in_order(self) -> tuple[pd.Index, np.ndarray, np.ndarray]:
         """Return the levels, as ``find_levels`` orders them, with their sizes and masses."""
+        if is_ordinary(self.values):
+            order = self.values.array.argsort()
+            levels = pd.Index(self.values.array.take(order), dtype=self.values.dtype)
+            return levels, self.sizes[order].astype(int), self.masses[order]
         levels = find_levels(self.values)
         codes, unseen = match_levels(levels, self.values)
         require_found(unseen, self.values.name)
@@ -96,7 +103,7 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, column: pd.Series, weights: np.ndarray, *, declared: bool) -> Self:
         reading: Reading = "category" if declared else reading_of(column)
-        gaps = Spread.of(column.isna().to_numpy(float), weights)
+        gaps = Spread.of(np.asarray(column.array.isna(), dtype=float), weights)
         if reading == "category":
             return cls(column.name, reading, Labels.of(column, weights), gaps, declared)
         spread = Spread.of(read_finite(column, reading), weights)

@@ -20,7 +20,8 @@ from .separation import SEPARATED_VARIANCE, separated_columns, separation_note
 # Prior variances of standardised coefficients that change no printed digit. The lower one lets
 # Newton's method stop where the likelihood rises for ever.
 _FLAT, _NEARLY_FLAT = 1e9, 1e5
-_TOL = 1e-8
+# In log likelihood. REML's variances are then good to five digits, and Laplace's to three or four.
+_REML_TOL, _LAPLACE_TOL = 1e-8, 1e-6
 
 
 class Trained(NamedTuple):
@@ -84,7 +85,8 @@ def train_plain(
 
     def finish(start: Fit) -> Tuned:
         hold = census.held(start.problem)
-        return climb_from(start, tol=_TOL, max_iter=max_iter, hold=hold, advance=advance)
+        tol = _REML_TOL if start.problem.restricted else _LAPLACE_TOL
+        return climb_from(start, tol=tol, max_iter=max_iter, hold=hold, advance=advance)
 
     linear = linear[contrast[linear]]
     structure, start = begin(linear)

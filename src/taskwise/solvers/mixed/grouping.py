@@ -52,26 +52,43 @@ class Grouping:
         """``member``, with 2 for an entry that has a mirror image."""
         return self.member * (1 + (self.entries[:, :1] != self.entries[:, 1:]))
 
+    @cached_property
+    def identity(self) -> np.ndarray:
+        return np.eye(self.width)
+
+    @cached_property
+    def _flat(self) -> np.ndarray:
+        return self.entries @ [self.width, 1]
+
+    @cached_property
+    def _averaging(self) -> np.ndarray:
+        return self.member / self.member.sum(axis=0)
+
     @property
     def n_unstructured(self) -> int:
         """How many parameters the unstructured part has."""
         return self.n_correlated * (self.n_correlated + 1) // 2
 
     def parameters(self, covariance: np.ndarray) -> np.ndarray:
-        return covariance[*self.entries.T] @ self.member / self.member.sum(axis=0)
+        return covariance.take(self._flat) @ self._averaging
 
     def covariance(self, parameters: np.ndarray) -> np.ndarray:
+        if self.width == 1:
+            return parameters.reshape(1, 1).copy()
         result, (a, b) = np.zeros((self.width, self.width)), self.entries.T
         result[a, b] = result[b, a] = self.member @ parameters
         return result
 
     def contract(self, matrix: np.ndarray) -> np.ndarray:
         """The trace of matrix @ dG for each parameter, where the matrix is symmetric."""
-        return matrix[*self.entries.T] @ self.multiplicity
+        return matrix.take(self._flat) @ self.multiplicity
 
     def root(self, covariance: np.ndarray, floor: float) -> Root:
         """No variance is taken as less than ``floor``, so that L has an inverse."""
-        sizes, axes, c = covariance.diagonal().copy(), np.eye(self.width), self.n_correlated
+        if self.width == 1:
+            factor = np.sqrt(np.maximum(covariance, floor))
+            return Root(factor, factor, 1 / factor)
+        sizes, axes, c = covariance.diagonal().copy(), self.identity.copy(), self.n_correlated
         if c > 1:
             sizes[:c], axes[:c, :c], _ = dsyevd(covariance[:c, :c])
         sd = np.sqrt(np.maximum(sizes, floor))

@@ -79,6 +79,12 @@ class Layout:
             self.starts[g], self.size = self.size, self.size + nesting.n_levels[g] * widths[g]
         self.n_dense = sum(nesting.n_levels[g] * widths[g] for g in nesting.crossed)
         self.n_sparse = self.size - self.n_dense
+        shapes = zip(self.starts, nesting.n_levels, widths, strict=True)
+        self._shapes = [(slice(start, start + m * q), m, q) for start, m, q in shapes]
+        # With one effect for each level, the grouping that each of the effects belongs to.
+        self.owners = None
+        if max(widths) == 1:
+            self.owners = np.repeat(nesting.order, [nesting.n_levels[g] for g in nesting.order])
 
         corners: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         begin, end, used = [], [], 0
@@ -99,10 +105,8 @@ class Layout:
 
     def split(self, effects: np.ndarray) -> list[np.ndarray]:
         """Views of an (N, k) array, as (m, q, k) for each grouping."""
-        return [
-            effects[start : start + m * q].reshape(m, q, effects.shape[1])
-            for start, m, q in zip(self.starts, self.nesting.n_levels, self.widths, strict=True)
-        ]
+        k = effects.shape[1]
+        return [effects[span].reshape(m, q, k) for span, m, q in self._shapes]
 
     def _place_panels(
         self, g: int, used: int, corners: dict[int, tuple[np.ndarray, np.ndarray]]

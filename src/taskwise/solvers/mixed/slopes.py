@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -99,12 +100,12 @@ def level_sums(
         observed.append(product + product.T)
 
     # Lᵀ Zᵀ P Z L for each level: given θ, and then less what fitting θ has used up.
-    given = [np.eye(g.width) - expansion.covariances[at] for at, g in enumerate(groupings)]
+    given = [g.identity - expansion.covariances[at] for at, g in enumerate(groupings)]
     left = given
     if shared_root is not None:
         coupling = split(expansion.factor.backward(expansion.overlap @ shared_root))
         left = [each - _squares(used) for each, used in zip(given, coupling, strict=True)]
-    ends = np.cumsum([0] + [grouping.member.shape[1] for grouping in groupings]).tolist()
+    ends = [0, *accumulate(grouping.member.shape[1] for grouping in groupings)]
     traces = np.zeros((ends[-1], ends[-1]))
     for at, (g, h, _, _) in enumerate(table.pairs if information else ()):
         outer, inner = roots[g].inverse_transposed, roots[h].inverse_transposed
