@@ -53,7 +53,7 @@ def run_until_stopped(
     variance = spread_of(data.y, data.weights) ** 2
     for state in steps:
         mse = data.mean((data.y - state.linear.values - state.smooth.values) ** 2)
-        row = {"part": state.part, "mse": mse, "ev": 1 - mse / variance}
+        row: dict[str, Any] = {"part": state.part, "mse": mse, "ev": 1 - mse / variance}
         row["change"] = state.change if state.part == "linear" and state.change < np.inf else np.nan
         better = True
         if isinstance(stop, Scorer):
