@@ -21,7 +21,9 @@ from .store.files import load as load
 from .store.files import save as save
 from .warnings import ConvergenceWarning as ConvergenceWarning
 from .warnings import DataWarning as DataWarning
+from .warnings import DesignWarning as DesignWarning
 from .warnings import TaskwiseWarning as TaskwiseWarning
 from .warnings import UnseenCategoryWarning as UnseenCategoryWarning
 from .warnings import UnseenTaskWarning as UnseenTaskWarning
 from .warnings import WeightWarning as WeightWarning
+from .warnings import WildTargetWarning as WildTargetWarning

@@ -21,6 +21,14 @@ class WeightWarning(DataWarning):
     """Weights that are taken as frequencies do not look like counts."""
 
 
+class WildTargetWarning(DataWarning):
+    """A few targets are so far from the rest that they decide a model of the mean."""
+
+
+class DesignWarning(DataWarning):
+    """The groups have too few rows, or are too few, to be told apart from noise."""
+
+
 class UnseenTaskWarning(TaskwiseWarning):
     """Rows belong to a task not seen in fit, and get the prediction that all tasks share."""
 
@@ -34,6 +42,8 @@ class ConvergenceWarning(TaskwiseWarning, exceptions.ConvergenceWarning):
 
 
 UNSEEN = (UnseenTaskWarning, UnseenCategoryWarning)
+# What a fit says of its rows. A model that fits others on parts of them says it once, itself.
+OF_THE_ROWS = (WeightWarning, WildTargetWarning, DesignWarning)
 
 _expected: ContextVar[tuple[type[Warning], ...]] = ContextVar("expected", default=())
 

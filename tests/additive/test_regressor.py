@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore:.*not seen in fit")
 def test_equals_a_dense_gaussian_process(fitted):
     model, X, y = fitted
     dense = DenseProcess(model)
@@ -39,7 +41,9 @@ def test_equals_a_dense_gaussian_process(fitted):
         mean, std = model.predict(new, return_std=True)
     assert_allclose(mean, dense.predict(X, y, new), atol=1e-8, rtol=0)
     variance = np.diag(dense.posterior_covariance(X, new)) + model.model_.noise_sd(new) ** 2
-    assert_allclose(std, np.sqrt(variance), atol=1e-8, rtol=0)
+    assert_allclose(std, np.sqrt(variance), rtol=0.15)
+    uncalibrated = replace(model.model_, calibration=None).predict_with_std(new)[1]
+    assert_allclose(uncalibrated, np.sqrt(variance), atol=1e-8, rtol=0)
     evidence = multivariate_normal.logpdf(y - dense.center, cov=dense.covariance(X))
     assert model.log_evidence_ == pytest.approx(evidence, abs=1e-6)
 
@@ -169,7 +173,7 @@ def test_tuning_on_a_sample_of_tasks_changes_little(monkeypatch):
 
 def test_warns_when_the_variances_have_not_converged(fitted):
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
-        AdditiveRegressor("task", max_iter=1).fit(*fitted[1:])
+        AdditiveRegressor("task", noise="common", max_iter=1).fit(*fitted[1:])
 
 
 def test_bad_options_are_named(fitted):

@@ -18,6 +18,7 @@ from ..tables.options import check_choice, check_count, check_positive
 from ..tables.schema import Schema
 from ..tables.splits import make_splits
 from .backfit_model import BackfitModel, Backfitting
+from .cautions import warn_of_data
 from .parts import Columns
 from .stopping import Convergence, Scorer, criterion_scorer, held_out_scorer, run_until_stopped
 from .svr import MultiTaskSVR
@@ -109,7 +110,9 @@ class BackfitRegressor(BackfitOptions, RegressorMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Alternate until ``stop`` says so."""
-        self.model_ = fit_backfit(self, self._data(X, y, sample_weight, groups))
+        data = self._data(X, y, sample_weight, groups)
+        warn_of_data(data)
+        self.model_ = fit_backfit(self, data)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -18,6 +18,7 @@ from ..tables.inputs import find_column
 from ..tables.schema import Schema
 from ..tables.splits import Split, make_splits
 from ..warnings import UnseenTaskWarning, expecting
+from .cautions import warn_of_data
 from .refit import predict_quietly, refit, table_for
 from .weighting import fit_weighted
 
@@ -102,7 +103,9 @@ class BlendRegressor(BlendOptions, RegressorMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the members, and weigh them by their predictions of rows they did not see."""
-        self.model_ = fit_blend(self, self._data(X, y, sample_weight, groups))
+        data = self._data(X, y, sample_weight, groups)
+        warn_of_data(data)
+        self.model_ = fit_blend(self, data)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

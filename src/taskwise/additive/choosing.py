@@ -4,6 +4,7 @@ from typing import Any
 
 from ..tables.data import RowSource
 from ..tables.options import check_count
+from .cautions import warn_of_wild_targets
 from .fitting import fit_additive
 from .formula import find_formula
 from .logarithm import LogTargetModel, logged
@@ -16,6 +17,8 @@ def fit_grouped(options: AdditiveOptions, source: RowSource) -> Any:
     check_count("max_iter", options.max_iter)
     formula = find_formula(options, source.frame)
     rows = logged(source) if options.log_target else source
+    if formula.likelihood.link != "logit":
+        warn_of_wild_targets(rows)
     has_one_noise = options.noise == "common" or (
         options.noise == "auto" and not formula.roles.varying
     )

@@ -11,6 +11,7 @@ from ..solvers.gaussian.rows import Rows, ShardedRows
 from ..tables.bases import RBFBasis, SplineBasis
 from ..tables.encoding import Term, column_name
 from .options import Roles
+from .shapes import learn_rough_curve, learn_warp
 
 SHARED_KERNEL_RANK = 200
 TASK_KERNEL_RANK = 24
@@ -34,6 +35,7 @@ class Part:
     terms: np.ndarray  # positions in the encoding
     basis: SplineBasis | RBFBasis | None = None
     stretch: np.ndarray | None = None  # multiplies a kernel's terms before distances are taken
+    warps: tuple[SplineBasis | None, ...] = ()  # added to the terms before a basis sees them
 
     @property
     def width(self) -> int:
@@ -46,9 +48,9 @@ class Part:
         if self.kind == "constant" or self.width == 0:
             return np.ones((len(x), self.width))
         if isinstance(self.basis, SplineBasis):
-            return self.basis.transform(x[:, self.terms[0]])
+            return self.basis.transform(_warped(x[:, self.terms], self.warps)[:, 0])
         if isinstance(self.basis, RBFBasis):
-            return self.basis.transform(x[:, self.terms] * self.stretch)
+            return self.basis.transform(_warped(x[:, self.terms], self.warps) * self.stretch)
         return x[:, self.terms]
 
     def trimmed(self, useful: np.ndarray) -> Self:
@@ -134,13 +136,18 @@ class Plan(NamedTuple):
     curves: list[Part]
     slopes: list[Part]
     task_curves: list[Part]
-    pooled_noise: bool
+    keeps_slopes: bool  # the user named them
 
 
 def plan_design(
-    all_rows: ShardedRows, terms: Sequence[Term], roles: Roles, *, standardize: bool
+    all_rows: ShardedRows,
+    terms: Sequence[Term],
+    roles: Roles,
+    *,
+    standardize: bool,
+    keep_slopes: bool = False,
 ) -> Plan:
-    """Lay out the features for standardised rows."""
+    """Lay out the features for standardised rows. With ``keep_slopes``, none need pass a test."""
     step = int(np.ceil(all_rows.lengths.sum() / _BASIS_ROWS))
     surveys = all_rows.shards.collect(partial(_survey, step))
     x, frequency, ranges, within = map(np.concatenate, zip(*surveys, strict=True))
@@ -153,15 +160,21 @@ def plan_design(
     def kernel(name: str, chosen: np.ndarray, landmarks: int, rank: int) -> Part | None:
         if not len(chosen):
             return None
+        own = tuple(warps.get(at) if standardize else None for at in chosen)
+        inputs = _warped(x[:, chosen], own)
         stretch = np.array([1.0 if standardize else terms[at].scale for at in chosen])
-        basis = RBFBasis.learn(x[:, chosen] * stretch, frequency, rank=landmarks)
-        return Part(name, "kernel", chosen, basis.first(rank), stretch)
+        for column in np.flatnonzero([warp is not None for warp in own]):
+            stretch[column] = np.cov(inputs[:, column], aweights=frequency, ddof=0) ** -0.5
+        basis = RBFBasis.learn(inputs * stretch, frequency, rank=landmarks)
+        return Part(name, "kernel", chosen, basis.first(rank), stretch, own)
 
     moves = np.ptp(ranges, axis=0) > 0
     products = [term.column for term in terms if term.kind == "product"]
     linear, smooth = positions([*roles.linear, *products], moves), positions(roles.smooth, moves)
+    numeric = [at for at in smooth if terms[at].kind == "numeric"]
+    warps = {at: learn_warp(x[:, at], frequency) for at in numeric}
     # A curve is only the bend, so a smooth column that is not linear too needs a trend.
-    trends, curves = np.setdiff1d(smooth, linear), _curves(x, frequency, terms, smooth)
+    trends, curves = np.setdiff1d(smooth, linear), _curves(x, frequency, terms, warps)
     few_curves = len(curves) <= max(2, _CURVE_LOAD * n)
 
     varying = positions(roles.varying, np.any(within, axis=0) & (n_tasks > 1))
@@ -169,7 +182,7 @@ def plan_design(
         Part(f"slope of {column_name(column)}", "linear", positions([column], moves))
         for column in dict.fromkeys(terms[at].column for at in varying)
     ]
-    few_slopes = len(slopes) <= max(2, _SLOPE_LOAD * n / np.sqrt(n_tasks))
+    few_slopes = keep_slopes or len(slopes) <= max(2, _SLOPE_LOAD * n / np.sqrt(n_tasks))
     few_slopes &= sum(part.width for part in slopes) <= MAX_SLOPES
     design = Design(
         linear=Part("linear", "linear", linear),
@@ -185,12 +198,12 @@ def plan_design(
         curves=[] if few_curves else curves,
         slopes=[] if few_slopes else [part for part in slopes if part.width <= MAX_SLOPES],
         task_curves=[
-            replace(part.trimmed(np.ones(TASK_CURVE_RANK)), name=f"task {part.name}")
+            candidate
             for part in curves
             if part.terms[0] in varying
+            for candidate in _task_curves(part, x, frequency)
         ],
-        # With neither curves nor slopes, this is the textbook random-intercept model.
-        pooled_noise=not roles.smooth and not roles.varying,
+        keeps_slopes=keep_slopes,
     )
 
 
@@ -202,19 +215,39 @@ def _trimmed(parts: Sequence[Part], useful: np.ndarray, part: Part) -> Part:
     return part.trimmed(useful[_blocks(parts) == parts.index(part)])
 
 
+def _warped(columns: np.ndarray, warps: Sequence[SplineBasis | None]) -> np.ndarray:
+    """Warp a copy of some terms, in place."""
+    for column, warp in zip(columns.T, warps, strict=False):
+        if warp is not None:
+            column += warp.transform(column)[:, 0]
+    return columns
+
+
 def _curves(
-    x: np.ndarray, frequency: np.ndarray, terms: Sequence[Term], smooth: np.ndarray
+    x: np.ndarray,
+    frequency: np.ndarray,
+    terms: Sequence[Term],
+    warps: dict[int, SplineBasis | None],
 ) -> list[Part]:
-    numeric = [at for at in smooth if terms[at].kind == "numeric"]
     # A few columns can afford detailed curves; hundreds must share a fixed number of features.
-    share = max(len(numeric), 1)
+    share = max(len(warps), 1)
     rank = min(max(120 // share, 10), 24, 600 // share)
-    bases = {at: SplineBasis.learn(x[:, at], frequency, rank=rank) for at in numeric}
-    return [
-        Part(f"curve of {terms[at].name}", "curve", np.array([at]), basis)
-        for at, basis in bases.items()
-        if basis.rank
-    ]
+    curves = []
+    for at, warp in warps.items():
+        basis = SplineBasis.learn(_warped(x[:, [at]], [warp])[:, 0], frequency, rank=rank)
+        name = f"curve of {terms[at].name}"
+        curves.append(Part(name, "curve", np.array([at]), basis, warps=(warp,)))
+    return [curve for curve in curves if curve.width]
+
+
+def _task_curves(curve: Part, x: np.ndarray, frequency: np.ndarray) -> tuple[Part, Part]:
+    """A smooth and a rough candidate for each task's own curve of a column."""
+    inputs = _warped(x[:, curve.terms], curve.warps)[:, 0]
+    rough = learn_rough_curve(inputs, frequency, TASK_CURVE_RANK)
+    return (
+        replace(curve.trimmed(np.ones(TASK_CURVE_RANK)), name=f"task {curve.name}"),
+        replace(curve, name=f"rough task {curve.name}", basis=rough),
+    )
 
 
 def _survey(step: int, rows: Rows) -> tuple[np.ndarray, ...]:

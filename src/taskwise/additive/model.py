@@ -1,7 +1,7 @@
 """The fitted additive model, as a value. Its methods take frames that its schema has read."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,21 @@ from ..solvers.likelihoods import Gaussian
 from ..tables.data import Data
 from ..tables.schema import Schema
 from .averages import Averages
+from .calibration import Calibration, student_limits
 from .design import Design
 from .league import league_table
 from .options import Roles
+from .row_weights import FREQUENCIES, Weighting
 from .summary import Summary, summarise
 from .values import FittedGrouping, LinearPart, TargetScale
+
+
+class Estimated(NamedTuple):
+    """The tasks' variances at the evidence's maximum, which the summary reports."""
+
+    covariance: np.ndarray  # (q, q)
+    dof: np.ndarray  # (q,)
+    noise: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +50,9 @@ class AdditiveModel:
     log_evidence: float
     n_iter: int
     averages: Averages | None = None
+    weighting: Weighting = FREQUENCIES
+    calibration: Calibration | None = None  # without one, errors are taken to be normal
+    estimated: Estimated | None = None  # if the posterior's variances are not these
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         return self.target.restore(self._moments(*self.encode(frame), variance=False).mean)
@@ -48,13 +61,21 @@ class AdditiveModel:
         self, frame: pd.DataFrame, kind: str = "observation"
     ) -> tuple[np.ndarray, np.ndarray]:
         """The mean, and the standard deviation of a new observation or of that ``"mean"``."""
-        x, codes = self.encode(frame)
-        fitted = self._moments(x, codes)
-        variance = fitted.variance + (kind == "observation") * self.noise[codes]
-        return self.target.restore(fitted.mean), self.target.scale * np.sqrt(variance)
+        return self._mean_and_std(*self.encode(frame), kind)
 
     def predict_interval(self, frame: pd.DataFrame, coverage: float, kind: str) -> np.ndarray:
-        return _normal_limits(*self.predict_with_std(frame, kind), coverage)
+        x, codes = self.encode(frame)
+        mean, sd = self._mean_and_std(x, codes, kind)
+        if self.calibration is None:
+            return _normal_limits(mean, sd, coverage)
+        self.calibration.warn_if_short(coverage)
+        dof = self.calibration.dof
+        known = self.calibration.limits(coverage)
+        # Most of a new task's error is its effect, of which the fit has seen one for each task.
+        n_tasks = len(self.counts)
+        new = student_limits(coverage, min(dof, n_tasks - 1) if n_tasks > 1 else dof)
+        limits = known if kind == "observation" else student_limits(coverage, dof)
+        return mean[:, None] + sd[:, None] * np.where(codes[:, None] >= 0, limits, new)
 
     def decompose(self, frame: pd.DataFrame) -> pd.DataFrame:
         x, codes = self.encode(frame)
@@ -78,7 +99,12 @@ class AdditiveModel:
         return (FittedGrouping(*fields),)
 
     def summary(self, coverage: float = 0.95) -> Summary:
-        summary = summarise(self, Gaussian(float(self.noise[-1])), coverage)
+        model, noise = self, float(self.noise[-1])
+        if self.estimated is not None:
+            covariance, dof, noise = self.estimated
+            prior = self.posterior._replace(random_covariance=covariance[None], random_dof=dof)
+            model = replace(self, posterior=prior)
+        summary = summarise(model, Gaussian(noise), coverage)
         if self.components is None:
             return summary
         return replace(summary, variances=self.components.copy())
@@ -88,10 +114,11 @@ class AdditiveModel:
         return league_table(self, labels, self.schema.encoding, coverage, term, self.target.scale)
 
     def leave_one_out(self, data: Data) -> np.ndarray:
-        """The training rows' residuals, each with one copy of its row left out of the fit."""
+        """The training rows' residuals, each with its observation left out of the fit."""
         x, codes = self.encode(data.frame)
         fitted = self._moments(x, codes)
-        leverage = (codes >= 0) * np.minimum(data.weights, 1) * fitted.variance / self.noise[codes]
+        precision = self.weighting.left_out(x, codes, data.y, data.weights)
+        leverage = (codes >= 0) * precision * fitted.variance / self.noise[codes]
         return (data.y - self.target.restore(fitted.mean)) / np.maximum(1 - leverage, 1e-6)
 
     def noise_sd(self, frame: pd.DataFrame) -> np.ndarray:
@@ -106,6 +133,20 @@ class AdditiveModel:
     def encode(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Each row's terms and task code."""
         return self.schema.encoding.transform(frame), self.schema.codes(frame)
+
+    def _mean_and_std(
+        self, x: np.ndarray, codes: np.ndarray, kind: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        fitted = self._moments(x, codes)
+        noise = self._observed_noise(fitted.mean, codes)
+        # Where rows are noisier than the fit assumed, what was learned from them is less sure.
+        variance = fitted.variance * np.where(codes >= 0, noise / self.noise[codes], 1.0)
+        variance += (kind == "observation") * noise
+        return self.target.restore(fitted.mean), self.target.scale * np.sqrt(variance)
+
+    def _observed_noise(self, mean: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        noise = self.calibration.noise(mean, codes) if self.calibration else None
+        return self.noise[codes] if noise is None else noise
 
     def _moments(self, x: np.ndarray, codes: np.ndarray, *, variance: bool = True) -> Moments:
         return moments(Table(self.design, x, codes), self.posterior, variance=variance)

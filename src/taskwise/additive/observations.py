@@ -14,6 +14,7 @@ from ..tables.encoding import Encoding, tally_columns
 from ..tables.inputs import require_complete
 from ..tables.tallies import Labels, Spread, Tally
 from ..tables.tasks import TaskIndex
+from .row_weights import FREQUENCIES, Weighting
 from .values import TargetScale
 
 
@@ -40,6 +41,10 @@ class Survey(NamedTuple):
         merged = [Tally.merge(column) for column in zip(*tallies, strict=True)]
         return cls(TaskIndex(labels.rename(task)), sizes, counts, Spread.merge(targets), merged)
 
+    def observations(self, weight_kind: str) -> np.ndarray:
+        """How many each task has: a frequency counts, and a precision does not."""
+        return self.sizes.astype(float) if weight_kind == "precision" else self.counts
+
 
 def _survey_part(
     task: Hashable,
@@ -54,13 +59,19 @@ def _survey_part(
 
 
 def observe(
-    given: RowSource, survey: Survey, encoding: Encoding, target: TargetScale
+    given: RowSource,
+    survey: Survey,
+    encoding: Encoding,
+    target: TargetScale,
+    weighting: Weighting = FREQUENCIES,
 ) -> Shards[Observations]:
     """Encode the rows and bring each task's together. The result is not yet kept."""
     tasks = group_tasks(survey.sizes)
-    encode = partial(_encode, survey.tasks, *locate_tasks(tasks), encoding, target)
+    unit = survey.counts.sum() / survey.observations(weighting.kind).sum()
+    encode = partial(_encode, survey.tasks, *locate_tasks(tasks), encoding, target, unit)
     groups = given.regroup(encode, 4 + len(encoding.terms), len(tasks))
-    return (Shards if given.is_local else DaskShards)(groups, tasks).map(_merge, keep=False)
+    shards = (Shards if given.is_local else DaskShards)(groups, tasks)
+    return weighting.apply(shards.map(_merge, keep=False))
 
 
 def _encode(
@@ -69,12 +80,13 @@ def _encode(
     code: np.ndarray,
     encoding: Encoding,
     target: TargetScale,
+    unit: float,
     data: Data,
 ) -> np.ndarray:
     """Columns of the shard, the task within it, the target, the weight and then the terms."""
     frame, y, weights = data.arguments
     task = tasks.training_codes(frame[tasks.labels.name])
-    y = (y - target.center) / target.scale
+    y, weights = (y - target.center) / target.scale, weights / unit
     return np.column_stack([shard[task], code[task], y, weights, encoding.transform(frame)])
 
 

@@ -55,8 +55,9 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
     interactions : list of pairs of columns
         Their products join the linear part, as terms such as ``age:sex[Male]``.
     noise : "auto", "common" or "per_task"
-        One noise variance, or one for each task. ``"auto"`` takes whichever predicts held-out rows
-        best. It is ``"common"`` with several groupings, or with neither curves nor slopes.
+        One noise variance, or one for each task. ``"auto"`` goes as far toward the tasks' own as
+        lowers the leave-one-out error. It is ``"common"`` with several groupings, or with neither
+        curves nor slopes. Outside the plain model, intervals follow the level and task either way.
     family : "gaussian", "binomial", "poisson", "negative_binomial" or "gamma"
         The binomial has the logit link, and the last three the log link.
     exposure : column, optional
@@ -82,8 +83,8 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
     ----------
     tasks_ : Index
         The labels of the tasks seen in fit.
-    noise_ : str
-        ``"common"`` or ``"per_task"``.
+    noise_ : "common" or "per_task"
+        Whether the tasks' rows were weighted by noise variances that differ.
     log_evidence_ : float
         The log marginal likelihood of the training targets; see ``summary().log_likelihood``.
     n_iter_ : int

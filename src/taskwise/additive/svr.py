@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from ..estimator import Estimator, Fitted, model_of
+from .cautions import warn_of_data
 from .svr_model import SVROptions, fit_svr
 
 
@@ -68,7 +69,9 @@ class MultiTaskSVR(SVROptions, RegressorMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Tune what is on "auto", then solve on all rows."""
-        self.model_ = fit_svr(self, self._data(X, y, sample_weight, groups))
+        data = self._data(X, y, sample_weight, groups)
+        warn_of_data(data)
+        self.model_ = fit_svr(self, data)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..solvers.gaussian.evidence import Tuned, correlate, tune
-from ..solvers.gaussian.noise import task_noise
-from ..solvers.gaussian.posterior import posterior_of
+from ..solvers.gaussian.evidence import correlate, tune
+from ..solvers.gaussian.leave_one_out import FittedRows, fitted_rows
+from ..solvers.gaussian.noise import TaskResiduals
+from ..solvers.gaussian.posterior import random_dof
 from ..solvers.gaussian.problem import Problem
 from ..solvers.gaussian.rows import ShardedRows
 from ..solvers.gaussian.screening import screen, screen_shared
 from ..solvers.gaussian.system import Fit, Variances, solve
+from ..solvers.shards import Shards
+from .choices import Search, between, share_of_plain, share_of_task_noise, with_noise
 from .design import MAX_SLOPES, Design, Part, Plan
 
 # In units of the target's variance, so the intercept is as good as unpenalised.
@@ -23,9 +26,9 @@ _INTERCEPT_VARIANCE = 100.0
 # compressed rows hold about this many floats.
 _SKETCH_RANK, _SAMPLE_SIZE = 48, 2_000_000
 _MIN_SAMPLE_TASKS, _MAX_SAMPLE_ROWS = 100, 2**17
-_MAX_TASK_CURVES = 3
+_MAX_TASK_CURVES, _TRIED_CURVES = 3, 3
 # A task curve is the best of many candidates, so it must clear both of these by a margin.
-_CURVE_SCORE, _CURVE_GAIN = 3.0, 4.0
+_CURVE_SCORE, _CURVE_GAIN = 1.5, 4.0
 # A feature with fewer effective degrees of freedom than this changes no prediction visibly.
 _IDLE_DOF = 3e-3
 # Nor does a shared curve or kernel whose fitted variance is below this share of the noise.
@@ -34,54 +37,97 @@ _FAINT = 1e-4
 _DETAIL_ROWS = 2**18
 _ROUGH_TOL, _TOL = 1.0, 0.05
 
-Search = Callable[..., Tuned]
+# A task's curve may learn its shapes from the other tasks along features that so large a share
+# of a task's rows determine, if that raises the evidence so much.
+_SHAPE_DOF, _SHAPE_GAIN = 0.05, 4.0
 
 
 class Trained(NamedTuple):
     design: Design
     fit: Fit
+    fitted: Shards[FittedRows]  # of ``fit``
+    tuned: Fit  # at the evidence's maximum
+    pull: float  # how far ``fit`` has gone from there toward the plain model
     n_iter: int  # of the last tuning
     converged: bool
 
 
-def train(rows: ShardedRows, plan: Plan, max_iter: int, advance: Callable[[], None]) -> Trained:
-    """Choose the features and every variance by the evidence, for a standardised target."""
+def train(
+    rows: ShardedRows, plan: Plan, noise: str, max_iter: int, advance: Callable[[], None]
+) -> Trained:
+    """Choose the features and every variance, for a standardised target."""
     search = partial(tune, tol=_TOL, max_iter=max_iter, advance=advance)
-    design, fit = _choose_features(rows, plan, search)
-    noise = _noise_of_all_tasks(rows, design, fit, plan)
+    design, fit, share = _choose_features(rows, plan, noise, search)
+    ratios = _noise_of_all_tasks(rows, design, fit, share)
     # More rows can support shared detail that the sample could not, so they see the whole kernel.
     design = replace(design, kernel=plan.design.kernel)
-    start = fit.variances._replace(noise=1.0, shared=fit.variances.shared + 1e-3 * noise.mean())
+    start = fit.variances._replace(noise=1.0, shared=fit.variances.shared + 1e-3 * ratios.mean())
     del fit
-    design, fit = _choose_shared_detail(rows, design, noise, start, search)
-    last = search(*_with_new_noise(fit, plan))
-    return Trained(design, correlate(last.fit, design.n_random_linear), last.n_iter, last.converged)
+    design, fit = _choose_shared_detail(rows, design, ratios, start, search)
+    last = search(*with_noise(fit, share))
+    del fit
+    tuned = _correlated(design, last.fit)
+    fit, fitted, pull = tuned, fitted_rows(tuned), 0.0
+    plain = Design(design.linear, random_slopes=design.random_slopes if plan.keeps_slopes else ())
+    has_more = design.smooth_parts or design.task_parts != plain.task_parts or share > 0
+    if has_more and noise != "per_task":
+        special = search(Problem(plain, rows), _start(plain)).fit
+        if pull := share_of_plain(tuned, fitted, special):
+            fit = between(tuned, special, pull)
+            fitted = fitted_rows(fit)
+    return Trained(design, fit, fitted, tuned, pull, last.n_iter, last.converged)
 
 
-def _choose_features(rows: ShardedRows, plan: Plan, search: Search) -> tuple[Design, Fit]:
-    """On a sample of tasks, add the slopes and curves that they ask for, and drop idle features."""
+def _choose_features(
+    rows: ShardedRows, plan: Plan, noise: str, search: Search
+) -> tuple[Design, Fit, float]:
+    """On a sample of tasks, add the slopes and curves that they ask for, and drop idle features.
+
+    Also return the share of each task's noise that is its own.
+    """
     kernel = plan.design.kernel
     design = replace(plan.design, kernel=kernel and kernel.trimmed(np.ones(_SKETCH_RANK)))
     rows, _ = _sample(rows, _affordable_share(rows, design), _MAX_SAMPLE_ROWS)
-    fit = search(Problem(design, rows), _start(design), tol=_ROUGH_TOL).fit
+    rough = partial(search, tol=_ROUGH_TOL)
+    fit = rough(Problem(design, rows), _start(design)).fit
     if plan.curves:
         design, fit = _add_curves(design, fit, plan.curves, search)
     if plan.slopes:
         design, start = _add_slopes(design, fit, plan.slopes)
-        fit = search(Problem(design, rows), start, tol=_ROUGH_TOL).fit
+        fit = rough(Problem(design, rows), start).fit
     # Noise comes before any feature is judged: a few noisy tasks would hide the others' detail.
-    fit = search(*_with_new_noise(fit, plan)).fit
-    design, fit = _add_task_curves(design, fit, plan, search)
+    share = float(noise == "per_task")
+    if noise == "auto":
+        share, fit = share_of_task_noise(fit, rough)
+    fit = search(*with_noise(fit, share)).fit
+    design, fit = _add_task_curves(design, fit, plan.task_curves, share, search)
+    if noise == "auto" and design.task_curves:  # what looked like a task's noise may be its curve
+        share, fit = share_of_task_noise(rough(*with_noise(fit, 0.0)).fit, rough)
+        fit = search(*with_noise(fit, share)).fit
     idle = min(_IDLE_DOF * len(fit.problem.counts), 0.5)
-    return design.trim_tasks(posterior_of(fit).random_dof > idle), fit
+    return design.trim_tasks(random_dof(fit) > idle), fit, share
 
 
-def _noise_of_all_tasks(rows: ShardedRows, design: Design, fit: Fit, plan: Plan) -> np.ndarray:
+def _noise_of_all_tasks(rows: ShardedRows, design: Design, fit: Fit, share: float) -> np.ndarray:
     """Each task's noise, from one cheap solve at the variances of the sample's ``fit``."""
     if fit.problem.rows is rows:
         return fit.task_noise
     pooled = fit.variances._replace(noise=float(fit.task_noise.mean()))
-    return _noise(solve(Problem(_trim_shared(design, fit, 10 * _FAINT), rows), pooled), plan)
+    if share == 0:
+        return np.full(len(rows.counts), pooled.noise)
+    cheap = solve(Problem(_trim_shared(design, fit, 10 * _FAINT), rows), pooled)
+    return TaskResiduals.of(cheap).noise(share)
+
+
+def _correlated(design: Design, fit: Fit) -> Fit:
+    """Correlate the level and slopes; with long enough series, the curves' main features too."""
+    linear = np.arange(len(design.task_blocks)) < design.n_random_linear
+    shapes = ~linear & (random_dof(fit) > _SHAPE_DOF * len(fit.problem.counts))
+    if shapes.any():
+        wide = correlate(fit, linear | shapes, _SHAPE_GAIN)
+        if wide is not fit:
+            return wide
+    return correlate(fit, linear)
 
 
 def _choose_shared_detail(
@@ -129,14 +175,6 @@ def _start(design: Design) -> Variances:
     return Variances(shared, np.zeros(len(design.task_parts)), 0.5)
 
 
-def _noise(fit: Fit, plan: Plan) -> np.ndarray:
-    return fit.task_noise if plan.pooled_noise else task_noise(fit)
-
-
-def _with_new_noise(fit: Fit, plan: Plan) -> tuple[Problem, Variances]:
-    return fit.problem.with_noise(_noise(fit, plan)), fit.variances._replace(noise=1.0)
-
-
 def _threshold(n_candidates: int) -> float:
     """A little above the largest score that so many candidates reach by chance."""
     return float(np.sqrt(2 * np.log(n_candidates)) + 0.5)
@@ -177,19 +215,25 @@ def _add_slopes(design: Design, fit: Fit, slopes: list[Part]) -> tuple[Design, V
     return replace(design, random_slopes=tuple(added)), fit.variances._replace(random=variances)
 
 
-def _add_task_curves(design: Design, fit: Fit, plan: Plan, search: Search) -> tuple[Design, Fit]:
-    """Add the best-scoring task curve for as long as it raises the evidence clearly."""
-    candidates, rows = list(plan.task_curves), fit.problem.rows
+def _add_task_curves(
+    design: Design, fit: Fit, curves: list[Part], share: float, search: Search
+) -> tuple[Design, Fit]:
+    """Add the best task curve for as long as it raises the evidence clearly."""
+    candidates, rows = list(curves), fit.problem.rows
     for _ in range(min(_MAX_TASK_CURVES, len(candidates))):
+        # The score holds the other variances fixed, so it only says which curves to try.
         scores = screen(fit, [part.features for part in candidates])
-        if scores.max() < _CURVE_SCORE:
-            break
-        wider = replace(design, task_curves=(*design.task_curves, candidates.pop(scores.argmax())))
         start = fit.variances._replace(random=np.r_[fit.variances.random, 0.0])
-        trial = search(Problem(wider, rows, fit.problem.ratios), start, tol=_ROUGH_TOL).fit
-        if trial.shared.log_evidence < fit.shared.log_evidence + _CURVE_GAIN:
+        best, least = None, fit.shared.log_evidence + _CURVE_GAIN
+        for at in np.argsort(-scores)[: min(_TRIED_CURVES, np.sum(scores > _CURVE_SCORE))]:
+            wider = replace(design, task_curves=(*design.task_curves, candidates[at]))
+            trial = search(Problem(wider, rows, fit.problem.ratios), start, tol=_ROUGH_TOL).fit
+            if trial.shared.log_evidence > least:
+                best, least = (wider, trial), trial.shared.log_evidence
+        if best is None:
             break
-        design, fit = wider, search(*_with_new_noise(trial, plan)).fit
+        design, fit = best[0], search(*with_noise(best[1], share)).fit
+        candidates.remove(design.task_curves[-1])
     return design, fit
 
 

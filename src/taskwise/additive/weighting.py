@@ -9,7 +9,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from ..warnings import WeightWarning, expecting
+from ..warnings import OF_THE_ROWS, expecting
 
 
 def weight_argument(model: Any) -> str | None:
@@ -27,6 +27,7 @@ def weight_argument(model: Any) -> str | None:
     return "sample_weight" if has_fit_parameter(model, "sample_weight") else None
 
 
+@expecting(*OF_THE_ROWS)
 def fit_weighted(model: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> Any:
     """Fit ``model``, passing the weights unless all are 1, whether or not routing is on."""
     if np.all(weights == 1):
@@ -41,8 +42,7 @@ def fit_weighted(model: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> Any:
     routed = any(
         weight_argument(each) != "sample_weight" for part in parts for each in _members(part)
     )
-    # The outer model has had its say on whether the weights look like counts.
-    with config_context(enable_metadata_routing=routed), expecting(WeightWarning):
+    with config_context(enable_metadata_routing=routed):
         for part in parts if routed else ():
             if hasattr(part, "set_fit_request") and has_fit_parameter(part, "sample_weight"):
                 part.set_fit_request(sample_weight=is_regressor(part))

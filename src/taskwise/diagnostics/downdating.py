@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from ..additive.model import AdditiveModel
 from ..additive.observations import Survey, observe
+from ..additive.row_weights import log_precision
 from ..solvers.gaussian.downdate import explained_without, harm
 from ..solvers.gaussian.outliers import compare_tasks
 from ..solvers.gaussian.problem import Problem
@@ -25,16 +26,18 @@ class Downdate:
 
     def __init__(self, model: AdditiveModel, given: RowSource, survey: Survey) -> None:
         codes = model.schema.tasks.codes(survey.tasks.labels.to_series(), warn=False)
-        counts = np.bincount(codes + 1, survey.counts, len(model.counts) + 1)
+        weighting = model.weighting
+        counts = np.bincount(codes + 1, survey.observations(weighting.kind), len(model.counts) + 1)
         if not np.allclose(counts, np.r_[0, model.counts], rtol=1e-9, atol=0):
             raise ValueError(OTHER_ROWS)
         survey = survey._replace(tasks=model.schema.tasks, sizes=survey.sizes[np.argsort(codes)])
         self.design, self.codes = model.design, codes  # the model may order the tasks otherwise
-        self.data = observe(given, survey, model.schema.encoding, model.target).kept()
+        self.data = observe(given, survey, model.schema.encoding, model.target, weighting).kept()
         rows = ShardedRows.merged(self.data, keep=False)
         self.fit = solve(Problem(model.design, rows, model.noise[:-1]), model.variances)
-        evidence = self.fit.shared.log_evidence - counts.sum() * np.log(model.target.scale)
-        if not abs(evidence - model.log_evidence) < 1e-3 * counts.sum():
+        n_rows, evidence = rows.counts.sum(), self.fit.shared.log_evidence
+        evidence += log_precision(self.data) - n_rows * np.log(model.target.scale)
+        if not abs(evidence - model.log_evidence) < 1e-3 * n_rows:
             raise ValueError(OTHER_ROWS)
 
     def explained(self) -> tuple[float, np.ndarray]:

@@ -10,7 +10,7 @@ from ..progress import stage
 from ..tables.copies import find_copies
 from ..tables.data import Data, RowSource
 from ..tables.splits import make_folds
-from ..warnings import WeightWarning, expecting
+from ..warnings import OF_THE_ROWS, expecting
 from ..wording import count
 from .findings import percent, versus
 
@@ -32,7 +32,7 @@ def target_values(rows: RowSource) -> list[Any]:
 def fit_afresh(estimator: Any, rows: RowSource, **changes: Any) -> Any:
     """Fit a copy of ``estimator``, tuning included, so that it knows these rows alone."""
     X, y, weights = rows.arguments
-    with stage("Fitting without the held-out rows"), expecting(WeightWarning):
+    with stage("Fitting without the held-out rows"), expecting(*OF_THE_ROWS):
         return clone(estimator).set_params(**changes).fit(X, y, sample_weight=weights)
 
 

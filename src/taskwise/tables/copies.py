@@ -32,7 +32,12 @@ def find_copies(frame: pd.DataFrame, y: np.ndarray) -> np.ndarray | None:
     if not _FEWEST_DISTINCT <= row.max() + 1 < n_rows:
         return None
     agreement, chance = _pairs(row) / _pairs(cell), _pairs(outcome) / (n_rows * (n_rows - 1))
-    return row if agreement > min(5 * chance, 0.9 + 0.1 * chance) else None
+    return row if ties_exceed_chance(agreement, chance) else None
+
+
+def ties_exceed_chance(agreement: float, chance: float) -> bool:
+    """Given how often two rows share their target: if their features are equal, and if not."""
+    return agreement > min(5 * chance, 0.9 + 0.1 * chance)
 
 
 def originals(units: np.ndarray) -> np.ndarray:

@@ -72,7 +72,9 @@ def test_tuning_reaches_the_maximum_of_the_dense_evidence():
 @pytest.mark.parametrize("correlation", [0.0, -0.8])
 def test_correlation_is_learned_only_where_it_exists(correlation):
     problem = make_problem([10] * 200, [[1, correlation], [correlation, 1]])
-    covariance = correlate(tune(problem, START).fit, 2).random_covariance
+    covariance = correlate(
+        tune(problem, START).fit, np.arange(len(problem.features.task_blocks)) < 2
+    ).random_covariance
     assert_allclose(covariance, [[1, correlation], [correlation, 1]], atol=0.2)
 
 

@@ -18,6 +18,7 @@ from ...tables.schema import Schema
 from ...warnings import ConvergenceWarning, warn
 from ...wording import count, quote
 from ..averages import LevelRows, averages_of
+from ..cautions import warn_of_thin_groups
 from ..formula import Formula
 from ..inference import infer
 from ..options import AdditiveOptions
@@ -46,6 +47,12 @@ def fit_mixed(options: AdditiveOptions, formula: Formula, source: RowSource) -> 
         trained = _train(options, formula, given, census, advance)
         trained.notes.extend(_overdispersion(trained))
         model = _assemble(options, formula, given, census, trained)
+    held = census.held(trained.tuned.fit.problem)
+    for index, counts, own in zip(
+        model.schema.groupings, census.counts, trained.tuned.fit.problem.slices, strict=False
+    ):
+        if held[own.start]:
+            warn_of_thin_groups(index.labels.name, counts)
     for note in trained.notes:
         warn(note)
     if not trained.tuned.converged:

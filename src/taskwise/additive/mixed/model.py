@@ -24,10 +24,12 @@ from ...tables.data import Data, RowSource
 from ...tables.schema import Schema
 from ...wording import quote
 from ..averages import Averages
+from ..calibration import Calibration
 from ..design import Design
 from ..league import league_table
 from ..model import AdditiveModel
 from ..options import Roles
+from ..row_weights import Weighting
 from ..summary import Summary, summarise
 from ..values import FittedGrouping, LinearPart, TargetScale
 from .features import Structure
@@ -218,6 +220,8 @@ class MixedModel:
         shared, evidence = self.variances.shared, self.log_evidence
         if self.is_flat:
             shared, evidence = np.full(2, _WIDE), evidence + np.log(shared / _WIDE).sum() / 2
+        n_rows = float(counts.sum())
+        used = float(len(self.linear.direction) + posterior.random_dof.sum())
         return AdditiveModel(
             schema=self.schema,
             roles=self.roles,
@@ -236,6 +240,8 @@ class MixedModel:
             log_evidence=float(evidence),
             n_iter=self.n_iter,
             averages=averages,
+            weighting=Weighting("frequency" if self.reader.mean_precision is None else "precision"),
+            calibration=Calibration(n_rows, max(n_rows - used, 1.0)),
         )
 
     def _chunks(self, x: np.ndarray, levels: np.ndarray, variances: int) -> Iterator[Predictor]:

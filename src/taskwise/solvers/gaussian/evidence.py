@@ -134,15 +134,15 @@ def _scoring_step(fit: Fit, current: np.ndarray) -> tuple[np.ndarray, float]:
     return step, float(pull @ move - move @ move / 2)
 
 
-def correlate(fit: Fit, n_features: int) -> Fit:
-    """Let the first ``n_features`` task coefficients be correlated, as far as the data ask.
+def correlate(fit: Fit, allowed: np.ndarray, least_gain: float = 0.0) -> Fit:
+    """Let the task coefficients in the mask ``allowed`` be correlated, as far as the data ask.
 
     Estimating a full covariance outright overfits. Here its entries, in units of the diagonal
     fit, get a Gaussian prior about that fit, with a width that is itself set by the evidence
     under a quadratic model.
     """
     covariance = fit.random_covariance
-    variance = np.diag(covariance)[:n_features]
+    variance = np.diag(covariance) * allowed
     chosen = np.argsort(-variance)[: min(np.count_nonzero(variance), _MAX_CORRELATED)]
     if len(chosen) < 2:
         return fit
@@ -160,7 +160,7 @@ def correlate(fit: Fit, n_features: int) -> Fit:
     widths = np.linspace(0, 0.8, 33)[:, None] ** 2
     shrunk = widths / (1 + widths * np.maximum(sizes, 0))
     gains = shrunk @ slope**2 - np.log1p(widths * np.maximum(sizes, 0)).sum(axis=1)
-    if gains.argmax() == 0:
+    if gains.max() <= least_gain:
         return fit
 
     relative = np.eye(size)

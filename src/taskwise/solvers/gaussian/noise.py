@@ -1,15 +1,14 @@
 """A noise variance for each task, shrunk towards the others' by empirical Bayes."""
 
-from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaln
 
-from .posterior import is_coupled, moments, shard_posterior
+from ..shards import Shards
+from .leave_one_out import FittedRows, fitted_rows
 from .rows import Rows
-from .system import Fit, ShardFit
-from .table import Table
+from .system import Fit
 
 # Below three degrees of freedom, a small task that happens to fit exactly would outweigh the rest.
 _PRIOR_DOFS = np.geomspace(3, 3000, 25)
@@ -24,34 +23,67 @@ class NoisePrior(NamedTuple):
     @classmethod
     def learn(cls, squares: np.ndarray, dof: np.ndarray) -> "NoisePrior":
         """Maximise the likelihood of the tasks' residual sums of squares, on ``dof`` each."""
-        prior = _PRIOR_DOFS[:, None]
-        scale = np.full_like(prior, squares.sum() / dof.sum())
-        for _ in range(30):
-            weight = 1 / (prior * scale + squares)
-            scale = (weight @ squares / (weight @ dof))[:, None]
-        likelihood = gammaln((prior + dof) / 2) - gammaln(prior / 2)
-        likelihood -= dof / 2 * np.log(prior * scale)
-        likelihood -= (prior + dof) / 2 * np.log1p(squares / (prior * scale))
-        best = likelihood.sum(axis=1).argmax()
-        return cls(float(_PRIOR_DOFS[best]), float(scale[best, 0]))
+        likelihood, scale = _likelihoods(squares, dof)
+        best = likelihood.argmax()
+        return cls(float(_PRIOR_DOFS[best]), float(scale[best]))
 
     def shrink(self, squares: np.ndarray, dof: np.ndarray) -> np.ndarray:
         return (self.dof * self.scale + squares) / (self.dof + dof)
 
 
+class TaskResiduals(NamedTuple):
+    """Each task's residual sum of squares, and its degrees of freedom."""
+
+    squares: np.ndarray
+    dof: np.ndarray
+    noise_used: np.ndarray  # by the fit that left these residuals
+
+    @classmethod
+    def of(cls, fit: Fit, fitted: Shards[FittedRows] | None = None) -> Self:
+        problem = fit.problem
+        sums = problem.rows.shards.by_task(_residual_sums, fitted or fitted_rows(fit))
+        dof = np.maximum(problem.counts - sums[:, 1], 0.0)
+        return cls(sums[:, 0] + problem.noise_floor * dof, dof, fit.task_noise)
+
+    @property
+    def can_differ(self) -> bool:
+        """Whether there is enough to compare the tasks' noise."""
+        return len(self.dof) > 1 and np.sum(np.maximum(self.dof - 1, 0.0)) >= 2
+
+    def inequality(self) -> float:
+        """The gain in log likelihood from letting the tasks' noise differ."""
+        if not self.can_differ:
+            return 0.0
+        likelihood = _likelihoods(self.squares, self.dof)[0]
+        return float(likelihood.max() - likelihood[-1])
+
+    def noise(self, share: float = 1.0) -> np.ndarray:
+        """Variances that are this share each task's own, and for the rest the pooled one."""
+        if not self.can_differ:
+            return self.noise_used
+        own = NoisePrior.learn(self.squares, self.dof).shrink(self.squares, self.dof)
+        return share * own + (1 - share) * self.squares.sum() / self.dof.sum()
+
+
 def task_noise(fit: Fit) -> np.ndarray:
     """Each task's noise variance, from the residuals of ``fit``."""
-    problem, work = fit.problem, partial(_residual_sums, is_coupled(fit))
-    squares, variance = fit.shards.by_task(work, problem.tables, problem.rows.shards).T
-    dof = np.maximum(problem.counts - variance / fit.task_noise, 0.0)
-    if len(dof) == 1 or np.sum(np.maximum(dof - 1, 0.0)) < 2:
-        return fit.task_noise
-    squares = squares + problem.noise_floor * dof
-    return NoisePrior.learn(squares, dof).shrink(squares, dof)
+    return TaskResiduals.of(fit).noise()
 
 
-def _residual_sums(coupled: bool, fit: ShardFit, table: Table, rows: Rows) -> np.ndarray:
-    """Each task's sums of squared errors and of the variances of its fitted values."""
-    fitted = moments(table, shard_posterior(fit, coupled=coupled))
+def _likelihoods(squares: np.ndarray, dof: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each of the prior's degrees of freedom, the best log likelihood and its scale."""
+    prior = _PRIOR_DOFS[:, None]
+    scale = np.full_like(prior, squares.sum() / dof.sum())
+    for _ in range(30):
+        weight = 1 / (prior * scale + squares)
+        scale = (weight @ squares / (weight @ dof))[:, None]
+    likelihood = gammaln((prior + dof) / 2) - gammaln(prior / 2)
+    likelihood -= dof / 2 * np.log(prior * scale)
+    likelihood -= (prior + dof) / 2 * np.log1p(squares / (prior * scale))
+    return likelihood.sum(axis=1), scale[:, 0]
+
+
+def _residual_sums(rows: Rows, fitted: FittedRows) -> np.ndarray:
+    """Each task's sums of squared errors and of leverages."""
     squares = rows.per_task(rows.squared_error(fitted.mean))
     return np.column_stack([squares, rows.per_task(rows.precision * fitted.variance)])

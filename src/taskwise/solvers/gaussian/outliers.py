@@ -119,7 +119,8 @@ def _learn_from(fit: Fit, reference: np.ndarray, n_effects: int) -> Fit:
     """A fit of all tasks in which θ and the variances come from the reference group alone."""
     problem = fit.problem
     inside = problem.with_rows(problem.rows.shards.map(_only, reference, keep=False))
-    learned = correlate(tune(inside, fit.variances).fit, n_effects)
+    effects = np.arange(len(fit.random_covariance)) < n_effects
+    learned = correlate(tune(inside, fit.variances).fit, effects)
     system = eliminate_tasks(problem, learned.variances)
     return Fit(problem, learned.variances, system, learned.shared)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .problem import times
-from .system import Fit, ShardFit
+from .system import Fit, ShardFit, TaskTerms
 from .table import Table
 
 # In floats. It takes hundreds of tasks to pass this, and by then θ is known so much better than
@@ -60,13 +60,33 @@ def posterior_of(fit: Fit) -> Posterior:
 
 def shard_posterior(fit: ShardFit, *, coupled: bool = False) -> Posterior:
     prior, result = fit.random_covariance, _prior(fit, coupled)
+    root = _symmetric_root(prior)
     for terms in fit.terms:
         result.random_mean[terms.tasks] = terms.score @ prior
         result.random_covariance[terms.tasks] -= prior @ times(terms.information, prior)
-        result.random_dof[:] += np.sum(prior * terms.score_covariance.sum(axis=0), axis=1)
+        result.random_dof[:] += _dof(root, terms)
         if result.coupling is not None:
             result.coupling[terms.tasks] = prior @ terms.overlap
     return result
+
+
+def random_dof(fit: Fit) -> np.ndarray:
+    """Each task feature's effective degrees of freedom, over all tasks."""
+    return fit.shards.sum(partial(_shard_dof, _symmetric_root(fit.random_covariance)))
+
+
+def _shard_dof(root: np.ndarray, fit: ShardFit) -> np.ndarray:
+    return np.sum([_dof(root, terms) for terms in fit.terms], axis=0)
+
+
+def _dof(root: np.ndarray, terms: TaskTerms) -> np.ndarray:
+    """The diagonal of G½ S G½. That of G S has the same sum, but can be negative."""
+    return np.maximum(np.sum(root @ terms.score_covariance.sum(axis=0) * root, axis=1), 0.0)
+
+
+def _symmetric_root(covariance: np.ndarray) -> np.ndarray:
+    sizes, axes = np.linalg.eigh(covariance)
+    return axes * np.sqrt(np.maximum(sizes, 0.0)) @ axes.T
 
 
 def _prior(fit: Fit | ShardFit, coupled: bool) -> Posterior:

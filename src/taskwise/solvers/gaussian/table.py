@@ -61,7 +61,7 @@ class Table:
     def __init__(
         self, features: Features, x: np.ndarray, task: np.ndarray, *, keep: bool = False
     ) -> None:
-        self.features, self.x = features, x
+        self.features, self.x, self.task = features, x, task
         self.n_shared, self.n_random = len(features.shared_blocks), len(features.task_blocks)
         # Making a kernel's features takes a row of its landmarks, however few features are kept.
         self._slab_rows = max(

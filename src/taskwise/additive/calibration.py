@@ -1,0 +1,182 @@
+"""How far a new observation falls from its prediction, learned from leave-one-out errors.
+
+The noise that the mean is fitted with need not be the noise that intervals use. Here the variance
+is a smooth function of the fitted level times a factor for the task, and the limits are quantiles
+of the errors once they are divided by it. Every step sums over shards, so nothing is sampled.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+from ..solvers.gaussian.leave_one_out import FittedRows
+from ..solvers.gaussian.noise import NoisePrior, TaskResiduals
+from ..solvers.gaussian.rows import Observations
+from ..solvers.shards import Shards
+from ..warnings import warn
+
+# Levels and standardised errors are tallied at these points, which are densest near zero.
+_GRID = np.sinh(np.linspace(-8, 8, 4001))
+_N_KNOTS = _N_QUANTILES = 41
+# Student's quantiles count as much as those of so many errors.
+_STUDENT_ROWS = 30
+# A trend of the variance with the level is shrunk to nothing at this squared z score.
+_TREND_SCORE = 3.0
+
+
+class Calibration(NamedTuple):
+    """In the units of the standardised target. Without the arrays, errors are Student's t."""
+
+    n_rows: float
+    dof: float  # of the noise
+    levels: np.ndarray | None = None  # fitted means, between which the next is interpolated
+    log_variances: np.ndarray | None = None
+    factors: np.ndarray | None = None  # of the variance: for each task, and last for a new one
+    scores: np.ndarray | None = None  # normal quantiles, at whose probabilities the next stand
+    quantiles: np.ndarray | None = None  # of the standardised errors
+
+    @classmethod
+    def learn(
+        cls, data: Shards[Observations], fitted: Shards[FittedRows], n_tuned: int, floor: float
+    ) -> Self:
+        """``n_tuned`` variances were fitted to the same rows; none is smaller than ``floor``."""
+        errors = data.map(_Errors.of, fitted)
+        tallies = errors.sum(_level_tallies)
+        n_rows, dof = float(tallies[0].sum()), float(tallies[1].sum())
+        levels, log_variances = _variance_by_level(*tallies, floor)
+        errors = errors.map(partial(_Errors.scaled, levels=levels, log_variances=log_variances))
+
+        squares, task_dof = errors.by_task(_task_sums).T
+        # A task's errors can all be zero, as whole numbers are, and the next one not.
+        squares = np.maximum(squares, 1e-2 * task_dof)
+        residuals = TaskResiduals(squares, task_dof, np.ones(len(squares)))
+        prior = NoisePrior.learn(squares, task_dof) if residuals.can_differ else NoisePrior(1e9, 1)
+        factors = prior.shrink(squares, task_dof)
+        factors = np.r_[factors, np.average(factors, weights=task_dof)]
+
+        # Each tuned variance has fitted about one observation's worth of the errors.
+        flattery = (n_rows + n_tuned) / max(n_rows - n_tuned, n_rows / 2)
+        plain = cls(n_rows, max(dof, 1.0), levels, log_variances + np.log(flattery), factors)
+        if n_rows < 4:
+            return plain
+        scores = np.linspace(-1, 1, _N_QUANTILES) * ndtri(n_rows / (n_rows + 1))
+        cumulative = np.cumsum(errors.sum(partial(_error_tallies, prior)))
+        seen = np.interp(ndtr(scores) * (n_rows + 1) - 0.5, cumulative, _GRID)
+        trust = n_rows / (n_rows + _STUDENT_ROWS)
+        quantiles = trust * seen + (1 - trust) * stdtrit(plain.dof, ndtr(scores))
+        return plain._replace(scores=scores, quantiles=quantiles)
+
+    def noise(self, mean: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
+        """The variance of observations about these means; None if it is the fit's own."""
+        if self.levels is None or self.log_variances is None or self.factors is None:
+            return None
+        return np.exp(np.interp(mean, self.levels, self.log_variances)) * self.factors[codes]
+
+    def limits(self, coverage: float) -> np.ndarray:
+        """The two multiples of the standard deviation that leave equal tails."""
+        student = student_limits(coverage, self.dof)
+        if self.scores is None or self.quantiles is None:
+            return student
+        sides = np.array([-1.0, 1.0])
+        limits = np.interp(sides * ndtri((1 + coverage) / 2), self.scores, self.quantiles)
+        # Past the largest error seen, each tail goes on as Student's does.
+        beyond = max(student[1] / stdtrit(self.dof, ndtr(self.scores[-1])) - 1, 0.0)
+        return limits + sides * np.maximum(np.abs(limits), 1.0) * beyond
+
+    def warn_if_short(self, coverage: float) -> None:
+        """With fewer rows than this level needs, no error has been seen that it should miss."""
+        needed = math.ceil(coverage / (1 - coverage) - 1e-9)
+        if self.n_rows < needed - 1e-6:
+            warn(
+                f"A {100 * coverage:.10g}% interval needs at least {needed:,} training rows, and "
+                f"the model had {self.n_rows:,.0f}. These limits assume normal errors, and may "
+                "cover less."
+            )
+
+
+def student_limits(coverage: float, dof: float) -> np.ndarray:
+    return stdtrit(dof, (1 + coverage) / 2) * np.array([-1.0, 1.0])
+
+
+class _Errors(NamedTuple):
+    """For each observation of a shard, had it been left out."""
+
+    task: np.ndarray
+    frequency: np.ndarray
+    freedom: np.ndarray  # 1 − its leverage
+    level: np.ndarray  # its prediction
+    error: np.ndarray  # scaled to the size of its noise alone
+
+    @classmethod
+    def of(cls, data: Observations, fitted: FittedRows) -> Self:
+        variance = fitted.variance[data.row]
+        freedom = np.maximum(1 - data.precision * variance, 1e-6)
+        error = (data.y - fitted.mean[data.row]) / freedom
+        scaled = error / np.sqrt(1 + variance / freedom)
+        return cls(data.rows.task[data.row], data.frequency, freedom, data.y - error, scaled)
+
+    def scaled(self, levels: np.ndarray, log_variances: np.ndarray) -> Self:
+        sd = np.exp(np.interp(self.level, levels, log_variances) / 2)
+        return self._replace(error=self.error / sd)
+
+
+def _tally(values: np.ndarray, *weights: np.ndarray) -> np.ndarray:
+    """Share each weight between the two nearest points of the grid, so that nothing jumps."""
+    position = np.interp(values, _GRID, np.arange(len(_GRID)))
+    below = np.minimum(position.astype(int), len(_GRID) - 2)
+    above, add = position - below, partial(np.bincount, minlength=len(_GRID))
+    return np.array([add(below, w * (1 - above)) + add(below + 1, w * above) for w in weights])
+
+
+def _level_tallies(errors: _Errors) -> np.ndarray:
+    count, squares = errors.frequency, errors.error**2
+    return _tally(errors.level, count, count * errors.freedom, count * squares, count * squares**2)
+
+
+def _task_sums(errors: _Errors) -> np.ndarray:
+    dof = errors.frequency * errors.freedom
+    return np.column_stack([np.bincount(errors.task, dof * each) for each in (errors.error**2, 1)])
+
+
+def _error_tallies(prior: NoisePrior, errors: _Errors) -> np.ndarray:
+    """Each error is judged by a factor of its task that it had no part in, as a new one is."""
+    squares, dof = _task_sums(errors)[errors.task].T
+    others = np.maximum(dof - 1, 0.0)
+    factor = prior.shrink(np.maximum(squares - errors.error**2, 1e-2 * others), others)
+    return _tally(errors.error / np.sqrt(factor), errors.frequency)[0]
+
+
+def _variance_by_level(
+    count: np.ndarray, dof: np.ndarray, squares: np.ndarray, fourths: np.ndarray, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Knots and values of the log variance: a gamma regression on a parabola in the level."""
+    n_rows = count.sum()
+    pooled = max(squares.sum() / n_rows, floor)
+    rank = (np.cumsum(count) - count / 2) / n_rows
+    center = _GRID @ count / n_rows
+    sd = np.sqrt((_GRID - center) ** 2 @ count / n_rows)
+    if dof.sum() < 12 or sd < 0.05:
+        return np.zeros(1), np.log([pooled])
+
+    # Half way to the ranks, a few far levels cannot set the slope for all the others.
+    axis = np.clip((_GRID - center) / sd, -3, 3) / 2 + np.sqrt(3) * (rank - 0.5)
+    powers = np.vander(axis, 3, increasing=True)
+    products = powers.T * count @ powers / n_rows + 1e-6 * np.eye(3)
+    basis = np.linalg.solve(np.linalg.cholesky(products), powers.T).T
+    # The small addition keeps the variance finite where every error is zero.
+    relative, coef = squares / pooled + 1e-3 * count, np.zeros(3)
+    for _ in range(30):
+        ratio = relative * np.exp(-basis @ coef)
+        curvature = basis.T * ratio @ basis + 1e-3 * n_rows * np.eye(3)
+        step = np.linalg.solve(curvature, (ratio - count) @ basis)
+        coef += step / max(np.abs(step).max(), 1.0)
+    excess = max(fourths @ np.exp(-2 * basis @ coef) / pooled**2 / n_rows - 1, 2.0)
+    score = coef[1:] ** 2 * dof.sum() / excess
+    trend = basis[:, 1:] @ (coef[1:] * (1 - _TREND_SCORE / np.maximum(score, _TREND_SCORE)))
+    trend += np.log(pooled * (relative @ np.exp(-trend)) / n_rows)
+    # The parabola is not followed past the middle 98% of the levels.
+    knots = np.interp(np.linspace(0.01, 0.99, _N_KNOTS) + 1e-9, rank, _GRID)
+    return knots, np.interp(knots, _GRID, trend)
