@@ -3,9 +3,8 @@
 import math
 import re
 from collections.abc import Iterable
+from numbers import Integral
 from typing import Any
-
-import numpy as np
 
 # Control characters could move the cursor or recolour the screen, and the rest reorder a line.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -30,13 +29,16 @@ def printable_table(table: Any) -> Any:
 
 def quote(values: Iterable[Any], most: int = 5) -> str:
     """List the first few values for a message."""
-    shown = [repr(value.item() if isinstance(value, np.generic) else value) for value in values]
+    # These are numpy scalars. The command line prints its help without loading numpy.
+    shown = [
+        repr(value.item() if getattr(value, "shape", None) == () else value) for value in values
+    ]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
 def number(value: float) -> str:
     """Three significant digits, and no exponent for the sizes that people write out."""
-    if isinstance(value, int | np.integer):
+    if isinstance(value, Integral):
         return f"{value:,}"
     if value == 0:
         return "0"

@@ -95,7 +95,7 @@ def test_more_columns_than_rows(run, shops):
     extra = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 24))).add_prefix("z")
     shops.head(20).join(extra).to_csv("shops.csv", index=False)
     content = strict_json(run(f"{GROUPS} --json"))
-    assert "could not be tested" in content["findings"][1]
+    assert "could not be tested" in " ".join(content["findings"])
     assert len(table(content, "tasks")) == 5
 
 
@@ -165,8 +165,8 @@ def test_rows_without_a_target_are_counted_on_standard_error(run, shops):
     ("command", "cause"),
     [
         ("fit groups shops.csv --target sale --task shop", "Did you mean 'sales'"),
-        ("fit groups shops.csv --target size --task shop", "fit costs"),
-        ("fit groups shops.csv --target flag --task shop", "fit costs"),
+        ("fit groups shops.csv --target shop --task size", "or exactly two classes"),
+        ("fit groups shops.csv --target flag --task shop --model svr", "two values"),
         ("fit groups shops.csv --target sales", "Missing option '--task'"),
         ("fit groups nothing.csv --target sales --task shop", "does not exist"),
         (f"{GROUPS} --model forest", "'forest'"),
@@ -197,7 +197,7 @@ def test_bad_input_gets_status_2_and_one_line(run, shops, command, cause):
 def test_demo_fits_80_columns(run):
     result = run("demo")
     assert (result.status, result.err) == (0, "")
-    assert "7,185 rows, 160 tasks" in result.out
+    assert "7,185 rows, 160 groups" in result.out
     assert "Quantiles of foodexp" in result.out
     assert max(map(len, result.out.splitlines())) <= 80
 

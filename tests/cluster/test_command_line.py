@@ -10,8 +10,10 @@ from numpy.testing import assert_allclose
 
 import taskwise
 from taskwise import AdditiveRegressor
-from taskwise.jobs.groups import score
+from taskwise.jobs.groups.holdouts import hold_out
+from taskwise.jobs.groups.scores import score
 from taskwise.tables.partitions import read_rows
+from taskwise.tables.tasks import TaskIndex
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -61,13 +63,29 @@ def test_an_index_written_by_dask_is_a_column_only_if_named(run, shops, schedule
         assert set(run(f"predict model rows {options}").csv()) == {*shops, "prediction"}
 
 
-def test_both_routes_score_the_same_split_alike(shops, client):
-    X, y = shops.drop(columns="sales"), shops["sales"]
-    parts = dd.from_pandas(shops, npartitions=3)
-    there = read_rows(parts[list(X)], parts["sales"], None).holdout(0)
-    here = [side.sample(len(y)) for side in there]
-    ours, theirs = (score(AdditiveRegressor("shop"), *rows, "shop")[0] for rows in (here, there))
-    pd.testing.assert_frame_equal(ours.frame, theirs.frame, rtol=1e-6)
+@pytest.mark.parametrize("kind", ["groups", "last:day"])
+def test_both_routes_hold_out_and_score_alike(shops, client, kind):
+    table, groups = shops.assign(day=shops.index // 20), TaskIndex.learn(shops["shop"])
+    scores = []
+    for rows in (table, dd.from_pandas(table, npartitions=3)):
+        source = read_rows(rows.drop(columns="sales"), rows["sales"], None)
+        model = AdditiveRegressor("shop", smooth=[], varying=[])
+        scores.append(score(model, hold_out(source, groups, kind, 0)).tables["held_out"].frame)
+    pd.testing.assert_frame_equal(*scores, rtol=1e-5)
+
+
+def test_a_target_of_two_labels_gives_the_same_model_on_both_routes(run, shops, scheduler):
+    sold = (
+        shops["sales"].add(3 * shops.index.to_series().mod(3)).gt(23).map({True: "y", False: "n"})
+    )
+    shops.assign(sales=sold).to_parquet("rows.parquet")
+    command = (
+        "fit groups rows.parquet --target sales --task shop --smooth none --varying none --json"
+    )
+    here, there = (json.loads(run(f"{command} {options}").out) for options in ("", scheduler))
+    assert here["positive"] == there["positive"] == "y"
+    ours, theirs = (pd.DataFrame(result["tables"]["coefficients"]) for result in (here, there))
+    pd.testing.assert_frame_equal(ours, theirs, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,12 @@ from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 import taskwise
-from taskwise.jobs import baselines
 from taskwise.jobs.dispatch import findings_for
 from taskwise.jobs.findings import label, listed, number, percent, versus
+from taskwise.jobs.groups import lines
 from taskwise.metrics import explained_variance, total_cost
 from taskwise.tables.data import Data
+from taskwise.tables.schema import Schema
 from taskwise.tables.tasks import held_out
 from tests.store.freeze import examples, fit, make_rows
 
@@ -54,7 +55,7 @@ def test_the_backtest_cannot_see_the_future():
 
 
 def test_the_baseline_per_task_is_ridge_regression_tuned_by_leaving_one_out(monkeypatch):
-    monkeypatch.setattr(baselines, "_PENALTIES", penalties := np.array([0.01, 3.0, 300.0]))
+    monkeypatch.setattr(lines, "PENALTIES", penalties := np.array([0.01, 3.0, 300.0]))
     generator = np.random.default_rng(0)
     features, task = generator.normal(size=(24, 4)), pd.Series(np.arange(24) % 3)
     features = (features - features.mean(axis=0)) / features.std(axis=0)
@@ -68,8 +69,9 @@ def test_the_baseline_per_task_is_ridge_regression_tuned_by_leaving_one_out(monk
     new = generator.normal(size=(1, 4))
     expected = Ridge(min(penalties, key=error)).fit(*parts[2]).predict(new)
     frame = pd.DataFrame(features).assign(task=task)
-    lines = baselines.Lines.fit(Data(frame, y, np.ones(24)), "task", None)
-    found = lines.predict(pd.DataFrame(new).assign(task=2))
+    schema = Schema.learn(frame, np.ones(24), "task", range(4))
+    fitted = lines.Lines.fit(Data(frame, y, np.ones(24)), schema.tasks, schema.encoding)
+    found = fitted.predict(pd.DataFrame(new).assign(task=2))
     np.testing.assert_allclose(found, [RidgeCV(penalties).fit(features, y).predict(new), expected])
 
 

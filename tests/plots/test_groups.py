@@ -175,7 +175,10 @@ def test_wrong_input_is_named(shops):
     model, X, y = shops
     with pytest.raises(ValueError, match="highlight holds 'Elm'"):
         TaskEffectsDisplay.from_estimator(model, highlight="Elm")
-    with pytest.raises(ValueError, match="needs an AdditiveRegressor, not LinearRegression"):
+    with pytest.raises(
+        ValueError,
+        match="needs an AdditiveRegressor or an AdditiveClassifier, not LinearRegression",
+    ):
         TaskEffectsDisplay.from_estimator(LinearRegression())
     with pytest.raises(NotFittedError):
         TaskEffectsDisplay.from_estimator(AdditiveRegressor("shop"))

@@ -19,12 +19,12 @@ from taskwise import (
     QuantilePathRegressor,
     write_report,
 )
-from taskwise.report.pictures import Picture
+from taskwise.report.picture import Picture
 
 SCRIPT = "</td><script>document.title='ran'</script>"
 SHOPS = [SCRIPT, "[red]", "$x^$", "東京\x0b", "w" * 90, *(f"shop {at}" for at in range(2, 12))]
 FIXED = {"alpha": 1.0, "basis": "linear", "tol": 0.1}
-PICTURES = {"groups": 4, "quantiles": 4, "costs": 3, "drift": 2}
+PICTURES = {"groups": 3, "quantiles": 4, "costs": 3, "drift": 2}
 
 
 def make_sales():
@@ -113,7 +113,7 @@ def test_the_page_is_quiet_self_contained_and_fits_a_phone(browser, report, job)
 
 def test_the_task_table_sorts_and_finds(browser, report):
     visit(browser, report("groups"), 1200)
-    name, _, effect, *_ = browser.find_elements(By.CSS_SELECTOR, "#tasks th button")
+    name, _, _, _, effect, *_ = browser.find_elements(By.CSS_SELECTOR, "#tasks th button")
     assert column(browser, 0) == SHOPS[::-1]
     effect.click()
     assert column(browser, 0) == SHOPS
@@ -121,7 +121,7 @@ def test_the_task_table_sorts_and_finds(browser, report):
     assert column(browser, 0) == SHOPS[::-1]
     name.click()
     assert [shop for shop in column(browser, 0) if shop.startswith("shop")] == SHOPS[5:]
-    browser.find_element(By.ID, "find").send_keys("[RED")
+    browser.find_element(By.CSS_SELECTOR, "#tasks input").send_keys("[RED")
     assert column(browser, 0) == ["[red]"]
     assert browser.title.startswith("<b>sales</b> by shop")
 

@@ -46,6 +46,8 @@ class AdditiveClassifier(TwoClassMixin, GroupedOptions, GroupedEstimator):
     ----------
     classes_ : array
         The two labels, sorted.
+    pos_label_ : label
+        The class whose odds are modelled.
     tasks_, log_evidence_, n_iter_
         As for ``AdditiveRegressor``.
     """
@@ -53,6 +55,7 @@ class AdditiveClassifier(TwoClassMixin, GroupedOptions, GroupedEstimator):
     pos_label: Any = None
 
     classes_ = Fitted(lambda model: find_classes(model.classes))
+    pos_label_ = Fitted(lambda model: model.classes.tolist()[1])
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of that row."""

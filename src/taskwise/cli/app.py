@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 from . import costs, demo, drift, groups, predict, quantiles
-from .options import as_command
+from .options import OnceOnly, as_command
 from .terminal import console_session, say
 
 BAD_INPUT = 2
@@ -47,7 +47,9 @@ for _parent, _module in [
     (fit, drift),
 ]:
     _name = _module.__name__.rpartition(".")[2]
-    _parent.command(_name, epilog=_examples(*_module.EXAMPLES))(as_command(_module.command))
+    _parent.command(_name, cls=OnceOnly, epilog=_examples(*_module.EXAMPLES))(
+        as_command(_module.command)
+    )
 
 
 def _show_version(asked: bool) -> None:

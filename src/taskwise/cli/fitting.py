@@ -2,7 +2,7 @@
 
 import csv
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import taskwise
 from ..io.cells import Notation
 from ..io.columns import match_labels
 from ..io.files import is_parquet
+from ..io.headers import MissingColumnError
 from ..io.roles import Dataset, Roles, TargetKind, read_for_fit
 from ..jobs.dispatch import findings_for
 from ..jobs.findings import Findings
@@ -50,40 +51,65 @@ def read(
     target_kind: TargetKind,
     effects: Path | None = None,
     *,
-    task: str | None = None,
+    task: str | Sequence[str] | None = None,
     time: str | None = None,
+    size: str | None = None,
     in_parts: bool = False,
-    refuse_two_values: bool = False,
 ) -> Dataset:
-    """With ``in_parts``, Parquet stays on the cluster, if there is one."""
+    """``task`` may be several ``--task``; the result's ``roles.task_option()`` is what they mean.
+
+    With ``in_parts``, Parquet stays on the cluster, if there is one.
+    """
     if options.save_without_rows and not options.save:
         raise ValueError("--save-without-rows needs a file to save to. Add --save MODEL.")
     check_destinations([options.save, options.report, effects], [options.file])
-    lists = map(_names, [options.features, options.drop, options.categorical])
-    roles = Roles(options.target, task, time, options.weight, *lists)
+    lists = map(names, [options.features, options.drop, options.categorical])
+    roles = Roles(options.target, None, time, options.weight, *lists)._replace(size=size)  # type: ignore[arg-type]
+    reader = read_for_fit
+    if options.scheduler and in_parts and is_parquet(options.file):
+        from ..io.folders import read_for_cluster as reader  # loads Dask
+    elif options.scheduler:
+        say("This job reads all rows here, and sends folds, refits and bootstraps to Dask.")
     with showing_progress(), stage("Reading the file"):
-        if options.scheduler and in_parts and is_parquet(options.file):
-            from ..io.folders import read_for_cluster  # loads Dask
-
-            data = read_for_cluster(options.file, roles, reading.notation())
-        else:
-            if options.scheduler:
-                say("This job reads all rows here, and sends folds, refits and bootstraps to Dask.")
-            data = read_for_fit(options.file, roles, reading.notation(), target_kind)
-        values = target_values(read_rows(data.X, data.y, data.weights, labels=True))
+        data = _with_groupings(
+            lambda roles: reader(options.file, roles, reading.notation(), target_kind),
+            roles,
+            [task] if isinstance(task, str) else task or [],
+        )
+        values = distinct_targets(data)
     if len(values) == 1:
         raise ValueError(
             f"The target {data.y.name!r} is {quote(values)} in every row, so there is nothing "
             "to learn."
         )
-    if len(values) == 2 and refuse_two_values:
-        raise ValueError(
-            f"The target {data.y.name!r} has only two values. Use 'taskwise fit costs' for it."
-        )
     return data._replace(weight_kind=options.weight_kind)
 
 
-def _names(lists: list[str] | None) -> list[str]:
+def distinct_targets(data: Dataset) -> list[Any]:
+    """Some of the target's values: all, if there are under three."""
+    return target_values(read_rows(data.X, data.y, data.weights, labels=True))
+
+
+def _with_groupings(
+    read: Callable[[Roles], Dataset], roles: Roles, tasks: Sequence[str]
+) -> Dataset:
+    """``a/b`` is the groupings a and a:b, unless the file has a column of that very name."""
+    nests = [[task] for task in tasks]
+    while True:
+        groupings = [nest[: depth + 1] for nest in nests for depth in range(len(nest))]
+        if repeated := [each for at, each in enumerate(groupings) if each in groupings[:at]]:
+            raise ValueError(f"--task names the grouping {':'.join(repeated[0])!r} twice.")
+        first = nests[0][0] if nests else None
+        try:
+            return read(roles._replace(task=first, groupings=groupings * (len(groupings) > 1)))
+        except MissingColumnError as error:
+            parts = error.name.split("/")
+            if [error.name] not in nests or len(parts) == 1 or not all(map(str.strip, parts)):
+                raise
+            nests[nests.index([error.name])] = parts
+
+
+def names(lists: list[str] | None) -> list[str]:
     """Split at commas, as in CSV, so that a name with a comma can be given in double quotes."""
     rows = csv.reader(lists or [], skipinitialspace=True)
     return [name for row in rows for name in row if name.strip()]

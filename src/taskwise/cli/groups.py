@@ -1,77 +1,82 @@
 """``taskwise fit groups``."""
 
-from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
-import taskwise
-
-from .options import Fitting, Reading, TaskColumn, output_option
-from .terminal import say
+from .modelling import Modelling
+from .options import Fitting, Reading, column_option, output_option
 
 EXAMPLES = (
     "fit groups pupils.csv --target score --task school",
-    "fit groups sales.xlsx --target units --task shop --report shops.html",
+    "fit groups sleep.csv --target reaction --task subject --smooth none --varying days",
+    "fit groups pupils.csv --target passed --task school/class --report schools.html",
+    "fit groups wards.csv --target falls --task ward --exposure bed_days",
 )
-_ESTIMATORS = {
-    "additive": "AdditiveRegressor",
-    "svr": "MultiTaskSVR",
-    "backfit": "BackfitRegressor",
-}
-
-
-class Model(StrEnum):
-    additive = "additive"
-    svr = "svr"
-    backfit = "backfit"
-
-
-class Outliers(StrEnum):
-    test = "test"
-    harm = "harm"
-    t = "t"
-    kde = "kde"
 
 
 def command(
     shared: Fitting,
     reading: Reading,
-    task: Annotated[str, TaskColumn],
-    effects: Annotated[
-        Path | None, output_option("OUT.csv", "Write the table of all tasks.")
+    task: Annotated[
+        list[str],
+        column_option("COL", "The column of groups. Repeat it for several; school/class nests."),
+    ],
+    modelling: Modelling,
+    holdout: Annotated[
+        str,
+        Option(
+            metavar="KIND",
+            help="Score on more 'rows' of known groups, on new 'groups', or on each group's next "
+            "period with 'last:COL'.",
+        ),
+    ] = "rows",
+    coverage: Annotated[
+        float | None,
+        output_option("0.95", "Of all intervals; by default 0.95 for coefficients, else 0.9."),
     ] = None,
-    model: Annotated[
-        Model, Option(metavar="NAME", help="additive, or the slower svr or backfit.")
-    ] = Model.additive,
+    effects: Annotated[
+        Path | None, output_option("OUT.csv", "Write the table of all groups.")
+    ] = None,
     outliers: Annotated[
-        Outliers, Option(metavar="METHOD", help="How to flag tasks: test, harm, t or kde.")
-    ] = Outliers.test,
+        Literal["test", "harm", "t", "kde"],
+        Option(metavar="METHOD", help="How to flag groups: test, harm, t or kde."),
+    ] = "test",
     prune: Annotated[
         bool,
-        Option("--prune", metavar="", help="Refit without the flagged tasks, and give the gain."),
+        Option("--prune", metavar="", help="Refit without the flagged groups, and give the gain."),
     ] = False,
 ) -> None:
-    """Predict a number for rows in groups, rank the groups, and find the odd ones."""
-    from ..io.writing import write_csv
-    from . import fitting
+    """Predict a number, a count or a class for rows in groups; rank the groups; find odd ones."""
+    from . import fitting, grouped
 
-    in_parts = model == "additive" and not prune
+    if coverage is not None and not 0 < coverage < 1:
+        raise ValueError(f"--coverage must lie between 0 and 1, such as 0.95; got {coverage:g}.")
+    grouped.check_options(modelling, holdout)
     data = fitting.read(
-        shared, reading, "numbers", effects, task=task, in_parts=in_parts, refuse_two_values=True
+        shared,
+        reading,
+        grouped.target_kind(modelling),
+        effects,
+        task=task,
+        size=modelling.trials or modelling.exposure,
+        in_parts=modelling.model == "additive" and not prune,
     )
-    estimator = getattr(taskwise, _ESTIMATORS[model])(data.roles.task)
-    findings = fitting.fit(estimator, data, shared.seed, outliers=outliers.value, prune=prune)
-    if (effects or prune) and findings.facts["tasks"] == 1:
-        raise ValueError(f"--effects and --prune compare tasks, but {task!r} has only one value.")
-
-    def write_effects() -> None:
-        if effects:
-            table = findings.tables["tasks"].frame
-            write_csv(
-                table.set_axis([data.roles.task, *table.columns[1:]], axis="columns"), effects
-            )
-            say(f"Wrote the tasks to {effects}")
-
-    fitting.deliver(findings, shared, write_effects)
+    if effects or prune:
+        grouped.require_groups(data)
+    holdout = grouped.read_holdout(holdout, data)
+    estimator, data = grouped.estimator_for(modelling, data, holdout)
+    findings = fitting.fit(
+        estimator,
+        data,
+        shared.seed,
+        outliers=outliers,
+        prune=prune,
+        coverage=coverage,
+        holdout=holdout,
+        suggest_family=grouped.leaves_family_open(modelling, estimator),
+    )
+    writers = [partial(grouped.write_effects, findings, effects)] if effects else []
+    fitting.deliver(findings, shared, *writers)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from .cluster import connected
 
@@ -27,6 +28,7 @@ def _option(panel: str, metavar: str, text: str, *names: str, **settings: Any) -
 
 column_option = functools.partial(_option, "Columns")
 output_option = functools.partial(_option, "Output")
+model_option = functools.partial(_option, "Model")
 _reading = functools.partial(_option, "Reading the file")
 
 
@@ -78,6 +80,19 @@ class Fitting:
 
 
 TaskColumn = column_option("COL", "The column that says which group a row is in.")
+
+
+class OnceOnly(TyperCommand):
+    """Refuses a second value for an option that takes one, where typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = [] if ctx.resilient_parsing else self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            if given.count(option) > 1 and not (
+                option.multiple or getattr(option, "is_flag", False)
+            ):
+                raise ValueError(f"{option.opts[0]} is given more than once, but takes one value.")
+        return super().parse_args(ctx, args)
 
 
 def as_command(command: Callable[..., None]) -> Callable[..., None]:

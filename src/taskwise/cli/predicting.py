@@ -17,6 +17,7 @@ from ..io.files import is_parquet, read_cells
 from ..io.headers import match_name
 from ..io.roles import complete
 from ..io.writing import write_csv, write_csv_parts
+from ..plots._classes import positive_label
 from ..progress import stage
 from ..store.files import load
 from ..tables.rereading import needed_columns, read_for_predict
@@ -91,9 +92,10 @@ def _with_predictions(
     if request.budget is not None:
         terms["budget"] = read_budget(request.budget)
     columns = _name_predictions(np.asarray(model.predict(X, **terms)))
-    if request.probability:
+    # Where the interval is the probability's, a label alone would say too little.
+    if request.probability or hasattr(model, "predict_proba") & hasattr(model, "predict_interval"):
         classes = model.classes_.tolist()
-        positive = classes.index(getattr(model, "pos_label_", classes[1]))
+        positive = classes.index(positive_label(model))
         columns["probability"] = model.predict_proba(X)[:, positive]
     if levels := _read_quantiles(request.quantiles):
         names = [f"quantile_{level}" for level in levels]

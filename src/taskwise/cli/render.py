@@ -44,8 +44,8 @@ def _lay_out(findings: Findings, console: Console) -> None:
         points.add_row("-", _text(sentence))
     console.print(points)
     for table in findings.tables.values():
-        shown = table.frame if table.brief is None else table.brief
-        if len(shown) and table.is_for_people:
+        shown = table.for_people(table.frame if table.brief is None else table.brief)
+        if shown.size:
             console.print("", _text(table.title, "bold"), sep="\n")
             for number, columns in enumerate(_side_by_side(_columns(table, shown), console.width)):
                 console.print(*[""] * bool(number), _grid(columns), sep="\n", crop=False)

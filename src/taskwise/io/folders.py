@@ -12,11 +12,11 @@ import pyarrow
 
 from ..warnings import warn
 from ..wording import count
-from .cells import Notation, is_empty, is_text, to_numbers
+from .cells import Notation, is_empty, is_missing, is_text, to_numbers
 from .columns import translate
 from .headers import tidy
 from .parquet import ParquetTable, read_parts
-from .roles import Dataset, Roles, complete, read_column, resolve, with_values
+from .roles import Dataset, Roles, TargetKind, complete, read_column, resolve, with_values
 
 MAX_TEXTS = 100_000  # different ones in a feature; they are all gathered on one machine
 
@@ -35,14 +35,22 @@ def delayed_cells(path: Path, wanted: Sequence[str]) -> list[Any]:
     return _delayed(ParquetTable.open(path, wanted), path)
 
 
-def read_for_cluster(path: Path, roles: Roles, notation: Notation) -> Dataset:
+def read_for_cluster(
+    path: Path, roles: Roles, notation: Notation, target_kind: TargetKind = "numbers"
+) -> Dataset:
     """Like ``read_for_fit``, and with the same types and order, but as Dask collections."""
     table = ParquetTable.open(path, roles.named())
     roles = resolve(roles, [tidy(name) for name in table.schema.names])
     used = {*roles.features, *roles.special()}
     schema = pyarrow.schema(field for field in table.schema if tidy(field.name) in used)
     cells = _delayed(table._replace(schema=schema), path)
-    parts = [dask.delayed(partial(_with_target, roles, notation))(part) for part in cells]
+    has_labels = target_kind == "labels"
+    if target_kind == "either":
+        some = dask.compute(*(dask.delayed(_few_values)(part[roles.target]) for part in cells))
+        has_labels = len(set().union(*some)) <= 2
+    parts = [
+        dask.delayed(partial(_with_target, roles, notation, has_labels))(part) for part in cells
+    ]
     surveys = dask.compute(*map(dask.delayed(partial(_survey, roles)), cells, parts))
 
     if n_left_out := sum(each.n_left_out for each in surveys):
@@ -70,9 +78,18 @@ def _delayed(table: ParquetTable, path: Path) -> list[Any]:
     return [dask.delayed(partial(read_parts, [part], table.schema))() for part in parts]
 
 
-def _with_target(roles: Roles, notation: Notation, cells: pd.DataFrame) -> pd.DataFrame:
-    rows = cells.assign(**{roles.target: to_numbers(cells[roles.target], notation)})
-    rows = rows[rows[roles.target].notna()]
+def _few_values(column: pd.Series) -> list[Any]:
+    return column[~is_missing(column)].unique()[:3].tolist()
+
+
+def _with_target(
+    roles: Roles, notation: Notation, has_labels: bool, cells: pd.DataFrame
+) -> pd.DataFrame:
+    if has_labels:
+        rows = cells[~is_missing(cells[roles.target])]
+    else:
+        rows = cells.assign(**{roles.target: to_numbers(cells[roles.target], notation)})
+        rows = rows[rows[roles.target].notna()]
     if roles.weight:
         weights = complete(to_numbers(rows[roles.weight], notation), "weight")
         rows = rows.assign(**{roles.weight: weights})

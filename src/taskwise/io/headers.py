@@ -10,6 +10,12 @@ HEADER_ROWS = 100  # the header is looked for in this many first rows
 _NAMES_SHOWN = 12
 
 
+class MissingColumnError(ValueError):
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
+
 class Header(NamedTuple):
     reading: str  # the separator, or the sheet, under which it was found
     row: int  # counted from 0
@@ -41,7 +47,7 @@ def find_header(readings: Mapping[str, list[list[str]]], wanted: Sequence[str]) 
         return next((row for row in found if _width(row) > 1), found[0])
     closest = max(rows, key=lambda row: _resemblance(row, wanted))
     absent = next(name for name in wanted if not holds(closest.names, [name]))
-    raise ValueError(_no_such_column(absent, closest.names))
+    raise MissingColumnError(_no_such_column(absent, closest.names), absent)
 
 
 def check_distinct(names: Sequence[str]) -> None:
@@ -61,7 +67,7 @@ def match_name(name: str, columns: Sequence[str]) -> str:
             "Use the exact letter case, or rename one of them."
         )
     if not matches:
-        raise ValueError(_no_such_column(name, columns))
+        raise MissingColumnError(_no_such_column(name, columns), name)
     return matches[0]
 
 

@@ -27,9 +27,19 @@ class Roles(NamedTuple):
     features: Sequence[str] = ()  # empty means all the others
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    groupings: Sequence[Sequence[str]] = ()  # where there are several: the columns of each
+    size: str | None = None  # of trials or exposure
+
+    def task_columns(self) -> list[str]:
+        names = [self.task, *(name for columns in self.groupings for name in columns)]
+        return [name for name in dict.fromkeys(names) if name is not None]
+
+    def task_option(self) -> Any:
+        """What to give an estimator as its ``task``."""
+        return [each[0] if len(each) == 1 else tuple(each) for each in self.groupings] or self.task
 
     def special(self) -> list[str]:
-        names = (self.target, self.task, self.time, self.weight)
+        names = (self.target, *self.task_columns(), self.time, self.weight, self.size)
         return [name for name in names if name is not None]
 
     def named(self) -> list[str]:
@@ -63,7 +73,7 @@ def read_for_fit(
     columns = {
         name: read_column(column, roles, notation)
         for name, column in cells.items()
-        if name in (*roles.features, roles.task, roles.time)
+        if name in (*roles.features, *roles.task_columns(), roles.time, roles.size)
     }
     if not columns:
         raise ValueError(f"There is no column to predict {roles.target!r} from.")
@@ -75,8 +85,12 @@ def read_for_fit(
 
 def read_column(column: pd.Series, roles: Roles, notation: Notation) -> pd.Series:
     """One column of ``X``, as its role asks."""
-    if column.name == roles.task:
+    if column.name == roles.target:  # one of labels
+        return to_labels(column)
+    if column.name in roles.task_columns():
         return complete(to_labels(column), "task")
+    if column.name == roles.size:
+        return complete(to_numbers(column, notation), "trials or exposure")
     if column.name == roles.time:
         return complete(to_times(column, notation), "time")
     return to_labels(column) if column.name in roles.categorical else to_feature(column, notation)
@@ -99,7 +113,7 @@ def resolve(roles: Roles, columns: list[str]) -> Roles:
     def respell(names: Any) -> Any:
         if isinstance(names, str):
             return match_name(names, columns)
-        return names and [match_name(name, columns) for name in names]
+        return names and list(map(respell, names))
 
     roles = Roles(*map(respell, roles))
     special = roles.special()
@@ -123,7 +137,9 @@ def _read_target(column: pd.Series, notation: Notation, kind: TargetKind) -> pd.
         gaps = is_missing(column) if named == 2 else is_empty(column)
         y = to_labels(column[~gaps])
     else:
-        remedy = "Correct it, or remove the units. For a target of two classes, use 'fit costs'."
+        remedy = (
+            "Correct it, or remove the units. For two classes, use 'fit costs' or 'fit groups'."
+        )
         if kind == "either":
             remedy = "The target must hold numbers, or exactly two classes."
         y = to_numbers(column, notation, remedy).dropna()

@@ -51,10 +51,11 @@ def findings_for(
         )
     value = model_of(model)
     if (job := _JOBS.get(type(getattr(value, "family", None)))) is None:
-        if value is model or not value.schema.groupings or not is_regressor(model):
+        has_groups = value is not model and value.schema.groupings
+        if not has_groups or not (is_regressor(model) or hasattr(model, "task_effects")):
             raise ValueError(
                 f"There is no report for this {type(model).__name__}. Give a regressor with a task "
-                "column, or a model of quantiles, costs or drift."
+                "column, an AdditiveClassifier, or a model of quantiles, costs or drift."
             )
         job = group_findings
     rows = read_rows(

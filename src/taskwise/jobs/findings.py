@@ -1,7 +1,7 @@
 """The findings of one job as plain data, which the terminal, JSON and the report only format."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,12 +24,24 @@ class Table:
     labels: tuple[str, ...] = ()  # columns of numbers that are names, printed as they are
     brief: pd.DataFrame | None = None  # the part of a long frame that fits a terminal
     is_for_people: bool = True  # else it is only in JSON, since another table says it better
+    shown: tuple[str, ...] | None = None  # the columns for people, in order; JSON has them all
+    decimals: dict[str, int] = field(default_factory=dict)  # where three digits will not line up
+    spelling: dict[str, str] = field(default_factory=dict)  # for keys in the first column
+
+    def for_people(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """``frame`` or ``brief``, with only the columns that people are shown."""
+        if self.shown is not None:
+            frame = frame[[key for key in self.shown if key in frame]]
+        if self.spelling:
+            frame = frame.replace({frame.columns[0]: self.spelling})
+        return frame if self.is_for_people else frame[[]]
 
     def heading(self, column: str) -> str:
         return self.headings.get(column, column.replace("_", " "))
 
     def is_figure(self, column: str) -> bool:
-        return self.frame[column].dtype.kind in "iuf" and column not in self.labels
+        is_number = column in self.frame and self.frame[column].dtype.kind in "iuf"
+        return is_number and column not in self.labels
 
     def cell(self, column: str, value: Any) -> str:
         """Spell one value of this column for people."""
@@ -39,6 +51,8 @@ class Table:
             return label(value)
         if column in self.percent:
             return percent(value)
+        if (decimals := self.decimals.get(column)) is not None:
+            return f"{round(value, decimals) + 0.0:,.{decimals}f}"
         return p_value(value) if column.startswith("p_") else number(value)
 
 
@@ -52,7 +66,7 @@ class Findings:
     tables: dict[str, Table]  # in reading order; "held_out" comes first
     facts: dict[str, Any]  # single values and short lists, for JSON
     model: Any  # fitted on all rows
-    influence: Any = None  # groups: what task_influence gave; None for a single task
+    leagues: Sequence[Any] = ()  # groups: a League for each grouping
     pruning: Any = None  # groups: what prune_tasks gave, if it was asked for
     rows: Any = None  # the RowSource that the model was fitted on
 

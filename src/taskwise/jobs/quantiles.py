@@ -265,7 +265,7 @@ def _tasks(model: Any, rows: Data, task: Hashable) -> Table:
     return Table(
         f"Each {label(column_name(task))}, from highest to lowest",
         frame,
-        f"The predicted quantiles of {rows.target}, averaged over the task's own rows.",
+        f"The predicted quantiles of {rows.target}, averaged over the group's own rows.",
         {"task": column_name(task), "n": "rows"},
         labels=("task",),
         brief=frame if len(frame) <= 12 else pd.concat([frame.head(3), frame.tail(3)]),

@@ -8,10 +8,12 @@ from .calibration import CalibrationDisplay
 from .cost_curve import CostCurveDisplay
 from .drivers import DriversDisplay
 from .effect_path import EffectPathDisplay
+from .funnel import FunnelDisplay
 from .gains import GainsDisplay
 from .influence_density import InfluenceDensityDisplay
 from .quantile_fan import QuantileFanDisplay
 from .representation import RepresentationDisplay
+from .residuals import ResidualDisplay
 from .task_curves import TaskCurvesDisplay
 from .task_effects import TaskEffectsDisplay
 from .task_influence import TaskInfluenceDisplay
@@ -21,10 +23,12 @@ __all__ = [
     "CostCurveDisplay",
     "DriversDisplay",
     "EffectPathDisplay",
+    "FunnelDisplay",
     "GainsDisplay",
     "InfluenceDensityDisplay",
     "QuantileFanDisplay",
     "RepresentationDisplay",
+    "ResidualDisplay",
     "TaskCurvesDisplay",
     "TaskEffectsDisplay",
     "TaskInfluenceDisplay",

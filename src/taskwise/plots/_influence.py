@@ -14,7 +14,6 @@ from ._style import GREEN, PURPLE
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-DROP_LABEL = "drop in explained variance without it"
 _FLAGS = {
     "test": "unlike the others",
     "harm": "hurts the others",
@@ -45,6 +44,7 @@ class InfluenceDisplay(Display):
         y: Any,
         *,
         task: Any = None,
+        grouping: Any = None,
         method: str = "test",
         significance: float = 0.05,
         kernel: str = "gaussian",
@@ -60,7 +60,14 @@ class InfluenceDisplay(Display):
         check_fraction("significance", significance)
         tests = method in ("test", "harm")
         influence = task_influence(
-            model, X, y, task=task, tests=tests, sample_weight=sample_weight, n_jobs=n_jobs
+            model,
+            X,
+            y,
+            task=task,
+            grouping=grouping,
+            tests=tests,
+            sample_weight=sample_weight,
+            n_jobs=n_jobs,
         )
         return cls(influence, method=method, significance=significance, kernel=kernel).plot(ax)
 

@@ -35,9 +35,9 @@ def shorten(value: Any, most: int = 28) -> str:
     return f"{text[: most - 1 - tail]}…{text[-tail:]}"
 
 
-def name_of(label: Any, fallback: str) -> str:
+def name_of(label: Any, fallback: str, most: int = 36) -> str:
     """The name of a column, which may have none."""
-    return fallback if label is None else shorten(column_name(label), 36)
+    return fallback if label is None else shorten(column_name(label), most)
 
 
 def inches(ax: "Axes") -> tuple[float, float]:
@@ -74,6 +74,21 @@ def tidy(ax: "Axes") -> None:
     ax.set_axisbelow(True)
     for axis in (ax.xaxis, ax.yaxis):
         axis.get_offset_text().set(color=MUTED, fontsize=SMALL)
+
+
+def divide(ax: "Axes", rows: int, columns: int, n_panels: int) -> list["Axes"]:
+    """Put panels in the place of ``ax``."""
+    cell = ax.get_subplotspec()
+    if cell is None:
+        raise ValueError("Several panels need an ax made by subplots, to divide.")
+    ax.set_axis_off()
+    # A layout engine makes room for the labels; without one, the gaps must hold them.
+    wspace, hspace = (0.08, 0.04 * rows) if ax.figure.get_layout_engine() else (0.4, 0.6)
+    grid = cell.subgridspec(rows, columns, wspace=wspace, hspace=hspace)
+    panels = [ax.figure.add_subplot(grid[at]) for at in range(n_panels)]
+    for panel in panels:
+        tidy(panel)
+    return panels
 
 
 def label_axes(ax: "Axes", x: str = "", y: str = "") -> None:

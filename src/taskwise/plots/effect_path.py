@@ -21,12 +21,12 @@ from ._style import (
     LITERAL,
     MUTED,
     NORMAL,
+    divide,
     inches,
     letters,
     name_of,
     place_along_x,
     shorten,
-    tidy,
 )
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class EffectPathDisplay(Display):
         least = _LEAST_REACH * (effects["estimate"].abs() * spreads).max()
         width = inches(ax)[0]
         rows, columns = self._shape(width)
-        self.axes_ = [ax] if len(by_term) == 1 else _divide(ax, rows, columns, len(by_term))
+        self.axes_ = [ax] if len(by_term) == 1 else divide(ax, rows, columns, len(by_term))
         room = letters(width / columns - 0.7)
         style = {"color": INK, "fontsize": NORMAL, **LITERAL}
         for at, (panel, (term, path)) in enumerate(zip(self.axes_, by_term, strict=True)):
@@ -129,20 +129,6 @@ class EffectPathDisplay(Display):
         label = shorten(f"effect on {self.target_name or 'the target'}", 60)
         label = textwrap.fill(label, letters(0.6 * inches(ax)[1]))
         middle.set_ylabel(label, **style)
-
-
-def _divide(ax: "Axes", rows: int, columns: int, n_panels: int) -> list["Axes"]:
-    cell = ax.get_subplotspec()
-    if cell is None:
-        raise ValueError("Several terms need an ax made by subplots, to divide. Or name one term.")
-    ax.set_axis_off()
-    # A layout engine makes room for the labels; without one, the gaps must hold them.
-    wspace, hspace = (0.08, 0.04 * rows) if ax.figure.get_layout_engine() else (0.4, 0.6)
-    grid = cell.subgridspec(rows, columns, wspace=wspace, hspace=hspace)
-    panels = [ax.figure.add_subplot(grid[at]) for at in range(n_panels)]
-    for panel in panels:
-        tidy(panel)
-    return panels
 
 
 def outcome(model: Any, target_name: str | None) -> str:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..diagnostics.cutoffs import density, kde_cutoff, nrd0
-from ._influence import DROP_LABEL, InfluenceDisplay
+from ._influence import InfluenceDisplay
 from ._style import BLUE, GREEN, ORANGE, in_per_cent, label_axes, legend_below, name_of
 
 if TYPE_CHECKING:
@@ -44,6 +44,6 @@ class InfluenceDensityDisplay(InfluenceDisplay):
         ax.set_yticks([])
         in_per_cent(ax.xaxis)
         task = name_of(tasks.index.name, "task")
-        label_axes(ax, DROP_LABEL.replace("without it", f"without each {task}"), "density")
+        label_axes(ax, f"drop in {self.influence.measure} without each {task}", "density")
         entries = self._draw_cutoffs(ax.axvline)
         legend_below(ax, entries + [(marked, meaning)] * bool(len(flagged)))

@@ -7,6 +7,9 @@ import pandas as pd
 from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted
 
+from ..additive.estimator import GroupedEstimator
+from ..additive.formula import find_groupings
+from ..estimator import model_of
 from ..tables.inputs import find_column
 from ..tables.options import check_count
 from ..tables.tasks import TaskIndex
@@ -17,6 +20,8 @@ from ._sweep import Sweep, candidates, coordinates, most_telling, read_rows, typ
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_UNSEEN = "\0 no task has this label"
 
 
 class TaskCurvesDisplay(Display):
@@ -60,7 +65,9 @@ class TaskCurvesDisplay(Display):
         target_name: str | None = None,
         ax: "Axes | None" = None,
     ) -> Self:
-        """Draw the curves of any fitted regressor with a ``task``, over the rows ``X``.
+        """Draw the curves of a fitted regressor with a ``task``, over the rows ``X``.
+
+        An ``AdditiveClassifier`` gives its probabilities. Of several groupings, the first is drawn.
 
         ``feature`` is by default the column that moves the prediction most within tasks. The other
         columns are held at their median, or commonest category, over all rows. Of more than
@@ -105,7 +112,8 @@ def find_curves(
     model: Any, X: Any, feature: Any, highlight: Any, max_tasks: int, sample_weight: Any
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Return the tasks' curves and the shared one."""
-    if getattr(model, "task", None) is None or not is_regressor(model):
+    is_additive = isinstance(model, GroupedEstimator)
+    if getattr(model, "task", None) is None or not (is_additive or is_regressor(model)):
         raise ValueError(
             f"This picture needs a regressor with a task column, and this {type(model).__name__} "
             "is not one."
@@ -113,25 +121,34 @@ def find_curves(
     check_is_fitted(model)
     check_count("max_tasks", max_tasks)
     frame, weights, _ = read_rows(model, X, sample_weight)
-    task = find_column(frame, model.task, "task")
+    (task, *more), *others = find_groupings(frame, model.task)
+    if more:
+        raise ValueError("This picture needs a first grouping that is a single column.")
     tasks = TaskIndex.learn(frame[task])
     codes, named = tasks.codes(frame[task]), find_tasks(tasks.labels, highlight)
     row = typical_row(frame, weights, getattr(model, "categorical", None))
+    # Every other grouping stands at a level not seen in fit, and trials or exposure at 1.
+    held: dict[Any, Any] = {column: _UNSEEN for each in others for column in each if column != task}
+    if size := getattr(model, "trials", None) or getattr(model, "exposure", None):
+        held[find_column(frame, size, "size")] = 1
 
     def predict(rows: pd.DataFrame, labels: Any) -> np.ndarray:
         rows = rows.reset_index(drop=True)
-        rows[task] = labels
-        return model.predict(rows)
+        for column, values in (held | {task: labels}).items():
+            rows[column] = values
+        with expecting(*UNSEEN):
+            return (model_of(model) if is_additive else model).predict(rows)
 
     def predict_shared(rows: pd.DataFrame) -> np.ndarray:
-        with expecting(*UNSEEN):
-            return predict(rows, "\0 no task has this label")
+        return predict(rows, _UNSEEN)
 
     if feature is not None:
-        if (label := find_column(frame, feature, "feature")) == task:
-            raise ValueError(f"feature={feature!r} is the task column. Name another column.")
+        if (label := find_column(frame, feature, "feature")) in (task, *held):
+            raise ValueError(
+                f"feature={feature!r} is the task column, or no feature. Name another column."
+            )
         sweep = Sweep.of(model, frame, label, weights)
-    elif sweeps := candidates(model, frame, weights, task):
+    elif sweeps := candidates(model, frame.drop(columns=list(held)), weights, task):
         merits = [_share_within_tasks(each.place, codes) for each in sweeps]
         sweep = most_telling(sweeps, row, predict_shared, merits)
     else:

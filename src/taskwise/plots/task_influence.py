@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._influence import DROP_LABEL, InfluenceDisplay
+from ._influence import InfluenceDisplay
 from ._ranking import Ranking, ranking_height
 from ._style import in_per_cent, legend_below
 
@@ -28,7 +28,7 @@ class TaskInfluenceDisplay(InfluenceDisplay):
     def _draw(self, ax: "Axes") -> None:
         flagged, meaning = self._flagged()
         drop = self.influence.table["ev_drop"]
-        ranking = Ranking(ax, drop, flagged, DROP_LABEL)
+        ranking = Ranking(ax, drop, flagged, f"drop in {self.influence.measure} without it")
         in_per_cent(ranking.value_axis)
         _, marked = ranking.dots()
         entries = self._draw_cutoffs(ranking.level)

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import math
 import os
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -50,7 +51,8 @@ def write_report(
     Parameters
     ----------
     model : fitted estimator
-        A regressor with a ``task``, or a model of quantiles, costs or drift; or a search, such
+        A regressor with a ``task``, an ``AdditiveClassifier``, or a
+        model of quantiles, costs or drift; or a search, such
         as ``GridSearchCV``, over one of them.
     X, y, sample_weight
         The rows that it was fitted on. Give ``y`` as a named series to see its name on the page.
@@ -66,18 +68,19 @@ def write_report(
 
 def write_findings(findings: Findings, path: str | os.PathLike[str]) -> None:
     tables = {
-        key: table
+        key: replace(table, frame=frame)
         for key, table in findings.tables.items()
-        if table.is_for_people and len(table.frame)
+        if (frame := table.for_people(table.frame)).size
     }
-    held_out = tables.pop("held_out")
+    held_out = tables.pop("held_out", None)
+    leagues = [tables.pop(key) for key in list(tables) if key.partition(":")[0] == "tasks"]
     script = _TEMPLATES.get_template("report.js").render()
     page = _TEMPLATES.get_template("report.html").render(
         findings=findings,
         held_out=held_out,
-        bars=_bars(held_out.frame.iloc[:, 1]),
+        bars=held_out and _bars(held_out.frame.iloc[:, 1]),
         pictures=pictures_for(findings),
-        tasks=tables.pop("tasks", None),
+        leagues=leagues,
         tables=list(tables.values()),
         columns_of=_columns,
         wide=WIDE,

@@ -1,116 +1,39 @@
 """The pictures of each job's report, drawn for a wide page and for a phone."""
 
-import base64
-import io
-import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..jobs.findings import Findings
 from ..plots import (
     CostCurveDisplay,
     DriversDisplay,
     EffectPathDisplay,
-    InfluenceDensityDisplay,
     QuantileFanDisplay,
     RepresentationDisplay,
-    TaskCurvesDisplay,
-    TaskEffectsDisplay,
-    TaskInfluenceDisplay,
 )
-from ..plots._base import Display
 from ..plots.cost_curve import ONE_ANSWER
 from ..plots.effect_path import find_effects, outcome
 from ..plots.quantile_fan import find_fan
 from ..plots.representation import find_shares
-from ..plots.task_curves import find_curves
 from ..tables.data import Data
 from ..tables.encoding import column_name
 from ..warnings import DataWarning, expecting
+from .group_pictures import group_pictures
+from .picture import Picture
 
 WIDE, NARROW = 7.6, 3.6  # inches; the page shows the text of either at about 12 pixels
-_MOST_CURVES = 200
 _MOST_DRIVERS, _MOST_PANELS = 12, 6
 _SLOPES = (
     "A level line shifts the whole distribution, a rising one also widens it, and a falling one "
     "narrows it."
 )
 _MOST_ROWS = 100_000  # fetched from a cluster
-# Text stays text, so the browser draws any script, and equal findings give equal files.
-_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "taskwise"}
-
-
-class Picture(NamedTuple):
-    title: str
-    caption: str
-    display: Display
-
-    def source(self, width: float) -> str:
-        """Draw the picture so many inches wide, and return it as a data URL."""
-        from matplotlib import style
-        from matplotlib.figure import Figure
-
-        file = io.BytesIO()
-        with style.context(["default", _SETTINGS]), warnings.catch_warnings():
-            # Matplotlib warns of letters that its fonts lack, though the browser draws them.
-            warnings.filterwarnings("ignore", category=UserWarning, module=r"taskwise\.")
-            figure = Figure((width, self.display.height(width)), layout="constrained")
-            self.display.plot(figure.add_subplot())
-            blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-            figure.savefig(file, format="svg", dpi=220, metadata=blank)
-        return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
 
 
 def pictures_for(findings: Findings) -> list[Picture]:
-    jobs = {"groups": _groups, "quantiles": _quantiles, "costs": _costs, "drift": _drift}
+    jobs = {"groups": group_pictures, "quantiles": _quantiles, "costs": _costs, "drift": _drift}
     rows = findings.rows if findings.rows.is_local else findings.rows.sample(_MOST_ROWS)
     return list(jobs[findings.job](findings, rows))
-
-
-def _groups(findings: Findings, rows: Data) -> Iterator[Picture]:
-    task, ends = findings.facts["task"], None
-    if findings.influence is not None:
-        effects = findings.tables["tasks"].frame.set_index("task").rename_axis(task)
-        flagged = findings.facts["outliers"]
-        ends = effects.index[[0, -1]] if len(effects) > 5 else None
-        yield Picture(
-            f"Where each {task} stands",
-            f"How far each {task} lies above or below the average, other things being equal. "
-            "Where an interval crosses zero, the difference may be chance."
-            + " Those flagged as unlike the others are orange."
-            * bool(flagged),
-            TaskEffectsDisplay(effects, highlight=flagged, target_name=rows.target),
-        )
-    varies = rows.frame.nunique() > 1
-    if any(column_name(label) != task for label in varies.index[varies]):
-        curves, shared = find_curves(
-            findings.model, rows.frame, None, ends, _MOST_CURVES, rows.weights
-        )
-        caption = "The other columns are held at typical values."
-        if curves.shape[1] < findings.facts["tasks"]:
-            caption += f" Of {findings.facts['tasks']:,} curves, {curves.shape[1]} are drawn."
-        if ends is not None:
-            caption += f" The highest and the lowest {task} are named."
-        yield Picture(
-            f"How {rows.target} follows {column_name(curves.index.name)} in each {task}",
-            caption,
-            TaskCurvesDisplay(curves, shared, highlight=ends, target_name=rows.target),
-        )
-    if findings.influence is not None:
-        method = findings.facts["outlier_method"]
-        yield Picture(
-            f"What is lost without each {task}",
-            f"The model is fitted without one {task} at a time, and scored on all rows. A large "
-            f"drop mostly marks a {task} that is large or needs a fit of its own; one below a "
-            "cutoff adds unusually little.",
-            TaskInfluenceDisplay(findings.influence, method=method),
-        )
-        if findings.facts["tasks"] >= 10:  # the density of fewer values says nothing
-            yield Picture(
-                "How those drops are spread",
-                f"Each tick is one {task}. The density cutoff marks off the lowest 5% of the area.",
-                InfluenceDensityDisplay(findings.influence, method=method),
-            )
 
 
 def _quantiles(findings: Findings, rows: Data) -> Iterator[Picture]:

@@ -24,12 +24,11 @@ for (const heading of document.querySelectorAll(".sortable th")) {
   heading.addEventListener("click", () => sortBy(heading));
 }
 
-const find = document.getElementById("find");
-if (find) {
+for (const find of document.querySelectorAll("input[type=search]")) {
   find.hidden = false;
   find.addEventListener("input", () => {
     const wanted = find.value.trim().toLowerCase();
-    for (const row of document.querySelectorAll("#tasks tbody tr")) {
+    for (const row of find.closest("section").querySelectorAll("tbody tr")) {
       row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
     }
   });

@@ -1,0 +1,199 @@
+"""From the options of ``taskwise fit groups`` to an estimator, with errors in the flags' words."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import taskwise
+
+from ..io.headers import MissingColumnError, match_name
+from ..io.roles import Dataset, TargetKind
+from ..io.writing import write_csv
+from ..jobs.findings import Findings
+from ..jobs.groups.holdouts import check_time
+from ..tables.partitions import read_rows, stand_in
+from ..wording import quote
+from .fitting import distinct_targets, names, positive_class
+from .modelling import Modelling
+from .terminal import say
+
+# The options that each of the paper's models takes.
+_OTHER_MODELS = {"svr": ("MultiTaskSVR", ()), "backfit": ("BackfitRegressor", ("linear", "smooth"))}
+_FAMILIES_OF = {
+    "trials": ("binomial",),
+    "positive": ("binomial",),
+    "exposure": ("poisson", "negative-binomial", "gamma"),
+    "log_target": ("gaussian",),
+}
+
+
+def check_options(options: Modelling, holdout: str) -> None:
+    """Refuse what is wrong whatever the file holds."""
+    if holdout not in ("rows", "groups") and not (holdout.startswith("last:") and holdout[5:]):
+        raise ValueError(f"--holdout must be rows, groups, or last: and a column; got {holdout!r}.")
+    given = [each.name for each in fields(options) if getattr(options, each.name) != each.default]
+    if options.model in _OTHER_MODELS:
+        allowed = {
+            "model",
+            *_OTHER_MODELS[options.model][1],
+            *["family"] * (options.family == "gaussian"),
+        }
+        if extra := [name for name in given if name not in allowed]:
+            raise ValueError(f"{_flag(extra[0])} needs --model additive, not {options.model}.")
+    by_family = [name for name in _FAMILIES_OF if name in given]
+    if len(by_family) > 1:
+        raise ValueError(f"Give {_flag(by_family[0])} or {_flag(by_family[1])}, not both.")
+    for name in by_family:
+        if options.family not in ("auto", *_FAMILIES_OF[name]):
+            raise ValueError(
+                f"{_flag(name)} does not apply to --family {options.family}, only to "
+                f"{', '.join(_FAMILIES_OF[name])}."
+            )
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def target_kind(options: Modelling) -> TargetKind:
+    if options.trials or options.exposure or options.family not in ("auto", "binomial"):
+        return "numbers"
+    return "labels" if options.family == "binomial" or options.positive is not None else "either"
+
+
+def require_groups(data: Dataset) -> None:
+    rows, task = read_rows(data.X, data.y, data.weights, labels=True), data.roles.task
+    if len(set().union(*rows.collect(lambda part: part.frame[task].unique()[:2]))) == 1:
+        raise ValueError(f"--effects and --prune compare groups, but {task!r} has only one value.")
+
+
+def read_holdout(holdout: str, data: Dataset) -> str:
+    """With its column, if it has one, spelt as in the file."""
+    if not holdout.startswith("last:"):
+        return holdout
+    time = _feature(holdout.removeprefix("last:"), data, "--holdout")
+    check_time(stand_in(data.X)[time])
+    return f"last:{time}"
+
+
+def estimator_for(options: Modelling, data: Dataset, holdout: str) -> tuple[Any, Dataset]:
+    """Also return the data without any unused column, which ``predict`` then need not be given."""
+    task, values = data.roles.task_option(), distinct_targets(data)
+    has_classes = target_kind(options) == "labels" or (
+        target_kind(options) == "either" and len(values) == 2
+    )
+    chosen: dict[str, Any] = {
+        role: _columns(typed, data, f"--{role}")
+        for role in ("linear", "smooth", "varying")
+        if (typed := getattr(options, role)) is not None
+    }
+    if options.model in _OTHER_MODELS:
+        if has_classes or data.roles.groupings:
+            what = "a target of two values" if has_classes else "several groupings"
+            raise ValueError(f"--model {options.model} cannot take {what}. Use --model additive.")
+        return getattr(taskwise, _OTHER_MODELS[options.model][0])(task, **chosen), data
+
+    pairs = [_pair(text, data) for text in options.interaction or []]
+    if "linear" in chosen and "smooth" in chosen:
+        used = {name for part in (*chosen.values(), *pairs) for name in part}
+        data = _without(data, set(data.roles.features) - used - {holdout.removeprefix("last:")})
+    chosen["interactions"] = pairs or ()
+    if has_classes:
+        return _classifier(
+            options, task, chosen, pd.Series(values, name=data.y.name).sort_values()
+        ), data
+    family = options.family.replace("-", "_")
+    if family == "auto":
+        family = (
+            "binomial"
+            if options.trials
+            else "negative_binomial"
+            if options.exposure
+            else "gaussian"
+        )
+    if options.noise == "per-task" and family != "gaussian":
+        raise ValueError("--noise per-task applies only to --family gaussian.")
+    if data.roles.size:
+        chosen["trials" if options.trials else "exposure"] = data.roles.size
+    noise = options.noise.replace("-", "_")
+    return taskwise.AdditiveRegressor(
+        task, family=family, noise=noise, log_target=options.log_target, **chosen
+    ), data
+
+
+def _classifier(options: Modelling, task: Any, chosen: dict[str, Any], classes: pd.Series) -> Any:
+    if len(classes) > 2:
+        raise ValueError(
+            f"A binomial target needs two classes, but {classes.name!r} has more than two: "
+            f"{quote(classes, 3)} and perhaps others. For counts of successes, add --trials COL."
+        )
+    if options.log_target or options.noise == "per-task":
+        flag = "--log-target" if options.log_target else "--noise per-task"
+        raise ValueError(
+            f"{classes.name!r} has two values, so the family is binomial, and {flag} does not "
+            "apply. Leave it out, or add --family gaussian."
+        )
+    positive = positive_class(classes, options.positive, "--positive")
+    return taskwise.AdditiveClassifier(task, pos_label=positive, **chosen)
+
+
+def leaves_family_open(options: Modelling, estimator: Any) -> bool:
+    """Whether the model is Gaussian only for want of another choice."""
+    is_default = options.family == "auto" and options.model == "additive" and not options.log_target
+    return is_default and getattr(estimator, "family", None) == "gaussian"
+
+
+def _columns(typed: list[str], data: Dataset, flag: str) -> Any:
+    listed = names(typed)
+    if listed in (["none"], ["all"]) and listed[0] not in data.roles.features:
+        return [] if listed == ["none"] else "all"
+    return list(dict.fromkeys(_feature(name, data, flag) for name in listed))
+
+
+def _feature(name: str, data: Dataset, flag: str) -> str:
+    features = data.roles.features
+    try:
+        return match_name(name, features)
+    except MissingColumnError:
+        raise ValueError(
+            f"{flag} names {name!r}, which is not among the features: "
+            f"{quote(features, 12) or 'there are none'}."
+        ) from None
+
+
+def _pair(text: str, data: Dataset) -> tuple[str, str]:
+    """A column's name may itself hold a colon, so each colon is tried."""
+    cuts = [(text[:at], text[at + 1 :]) for at, letter in enumerate(text) if letter == ":"]
+    known = {name.casefold() for name in data.roles.features}
+    fitting = [cut for cut in cuts if {name.strip().casefold() for name in cut} <= known]
+    if not fitting and len(cuts) != 1:
+        raise ValueError(f"--interaction takes two columns, as in age:sex; got {text!r}.")
+    first, second = (_feature(name, data, "--interaction") for name in (fitting or cuts)[0])
+    return first, second
+
+
+def _without(data: Dataset, unused: set[str]) -> Dataset:
+    roles = data.roles._replace(categorical=[c for c in data.roles.categorical if c not in unused])
+    return data._replace(X=data.X[[c for c in data.X.columns if c not in unused]], roles=roles)
+
+
+def write_effects(findings: Findings, path: Path) -> None:
+    """Several groupings go one below the other, with a first column that says which."""
+    frames = {
+        table.headings["task"]: table.frame
+        for key, table in findings.tables.items()
+        if key.partition(":")[0] == "tasks"
+    }
+    if len(frames) == 1:
+        ((name, frame),) = frames.items()
+        frame = frame.set_axis([name, *frame.columns[1:]], axis="columns")
+    else:
+        stacked = pd.concat(
+            {name: each.astype({"task": object}) for name, each in frames.items()},
+            names=["grouping"],
+        )
+        frame = stacked.reset_index("grouping").rename(columns={"task": "group"})
+    write_csv(frame, path)
+    say(f"Wrote the groups to {path}")

@@ -1,0 +1,57 @@
+"""The options of ``taskwise fit groups`` that say which model is fitted."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from .options import model_option
+
+Family = Literal["auto", "gaussian", "binomial", "poisson", "negative-binomial", "gamma"]
+
+
+@dataclass(frozen=True)
+class Modelling:
+    model: Annotated[
+        Literal["additive", "svr", "backfit"],
+        model_option("NAME", "additive, or the slower svr or backfit."),
+    ] = "additive"
+    linear: Annotated[
+        list[str] | None, model_option("A,B|none", "Columns with a linear effect; all by default.")
+    ] = None
+    smooth: Annotated[
+        list[str] | None, model_option("A,B|none", "Columns with a curve; all by default.")
+    ] = None
+    varying: Annotated[
+        list[str] | None,
+        model_option(
+            "A,B|none", "Columns whose slope differs by group; by default the data choose."
+        ),
+    ] = None
+    interaction: Annotated[
+        list[str] | None, model_option("A:B", "Add the product of two columns. May be repeated.")
+    ] = None
+    noise: Annotated[
+        Literal["auto", "common", "per-task"],
+        model_option("KIND", "common, per-task (each group its own), or auto."),
+    ] = "auto"
+    family: Annotated[
+        Family,
+        model_option(
+            "NAME",
+            "gaussian, binomial, poisson, negative-binomial or gamma. auto is binomial for two "
+            "values or --trials, negative-binomial with --exposure, and otherwise gaussian.",
+        ),
+    ] = "auto"
+    positive: Annotated[
+        str | None, model_option("LABEL", "Of two classes, the one modelled; by default the later.")
+    ] = None
+    exposure: Annotated[
+        str | None, model_option("COL", "What a count is out of, such as time at risk.")
+    ] = None
+    trials: Annotated[
+        str | None,
+        model_option("COL", "The number of trials, of which the target is the successes."),
+    ] = None
+    log_target: Annotated[
+        bool,
+        model_option("", "Fit on the log scale; predict in the target's units.", "--log-target"),
+    ] = False

@@ -1,0 +1,148 @@
+"""Remarks on what the user may not have meant: codes as numbers, time, and the family."""
+
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import skew
+
+from ...tables.data import Data
+from ...tables.encoding import column_name
+from ...tables.schema import Schema
+from ...warnings import TaskwiseWarning, expecting
+from ..findings import listed, number
+from ..holdout import fit_afresh
+from .holdouts import Holdout
+from .scores import Scores
+
+_CODE_WORDS = re.compile(
+    "id|code|zip|zipcode|postcode|key|rownames|unnamed|region|state|county|district|site|location"
+    "|school|class|group|category|type|subject|patient|store|shop|item|batch|block|plot"
+)
+# Such as townid, but not paid or humid: few ordinary words put these letters before "id".
+_ENDS_IN_ID = re.compile(
+    "[a-z]{3,}(?<![aeiou])(?<!val|sol|rap|lip|hum|cov|mad|rig)(?<!hybr|madr)id"
+)
+_COUNT_WORDS = re.compile("n|num|number|count|size|total|per|pct|mean|avg|age|years?|score|rate")
+_TIME_WORDS = re.compile(
+    "(time|date|year|quarter|month|week|day|hour|period|wave|visit|occasion|session)s?|yr|age"
+)
+_MOST_ROWS = 50_000  # on which another family is tried
+_SKEWED = 1.0
+_CLEAR_GAIN = 0.98  # of the squared error
+
+
+def code_like_columns(schema: Schema, rows: Data, n_rows: int) -> list[str]:
+    """The columns of whole numbers that were used as numbers, but look like ids or codes."""
+    groups = schema.codes(rows.frame)
+    found = []
+    for column in _numbers(schema):
+        values = pd.to_numeric(rows.frame[column]).astype(float)
+        is_whole = (values.dropna() % 1 == 0).all() and values.nunique() > 2
+        if is_whole and _is_code(_words(column), values, groups, n_rows):
+            found.append(column_name(column))
+    return found
+
+
+def _is_code(words: list[str], values: pd.Series, groups: np.ndarray, n_rows: int) -> bool:
+    if words and (words[-1] == "id" or _ENDS_IN_ID.fullmatch(words[-1])):
+        return True
+    if any(map(_COUNT_WORDS.fullmatch, words)) or any(map(_TIME_WORDS.fullmatch, words)):
+        return False
+    if words and _CODE_WORDS.fullmatch(words[0] if words[0] == "unnamed" else words[-1]):
+        return True
+    n_values, low, span = values.nunique(), values.min(), values.max() - values.min() + 1
+    if n_values == len(values) >= 20 and span <= 1.5 * n_rows:  # it numbers the rows
+        return True
+    # It numbers the groups, or units that lie within them or hold them.
+    is_run = n_values >= 10 and low in (0, 1) and span == n_values
+    if is_run and n_values + groups.max() + 1 - len(set(zip(values, groups, strict=True))) == min(
+        n_values, groups.max() + 1
+    ):
+        return True
+    # Long numbers of one length that repeat and are not round, such as postcodes.
+    is_long = low >= 10_000 and len(f"{low:.0f}") == len(f"{values.max():.0f}")
+    return bool(is_long and n_values <= len(values) / 4 and span < low and (values % 10 > 0).any())
+
+
+def code_sentence(names: list[str]) -> str:
+    what = (
+        "looks like an id or a code, but was"
+        if len(names) == 1
+        else "look like ids or codes, but each was"
+    )
+    return (
+        f"{listed(names, 10)} {what} used as a number. If it is one, leave it out with --drop, or "
+        "name it in --categorical or as a further --task."
+    )
+
+
+def time_sentences(schema: Schema, rows: Data, holdout: Holdout) -> list[str]:
+    """Point to the holdout of the next period, if a column looks like time within the groups."""
+    if holdout.time is not None or not holdout.knows_groups:
+        return []
+    groups = schema.codes(rows.frame)
+    for source in schema.encoding.sources:
+        if source.levels is not None:
+            continue
+        column = rows.frame[source.column]
+        visits = column.groupby(groups).nunique()
+        if visits.median() < 3:
+            continue
+        words = _words(source.column)
+        is_named = source.reading != "number" or any(
+            map(_TIME_WORDS.fullmatch, set(words) - {"age"})
+        )
+        # Otherwise: each group passes once, in the order of the rows, through one set of values.
+        is_panel = (
+            visits.sum() == len(rows) and column.groupby(groups).is_monotonic_increasing.all()
+        )
+        is_panel = is_panel and ("age" in words or column.nunique() <= 1.5 * visits.max())
+        if is_named or is_panel:
+            name = column_name(source.column)
+            return [
+                f"{name} looks like time within the groups. To forecast is harder than to fill in "
+                f"rows: --holdout last:{name} scores each group's next period."
+            ]
+    return []
+
+
+def family_sentences(model: Any, holdout: Holdout, scores: Scores) -> list[str]:
+    """For a skewed target, name the option that predicts the held-out rows better, if one does."""
+    train, test, errors = holdout.train.sample(_MOST_ROWS), scores.test, scores.squared_errors
+    lowest = min(train.y.min(), test.y.min())
+    if lowest < 0 or not np.ptp(train.y) or skew(train.y) < _SKEWED:
+        return []
+    # Prices and the like are whole numbers too, but far from zero.
+    if not (train.y % 1).any() and lowest <= 10:
+        kind, option = "counts", "--family negative-binomial"
+        changes: dict[str, Any] = {"family": "negative_binomial", "noise": "auto"}
+    elif lowest > 0:
+        kind, option, changes = "amounts", "--log-target", {"log_target": True}
+    else:
+        return []
+    try:
+        with expecting(TaskwiseWarning):
+            other = (fit_afresh(model, train, **changes).predict(test.frame) - test.y) ** 2
+            if len(train) == _MOST_ROWS:  # both must learn from the same rows
+                errors = (fit_afresh(model, train).predict(test.frame) - test.y) ** 2
+    except (ValueError, ArithmeticError):  # then it is no option to name
+        return []
+    ours, theirs = test.mean(errors), test.mean(other)
+    if not theirs < _CLEAR_GAIN * ours:
+        return []
+    return [
+        f"{test.target} looks like skewed {kind}. With {option}, the typical held-out error falls "
+        f"from {number(np.sqrt(ours))} to {number(np.sqrt(theirs))}."
+    ]
+
+
+def _numbers(schema: Schema) -> list[Hashable]:
+    return [source.column for source in schema.encoding.sources if source.reading == "number"]
+
+
+def _words(column: Hashable) -> list[str]:
+    """``townID`` is "town" and "id"."""
+    return [word.lower() for word in re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", str(column))]

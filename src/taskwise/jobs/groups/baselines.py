@@ -1,0 +1,107 @@
+"""What a user would try on grouped rows without a mixed model: ignore the groups, or split them."""
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import GammaRegressor, PoissonRegressor
+
+from ...tables.data import Data, RowSource
+from ...tables.encoding import Encoding, column_name, tally_columns
+from ...tables.tallies import Tally
+from ...tables.tasks import TaskIndex
+from ..baselines import logistic_regression
+from .holdouts import Holdout, times_of
+from .lines import Lines
+from .outcome import Outcome
+
+_MOST_ROWS = 200_000  # for a pooled model that is not fitted from sums
+
+
+def predict_baselines(
+    holdout: Holdout,
+    test: Data,
+    outcome: Outcome,
+    groups: TaskIndex,
+    columns: Sequence[Hashable],
+    categorical: Any,
+) -> dict[str, np.ndarray]:
+    """Each baseline's means for ``test``, by name. ``groups`` are those of the training rows."""
+    train, name = holdout.train, column_name(groups.labels.name)
+    tallies = train.collect(
+        lambda part: tally_columns(part.frame, columns, part.weights, categorical)
+    )
+    encoding = Encoding.from_tallies([Tally.merge(each) for each in zip(*tallies, strict=True)])
+    codes, sizes = groups.read(test.frame), outcome.sizes(test)
+    if outcome.is_gaussian:
+        pooled, separate = Lines.fit(train, groups, encoding).predict(test.frame)
+        found = {"pooled linear model": pooled, f"linear model per {name}": separate}
+    else:
+        sums = np.sum(train.collect(partial(_sums, outcome, groups)), axis=0)
+        overall = sums[0].sum() / sums[1].sum()
+        # One success, or one count, at the overall rate keeps a small group's rate off zero.
+        prior = 1 / (min(overall, 1 - overall) if outcome.is_share else overall)
+        prior *= outcome.likelihood.is_discrete
+        rates = np.append((sums[0] + prior * overall) / (sums[1] + prior), overall)
+        kind, pooled = _pooled_rates(train.sample(_MOST_ROWS), test, outcome, encoding)
+        found = {
+            f"pooled {kind} regression": sizes * pooled,
+            f"mean per {name}": sizes * rates[codes],
+        }
+    if not holdout.knows_groups:
+        found.popitem()
+    if holdout.time is not None and not outcome.is_share:
+        found[f"last value per {name}"] = (
+            sizes * _last_rates(train, outcome, groups, holdout.time)[codes]
+        )
+    return found
+
+
+def _sums(outcome: Outcome, groups: TaskIndex, rows: Data) -> list[np.ndarray]:
+    codes, both = groups.read(rows.frame), (outcome.numbers(rows), outcome.sizes(rows))
+    return [np.bincount(codes, rows.weights * each, len(groups)) for each in both]
+
+
+def _pooled_rates(
+    train: Data, test: Data, outcome: Outcome, encoding: Encoding
+) -> tuple[str, np.ndarray]:
+    known, new = (
+        encoding.transform(rows.frame) if encoding.terms else np.zeros((len(rows), 1))
+        for rows in (train, test)
+    )
+    y, sizes, weights = outcome.numbers(train), outcome.sizes(train), train.weights
+    if outcome.is_share:  # each row as its successes and its failures
+        mass = np.concatenate([weights * y, weights * (sizes - y)])
+        rows = np.flatnonzero(mass)
+        return "logistic", logistic_regression(known[rows % len(y)], rows < len(y), mass[rows], new)
+    is_count, level = outcome.likelihood.is_discrete, weights @ y / (weights @ sizes)
+    # Rates in units of their mean make the penalty that of about one row, at any scale.
+    model = (PoissonRegressor if is_count else GammaRegressor)(alpha=1 / len(y), max_iter=1000)
+    model.fit(known, y / sizes / level, weights * sizes if is_count else weights)
+    return "Poisson" if is_count else "gamma", level * model.predict(new)
+
+
+def _last_rates(
+    train: RowSource, outcome: Outcome, groups: TaskIndex, time: Hashable
+) -> np.ndarray:
+    """Each group's mean in its latest period."""
+
+    def latest(table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["time"] == table.groupby("group")["time"].transform("max")]
+
+    def read(rows: Data) -> pd.DataFrame:
+        sums = {
+            "y": rows.weights * outcome.numbers(rows),
+            "size": rows.weights * outcome.sizes(rows),
+        }
+        return latest(
+            pd.DataFrame({"group": groups.read(rows.frame), "time": times_of(rows, time)} | sums)
+        )
+
+    sums = latest(pd.concat(train.collect(read), ignore_index=True)).groupby("group").sum()
+    # Half a count stands in for none, under which any count at all would be impossible.
+    return (
+        sums["y"].mask(sums["y"].eq(0) & outcome.likelihood.is_discrete, 0.5) / sums["size"]
+    ).to_numpy()

@@ -1,0 +1,128 @@
+"""What all groups share: the coefficients, the variance components, and the tests of each part."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...additive.summary import Summary
+from ...diagnostics.components import component_tests
+from ...progress import stage
+from ...tables.data import RowSource
+from ...tables.encoding import Encoding, column_name
+from ..findings import Table, listed, percent, reference_levels
+from .outcome import Outcome
+
+_MOST_TERMS = 25
+_SIGNIFICANCE = 0.05
+
+
+def summary_tables(
+    summary: Summary, encoding: Encoding, outcome: Outcome, coverage: float, credit: str
+) -> dict[str, Table]:
+    tables = {"coefficients": _coefficients(summary, encoding, outcome, coverage, credit)}
+    terms = summary.terms.rename_axis("term").reset_index()
+    tables["terms"] = Table(
+        "Joint tests",
+        terms,
+        "One test for all the levels of a category, or all the terms of an interaction.",
+        {"statistic": "F", "num_df": "terms", "p_value": "p"},
+        brief=terms[:_MOST_TERMS],
+        is_for_people=bool(terms["num_df"].gt(1).any()),
+        shown=_with_df(terms, list(terms.columns)),
+    )
+    components = summary.components
+    latent = "" if outcome.is_gaussian else " The residual is that of the family, on this scale."
+    tables["components"] = Table(
+        "Variance components",
+        components,
+        f"How much {outcome.scale} varies from group to group, beyond the columns. An intercept is "
+        f"taken where the columns are 0, and its share at their average.{latent}{credit}",
+        {"sd": "std. dev."},
+        percent=("share",),
+        labels=("grouping",),
+        brief=components[components["variance"].rank(ascending=False) <= _MOST_TERMS]
+        if len(components) > _MOST_TERMS
+        else None,
+    )
+    correlations = summary.correlations.dropna()
+    tables["correlations"] = Table(
+        "Correlations of the groups' effects",
+        correlations,
+        "Between two terms of the same group.",
+        {"other": "with"},
+        labels=("grouping",),
+        brief=correlations if len(correlations) <= 3 else correlations[:0],
+    )
+    return tables
+
+
+def _coefficients(
+    summary: Summary, encoding: Encoding, outcome: Outcome, coverage: float, credit: str
+) -> Table:
+    frame = summary.coefficients.rename_axis("term").reset_index()
+    note = f"Change in {outcome.scale} for one unit more, with a {100 * coverage:g}% interval"
+    shown = ["term", "estimate", "se", "df", "lower", "upper", "p_value"]
+    if frame["ratio"].notna().any():
+        for side in ("lower", "upper"):
+            frame[f"ratio_{side}"] = np.exp(frame[side].clip(upper=700))
+        shown[4:6] = ["ratio", "ratio_lower", "ratio_upper"]
+        note += f" for the {outcome.ratio}"
+    note += reference_levels(encoding) + credit
+    if summary.unidentified:
+        note += f" Constant, or implied by other columns: {listed(summary.unidentified)}."
+    brief = frame.dropna(subset="estimate")
+    if len(brief) > _MOST_TERMS:
+        brief = brief.loc[brief["p_value"].nsmallest(_MOST_TERMS).index].sort_index()
+    headings = {"se": "s.e.", "p_value": "p", "ratio": outcome.ratio}
+    headings |= {"ratio_lower": "lower", "ratio_upper": "upper"}
+    return Table(
+        "Linear effects",
+        frame,
+        note,
+        headings,
+        labels=("reference",),
+        brief=brief,
+        shown=_with_df(frame, shown),
+    )
+
+
+def _with_df(frame: pd.DataFrame, columns: list[str]) -> tuple[str, ...]:
+    """Degrees of freedom are shown only where there are any to speak of."""
+    return tuple(each for each in columns if each != "df" or np.isfinite(frame["df"]).any())
+
+
+def share_sentences(summary: Summary) -> list[str]:
+    levels = summary.components.dropna(subset="share")
+    levels = levels[levels["term"].eq("intercept") & levels["grouping"].ne("residual")]
+    shares = [
+        f"{row.grouping} {'accounts ' * (not at)}for {percent(row.share)}"
+        for at, row in enumerate(levels.itertuples())
+    ]
+    if not shares:
+        return []
+    return [f"Of the variance that the columns leave, {listed(shares)} (intraclass correlation)."]
+
+
+def tests_table(model: Any, rows: RowSource, groupings: list[Any], credit: str) -> Table:
+    X, y, weights = rows.arguments
+    with stage("Testing each part of the model"):
+        frames = [component_tests(model, X, y, sample_weight=weights)]
+        for name in groupings[1:]:
+            tests = component_tests(model, X, y, grouping=name, sample_weight=weights)
+            frames.append(tests.loc[["tasks"]].set_axis([f"tasks:{column_name(name)}"]))
+    frame = pd.concat(frames).dropna(how="all").rename_axis("part").reset_index()
+    keys = ["tasks", *(each.index[0] for each in frames[1:])]
+    spelling = {
+        key: f"groups of {column_name(name)}" for key, name in zip(keys, groupings, strict=True)
+    }
+    frame["needed"] = np.where(frame["p_value"] < _SIGNIFICANCE, "yes", "not shown")
+    # AIC and BIC draw the line elsewhere than 5% does, so people are given one verdict.
+    return Table(
+        "Is each part needed?",
+        frame,
+        "Each part is removed in turn, and is shown to be needed if p is below 0.05." + credit,
+        {"p_value": "p"},
+        shown=("part", "p_value", "needed"),
+        spelling={"linear": "linear effects", "smooth": "curves"} | spelling,
+    )

@@ -1,0 +1,174 @@
+"""The steps of the groups job. A diagnostic that cannot run leaves a note, and the rest stands."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+from ...additive.backfit_model import BackfitModel
+from ...additive.regressor import AdditiveRegressor
+from ...diagnostics.influence import task_influence
+from ...diagnostics.pruning import prune_tasks
+from ...estimator import model_of, weight_kind_of
+from ...progress import stage
+from ...tables.data import RowSource
+from ...tables.encoding import column_name
+from ...warnings import WeightWarning, expecting
+from ...wording import count
+from ..findings import Findings, Table, listed
+from . import advice
+from .effects import share_sentences, summary_tables, tests_table
+from .holdouts import hold_out
+from .league import (
+    League,
+    definitions,
+    find_slopes,
+    league_table,
+    outlier_sentences,
+    ranking_sentences,
+)
+from .outcome import Outcome
+from .scores import score
+
+_SURVEYED_ROWS = 100_000  # in which columns are looked at for ids and for time
+
+
+def group_findings(
+    model: Any,
+    rows: RowSource,
+    seed: int,
+    outliers: str = "test",
+    prune: bool = False,
+    coverage: float | None = None,
+    holdout: str = "rows",
+    suggest_family: bool = False,
+) -> Findings:
+    """``outliers`` names the method that flags groups and, with ``prune``, drops them.
+
+    Without ``coverage``, coefficients have intervals of 95% and all else of 90%.
+    """
+    (X, y, weights), n_rows = rows.arguments, sum(rows.collect(len))
+    additive, credit = _with_intervals(model, rows, seed)
+    schema, outcome = model_of(additive).schema, Outcome.of(model_of(model), rows.target)
+    sentences: list[str] = []
+    tables = {"held_out": Table("Held-out score", pd.DataFrame())}
+    facts: dict[str, Any] = {"outlier_method": outliers, "family": outcome.likelihood.name}
+    facts |= {"holdout": holdout, "lost_to_baseline": None}
+    if outcome.positive is not None:
+        facts["positive"] = outcome.positive
+
+    split, sample = hold_out(rows, schema.tasks, holdout, seed), rows.sample(_SURVEYED_ROWS)
+    with _or_note(sentences, "The model could not be scored on held-out rows"):
+        scores = score(model, split, coverage or 0.9)
+        tables |= scores.tables
+        sentences += filter(None, [scores.sentence, scores.warning])
+        facts["lost_to_baseline"] = scores.warning is not None
+        sentences += advice.time_sentences(schema, sample, split)
+        if suggest_family:
+            sentences += advice.family_sentences(model, split, scores)
+    facts["code_like_columns"] = advice.code_like_columns(schema, sample, n_rows)
+    if facts["code_like_columns"]:
+        sentences.append(advice.code_sentence(facts["code_like_columns"]))
+
+    summary = additive.summary(coverage or 0.95)
+    tables |= summary_tables(summary, schema.encoding, outcome, coverage or 0.95, credit)
+    facts["log_likelihood"] = summary.log_likelihood
+    groupings = [index.labels.name for index in schema.groupings]
+    tested = (model, "") if isinstance(model_of(model), BackfitModel) else (additive, credit)
+    with _or_note(sentences, "The parts of the model could not be tested"):
+        tables["tests"] = tests_table(tested[0], rows, groupings, tested[1])
+    sentences += share_sentences(summary) * (len(schema.tasks) > 1)
+
+    leagues: list[League] = []
+    verdicts: list[str] = []
+    for grouping in groupings:
+        name, influence = column_name(grouping), None
+        effects = additive.task_effects(coverage or 0.9, grouping=grouping)
+        if len(effects) == 1:
+            sentences.append(f"There is only one {name}, so there are no groups to compare.")
+            leagues.append(League(name, effects, {}, coverage or 0.9, None, outliers))
+            continue
+        # The paper's cutoffs are about the model's own refits; the tests need none of them.
+        judged = model if outliers in {"t", "kde"} else additive
+        with (
+            _or_note(verdicts, f"Outliers of {name} could not be sought"),
+            stage(f"Leaving out each {name}"),
+        ):
+            influence = task_influence(judged, X, y, grouping=grouping, sample_weight=weights)
+        slopes = find_slopes(additive, summary, grouping, coverage or 0.9)
+        league = League(name, effects, slopes, coverage or 0.9, influence, outliers)
+        tables[f"tasks:{name}" if leagues else "tasks"] = league_table(league, outcome, credit)
+        sentences += ranking_sentences(league, outcome)
+        verdicts += outlier_sentences(league)
+        leagues.append(league)
+    if verdicts:
+        sentences += [*verdicts, definitions(coverage or 0.9, outliers)]
+    sentences += summary.notes
+    if getattr(additive, "noise", None) == "auto" and additive.noise_ == "per_task":
+        sentences.append(
+            f"The rows of one {leagues[0].name} scatter more than those of another, so each has "
+            "its own noise level; --noise common gives them one, as lmer does."
+        )
+    facts = leagues[0].facts() | facts | {"groupings": [each.facts() for each in leagues]}
+
+    pruning = None
+    if prune:
+        with _or_note(sentences, "No group could be pruned"):
+            pruning = prune_tasks(
+                model, X, y, method=outliers, sample_weight=weights, random_state=seed
+            )
+            facts["pruning"] = {
+                key: getattr(pruning, key) for key in ("dropped", "gain", "gain_se")
+            }
+            sentences.append(_pruning_sentence(pruning, leagues[0].name))
+
+    title = _title(model, outcome, leagues, n_rows, bool(credit))
+    return Findings("groups", title, sentences, tables, facts, model, leagues, pruning)
+
+
+@contextmanager
+def _or_note(sentences: list[str], failure: str) -> Iterator[None]:
+    """For such as more columns than rows, which the fit itself survives."""
+    try:
+        yield
+    except (ValueError, ArithmeticError) as reason:
+        sentences.append(f"{failure}. {reason}")
+
+
+def _with_intervals(model: Any, rows: RowSource, seed: int) -> tuple[Any, str]:
+    """Only the additive model has standard errors, so it speaks for the others, with a credit."""
+    if hasattr(model, "task_effects"):
+        return model, ""
+    additive = AdditiveRegressor(
+        model_of(model).schema.task_column,
+        categorical=getattr(model, "categorical", None),
+        weight_kind=weight_kind_of(model),
+        random_state=seed,
+    )
+    with stage("Fitting the additive model, for intervals"), expecting(WeightWarning):
+        return additive.fit(*rows.arguments), " From the additive model, on the same columns."
+
+
+def _pruning_sentence(pruning: Any, name: str) -> str:
+    if not pruning.dropped:
+        return f"No {name} was dropped, so pruning gained nothing."
+    doubt = "" if pruning.gain > 2 * pruning.gain_se else ", which is no clear gain"
+    return (
+        f"Dropping {name} {listed(pruning.dropped, 10)} changes the held-out {pruning.measure} "
+        f"on the others by {100 * pruning.gain:+.2f} points (standard error "
+        f"{100 * pruning.gain_se:.2f}){doubt}."
+    )
+
+
+def _title(model: Any, outcome: Outcome, leagues: list[League], n_rows: int, is_other: bool) -> str:
+    sizes = [f"{len(each.effects):,}" for each in leagues[:-1]]
+    sizes.append(count(len(leagues[-1].effects), "group"))
+    names = listed(each.name for each in leagues)
+    title = f"{outcome.event} by {names}: {count(n_rows, 'row')}, {listed(sizes)}"
+    if is_other:
+        return f"{title} ({type(model).__name__})"
+    if outcome.is_logged:
+        return f"{title} (log scale)"
+    family = outcome.likelihood.name.replace("_", " ").replace("poisson", "Poisson")
+    return title if outcome.is_gaussian else f"{title} ({family})"

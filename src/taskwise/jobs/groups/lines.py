@@ -1,0 +1,91 @@
+"""Ridge regressions on all rows and on each group's, from sums over chunks of the rows."""
+
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ...solvers.shards import DaskShards, Shards, group_tasks, locate_tasks
+from ...tables.data import Data, RowSource
+from ...tables.encoding import Encoding
+from ...tables.tasks import TaskIndex, rows_by_task
+from ..baselines import PENALTIES
+
+
+class Lines(NamedTuple):
+    """Plain least squares would be a straw man on small groups. One penalty serves them all, and
+    one the pooled line: that with the least leave-one-out error."""
+
+    groups: TaskIndex
+    encoding: Encoding
+    lines: np.ndarray  # each task's intercept and slopes; the last is the pooled line
+
+    @classmethod
+    def fit(cls, rows: RowSource, groups: TaskIndex, encoding: Encoding) -> Self:
+        sizes = rows.collect(lambda part: np.bincount(groups.read(part.frame), None, len(groups)))
+        tasks = group_tasks(np.sum(sizes, axis=0))
+        read = partial(_table, groups, *locate_tasks(tasks), encoding)
+        tables = rows.regroup(read, 4 + len(encoding.terms), len(tasks))
+        shards: Shards[np.ndarray] = (Shards if rows.is_local else DaskShards)(tables, tasks).kept()
+        pooled = _Ridge.of(np.vstack(shards.collect(lambda shard: _factor(shard[:, 1:]))))
+        errors = shards.sum(partial(_leave_one_out, pooled))
+        for_all, for_each = errors.argmin(axis=1)
+        lines = shards.by_task(
+            lambda shard: np.array([_Ridge.of(each).lines[for_each] for each in _by_task(shard)])
+        )
+        return cls(groups, encoding, np.vstack([lines, pooled.lines[for_all]]))
+
+    def predict(self, frame: Any) -> list[np.ndarray]:
+        """By the pooled line, and by each task's. A task not seen in fit gets the pooled one."""
+        x = self.encoding.transform(frame)
+        chosen = self.lines[-1], self.lines[self.groups.read(frame)]
+        return [line[..., 0] + np.vecdot(line[..., 1:], x) for line in chosen]
+
+
+class _Ridge(NamedTuple):
+    """Ridge regressions at all the penalties at once, on rows of √weight · (1, x, y)."""
+
+    lines: np.ndarray  # the intercept and slopes, for each penalty
+    axes: np.ndarray  # take a row's (1, x) to coordinates whose cross-products are diagonal
+    inverse: np.ndarray  # of that diagonal, with each penalty added
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> Self:
+        factor = _factor(rows)
+        center = factor[0, 1:] / factor[0, 0]
+        left, singular, right = np.linalg.svd(factor[1:, 1:-1], full_matrices=False)
+        inverse = 1 / (singular**2 + PENALTIES[:, None])
+        slopes = (inverse * singular * (factor[1:, -1] @ left)) @ right
+        lines = np.column_stack([center[-1] - slopes @ center[:-1], slopes])
+        axes = np.column_stack([-right @ center[:-1], right])
+        return cls(lines, np.vstack([np.eye(1, lines.shape[1]) / factor[0, 0], axes]), inverse)
+
+    def leave_one_out(self, rows: np.ndarray) -> np.ndarray:
+        """The sum of squared errors at each penalty, were each of these rows left out in turn."""
+        squares = (rows[:, :-1] @ self.axes.T) ** 2
+        leverage = squares[:, :1] + squares[:, 1:] @ self.inverse.T
+        residuals = rows[:, -1:] - rows[:, :-1] @ self.lines.T
+        return np.sum((residuals / np.maximum(1 - leverage, 1e-12)) ** 2, axis=0)
+
+
+def _factor(rows: np.ndarray) -> np.ndarray:
+    """A few rows with the same cross-products, so that chunks can be reduced and stacked."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def _table(
+    groups: TaskIndex, shard: np.ndarray, code: np.ndarray, encoding: Encoding, rows: Data
+) -> np.ndarray:
+    """Each row's shard, its group within that shard, and then √weight · (1, x, y)."""
+    group = groups.read(rows.frame)
+    values = np.column_stack([np.ones(len(rows)), encoding.transform(rows.frame), rows.y])
+    return np.column_stack([shard[group], code[group], np.sqrt(rows.weights)[:, None] * values])
+
+
+def _by_task(table: np.ndarray) -> list[np.ndarray]:
+    return [table[members, 1:] for members in rows_by_task(table[:, 0].astype(int))]
+
+
+def _leave_one_out(pooled: _Ridge, table: np.ndarray) -> np.ndarray:
+    each = [_Ridge.of(rows).leave_one_out(rows) for rows in _by_task(table) if len(rows) > 1]
+    return np.array([pooled.leave_one_out(table[:, 1:]), sum(each, 0 * PENALTIES)])

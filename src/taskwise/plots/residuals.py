@@ -1,0 +1,126 @@
+"""Residuals against the fit, and against the normal quantiles that they should follow."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+from sklearn.base import is_classifier
+
+from ..additive.estimator import GroupedEstimator
+from ..additive.logarithm import unwrap
+from ..estimator import model_of, weight_kind_of
+from ..tables.data import Data
+from ._base import Display, require_model
+from ._style import BLUE, MUTED, ORANGE, divide, inches, label_axes, legend_below, name_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_DOTS = 5_000
+_NARROW = 5.0  # inches, below which the panels are stacked
+_FARTHEST = 1e-12  # of a probability from 0 or 1
+
+
+class ResidualDisplay(Display):
+    """Whether the noise is as the model takes it: even along the fit, and of the assumed shape.
+
+    The two panels divide the room of ``ax`` between them.
+
+    Parameters
+    ----------
+    residuals : DataFrame
+        One row a row of data: ``fitted``, and a ``residual`` that is standard normal if the model
+        is right.
+    target_name : str, optional
+        What the fitted values are of.
+
+    Attributes
+    ----------
+    axes_ : list of Axes
+        The residuals against the fit, and the quantile plot.
+    """
+
+    def __init__(self, residuals: pd.DataFrame, *, target_name: str | None = None) -> None:
+        self.residuals = residuals
+        self.target_name = target_name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        model: Any,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        random_state: int = 0,
+        target_name: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> Self:
+        """Draw a fitted ``AdditiveRegressor`` or ``AdditiveClassifier`` on these rows.
+
+        Gaussian residuals are divided by their standard deviation. Other families get quantile
+        residuals, which for counts and classes are randomised with ``random_state``.
+        """
+        require_model(model, GroupedEstimator, "an AdditiveRegressor or an AdditiveClassifier")
+        value, labels, kind = model_of(model), is_classifier(model), weight_kind_of(model)
+        rows = Data.read(X, y, sample_weight, labels=labels, schema=value.schema, weight_kind=kind)
+        residuals, name = find_residuals(
+            value, replace(rows, target=target_name or rows.target), random_state
+        )
+        return cls(residuals, target_name=name).plot(ax)
+
+    def height(self, width: float) -> float:
+        return 6.2 if width < _NARROW else 3.7
+
+    def _draw(self, ax: "Axes") -> None:
+        shape = (2, 1) if inches(ax)[0] < _NARROW else (1, 2)
+        self.axes_ = along, quantiles = divide(ax, *shape, 2)
+        table = self.residuals.sort_values("fitted", kind="stable")
+        fitted, residual = table["fitted"].to_numpy(), table["residual"].to_numpy()
+        order, n_rows = np.argsort(residual), len(residual)
+        # A sample of a crowd, but always with the rows that lie farthest out.
+        shown = np.random.default_rng(0).permutation(n_rows)[:_MOST_DOTS]
+        ranks = np.unique([*shown, *range(min(n_rows, 50)), *range(max(n_rows - 50, 0), n_rows)])
+        crowd = np.sqrt(len(ranks))
+        style: dict[str, Any] = {"color": BLUE, "mew": 0, "ms": np.clip(55 / crowd, 1.8, 4)}
+        style["rasterized"] = len(ranks) > 500
+
+        along.axhline(0, color=MUTED, linewidth=0.8)
+        faint = float(np.clip(14 / crowd, 0.2, 0.7))
+        along.plot(fitted[order[ranks]], residual[order[ranks]], "o", alpha=faint, **style)
+        bins = np.array_split(np.arange(n_rows), int(np.clip(n_rows // 40, 1, 12)))
+        middles = [np.median(fitted[each]) for each in bins]
+        bands = np.array([np.quantile(residual[each], [0.1, 0.5, 0.9]) for each in bins])
+        lines = along.plot(middles, bands, color=ORANGE, linewidth=1.2) if len(bins) > 2 else []
+        label_axes(
+            along, f"fitted {name_of(self.target_name, 'value', 60)}", "standardised residual"
+        )
+        legend_below(along, [(line, "10%, 50% and 90% of rows") for line in lines[:1]])
+
+        expected = ndtri((ranks + 0.5) / n_rows)
+        (ideal,) = quantiles.plot(
+            expected[[0, -1]], expected[[0, -1]], color=MUTED, lw=1.1, ls=(0, (5, 2.5))
+        )
+        quantiles.plot(expected, residual[order[ranks]], "o", **style)
+        label_axes(quantiles, "normal quantile", "residual, in order")
+        legend_below(quantiles, [(ideal, "if the model is right")])
+
+
+def find_residuals(model: Any, rows: Data, seed: int) -> tuple[pd.DataFrame, str]:
+    """Return the fitted values with their residuals, and what the former are of."""
+    inner, rows = unwrap(model, rows)
+    fitted, likelihood = inner.predict(rows.frame), getattr(inner, "likelihood", None)
+    if likelihood is None or likelihood.link == "identity":
+        precision = rows.weights if rows.weight_kind == "precision" else 1.0
+        residual = (rows.y - fitted) * np.sqrt(precision) / inner.noise_sd(rows.frame)
+    else:
+        y, size = inner.outcome(rows), inner.reader.size(rows.frame)
+        level = likelihood.cdf(y, size, fitted)
+        if likelihood.is_discrete:  # anywhere in the step of the distribution function at y
+            step = level - likelihood.cdf(y - 1, size, fitted)
+            level = level - step * np.random.default_rng(seed).random(len(y))
+        residual = ndtri(np.clip(level, _FARTHEST, 1 - _FARTHEST))
+    name = rows.target if inner is model else f"log {rows.target}"
+    return pd.DataFrame({"fitted": fitted, "residual": residual}), name
