@@ -50,6 +50,7 @@ nav:
   - Method:
       - method-additive.md
       - method-path.md
+      - method-drift.md
       - method-miller-zhang.md
   - The papers, reproduced:
       - miller-zhang-results.md

@@ -1,88 +1,189 @@
-"""The drift path beside logistic regression on a tuned recent window."""
+"""The adaptive drift model beside the best fixed window and sliding logistic regression."""
 
+import warnings
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from taskwise import DriftPathClassifier
+from taskwise import DriftPathClassifier, DriftPathRegressor
+from taskwise.estimator import holding
+from taskwise.parametric.backtest import hold_out_latest, run_backtest, slide, stream_of
+from taskwise.parametric.drift_adaptive import WINDOWS
+from taskwise.tables.data import Data
 
-from .harness import Headline, Section, Settings, Table, time_python
+from .harness import Headline, Row, Section, Settings, Table, seconds, warm_seconds
 
-BLOCK = 336  # rows forecast at once: a week of elec2
-STREAMS = ("elec2", "noaa_weather")
-
-
-def recent_logistic(x: np.ndarray, y: np.ndarray, starts: range, window: int) -> np.ndarray:
-    """Forecast each block from the ``window`` rows before it."""
-    forecasts = []
-    for start in starts:
-        past = slice(max(start - window, 0), start)
-        model = LogisticRegression(max_iter=1000).fit(x[past], y[past])
-        forecasts.append(model.predict(x[start : start + BLOCK]))
-    return np.concatenate(forecasts)
+STRETCH, REFIT, DELAYS = 8_000, 48, (1, 48)
+FIXED_WINDOWS = 21 * 2 ** np.arange(11)  # one is 336 rows, a week of elec2
+PEER = f"Logistic, refitted every {REFIT}"
 
 
-def forecast(folder: Path, name: str) -> dict[str, object]:
-    """Tune on the first third of the stream, and forecast each block of the rest from its past."""
+def read(folder: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
     X = pd.read_csv(folder / f"{name}.csv")
-    y = X.pop("label").to_numpy()
-    split = len(y) // (3 * BLOCK) * BLOCK
-    times = X["t"].to_numpy()
-    x = X.drop(columns="t").to_numpy()
-    x = (x - x[:split].mean(axis=0)) / np.where(np.ptp(x[:split], 0) > 0, x[:split].std(axis=0), 1)
-
-    tuning, later = range(2 * BLOCK, split, BLOCK), range(split, len(y), BLOCK)
-    windows = [BLOCK * 2**power for power in range(8)]
-    window = max(
-        windows,
-        key=lambda size: np.mean(recent_logistic(x, y, tuning, size) == y[2 * BLOCK : split]),
-    )
-    # Rows of a block are on average half a block ahead of the labels, so tune for that delay.
-    # Asking at the block's start plus the delay then reads the model of the rows before the block.
-    model = DriftPathClassifier("t", past_only=True, delay=BLOCK // 2, tune_until=times[split - 1])
-    asked = times[np.arange(len(y)) // BLOCK * BLOCK] + BLOCK // 2
-    forecasts = {
-        "taskwise": model.fit(X, y).predict(X.assign(t=asked))[split:],
-        "Logistic, tuned window": recent_logistic(x, y, later, window),
-        "Logistic, all the past": recent_logistic(x, y, later, len(y)),
-        "Last label before the block": y[np.arange(split, len(y)) // BLOCK * BLOCK - 1],
-    }
-    scores = {who: f"{100 * np.mean(made == y[split:]):.2f}" for who, made in forecasts.items()}
-    return {"Data": name, **scores, "Our window": round(model.window_), "Logistic's": window}
+    labels = X.pop("label")
+    return X, np.where(labels == labels.max(), 1.0, -1.0)
 
 
-def whole_stream(folder: Path) -> None:
-    """Fit the path over all of elec2."""
-    X = pd.read_csv(folder / "elec2.csv")
-    model = DriftPathClassifier("t", window=1344, alpha=1, share=None, basis="linear")
-    model.fit(X.drop(columns="label"), X["label"])
+def adaptive(delay: int) -> DriftPathClassifier:
+    return DriftPathClassifier("t", window="adaptive", past_only=True, delay=delay)
 
 
-def measure(settings: Settings) -> list[Table]:
-    rows = [forecast(settings.data, name) for name in STREAMS]
+def sliding_logistic(x: np.ndarray, y: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return every 48th row, and scikit-learn's fit to the window that ends there."""
+    at, fits = np.arange(0, len(y), REFIT), []
+    for last in at:
+        rows = slice(max(last - window + 1, 0), last + 1)
+        if np.ptp(y[rows]) == 0:
+            fits.append(np.append(4 * y[last], np.zeros(x.shape[1])))
+            continue
+        with warnings.catch_warnings(action="ignore"):
+            peer = LogisticRegression(C=10).fit(x[rows], y[rows])
+        fits.append(np.append(peer.intercept_, peer.coef_))
+    return at, np.array(fits)
+
+
+def best_fixed(X: pd.DataFrame, y: np.ndarray, delay: int) -> tuple[float, int]:
+    """Return the best accuracy of any one window on the scored rows, and that window."""
+    first = len(y) // 4
+    options = {"past_only": True, "delay": delay, "tune_until": X["t"].iloc[first - delay - 1]}
+
+    def score(window: int, **penalty: object) -> float:
+        model = DriftPathClassifier("t", window=float(window), **options, **penalty)
+        with warnings.catch_warnings(action="ignore"):
+            return 100 * model.fit(X, y).score(X[first:], y[first:])
+
+    scores = {int(each): score(each, alpha=1 / 16, share=None) for each in FIXED_WINDOWS}
+    window = max(scores, key=scores.__getitem__)
+    return max(scores[window], score(window)), window
+
+
+def compare(label: str, X: pd.DataFrame, y: np.ndarray) -> list[Row]:
+    rows: list[Row] = []
+    data, fits = Data.read(X, y), None
+    for delay in DELAYS:
+        model = adaptive(delay).fit(X, y)
+        backtest = run_backtest(model, data, test_size=0.75)
+        scores = 100 * (1 - backtest.errors().mean())
+        # Both delays share one scaling, and so the peer's fits.
+        scaled_until = hold_out_latest(X["t"], max(DELAYS), 0.75)
+        line = stream_of(model, data, X["t"].to_numpy(float), scaled_until)
+        fits = fits or cache(partial(sliding_logistic, line.raw[:, 1:], y))
+        first = backtest.holdout.first
+        peer = slide(line, first, lambda window, _, fits=fits: fits(window))
+        best, window = best_fixed(X, y, delay)
+        cells = {
+            "taskwise": scores["taskwise"],
+            "Best fixed window": best,
+            PEER: 100 * np.mean((peer > 0) == (y[first:] > 0)),
+            "Logistic, as in `fit drift`": scores["sliding"],
+            "Last label": scores["last_known"],
+        }
+        figures = {who: f"{score:.2f}" for who, score in cells.items()}
+        rows.append({"Rows": label, "Delay": delay, **figures, "That window": window})
+    return rows
+
+
+def _accuracy(name: str, whole: bool, settings: Settings) -> Table:
+    X, y = read(settings.data, name)
+    rows = compare(f"{name}, all", X, y) if whole else []
+    for start in [] if whole else range(0, len(y) - STRETCH + 1, STRETCH):
+        part = slice(start, start + STRETCH)
+        rows += compare(f"{name}, from {start + 1:,}", X[part].reset_index(drop=True), y[part])
     note = (
-        f"Both models are tuned on the first third of the stream. Each later block of {BLOCK} rows "
-        "is then forecast from the rows before it, so labels arrive up to a block late."
+        f"On whole streams and on stretches of {STRETCH:,} rows, scored after the first quarter. "
+        'taskwise has `window="adaptive"`. The fixed window is the best of 21, 42, ..., 21,504 '
+        "rows on the scored rows, with a small `alpha` or with the defaults tuned on the first "
+        "quarter, whichever is better. Both logistic regressions blend taskwise's windows by its "
+        f"weights: scikit-learn's is refitted every {REFIT} rows, and the baseline of `fit drift` "
+        "eight times a window."
     )
-    options = '`window=1344, alpha=1, share=None, basis="linear"`, on 45,312 rows.'
-    whole = time_python(whole_stream, settings.data, repeats=1)
-    return [
-        Table("Forecast accuracy, per cent", note, rows),
-        Table("The path over all of elec2", options, [whole.cells()]),
-    ]
+    return Table("Forecast accuracy, per cent", note, rows)
+
+
+def _jump(settings: Settings) -> Table:
+    rows = []
+    for delay in (0, *DELAYS):
+        errors = []
+        for seed in range(10):
+            rng = np.random.default_rng(seed)
+            X = pd.DataFrame(rng.normal(size=(2_000, 5))).add_prefix("x")
+            y = X @ rng.normal(size=5) + rng.normal(size=2_000) + 200 * (X.index >= 1_800)
+            X["t"] = X.index
+            model = DriftPathRegressor("t", window="adaptive", past_only=True, delay=delay)
+            each = (model.fit(X, y).predict(X) - y).abs()
+            errors.append([each[1_000:1_800].mean(), each[1_830 + delay : 1_850 + delay].mean()])
+        (before, after), worst = np.mean(errors, axis=0), np.max(errors, axis=0)[1]
+        rows.append({"Delay": delay, "Before": before, "After": after, "Worst seed": worst})
+    note = (
+        "Five normal columns and standard normal noise, which alone gives a mean absolute error of "
+        "0.80. The level jumps by 200. *After* is 30 to 50 rows after the first such target has "
+        "arrived. Means over ten seeds."
+    )
+    return Table("Error after a jump in level", note, rows)
+
+
+def _speed(settings: Settings) -> Table:
+    X, y = read(settings.data, "elec2")
+    adaptive(REFIT).fit(X[:200], y[:200])
+    ours = seconds(lambda: adaptive(REFIT).fit(X, y).predict(X))
+    x = X.drop(columns="t").to_numpy()
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    peer = seconds(lambda: [sliding_logistic(x, y, window) for window in WINDOWS])
+    row = {"taskwise, s": ours, f"{PEER}, s": peer, "Ratio": ours / peer}
+    return Table("The backtest of all of elec2", "45,312 rows and the same nine windows.", [row])
+
+
+def _updates(settings: Settings) -> Table:
+    X, y = read(settings.data, "elec2")
+    models = {
+        "336 rows": DriftPathClassifier("t", window=336, past_only=True, delay=48, alpha=0.1),
+        "adaptive": adaptive(48),
+    }
+    rows = []
+    for name, model in models.items():
+        times = []
+        for n_rows in (4_000, 40_000):
+            value = model.set_params(tune_until=None if name == "adaptive" else 4_000)
+            value, new = value.fit(X[:n_rows], y[:n_rows]).model_, slice(n_rows, n_rows + 48)
+            update = lambda: holding(model, value).update(X[new], y[new])  # noqa: B023, E731
+            times.append(warm_seconds(update, 5 if name == "adaptive" else 25))
+        after = dict(zip(["After 4,000 rows, s", "After 40,000, s"], times, strict=True))
+        rows.append({"Window": name, **after, "Growth": times[1] / times[0]})
+    return Table("An update of 48 rows", "On elec2.", rows)
 
 
 def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
+    table = tables["Forecast accuracy, per cent"]
+    mean = table.drop(columns="Rows").astype(float).mean().map("{:.2f}%".format)
+    speed = tables["The backtest of all of elec2"].iloc[0]
     return [
         Headline(
-            f"Forecast accuracy on {row['Data']}",
-            f"{row['taskwise']}%",
-            f"logistic regression on a tuned window, {row['Logistic, tuned window']}%",
-        )
-        for _, row in tables["Forecast accuracy, per cent"].iterrows()
+            f"Forecast accuracy, mean of {len(table)} streams and delays",
+            mean["taskwise"],
+            f"the best fixed window in hindsight, {mean['Best fixed window']}; sliding logistic "
+            f"regression, {mean[PEER]}, or {mean['Logistic, as in `fit drift`']} if refitted more "
+            "often",
+        ),
+        Headline(
+            "Adaptive backtest of 45,312 rows",
+            f"{speed['taskwise, s']:.2g} s",
+            f"sliding logistic regression, {speed[f'{PEER}, s']:.0f} s",
+        ),
     ]
 
 
-SECTION = Section("Drift", 40, {"streams": measure}, _summary)
+SECTION = Section(
+    "Drift",
+    40,
+    {
+        name + suffix: partial(_accuracy, name, not suffix)
+        for name in ("elec2", "noaa_weather")
+        for suffix in ("", "-stretches")
+    }
+    | {"jump": _jump, "speed": _speed, "updates": _updates},
+    _summary,
+    threads=1,
+)

@@ -127,8 +127,8 @@ def test_drift_is_scored_forward_in_time(run):
     X["time"] = pd.date_range("2024-01-01", periods=300).strftime("%d/%m/%Y")
     X.assign(y=y).sample(frac=1, random_state=0).to_csv("drift.csv", index=False)
     command = "fit drift drift.csv --target y --time time --json"
-    ours, logistic, last = table(strict_json(run(command)), "held_out")["accuracy"]
-    assert ours > logistic + 0.1
+    ours, logistic, last, sliding = table(strict_json(run(command)), "held_out")["accuracy"]
+    assert min(ours, sliding) > logistic + 0.1
     assert last == 0  # the labels alternate
     content = strict_json(run(f"{command} --delay 1d"))
     assert table(content, "held_out")["accuracy"].iloc[2] == 1
@@ -138,8 +138,8 @@ def test_drift_of_a_number(run):
     X, _ = taskwise.datasets.make_drift(200)
     X.assign(y=X["x1"] * X["time"]).to_csv("drift.csv", index=False)
     content = strict_json(run("fit drift drift.csv --target y --time time --json"))
-    ours, linear, last = table(content, "held_out")["mean_absolute_error"]
-    assert ours < linear < last
+    ours, linear, last, sliding = table(content, "held_out")["mean_absolute_error"]
+    assert max(ours, sliding) < linear < last
 
 
 def test_markup_and_control_codes_stay_text(run, shops):
@@ -204,7 +204,17 @@ def test_demo_fits_80_columns(run):
 
 @pytest.mark.parametrize(
     "command",
-    ["", "demo", "fit", "fit groups", "fit quantiles", "fit costs", "fit drift", "predict"],
+    [
+        "",
+        "demo",
+        "fit",
+        "fit groups",
+        "fit quantiles",
+        "fit costs",
+        "fit drift",
+        "predict",
+        "update",
+    ],
 )
 def test_help_has_examples(run, command):
     result = run(f"{command} --help")

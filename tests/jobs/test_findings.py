@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import taskwise
 from taskwise.jobs.dispatch import findings_for
@@ -112,14 +113,18 @@ def test_a_model_without_a_job_is_refused():
         findings_for(Ridge(), *make_rows())
 
 
-def test_a_search_is_reported_by_its_best_model_and_a_pipeline_gets_a_remedy():
+def test_a_search_is_reported_by_its_best_model_and_a_pipeline_by_its_last_step():
     X, y = make_rows()
     search = GridSearchCV(taskwise.AdditiveRegressor("shop"), {"smooth": [[]]}, cv=2).fit(X, y)
     *sentences, caveat = findings_for(search, X, y).sentences
     assert sentences == findings_for(search.best_estimator_, X, y).sentences
     assert "chose its settings on all rows" in caveat
-    with pytest.raises(ValueError, match="Give its last step"):
-        findings_for(make_pipeline(search.best_estimator_), X, y)
+    rename = FunctionTransformer(lambda rows: rows.rename(columns={"store": "shop"}))
+    raw = X.rename(columns={"shop": "store"})
+    pipeline = make_pipeline(rename, clone(search.best_estimator_)).fit(raw, y)
+    *same, caveat = findings_for(pipeline, raw, y).sentences
+    assert same == sentences
+    assert "earlier steps were fitted on all rows" in caveat
 
 
 @pytest.mark.parametrize(

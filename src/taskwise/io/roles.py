@@ -57,6 +57,7 @@ class Dataset(NamedTuple):
     weights: pd.Series | None
     roles: Roles
     weight_kind: str = "frequency"
+    cells: pd.DataFrame | None = None  # all rows of a stream, if some have no target yet
 
 
 def read_for_fit(
@@ -67,6 +68,7 @@ def read_for_fit(
     roles = resolve(roles, list(cells.columns))
 
     y = _read_target(cells[roles.target], notation, target_kind)
+    whole = cells if roles.time is not None and len(y) < len(cells) else None
     cells = cells.loc[y.index]
     _refuse_totals(cells, y)
     roles = with_values(roles, {name for name in roles.features if not is_empty(cells[name]).all()})
@@ -80,7 +82,7 @@ def read_for_fit(
     weights = None
     if roles.weight is not None:
         weights = complete(to_numbers(cells[roles.weight], notation), "weight")
-    return Dataset(pd.DataFrame(columns), y, weights, roles)
+    return Dataset(pd.DataFrame(columns), y, weights, roles, cells=whole)
 
 
 def read_column(column: pd.Series, roles: Roles, notation: Notation) -> pd.Series:

@@ -44,11 +44,15 @@ def findings_for(
         )
         return dataclasses.replace(findings, sentences=[*findings.sentences, caveat])
     if isinstance(model, Pipeline):
-        # Its earlier steps have seen the held-out rows, and perhaps their targets.
-        raise ValueError(
-            "There is no report for a whole Pipeline. Give its last step, model[-1], and the rows "
-            "as that step sees them, model[:-1].transform(X)."
+        prepared = model[:-1].transform(X) if len(model) > 1 else X
+        findings = findings_for(
+            model[-1], prepared, y, sample_weight=sample_weight, seed=seed, **choices
         )
+        caveats = [
+            "Columns are named as the pipeline's last step sees them. Its earlier steps were "
+            "fitted on all rows, so the held-out score flatters any that learn from the target."
+        ] * (len(model) > 1)
+        return dataclasses.replace(findings, sentences=[*findings.sentences, *caveats])
     value = model_of(model)
     if (job := _JOBS.get(type(getattr(value, "family", None)))) is None:
         has_groups = value is not model and value.schema.groupings

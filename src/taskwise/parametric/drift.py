@@ -1,4 +1,4 @@
-"""A model for every moment in time, from one fit."""
+"""A model for every moment in time, from one fit, that can take in later rows."""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -8,26 +8,24 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from ..estimator import Fitted, TwoClassMixin, model_of
-from ..progress import stage
-from ..solvers.path import solve_path
-from ..solvers.path.problem import center_and_spread
 from ..solvers.threads import using_threads
 from ..tables.classes import find_classes
 from ..tables.data import Data
-from ..tables.inputs import find_column
+from ..tables.inputs import find_column, read_weights
+from ..tables.levels import match_levels
 from ..tables.options import is_auto
+from ..wording import count, quote
 from .base import PathEstimator
+from .drift_adaptive import fit_adaptive
+from .drift_drivers import drift_probe
+from .drift_fixed import fit_fixed, update_fixed
+from .drift_inputs import Lags
+from .drift_model import DriftModel
+from .drivers import drivers_table
 from .effects import path_effects
-from .family import Sample
-from .features import evaluate_each
-from .fitting import Encoded, candidate_bases, encode_rows, fit_at
-from .forward import candidate_widths, tune_forward
-from .model import PathModel
+from .model import require_rows
 from .options import Options
 from .times import Drift, TimeAxis, Window
-from .tuning import thin
-
-_KEPT_ROWS = 50_000  # only the rows in its window inform a time, so few can be spared
 
 
 class Timing(NamedTuple):
@@ -38,75 +36,108 @@ class Timing(NamedTuple):
     past_only: bool
     delay: Any
     tune_until: Any
+    lags: Any
+
+
+def is_adaptive(window: Any) -> bool:
+    return isinstance(window, str) and window == "adaptive"
+
+
+def signs_of(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+    """Return two classes as −1 and 1, and numbers as they are."""
+    if classes is None:
+        return y
+    codes, unknown = match_levels(pd.Index(classes), pd.Series(y))
+    if unknown:
+        raise ValueError(f"y holds {quote(unknown)}; the classes are {quote(classes)}.")
+    return 2.0 * codes - 1
 
 
 def fit_drift(
     data: Data, classes: np.ndarray | None, timing: Timing, options: Options
-) -> PathModel[Drift]:
-    """Tune and learn D on the rows up to ``tune_until``, then follow the path through them all."""
+) -> DriftModel:
+    """Fit every time. With ``classes``, the target is ±1."""
     column = data.frame[find_column(data.frame, timing.time, "time")]
     axis = TimeAxis.learn(column)
-    times = axis.read(column)
+    times, until = axis.read(column), np.inf
     ends = (column[times.argmin()], column[times.argmax()])
-    early = np.full(len(data), True)
     if timing.tune_until is not None:
-        early = times <= axis.read(axis.moments("tune_until", timing.tune_until))[0]
-    if not early.any():
+        until = float(axis.read(axis.moments("tune_until", timing.tune_until))[0])
+    if until < times.min():
         raise ValueError(
             f"tune_until={timing.tune_until!r} is before the first row, at {ends[0]}, which "
             "leaves nothing to tune on. Choose a later time."
         )
-
-    def encode(part: Data, at: np.ndarray, fixed: Any = None) -> Encoded:
-        return encode_rows(part, options, exclude=[axis.column], by=at, extra=[at], encoding=fixed)
-
-    known = encode(data.take(early), times[early])
-    rows, schema = known.rows, replace(known.schema, time=axis.column)
-    scale = center_and_spread(rows.target) if classes is None else (0.0, 1.0)
     window = Window(np.nan, bool(timing.past_only), axis.length("delay", timing.delay))
-    family = Drift(axis, window, scale, ends, classes)
-    # A window holds few rows to learn curves from, so "auto" is the linear basis.
-    basis = "linear" if is_auto(options.basis) else options.basis
-    features = candidate_bases(family, known, replace(options, basis=basis))[0]
-    width, alpha = _tune(family, rows._replace(x=features.expand(rows.x)), timing.window, options)
-    family = replace(family, window=window._replace(width=width))
-    model = fit_at(family, schema, features, rows, alpha, options)
-    if not early.all():
-        rows = encode(data, times, schema.encoding).rows
-        model = follow_path(model, rows)
-    return replace(model, sample=rows.take(thin(len(rows.x), _KEPT_ROWS)))
-
-
-def follow_path(model: PathModel[Drift], rows: Sample) -> PathModel[Drift]:
-    """Solve the path of other ``rows``, with the window, the scaling, α and D held fixed."""
-    learned, problem = model.representation, model.family.pose(model.features.expand(rows.x), rows)
-    with stage("Following the path through time"):
-        fit = solve_path(problem, learned.alpha, learned.factor)
-    if learned.factor is None:
-        learned = replace(learned, objective=fit.objective)
-    return replace(model, path=fit.path, representation=learned)
-
-
-def _tune(family: Drift, stream: Sample, window: Any, options: Options) -> tuple[float, float]:
-    """Return the window's width and α. The ``x`` of the ``stream`` holds its features."""
-    design, times = stream.x, stream.extra[0]
-    if is_auto(window):
-        widths = candidate_widths(times, design.shape[1])
+    family = Drift(axis, window, (0.0, 1.0), ends, classes)
+    lags = Lags.read(timing.lags, axis, data.frame.columns.tolist()).remembering(data, times)
+    wider = replace(data, frame=lags.add(data.frame, times, window.delay))
+    if not is_adaptive(timing.window):
+        model = fit_fixed(family, wider, times, timing.window, until, options)
+    elif not timing.past_only:
+        raise ValueError('window="adaptive" judges windows by their forecasts. Set past_only=True.')
+    elif not (is_auto(options.basis) or options.basis == "linear"):
+        raise ValueError(
+            f'window="adaptive" needs basis="linear", not {options.basis!r}: a curved basis is '
+            "learned from all rows, which would look ahead. Add curved columns to X yourself."
+        )
     else:
-        widths = np.array([family.axis.length("window", window)])
-        if widths[0] <= 1e3 * np.spacing(np.abs(times).max()):
-            raise ValueError(f"window={window!r} is too short to hold any row. Widen it.")
-    # Tuning takes D = I. A learned D has trace 1, so α is rescaled by the width of the basis.
-    rescale = 1 if options.share is None else max(design.shape[1], 1)
-    if is_auto(options.alpha):
-        unit = (design.var(axis=0).mean() if design.size else 0.0) or 1.0
-        alphas = unit / family.scale[1] * 4.0 ** np.arange(3, -4, -1)
-    else:
-        alphas = np.array([float(options.alpha) * rescale])
-    width, alpha = widths[0], alphas[0]
-    if len(widths) * len(alphas) > 1:
-        width, alpha = tune_forward(family, stream, widths, alphas)
-    return float(width), float(alpha / rescale if is_auto(options.alpha) else options.alpha)
+        model = fit_adaptive(family, wider, times, until, options)
+    target = None if data.target == Data.target else data.target
+    columns, encoding = tuple(data.frame.columns.tolist()), lags.hidden_in(model.schema.encoding)
+    schema = replace(model.schema, columns=columns, encoding=encoding)
+    return replace(model, schema=schema, lags=lags, target=target)
+
+
+def update_drift(model: DriftModel, data: Data, options: Options) -> DriftModel:
+    """Take in rows that are no earlier than the last one in the model."""
+    family, column = model.family, data.frame[model.schema.time]
+    times = family.axis.read(column)
+    if (early := times < family.last_time).any():
+        raise ValueError(
+            f"An update takes later rows, but in {column.name!r} the model has reached "
+            f"{family.time_range[1]} and {count(int(early.sum()), 'row')} of these are earlier, "
+            f"from {column[times.argmin()]}. Leave them out, or fit the model again."
+        )
+    lags = model.lags.remembering(data, times)
+    data = replace(data, frame=lags.add(data.frame, times, family.window.delay))
+    family = replace(family, time_range=(family.time_range[0], column[times.argmax()]))
+    if model.windows is None:
+        return replace(update_fixed(model, data, times, options), family=family, lags=lags)
+
+    past = require_rows(model.resume, "An update")
+    model.features.encoding.transform(data.frame, warn=False)  # refuses text among numbers
+    frame = pd.concat([past.frame, _like(data.frame, past.frame)], ignore_index=True)
+    data = Data(frame, np.append(past.y, data.y), np.append(past.weights, data.weights))
+    times = family.axis.read(frame[model.schema.time])
+    later = fit_adaptive(family, data, times, past.until, options, model)
+    schema = replace(model.schema, encoding=lags.hidden_in(later.schema.encoding))
+    return replace(
+        later, schema=schema, lags=lags, target=model.target, weight_unit=model.weight_unit
+    )
+
+
+def _like(new: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
+    """Give columns of dates, and those with no values, the type that they had."""
+    new = new.copy()
+    for label, column in past.items():
+        zone = getattr(column.dtype, "tz", None)
+        if new[label].isna().all() and column.dtype.kind not in "biu":
+            new[label] = column.head(0).reindex(new.index)
+        elif zone is not None and new[label].dtype.kind == "M":
+            dates = new[label].dt
+            new[label] = dates.tz_convert(zone) if dates.tz else dates.tz_localize(zone)
+    return new
+
+
+def _windows(model: DriftModel) -> pd.Series:
+    axis, windows = model.family.axis, model.windows
+    if windows is None:
+        first = pd.Index(model.family.time_range[:1], name=axis.column)
+        windows = pd.Series(model.family.window.width, first, name="window")
+    if axis.reading == "number":
+        return windows.copy()
+    return pd.to_timedelta(windows, unit="D").dt.round("us")
 
 
 @dataclass(eq=False, repr=False)
@@ -117,35 +148,77 @@ class _DriftPath(PathEstimator):
     past_only: bool = False
     delay: Any = 0
     tune_until: Any = None
+    lags: Any = ()
 
     window_ = Fitted(lambda model: model.family.axis.show(model.family.window.width))
+    windows_ = Fitted(_windows)
     time_range_ = Fitted("family.time_range")
+
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take in later rows, and return this estimator.
+
+        The result is that of a fit to all rows. A model with one window keeps the window, the
+        scaling, α and D that it had, as if ``tune_until`` were its last time so far. Rows may share
+        the model's last time, but none may be earlier.
+        """
+        model = model_of(self)
+        classes = model.family.classes
+        data = Data.read(self._frame(X), y, sample_weight, labels=classes is not None)
+        unit = 1.0 if sample_weight is None else model.weight_unit or 1.0
+        data = replace(data, y=signs_of(data.y, classes), weights=data.weights / unit)
+        with using_threads(self.n_jobs):
+            self.model_ = update_drift(model, data, Options.of(self))
+        return self
 
     def effects(self, at: Any, coverage: float | None = None) -> pd.DataFrame:
         """Return each term's coefficient at the times ``at``.
 
         The columns are ``term``, ``at``, ``estimate`` and, with ``coverage``, the bootstrap limits
-        ``lower`` and ``upper``, which treat the rows as independent.
+        ``lower`` and ``upper``, which treat the rows as independent. Under an adaptive window they
+        are as wide as those of the window that was in force at each time.
         """
-        moments = model_of(self).family.axis.moments("at", at)
+        model = model_of(self)
+        family, moments = model.family, model.family.axis.moments("at", at)
+        theta = model.theta(family.axis.read(moments))
         with using_threads(self.n_jobs):
-            theta = self._theta(moments)
-            return path_effects(self.model_, moments, theta, coverage, self.random_state)
+            if model.windows is None or coverage is None:
+                return path_effects(model, moments, theta, coverage, self.random_state)
+            widths = model.windows.to_numpy()[np.searchsorted(model.path.edges[2:-1], theta)]
+            tables = []
+            for width in np.unique(widths):
+                then = replace(family, window=family.window._replace(width=width))
+                same = np.flatnonzero(widths == width)
+                asked = moments.iloc[same], theta[same], coverage, self.random_state
+                table = path_effects(replace(model, family=then), *asked)
+                term = np.arange(len(table)) // len(same)
+                tables.append(table.set_axis(term * len(theta) + np.resize(same, len(table))))
+            return pd.concat(tables).sort_index().reset_index(drop=True)
 
-    def _fit(self, data: Data, classes: np.ndarray | None) -> Self:
-        timing = Timing(self.time, self.window, self.past_only, self.delay, self.tune_until)
+    def drivers(self, at: Any = None) -> pd.DataFrame:
+        """Rank the columns and lags, over all times or near those of ``at``.
+
+        The table is that of ``QuantilePathRegressor.drivers``. The loss is the absolute error, or
+        for classes Brier's score, and ``change`` is then in the chance of ``classes_[1]``.
+        """
+        axis = model_of(self).family.axis
+        times = None if at is None else axis.read(axis.moments("at", at))
         with using_threads(self.n_jobs):
-            self.model_ = fit_drift(data, classes, timing, Options.of(self))
+            probe = drift_probe(self.model_, times, self.random_state)
+            return drivers_table(probe, self.random_state)
+
+    def _fit(self, data: Data, classes: np.ndarray | None, sample_weight: Any) -> Self:
+        timing = Timing(*(getattr(self, name) for name in Timing._fields))
+        with using_threads(self.n_jobs):
+            model = fit_drift(data, classes, timing, Options.of(self))
+        if sample_weight is not None:  # precisions have been scaled to a mean of 1
+            given = read_weights(sample_weight, len(data if data.kept is None else data.kept))
+            model = replace(model, weight_unit=float(given.sum() / data.weights.sum()))
+        self.model_ = model
         return self
 
-    def _theta(self, column: pd.Series) -> np.ndarray:
-        return np.clip(self.model_.family.axis.read(column), *self.path_.knots[[0, -1]])
-
     def _fitted(self, X: Any) -> np.ndarray:
-        """Evaluate each row under the model at its own time."""
         with self._reading(X) as frame:
-            model, theta = self.model_, self._theta(frame[self.model_.schema.time])
-            return model.map_rows(frame, lambda x, at: evaluate_each(x, model.path(theta[at])))
+            return self.model_.forecast(frame)
 
 
 class DriftPathClassifier(TwoClassMixin, _DriftPath):
@@ -162,9 +235,11 @@ class DriftPathClassifier(TwoClassMixin, _DriftPath):
     ----------
     time : str or int
         The column of ``X`` that holds each row's time: numbers or dates.
-    window : "auto", number or duration
+    window : "auto", "adaptive", number or duration
         The half-width of the triangle. With dates, a number counts days, and text such as
-        ``"6h"`` is a duration. ``"auto"`` chooses it by forecasting.
+        ``"6h"`` is a duration. ``"auto"`` chooses one window by forecasting. ``"adaptive"``, with
+        ``past_only``, blends the paths of nine windows by their recent errors, and takes scales, α
+        and D from the past too, so that nothing in a backtest looks ahead.
     past_only : bool
         The model at t uses only rows strictly before t − ``delay``, weighted by their age then, so
         predicting the training rows is a backtest.
@@ -173,6 +248,9 @@ class DriftPathClassifier(TwoClassMixin, _DriftPath):
     tune_until : time, optional
         Scaling, D and tuning use no row after it, which a backtest needs in order to be honest.
         ``gap_`` and, when D is learned, ``objective_`` then describe the rows up to it.
+    lags : numbers or durations
+        For each, a column with the target of that long before, or the latest that has arrived if
+        that one has not. Several rows at one time give their mean, and the classes are −1 and 1.
     basis : "auto", "linear", "spline", "rbf" or transformer
         ``"auto"`` is linear.
     alpha, share, tol, solver, categorical, standardize, max_iter, n_jobs, random_state
@@ -182,8 +260,12 @@ class DriftPathClassifier(TwoClassMixin, _DriftPath):
     Attributes
     ----------
     classes_, window_, time_range_
-        The two labels, the half-width used, and the first and last time in fit. The other
+        The two labels, the half-width now in force, and the first and last time in fit. The other
         attributes are those of ``QuantilePathRegressor``; ``path_`` counts dates in days from 1970.
+    windows_ : Series
+        The window in force once the targets of each time had arrived: of a blend, its weighted
+        median. An adaptive model's ``alpha_`` and D are the latest. Its paths are exact for them,
+        so ``gap_`` is 0, and ``objective_`` is the leading path's over the latest block of times.
     """
 
     classes_ = Fitted("family.classes")
@@ -192,7 +274,9 @@ class DriftPathClassifier(TwoClassMixin, _DriftPath):
         """Fit every time. A row of weight k counts as k copies of that row."""
         data = self._data(X, y, sample_weight, labels=True)
         classes = find_classes(data.y)
-        return self._fit(replace(data, y=np.where(data.y == classes[1], 1.0, -1.0)), classes)
+        return self._fit(
+            replace(data, y=np.where(data.y == classes[1], 1.0, -1.0)), classes, sample_weight
+        )
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return each row's margin at its own time; above zero means ``classes_[1]``."""
@@ -202,6 +286,18 @@ class DriftPathClassifier(TwoClassMixin, _DriftPath):
         """Predict each row's label with the model at its own time."""
         positive = self.decision_function(X) > 0
         return self.classes_[positive.astype(int)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return shape (n, 2): the chance of each of ``classes_``, at each row's own time.
+
+        Margins become probabilities by how often earlier forecasts with such margins came true or,
+        without ``past_only``, by rows held out of a second path.
+        """
+        with self._reading(X) as frame:
+            model = model_of(self)
+            times = model.family.axis.read(frame[model.schema.time])
+            chances = model.odds.chances(model.forecast(frame), times)
+        return np.column_stack([1 - chances, chances])
 
 
 class DriftPathRegressor(RegressorMixin, _DriftPath):
@@ -216,7 +312,7 @@ class DriftPathRegressor(RegressorMixin, _DriftPath):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit every time. A row of weight k counts as k copies of that row."""
-        return self._fit(self._data(X, y, sample_weight), None)
+        return self._fit(self._data(X, y, sample_weight), None, sample_weight)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict each row with the model at its own time."""

@@ -61,11 +61,11 @@ def solve_tasks(
             ConvergenceWarning,
         )
     moment = np.diag(np.diag(fit.moment)) if options.share == "variables" else fit.moment
-    shared = _read_sharing(moment, features)
+    shared = read_sharing(moment, features)
     return Representation(alpha, factor, fit.objective, gap, n_iter, *shared), fit
 
 
-def _read_sharing(moment: np.ndarray, features: Features) -> tuple[pd.DataFrame, pd.Series, Any]:
+def read_sharing(moment: np.ndarray, features: Features) -> tuple[pd.DataFrame, pd.Series, Any]:
     """Describe C^½ / tr(C^½), C = ∫ ββᵀ: the best D for the coefficients found."""
     values, axes = spectrum(moment)
     shares = np.sqrt(values) / (np.sqrt(values).sum() or 1.0)

@@ -70,6 +70,14 @@ class TimeAxis:
     def show(self, length: float) -> Any:
         return length if self.reading == "number" else pd.Timedelta(days=length).round("us")
 
+    def spell(self, length: float) -> str:
+        """Write a length as the command line takes it: "48", "7d" or "30min"."""
+        if self.reading == "number":
+            return f"{length:.10g}"
+        units = {"d": length, "h": 24 * length, "min": 1440 * length, "s": 86400 * length}
+        whole = (unit for unit, size in units.items() if f"{size:.10g}".isdigit())
+        return f"{units[(unit := next(whole, 's'))]:.10g}{unit}"
+
 
 class Window(NamedTuple):
     """A triangle of weights around the time of the model, or only its earlier half."""
@@ -119,6 +127,10 @@ class Drift(TaskFamily):
     scale: tuple[float, float]  # a typical target, and a typical distance from it
     time_range: tuple[Any, Any]
     classes: np.ndarray | None
+
+    @property
+    def last_time(self) -> float:
+        return float(self.axis.read(pd.Series([self.time_range[1]]))[0])
 
     def pose(self, design: np.ndarray, rows: Sample) -> Problem:
         target, (times,) = rows.target, rows.extra

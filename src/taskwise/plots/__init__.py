@@ -4,6 +4,7 @@
 again. Matplotlib is imported when something is drawn, and showing or saving is left to the caller.
 """
 
+from .backtest import BacktestDisplay
 from .calibration import CalibrationDisplay
 from .cost_curve import CostCurveDisplay
 from .drivers import DriversDisplay
@@ -19,6 +20,7 @@ from .task_effects import TaskEffectsDisplay
 from .task_influence import TaskInfluenceDisplay
 
 __all__ = [
+    "BacktestDisplay",
     "CalibrationDisplay",
     "CostCurveDisplay",
     "DriversDisplay",

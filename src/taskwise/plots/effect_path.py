@@ -150,7 +150,8 @@ def find_effects(model: Any, terms: Any, at: Any, coverage: Any) -> tuple[pd.Dat
     spreads = _spreads(model)
     if terms is None:
         sizes = (effects["estimate"].abs() * effects["term"].map(spreads)).groupby(effects["term"])
-        terms = sizes.mean().dropna().nlargest(_MOST_TERMS).index.tolist() or ["intercept"]
+        moving = sizes.mean().loc[lambda size: size > 0]  # a constant column has nothing to show
+        terms = moving.nlargest(_MOST_TERMS).index.tolist() or ["intercept"]
     terms = [terms] if isinstance(terms, str) else list(terms)
     if not terms or (unknown := [term for term in terms if term not in known]):
         wrong = f"holds {quote(unknown)}" if terms else "is empty"
@@ -169,12 +170,15 @@ def _range(family: Any) -> tuple[str, Any]:
     axis, (first, last) = family.axis, family.time_range
     kind = {"number": float, "date": pd.Timestamp, "duration": pd.Timedelta}[axis.reading]
     first, span = kind(first), kind(last) - kind(first)
-    times = pd.Index([first + span * part for part in np.linspace(0, 1, 400)])
+    # A model that looks only back knows too little at first to have effects worth drawing.
+    parts = np.linspace(0.03 * family.window.past_only, 1, 400)
+    times = pd.Index([first + span * part for part in parts])
     return name_of(axis.column, "time"), times
 
 
 def _spreads(model: Any) -> dict[str, float]:
     """Each term's standard deviation, in its own units."""
     x, _ = require_rows(model.model_.stored_rows(), "A picture of the effects")
-    terms, deviations = model.model_.column_terms(), x.std(axis=0)
+    # Rounding would give a constant a tiny one.
+    terms, deviations = model.model_.column_terms(), x.std(axis=0) * (np.ptp(x, axis=0) > 0)
     return {term.name: term.scale * sd for term, sd in zip(terms, deviations, strict=True)}

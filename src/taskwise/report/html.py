@@ -51,9 +51,8 @@ def write_report(
     Parameters
     ----------
     model : fitted estimator
-        A regressor with a ``task``, an ``AdditiveClassifier``, or a
-        model of quantiles, costs or drift; or a search, such
-        as ``GridSearchCV``, over one of them.
+        A regressor with a ``task``, an ``AdditiveClassifier``, or a model of quantiles, costs or
+        drift; a pipeline that ends in one; or a search, such as ``GridSearchCV``, over either.
     X, y, sample_weight
         The rows that it was fitted on. Give ``y`` as a named series to see its name on the page.
     path : str or path

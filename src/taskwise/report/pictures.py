@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..jobs.findings import Findings
+from ..parametric.backtest import rival_names
 from ..plots import (
+    BacktestDisplay,
     CostCurveDisplay,
     DriversDisplay,
     EffectPathDisplay,
@@ -104,6 +106,13 @@ def _costs(findings: Findings, rows: Data) -> Iterator[Picture]:
 
 
 def _drift(findings: Findings, rows: Data) -> Iterator[Picture]:
+    classifies = hasattr(findings.model, "classes_")
+    errors = findings.tables["errors"].frame.set_index("at").rename_axis(findings.facts["time"])
+    yield Picture(
+        "The error over time",
+        "On the held-out rows, each predicted from earlier ones alone. Lower is better.",
+        BacktestDisplay(errors.rename(columns=rival_names(classifies)), classifies=classifies),
+    )
     yield from _effects(
         findings,
         rows,

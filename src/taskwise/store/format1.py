@@ -17,9 +17,11 @@ from ..additive.options import AdditiveOptions
 from ..additive.stopping import Convergence
 from ..additive.svr_model import SVRModel
 from ..parametric.cost_path import Costs
+from ..parametric.drift_fixed import find_odds
+from ..parametric.drift_model import DriftModel
 from ..parametric.finite import FiniteModel
 from ..parametric.general import General
-from ..parametric.model import PathModel
+from ..parametric.model import PathModel, require_rows
 from ..parametric.quantiles.family import Quantiles, resolution_of
 from ..parametric.quantiles.location import Location
 from ..parametric.representation import Representation
@@ -144,7 +146,8 @@ def _costs(options: State, state: State) -> PathModel:
 def _drift(options: State, state: State) -> PathModel:
     names = "_clock _window _scale time_range_ classes_"
     family = Drift(*map(state.get, names.split()))  # type: ignore[arg-type]
-    return _path_model(state, family, time=family.axis.column)
+    model = DriftModel(**vars(_path_model(state, family, time=family.axis.column)))
+    return replace(model, odds=find_odds(model, require_rows(model.sample, "A probability")))
 
 
 def _general(options: State, state: State) -> PathModel:

@@ -28,7 +28,8 @@ class Path:
     def __repr__(self) -> str:
         return f"<Path of {len(self.knots):,} knots from {self.knots[0]:g} to {self.knots[-1]:g}>"
 
-    def __call__(self, theta: ArrayLike) -> np.ndarray:
+    def __call__(self, theta: ArrayLike, length: float | None = None) -> np.ndarray:
+        """``length`` is that of the whole path, if this is one piece of it."""
         at = np.asarray(theta, dtype=float)
         edges = self.edges
         if not ((at >= edges[0]) & (at <= edges[-1])).all():
@@ -36,7 +37,7 @@ class Path:
         stretch = np.searchsorted(edges[1:-1], at, "left" if self.at_jump == "before" else "right")
         # Where a whole interval is optimal, as for the median of an even number of rows, the path
         # jumps across it. Reading both sides gives the midpoint, wherever rounding put the jump.
-        blur = 1e-12 * (edges[-1] - edges[0])
+        blur = 1e-12 * (length or edges[-1] - edges[0])
         before = self._limit(np.maximum(at - blur, edges[stretch]), edges[stretch + 1])
         after = self._limit(np.minimum(at + blur, edges[stretch + 1]), edges[stretch + 1])
         coefficients = (before + after) / 2 @ self.to_coefficients

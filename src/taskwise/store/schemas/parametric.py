@@ -3,6 +3,9 @@
 from ...parametric.cost_path import Costs
 from ...parametric.costs import CostPathClassifier
 from ...parametric.drift import DriftPathClassifier, DriftPathRegressor
+from ...parametric.drift_adaptive import Checkpoint, Stream, Tuning
+from ...parametric.drift_inputs import Lags, Ranges
+from ...parametric.drift_model import DriftModel, Odds, SplicedPath
 from ...parametric.family import Sample
 from ...parametric.features import Features
 from ...parametric.finite import FiniteModel, SharedFeatureClassifier, SharedFeatureRegressor
@@ -17,6 +20,7 @@ from ...parametric.representation import Representation
 from ...parametric.stage.location_scale import LocationScale
 from ...parametric.stage.target import Scale, Warp
 from ...parametric.times import Drift, TimeAxis, Window
+from ...solvers.online import Standing
 from ...solvers.path.solution import Path
 from ...solvers.sharing.finite import Entries
 from ..record import Record
@@ -58,6 +62,20 @@ RECORDS = {
     # Costs
     "cost_family": Record(Costs, "span classes positive"),
     # Drift
+    "drift_model": Record(
+        DriftModel,
+        "schema first_stage representation path family features offset target weight_unit lags "
+        "ranges odds windows",
+        rows="sample resume",
+    ),
+    "drift_path": Record(SplicedPath, "pieces cuts"),
+    "drift_lags": Record(Lags, "names lengths", rows="history"),
+    "drift_ranges": Record(Ranges, "since arrivals limits"),
+    "drift_odds": Record(Odds, "arrivals states"),
+    "drift_stream": Record(Stream, "frame y weights until checkpoint leaders"),
+    "drift_checkpoint": Record(Checkpoint, "start tuning standing candidates leader"),
+    "drift_tuning": Record(Tuning, "n_times alpha factor"),
+    "drift_standing": Record(Standing, "losses rule_losses error weights"),
     "drift_family": Record(Drift, "axis window scale time_range classes"),
     "drift_axis": Record(TimeAxis, "column reading zone"),
     "drift_window": Record(Window, "width past_only delay"),

@@ -1,0 +1,84 @@
+"""A drift model kept running from the command line."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import taskwise as tw
+
+FIT = "--target sales --time day --delay 1d"
+
+
+@pytest.fixture
+def days(run):
+    """The last three of 120 days wait for their sales. The first 90 are also in early.csv."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=120)})
+    frame["price"] = rng.normal(size=120).round(2)
+    frame["sales"] = (20 - frame.index / 40 * frame["price"] + rng.normal(size=120) / 5).round(2)
+    frame.loc[117:, "sales"] = np.nan
+    frame.to_csv("all.csv", index=False)
+    frame[:90].to_csv("early.csv", index=False)
+    return frame
+
+
+def content(result):
+    assert result.status == 0, result.err
+    return json.loads(result.out)
+
+
+@pytest.mark.parametrize("window", ["", "--window 20d"])
+def test_the_score_and_the_window_are_those_of_the_saved_model(run, days, window):
+    found = content(run(f"fit drift all.csv {FIT} {window} --lags 7d --json --save model"))
+    model = tw.load("model")
+    made = model.predict(days)
+    held_out = found["tables"]["held_out"]
+    assert held_out[0]["mean_absolute_error"] == pytest.approx(
+        (made - days["sales"])[87:117].abs().mean()
+    )
+    assert found["window"] == found["scored_window"] == model.window_.isoformat()
+    assert found["adaptive"] == (not window)
+    waiting = pd.DataFrame(found["tables"]["waiting"])
+    assert waiting["row"].tolist() == [119, 120, 121]
+    assert_allclose(waiting["prediction"], made[117:])
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_an_update_with_the_grown_file_equals_a_fit_to_it(run, days, classes):
+    if classes:
+        days["sales"] = days["sales"].gt(20).map({True: "1", False: "0"}).where(days.index < 117)
+        days.to_csv("all.csv", index=False)
+        days[:90].to_csv("early.csv", index=False)
+    run(f"fit drift early.csv {FIT} --save model")
+    result = run("update model all.csv --save model --json")
+    assert "Left out 90 rows from no later than the model's last 'day'" in result.err
+    assert content(result)["rows"] == 27
+    whole = content(run(f"fit drift all.csv {FIT} --save whole --json"))
+    assert content(result)["tables"]["waiting"] == whole["tables"]["waiting"]
+    asked = "all.csv --probability" if classes else "all.csv"
+    assert run(f"predict model {asked}").csv().equals(run(f"predict whole {asked}").csv())
+
+    again = run("update model all.csv --save again")
+    assert again.status == 2
+    assert "No row has a target and is later" in again.err
+    assert not Path("again").exists()
+
+
+def test_update_names_what_it_lacks(run, days):
+    X, y = days[["day", "price"]][:90], days["sales"][:90].to_numpy()
+    model = tw.DriftPathRegressor("day", window=20, alpha=1.0, share=None)
+    tw.save(model.fit(X, y, np.full(90, 2)), "model")
+    tw.save(tw.SharedFeatureRegressor(alpha=1.0).fit(X[["price"]], np.c_[y, -y]), "other")
+    for command, message in [
+        ("update other all.csv --save new", "SharedFeatureRegressor cannot be updated"),
+        ("update model all.csv --save new", "Give it with --target"),
+        ("update model all.csv --save new --target sales", "Name their column with --weight"),
+        (f"fit drift all.csv {FIT} --window soon", "--window must be a duration"),
+        (f"fit drift all.csv {FIT} --lags 7d --save m --save-without-rows", "past targets"),
+    ]:
+        result = run(command)
+        assert (result.status, message in result.err) == (2, True), result.err
