@@ -9,7 +9,7 @@ from .additive.svr import MultiTaskSVR as MultiTaskSVR
 from .diagnostics.components import component_tests as component_tests
 from .diagnostics.influence import task_influence as task_influence
 from .diagnostics.pruning import prune_tasks as prune_tasks
-from .parametric.costs import CostPathClassifier as CostPathClassifier
+from .parametric.costs.classifier import CostPathClassifier as CostPathClassifier
 from .parametric.drift import DriftPathClassifier as DriftPathClassifier
 from .parametric.drift import DriftPathRegressor as DriftPathRegressor
 from .parametric.finite import SharedFeatureClassifier as SharedFeatureClassifier

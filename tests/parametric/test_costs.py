@@ -66,7 +66,7 @@ def test_flip_points_are_probabilities_and_decisions_are_nested():
 
 def test_the_default_basis_bends_when_it_must():
     X, y = make_circles(120, noise=0.12, factor=0.5, random_state=0)
-    model = CostPathClassifier(cv=3).fit(X, y)
+    model = CostPathClassifier(first_stage=None, cv=3).fit(X, y)
     assert model.basis_ != "linear"
     assert model.score(*make_circles(500, noise=0.12, factor=0.5, random_state=1)) > 0.93
 

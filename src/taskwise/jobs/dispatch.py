@@ -8,7 +8,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
 from ..estimator import model_of, weight_kind_of
-from ..parametric.costs import Costs
+from ..parametric.costs.family import Costs
 from ..parametric.quantiles.family import Quantiles
 from ..parametric.times import Drift
 from ..tables.partitions import read_rows

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..estimator import Estimator, Fitted
 from ..solvers.threads import using_threads
+from ..tables.options import is_auto
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -42,6 +43,11 @@ class PathEstimator(SharingEstimator):
 
     basis_ = Fitted("features.kind")
     path_ = Fitted()
+
+    def _fixes_path(self) -> bool:
+        """Whether an option is set that asks for the paper's own model, with no first stage."""
+        is_free = all(map(is_auto, [self.alpha, self.basis, self.solver])) and self.standardize
+        return not (is_free and self.share == "subspace")
 
     @contextmanager
     def _reading(self, X: Any) -> Iterator[pd.DataFrame]:

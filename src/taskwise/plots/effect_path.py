@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..parametric.base import PathEstimator
-from ..parametric.costs import Costs
+from ..parametric.costs.family import Costs
 from ..parametric.model import require_rows
 from ..parametric.quantiles.family import Quantiles
 from ..parametric.times import Drift

@@ -16,7 +16,7 @@ from ..additive.model import AdditiveModel
 from ..additive.options import AdditiveOptions
 from ..additive.stopping import Convergence
 from ..additive.svr_model import SVRModel
-from ..parametric.cost_path import Costs
+from ..parametric.costs.family import Costs
 from ..parametric.drift_fixed import find_odds
 from ..parametric.drift_model import DriftModel
 from ..parametric.finite import FiniteModel

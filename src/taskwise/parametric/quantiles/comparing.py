@@ -8,9 +8,10 @@ import pandas as pd
 from scipy.linalg import block_diag
 from scipy.stats import norm
 
+from ..differences import unidentified, warn_unidentified
 from ..drivers import Change, find_changes
-from .correcting import correct, unidentified
-from .effects import check_rows_for_bands, warn_unidentified
+from .correcting import correct
+from .effects import check_rows_for_bands
 from .predicting import Model
 from .probing import HeldOut, hold_out
 

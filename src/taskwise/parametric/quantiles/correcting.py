@@ -69,14 +69,3 @@ def _sparsity(residuals: np.ndarray, weights: np.ndarray, level: float) -> float
     ends = np.clip([level - step, level + step], 0, 1)
     values = np.quantile(residuals, ends, weights=weights, method="inverted_cdf")
     return float(np.ptp(values) / np.ptp(ends))
-
-
-def unidentified(design: np.ndarray, weights: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
-    """Mark the contrasts that other coefficients could stand in for, with the same fit."""
-    centred = (design - np.average(design, 0, weights)) * np.sqrt(weights)[:, None]
-    sizes = np.linalg.norm(centred, axis=0)
-    sizes = np.where(np.ptp(design, axis=0) > 0, sizes, np.inf)
-    values, axes = np.linalg.eigh((centred / sizes).T @ (centred / sizes))
-    scaled = contrasts / np.where(np.isinf(sizes), 1.0, sizes)
-    lost = np.linalg.norm(scaled @ axes[:, values < 1e-10], axis=1)
-    return lost >= 1e-4 * np.linalg.norm(scaled, axis=1)

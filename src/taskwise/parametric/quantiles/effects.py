@@ -8,21 +8,17 @@ import pandas as pd
 from scipy.stats import norm
 
 from ...additive.regressor import AdditiveRegressor
-from ...progress import track
 from ...solvers.path.problem import center_and_spread
 from ...tables.options import check_fraction
 from ...warnings import DataWarning, warn
-from ...wording import quote
-from ..drivers import Probe
+from ..differences import term_differences, unidentified_terms, warn_unidentified
 from ..effects import bootstrap_errors, effects_frame, find_contrasts
 from ..model import require_rows
-from ..tuning import thin
-from .correcting import correct, unidentified
+from .correcting import correct
 from .predicting import Model, base_of
 from .probing import hold_out
 from .staged import Staged
 
-_MOVED_CELLS = 30_000  # rows times terms
 _ROWS_IN_TAIL = 3
 
 
@@ -42,25 +38,6 @@ def quantile_effects(
     if coverage is not None:
         frame.loc[frame["term"].isin(lost), ["lower", "upper"]] = np.nan
     return frame
-
-
-def unidentified_terms(model: Model) -> list[str]:
-    """Name the terms that are constant, or a combination of others, in the stored rows."""
-    terms, rows = model.schema.encoding.terms, model.stored_rows()
-    shown = [at for at, term in enumerate(terms) if not term.is_reference]
-    if rows is None or not shown:
-        return []
-    lost = unidentified(rows[0][:, shown], rows[1], np.eye(len(shown)))
-    return [terms[at].name for at, is_lost in zip(shown, lost, strict=True) if is_lost]
-
-
-def warn_unidentified(names: list[str]) -> None:
-    if names:
-        warn(
-            f"Not identified: {quote(names)}. Each is constant or a combination of other columns, "
-            "so the rows cannot tell its effect from theirs. Drop all but one of such columns.",
-            DataWarning,
-        )
 
 
 def check_rows_for_bands(model: Model, levels: np.ndarray) -> None:
@@ -100,14 +77,12 @@ def _by_differences(
     model: Model, levels: np.ndarray, coverage: float | None, random_state: Any
 ) -> pd.DataFrame:
     """Read the effects from predictions for altered rows, and their limits from the residuals."""
-    x, _ = require_rows(model.stored_rows(), "An effect under a first stage")
+    require_rows(model.stored_rows(), "An effect under a first stage")
     held_out = hold_out(model, random_state, in_logs=True)
     probe, terms = held_out.probe(levels), model.schema.encoding.terms
     shown = [at for at, term in enumerate(terms) if not term.is_reference]
     names = [terms[at].name for at in shown]
-    rows = thin(len(x), int(np.clip(_MOVED_CELLS // max(len(shown), 1), 200, 1_000)))
-    differences = [_difference(probe, rows, at) for at in track(shown, "Moving each term")]
-    estimates = np.reshape(differences, (len(shown), len(levels))).T
+    estimates = term_differences(probe, shown, len(levels))
     frame = effects_frame(names, pd.Index(levels), estimates, None, None)
     if coverage is None or not shown:
         return frame if coverage is None else frame.assign(lower=np.nan, upper=np.nan)
@@ -125,27 +100,3 @@ def _by_differences(
     lower = estimates + np.minimum(shifts - margins, 0)
     upper = estimates + np.maximum(shifts + margins, 0)
     return frame.assign(lower=lower.T.ravel(), upper=upper.T.ravel())
-
-
-def _difference(probe: Probe, rows: np.ndarray, at: int) -> np.ndarray:
-    """Return one term's slope over about a standard deviation, or its step from the reference."""
-    terms, weights = probe.encoding.terms, probe.weights[rows]
-    term, lower, upper, step = terms[at], probe.table[rows], probe.table[rows], 1.0
-    if term.kind == "numeric":
-        values = np.unique(probe.table[:, at])
-        # Trees know nothing between the values that they saw, so a step ends on one of those.
-        half = max(probe.table[:, at].std() / 2, 1e-9)
-        below = np.searchsorted(values, lower[:, at] - half, "right") - 1
-        above = np.searchsorted(values, lower[:, at] + half)
-        lower[:, at], upper[:, at] = (
-            values.take(below, mode="clip"),
-            values.take(above, mode="clip"),
-        )
-        step = term.scale * np.average(upper[:, at] - lower[:, at], weights=weights) or np.inf
-    else:
-        for index, other in enumerate(terms):
-            if other.column == term.column and term.kind in (other.kind, "level"):
-                lower[:, index] = other.is_reference - other.center
-                upper[:, index] = (index == at) - other.center
-    after, before = np.split(probe.predict(np.vstack([upper, lower]), np.tile(rows, 2)), 2)
-    return np.average(after - before, 0, weights) / step

@@ -12,7 +12,6 @@ from ...additive.regressor import AdditiveRegressor
 from ...tables.bases import SplineBasis
 from ...tables.data import Data
 from ...tables.encoding import Encoding, column_name
-from ...tables.inputs import find_column
 from ...tables.options import is_auto
 from ...tables.schema import Schema
 from ...tables.splits import make_splits
@@ -24,16 +23,17 @@ from ..model import PathModel
 from ..options import Options
 from ..stage.ensemble import Rows
 from ..stage.folds import deal, deal_by, seed_of
+from ..stage.kept import encode_apart, keep_rows, members, task_columns
 from ..stage.location_scale import Placed, fit_location_scale
+from ..stage.shares import additive_shares
 from ..stage.target import Scale, Warp, find_atoms, tame
 from ..tuning import thin
 from .family import Quantiles, resolution_of
-from .location import Kept, Location, least_squares, location_regressor
-from .staged import Staged, no_base, path_inputs, spread_shares
+from .location import Location, least_squares, location_regressor
+from .staged import Staged, no_base, path_inputs
 
 _ATOM = 0.05  # the share of the rows from which a value is an atom
 _LARGE_ATOM = 0.25  # and from which a model of the mean, shifted, cannot describe the rest
-_KEPT_ROWS = 4_000
 _PATH_ROWS = 20_000  # enough for the eight features of the path after a first stage
 _ALPHA = 20.0  # on standardised residuals, a prior of about 0.1 on each coefficient
 _FEWEST_ROWS = 8
@@ -62,48 +62,11 @@ def fit_quantiles(data: Data, options: Options, request: Request) -> PathModel[Q
     tasks = task_columns(data.frame, task)
     request = request._replace(task=task)
     if request.location in ("auto", "trees"):
-        encoded = _encode(data, options, tasks)
+        encoded = encode_apart(data, options, tasks)
         if len(encoded.rows.x) >= _FEWEST_ROWS and np.ptp(tame(encoded.rows.target)):
             return _fit_staged(encoded, options, request, tasks)
         request = request._replace(location="least_squares")  # nothing could be held out
     return _fit_plain(data, options, request, tasks)
-
-
-def task_columns(frame: pd.DataFrame, task: Any) -> list[Hashable]:
-    """Return the columns of a ``task`` option, which may list groupings of several columns each."""
-    if not isinstance(task, list | tuple):
-        return [] if task is None else [find_column(frame, task, "task")]
-    return list(dict.fromkeys(label for each in task for label in task_columns(frame, each)))
-
-
-def _encode(data: Data, options: Options, tasks: list[Hashable]) -> Encoded:
-    """Encode all but the task columns. Rows of different tasks are not merged."""
-    by = data.frame.groupby(tasks, observed=True, sort=False).ngroup().to_numpy() if tasks else None
-    if by is not None:  # numbered by name, so that the order of the rows does not matter
-        first = data.frame[tasks].astype(str).iloc[np.unique(by, return_index=True)[1]]
-        by = np.argsort(np.lexsort(first.to_numpy(dtype=str).T))[by - by.min()]
-    return encode_rows(data, options, exclude=tasks, by=by)
-
-
-def _members(encoded: Encoded) -> np.ndarray:
-    """Return for each merged row the position of one of the rows given that it stands for."""
-    member = np.empty(len(encoded.rows.x), dtype=np.intp)
-    member[encoded.place] = np.arange(len(encoded.place))
-    return member
-
-
-def _keep(
-    encoded: Encoded, tasks: list[Hashable], rows: np.ndarray, folds: np.ndarray, pull: np.ndarray
-) -> Kept:
-    """Keep some of the merged ``rows``, among which one whose copies were parted comes again."""
-    few = thin(len(rows), _KEPT_ROWS)
-    x, y, weights, *_ = encoded.rows
-    weights, rows = (weights / np.bincount(rows))[rows[few]], rows[few]
-    given = _members(encoded)[rows]
-    coded = [pd.factorize(encoded.data.frame[task].iloc[given]) for task in tasks]
-    groupings = tuple(pd.Index(each[1], name=task) for task, each in zip(tasks, coded, strict=True))
-    table = np.column_stack([x[rows], *(codes for codes, _ in coded)])
-    return Kept(table, groupings, y[rows], weights, folds[few], pull[given])
 
 
 def _fit_staged(
@@ -122,7 +85,7 @@ def _fit_staged(
         additive = location_regressor("least_squares", request.task, options)
         on_scale = replace(data, y=scale.forward(tamed[encoded.place]))
         base, held_out, _ = Location.learn(additive, on_scale, tasks, options)
-        fitted, given = base.predict(data.frame), _members(encoded)[dealt.rows]
+        fitted, given = base.predict(data.frame), members(encoded)[dealt.rows]
         start = Placed(held_out[given], np.maximum(fitted.scale[given], 1e-9))
         pull = fitted.location - held_out
     target, trees_only = scale.forward(tamed[dealt.rows]), request.location == "trees"
@@ -149,9 +112,11 @@ def _fit_staged(
 
     location, spread = (each[rows.sample] for each in placed)
     widths = spread / scale.warp.slope(scale.backward(location))
-    shares = spread_shares(rows, [column_name(term.column) for term in terms], np.log(widths))
+    shares = additive_shares(rows, [column_name(term.column) for term in terms], np.log(widths))
     limits = np.array([inputs.min(axis=0), inputs.max(axis=0)])
-    stage = Staged(ensembles, base, limits, _keep(encoded, tasks, dealt.rows, dealt.folds, pull))
+    stage = Staged(
+        ensembles, base, limits, keep_rows(encoded, tasks, dealt.rows, dealt.folds, pull)
+    )
     learned = replace(model.representation, column_shares=shares)
     return replace(model, schema=schema, first_stage=stage, representation=learned, sample=None)
 
@@ -194,7 +159,7 @@ def _fit_plain(
 ) -> PathModel[Quantiles]:
     """Fit the model of Takeuchi et al.: a location, and a path over the columns themselves."""
     regressor = location_regressor(request.location, request.task, options)
-    encoded = _encode(data, options, tasks)
+    encoded = encode_apart(data, options, tasks)
     y, weights = encoded.rows.target, encoded.rows.weights
     atoms = find_atoms(y, weights, _ATOM)
     scale = Scale.snapping(y, atoms, bounded=request.noncrossing) if len(atoms) else None
@@ -212,14 +177,14 @@ def _fit_plain(
         placed = Placed(held_out, np.maximum(fitted.scale, 1e-300))
         pull = (fitted.location - held_out) * isinstance(stage.model, AdditiveRegressor)
         dealt = deal(encoded.rows.x, y, weights, seed_of(options.random_state), n_folds=4)
-        kept = _keep(encoded, tasks, dealt.rows, dealt.folds, pull)
+        kept = keep_rows(encoded, tasks, dealt.rows, dealt.folds, pull)
         stage = replace(stage, kept=kept, is_given=regressor is request.location)
 
     at = np.arange(len(data))
     if widened:
         # The values that an atom's rows get must depend on those rows alone, not on their order.
         rows, values, parts = widened.spread_atoms(y, weights)
-        at, encoding = _members(encoded)[rows], encoded.schema.encoding
+        at, encoding = members(encoded)[rows], encoded.schema.encoding
         if not isinstance(options.cv, Integral):
             options = replace(options, cv=_carried_over(options.cv, encoded, rows))
         left = replace(

@@ -2,13 +2,12 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import cho_factor, cho_solve
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from ...additive.refit import predict_quietly, table_for
 from ...additive.regressor import AdditiveRegressor
@@ -16,11 +15,12 @@ from ...additive.weighting import fit_weighted
 from ...progress import track
 from ...tables.data import Data
 from ...tables.encoding import Encoding
-from ...tables.inputs import find_columns
 from ...tables.splits import make_splits
 from ...warnings import UnseenCategoryWarning, expecting
 from ..features import Features
 from ..options import Options
+from ..stage.foreign import encoding_for, readable
+from ..stage.kept import Kept
 from ..stage.location_scale import Placed
 
 
@@ -90,17 +90,6 @@ def location_regressor(location: Any, task: Any, options: Options) -> Any:
     )
 
 
-class Kept(NamedTuple):
-    """Some training rows, for questions that are answered out of fold."""
-
-    table: np.ndarray  # the encoded terms, then the code of each of the ``groupings``
-    groupings: tuple[pd.Index, ...]  # the labels of each task column, named after it
-    y: np.ndarray  # logged, if the model is
-    weights: np.ndarray
-    folds: np.ndarray
-    pull: np.ndarray  # of each row on its own fitted value, in an additive location
-
-
 @dataclass(frozen=True, eq=False)
 class Location:
     """Any regressor as the location."""
@@ -122,13 +111,8 @@ class Location:
         come from its task.
         """
         frame, y, weights = data.arguments
-        encoding, categorical = None, options.categorical
-        if not _reads_tables(model) and (tasks or not _is_plain(frame, categorical)):
-            declared = find_columns(frame, categorical, "categorical") + tasks
-            encoding = Encoding.learn(
-                frame, list(frame.columns), weights, categorical=declared, standardize=False
-            )
-        table = frame if encoding is None else pd.DataFrame(encoding.transform(frame))
+        encoding = encoding_for(model, data, tasks, options.categorical)
+        table = readable(frame, encoding)
 
         def fitted(at: Any) -> Any:
             return fit_weighted(clone(model), table_for(model, table.iloc[at]), y[at], weights[at])
@@ -153,7 +137,7 @@ class Location:
     @expecting(UnseenCategoryWarning)  # the path warns of them
     def predict(self, frame: pd.DataFrame) -> Placed:
         """Return each row's mean, and its spread relative to the training rows'."""
-        table = frame if self.encoding is None else pd.DataFrame(self.encoding.transform(frame))
+        table = readable(frame, self.encoding)
         if isinstance(self.model, AdditiveRegressor):
             mean, spread = self.model.predict(table, return_std=True)
             return Placed(mean, spread / self.typical_spread)
@@ -163,17 +147,6 @@ class Location:
 
     def refitted(self, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Self:
         """Return a fresh fit of the same regressor to other rows."""
-        table = frame if self.encoding is None else pd.DataFrame(self.encoding.transform(frame))
+        table = readable(frame, self.encoding)
         fitted = fit_weighted(clone(self.model), table_for(self.model, table), y, weights)
         return replace(self, model=fitted)
-
-
-def _reads_tables(model: Any) -> bool:
-    """Whether the model, or one inside it, brings its own handling of columns."""
-    inside = [model, *model.get_params().values()]
-    return any(isinstance(part, Pipeline) or hasattr(part, "task") for part in inside)
-
-
-def _is_plain(frame: pd.DataFrame, categorical: Any) -> bool:
-    numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
-    return numeric and categorical is None and not frame.isna().any(axis=None)

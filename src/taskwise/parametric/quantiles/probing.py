@@ -10,10 +10,11 @@ from ...warnings import UNSEEN, expecting
 from ..drivers import Probe, decode, refit_folds
 from ..features import evaluate
 from ..model import require_rows
+from ..stage.kept import Kept
 from ..stage.location_scale import Placed
 from ..stage.target import tame
 from .family import pinball
-from .location import Kept, Location
+from .location import Location
 from .predicting import Model, base_of, path_design, restore
 from .staged import Staged, no_base
 

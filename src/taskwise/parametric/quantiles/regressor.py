@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 from ...estimator import Fitted, model_of
 from ...solvers.threads import using_threads
 from ...tables.inputs import read_target
-from ...tables.options import check_choice, check_fraction, is_auto, read_levels, read_range
+from ...tables.options import check_choice, check_fraction, read_levels, read_range
 from ..base import PathEstimator
 from ..drivers import drivers_table, points_across
 from ..options import Options
@@ -198,12 +198,7 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
             return self.location
         choices = ["auto", "least_squares", "trees", None]
         check_choice("location, unless a regressor,", self.location, choices)
-        is_free = (
-            all(map(is_auto, [self.alpha, self.basis, self.solver]))
-            and self.share == "subspace"
-            and self.standardize
-            and self.noncrossing
-        )
+        is_free = self.noncrossing and not self._fixes_path()
         return "least_squares" if self.location == "auto" and not is_free else self.location
 
     def _levels(self, levels: Any) -> np.ndarray:

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from ..stage.ensemble import Rows
-from ..stage.inputs import KERNEL
+from ..stage.kept import Kept
 from ..stage.location_scale import LocationScale, Placed
-from .location import Kept, Location
+from .location import Location
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,23 +27,3 @@ def path_inputs(placed: Placed) -> np.ndarray:
 
 def no_base(n_rows: int) -> Placed:
     return Placed(np.zeros(n_rows), np.ones(n_rows))
-
-
-def spread_shares(rows: Rows, names: list[str], log_spread: np.ndarray) -> pd.Series:
-    """Return each column's part in an additive summary of the rows' log spreads.
-
-    ``names`` gives the column of each term, and ``log_spread`` is of the rows ``rows.sample``.
-    """
-    basis = rows.basis
-    additive = basis.families[basis.blocks[1:]] != KERNEL
-    design = rows.design[:5_000, 1:][:, additive]
-    design, log_spread = design - design.mean(axis=0), log_spread[:5_000]
-    gram = design.T @ design
-    slopes = np.linalg.solve(gram + 0.01 * len(design) * np.eye(len(gram)), log_spread @ design)
-    terms = np.append(basis.terms, np.tile(basis.terms[basis.bent], basis.n_waves))
-    owners, columns = np.array(names, dtype=object)[terms], list(dict.fromkeys(names))
-    sizes = np.array(
-        [np.std(design[:, owners == name] @ slopes[owners == name]) for name in columns]
-    )
-    shares = sizes / sizes.sum() if sizes.sum() > 1e-9 else np.zeros(len(columns))
-    return pd.Series(shares, pd.Index(columns, name="column"), name="share")

@@ -60,16 +60,18 @@ def deal(
     return Dealt(rows, weights / mean, folds)
 
 
-def deal_by(cv: Any, encoded: Encoded, strata: np.ndarray, seed: int) -> Dealt:
+def deal_by(
+    cv: Any, encoded: Encoded, strata: np.ndarray, seed: int, usual: int | None = None
+) -> Dealt:
     """Deal a model's training rows as its ``cv`` option asks.
 
-    The default of 5 stands for a number that suits the rows. Groups stay whole. A splitter's test
-    sets become the folds, and rows that it never tests make one more.
+    The default of 5 stands for ``usual``, or a number that suits the rows. Groups stay whole.
+    A splitter's test sets become the folds, and rows that it never tests make one more.
     """
     x, y, weights, *_ = encoded.rows
     if isinstance(cv, Integral) and encoded.data.groups is None:
         check_count("cv", cv, least=2)
-        return deal(x, y, weights, seed, None if cv == 5 else int(cv))
+        return deal(x, y, weights, seed, usual if cv == 5 else int(cv))
     folds = np.full(len(y), -1)
     for number, (_, test) in enumerate(make_splits(cv, encoded.data, strata, seed)):
         folds[encoded.place[test]] = number

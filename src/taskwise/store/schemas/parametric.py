@@ -1,7 +1,9 @@
 """Models with a shared representation."""
 
-from ...parametric.cost_path import Costs
-from ...parametric.costs import CostPathClassifier
+from ...parametric.costs.classifier import CostPathClassifier
+from ...parametric.costs.family import Costs
+from ...parametric.costs.given import Given
+from ...parametric.costs.staged import Staged as CostStage
 from ...parametric.drift import DriftPathClassifier, DriftPathRegressor
 from ...parametric.drift_adaptive import Checkpoint, Stream, Tuning
 from ...parametric.drift_inputs import Lags, Ranges
@@ -13,10 +15,11 @@ from ...parametric.general import General, ParametricTaskModel
 from ...parametric.losses import Loss
 from ...parametric.model import PathModel
 from ...parametric.quantiles.family import Quantiles
-from ...parametric.quantiles.location import Kept, Location
+from ...parametric.quantiles.location import Location
 from ...parametric.quantiles.regressor import QuantilePathRegressor
 from ...parametric.quantiles.staged import Staged
 from ...parametric.representation import Representation
+from ...parametric.stage.kept import Kept
 from ...parametric.stage.location_scale import LocationScale
 from ...parametric.stage.target import Scale, Warp
 from ...parametric.times import Drift, TimeAxis, Window
@@ -53,7 +56,7 @@ RECORDS = {
         Location, "model encoding typical_spread projection is_given", "kept"
     ),
     "quantile_stage": Record(Staged, "ensembles base limits", rows="kept"),
-    "quantile_rows": Record(Kept, "table groupings y weights folds pull"),
+    "stage_rows": Record(Kept, "table groupings y weights folds pull"),
     "location_scale": Record(
         LocationScale, "location log_scale kind center unit level spread log_limits narrowing"
     ),
@@ -61,6 +64,8 @@ RECORDS = {
     "target_warp": Record(Warp, "origin bend reach"),
     # Costs
     "cost_family": Record(Costs, "span classes positive"),
+    "cost_stage": Record(CostStage, "scorer kind path_weight", rows="kept"),
+    "cost_given": Record(Given, "model fold_models encoding positive floor slope shift"),
     # Drift
     "drift_model": Record(
         DriftModel,

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from ..solvers.path import Bounds, Path, Problem
-from ..solvers.sharing import path_tasks
-from .family import Sample, TaskFamily
-from .features import Features, evaluate
-from .model import PathModel
-from .tuning import Split, Trial, thin
+from ...solvers.path import Bounds, Path, Problem
+from ...solvers.sharing import path_tasks
+from ..family import Sample, TaskFamily
+from ..features import Features, evaluate
+from ..model import PathModel
+from ..tuning import Split, Trial, thin
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +37,14 @@ class Costs(TaskFamily):
         return [bare.with_kernel(rows.x, rows.weights, sharpness) for sharpness in (1.0, 4.0)]
 
     def trial(self, features: Features, rows: Sample, split: Split) -> Trial:
-        # Each class is thinned on its own, so that a rare one keeps its rows.
-        chosen, weights = [], []
-        for sign in (-1, 1):
-            alike = np.flatnonzero(rows.target[split.train] == sign)
-            few = alike[thin(len(alike), 1_000)]
-            chosen.append(split.train[few])
-            weights.append(split.train_weights[few] * len(alike) / max(len(few), 1))
-        train = rows.take(np.concatenate(chosen), np.concatenate(weights))
+        few, weights = thin_each_class(rows.target[split.train], split.train_weights, 1_000)
+        train = rows.take(split.train[few], weights)
         problem = self.pose(features.expand(train.x), train)
         held_out, positive = features.expand(rows.x[split.test]), rows.target[split.test] > 0
 
         def losses(fit: Any) -> np.ndarray:
             # Twice the cost of a row's decisions, summed over all θ, is its Brier score.
-            return (_flip_points(held_out, *self.tabulate(fit.path, 41)) - positive) ** 2
+            return (find_flips(held_out, *self.tabulate(fit.path, 41)) - positive) ** 2
 
         # Below this the margin is all but hard, and every cost gets the same overconfident model.
         return Trial(path_tasks(problem), losses, least_alpha=problem.X.var(axis=0).sum() / 100)
@@ -64,12 +58,25 @@ class Costs(TaskFamily):
         return costs, path(costs)
 
 
+def thin_each_class(
+    signs: np.ndarray, weights: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of at most ``most`` rows of each class, and weights that make up for
+    the rest. A rare class thus keeps its rows."""
+    chosen, raised = [], []
+    for sign in (-1, 1):
+        alike = np.flatnonzero(signs == sign)
+        chosen.append(few := alike[thin(len(alike), most)])
+        raised.append(weights[few] * len(alike) / max(len(few), 1))
+    return np.concatenate(chosen), np.concatenate(raised)
+
+
 def flip_points(model: PathModel[Costs], frame: pd.DataFrame) -> np.ndarray:
     costs, coefficients = model.family.tabulate(model.path, 161)
-    return model.map_rows(frame, lambda design, _: _flip_points(design, costs, coefficients))
+    return model.map_rows(frame, lambda design, _: find_flips(design, costs, coefficients))
 
 
-def _flip_points(design: np.ndarray, costs: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+def find_flips(design: np.ndarray, costs: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """Return the cost at which each row's decision flips, once its margins are put in order.
 
     That is the first cost plus the length of the range on which the margin is positive. A row that

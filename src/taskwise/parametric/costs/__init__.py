@@ -1,0 +1,1 @@
+"""Decisions between two classes, at every balance of the costs of the two errors."""
