@@ -317,7 +317,8 @@ def test_real_files_are_read_as_pandas_reads_them(data_folder, name):
 
 
 def test_a_very_long_cell(read):
-    assert read(column_of("a" * 200_000, "b"))["x"] == ["a" * 200_000, "b"]
+    long = "a" * 200_000
+    assert read(f"shop,sales,x\nElm,1,{long}\nElm,2,\n")["x"] == [long, None]
 
 
 def test_errors_exported_from_a_spreadsheet(read):
