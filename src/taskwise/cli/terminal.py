@@ -1,11 +1,11 @@
-"""Warnings, errors and progress on standard error, and text made safe for a terminal."""
+"""Warnings, errors and progress on standard error."""
 
 import sys
 import threading
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from ..progress import listening
@@ -63,8 +63,9 @@ def showing_progress() -> Iterator[None]:
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
-    lines = nullcontext() if console.is_terminal else _logging(bars)
-    with bars, listening(bars), lines, event.install_listener("numba:compile", CompileNotice()):
+    # Older releases of rich print a blank line when bars stop, even ones that are disabled.
+    shown = bars if console.is_terminal else _logging(bars)
+    with shown, listening(bars), event.install_listener("numba:compile", CompileNotice()):
         yield
 
 

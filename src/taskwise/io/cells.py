@@ -49,8 +49,10 @@ def tidy_text(column: pd.Series) -> pd.Series:
     text = column.astype("string[pyarrow]").fillna("").str.strip("\0")  # fixed-width exports pad so
     text = text.str.strip()
     # Normalising goes cell by cell in Python, so it is kept for the few cells that can need it.
-    if (accented := text.str.contains(r"[^\x00-\x7f]").astype(bool)).any():
-        text[accented] = [tidy(cell) for cell in text[accented]]
+    if (accented := text.str.contains(r"[^\x00-\x7f]").to_numpy(dtype=bool)).any():
+        cells = text.to_numpy(dtype=object)
+        cells[accented] = [tidy(cell) for cell in cells[accented]]
+        text = pd.Series(cells, text.index, text.dtype, text.name)
     return text
 
 

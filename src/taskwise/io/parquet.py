@@ -194,7 +194,7 @@ def _to_pandas(column: pa.ChunkedArray) -> pd.Series:
     """Whole numbers may be ids, and so never pass through floats."""
     if pa.types.is_decimal(column.type):
         # By way of text, each gets the nearest float.
-        text = pc.replace_substring_regex(column.cast(pa.string()), r"^(0)E.*|\.0*$", r"\1")
+        text = pc.replace_substring_regex(column.cast(pa.string()), r"^(0)\.?E.*|\.0*$", r"\1")
         if not pc.all(pc.match_substring_regex(text, "^-?[0-9]+$")).as_py():
             return text.cast(pa.float64()).to_pandas()
         try:
