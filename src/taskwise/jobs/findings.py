@@ -77,7 +77,8 @@ def percent(fraction: float) -> str:
 
 
 def p_value(value: float) -> str:
-    return "<0.001" if value < 0.001 else f"{value:.3f}"
+    decimals = 4 if 0.0495 <= value < 0.05 else 3  # so that it shows on which side of 5% it is
+    return "<0.001" if value < 0.001 else f"{value:.{decimals}f}"
 
 
 def label(value: Any) -> str:

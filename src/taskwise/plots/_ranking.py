@@ -52,7 +52,7 @@ class Ranking:
             ax.set_xlim(-0.015 * n_tasks, 1.015 * n_tasks + 1)
             ax.xaxis.set_major_formatter("{x:,.0f}")
             ax.locator_params(axis="x", integer=True)
-            label_axes(ax, f"{task}, by rank", label)
+            label_axes(ax, f"{task}, from lowest to highest", label)
 
     def dots(self) -> tuple[Any, Any]:
         """Return the artists of the plain tasks and of the marked ones."""

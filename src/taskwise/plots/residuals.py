@@ -87,6 +87,10 @@ class ResidualDisplay(Display):
         style: dict[str, Any] = {"color": BLUE, "mew": 0, "ms": np.clip(55 / crowd, 1.8, 4)}
         style["rasterized"] = len(ranks) > 500
 
+        if fitted[0] > 0 and fitted[-1] > 5 * np.median(fitted):  # most would crowd the left edge
+            along.set_xscale("log")
+            along.xaxis.set_major_formatter("{x:,.12g}")
+            along.tick_params(axis="x", which="minor", labelbottom=False)
         along.axhline(0, color=MUTED, linewidth=0.8)
         faint = float(np.clip(14 / crowd, 0.2, 0.7))
         along.plot(fitted[order[ranks]], residual[order[ranks]], "o", alpha=faint, **style)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from ..estimator import model_of
 from ..jobs.findings import Findings
@@ -73,7 +74,8 @@ def _standing(league: League, outcome: Outcome) -> Iterator[Picture]:
             "Where an interval crosses zero, the difference may be chance.",
             TaskEffectsDisplay(effects, **options, **marks),  # type: ignore[arg-type]
         )
-        if len(effects) >= _FEW and effects["se"].max() > _UNEVEN * effects["se"].min():
+        is_uneven = effects["se"].max() > _UNEVEN * effects["se"].min()
+        if len(effects) >= _FEW and is_uneven and differs(effects).any():
             yield Picture(
                 f"Each {name} against how well it is known",
                 f"A {name} on the left has few or noisy rows, so it must lie farther from zero to "
@@ -101,7 +103,8 @@ def _curves(findings: Findings, rows: Data, outcome: Outcome) -> Iterator[Pictur
         )
     except ValueError:  # no column varies but the groups', or the grouping is a combination
         return
-    if _are_parallel_lines(curves.to_numpy(), shared):
+    link = logit if outcome.is_share else np.log if outcome.is_multiplicative else np.positive
+    if _are_parallel_lines(link(curves.to_numpy()), link(shared)):
         return
     caption = "The other columns are held at typical values."
     if curves.shape[1] < len(league.effects):

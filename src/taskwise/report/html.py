@@ -98,6 +98,8 @@ def _columns(table: Table, aligned: bool) -> list[_Column]:
     for key, values in table.frame.items():
         if values.dtype == bool and key not in table.labels:
             cells = ["yes" if value else "" for value in values]
+        elif key in table.decimals:
+            cells = [table.cell(key, value) for value in values]
         elif aligned and values.dtype.kind == "f" and table.is_figure(key) and key != "p_value":
             cells = _aligned(table, key)
         else:

@@ -31,7 +31,7 @@ _TIME_WORDS = re.compile(
 )
 _MOST_ROWS = 50_000  # on which another family is tried
 _SKEWED = 1.0
-_CLEAR_GAIN = 0.98  # of the squared error
+_CLEAR_GAIN = 0.99  # of the squared error
 
 
 def code_like_columns(schema: Schema, rows: Data, n_rows: int) -> list[str]:
@@ -103,8 +103,8 @@ def time_sentences(schema: Schema, rows: Data, holdout: Holdout) -> list[str]:
         if is_named or is_panel:
             name = column_name(source.column)
             return [
-                f"{name} looks like time within the groups. To forecast is harder than to fill in "
-                f"rows: --holdout last:{name} scores each group's next period."
+                f"The column {name} looks like time within the groups, and to forecast is harder "
+                f"than to fill in rows: --holdout last:{name} scores each group's next period."
             ]
     return []
 

@@ -37,7 +37,8 @@ def summary_tables(
         "Variance components",
         components,
         f"How much {outcome.scale} varies from group to group, beyond the columns. An intercept is "
-        f"taken where the columns are 0, and its share at their average.{latent}{credit}",
+        f"taken where the columns are 0, and its share at their average.{latent}{credit}"
+        + "".join(f" {note}" for note in summary.notes),
         {"sd": "std. dev."},
         percent=("share",),
         labels=("grouping",),

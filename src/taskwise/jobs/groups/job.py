@@ -73,13 +73,14 @@ def group_findings(
 
     summary = additive.summary(coverage or 0.95)
     tables |= summary_tables(summary, schema.encoding, outcome, coverage or 0.95, credit)
-    facts["log_likelihood"] = summary.log_likelihood
+    facts |= {"log_likelihood": summary.log_likelihood, "notes": list(summary.notes)}
     groupings = [index.labels.name for index in schema.groupings]
     tested = (model, "") if isinstance(model_of(model), BackfitModel) else (additive, credit)
     with _or_note(sentences, "The parts of the model could not be tested"):
         tables["tests"] = tests_table(tested[0], rows, groupings, tested[1])
     sentences += share_sentences(summary) * (len(schema.tasks) > 1)
 
+    apart = " Adjusted means average over the other groupings too." * (len(groupings) > 1)
     leagues: list[League] = []
     verdicts: list[str] = []
     for grouping in groupings:
@@ -98,13 +99,13 @@ def group_findings(
             influence = task_influence(judged, X, y, grouping=grouping, sample_weight=weights)
         slopes = find_slopes(additive, summary, grouping, coverage or 0.9)
         league = League(name, effects, slopes, coverage or 0.9, influence, outliers)
-        tables[f"tasks:{name}" if leagues else "tasks"] = league_table(league, outcome, credit)
+        tables[f"tasks:{name}" if leagues else "tasks"] = league_table(
+            league, outcome, credit + apart
+        )
         sentences += ranking_sentences(league, outcome)
-        verdicts += outlier_sentences(league)
         leagues.append(league)
-    if verdicts:
+    if verdicts := [*outlier_sentences(leagues), *verdicts]:
         sentences += [*verdicts, definitions(coverage or 0.9, outliers)]
-    sentences += summary.notes
     if getattr(additive, "noise", None) == "auto" and additive.noise_ == "per_task":
         sentences.append(
             f"The rows of one {leagues[0].name} scatter more than those of another, so each has "

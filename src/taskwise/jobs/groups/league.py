@@ -172,26 +172,34 @@ def definitions(coverage: float, method: str) -> str:
     )
 
 
-def outlier_sentences(league: League) -> list[str]:
-    if league.influence is None:
-        return []
-    name, method, facts = league.name, league.method, league.facts()
-    outliers, harmful = facts["outliers"], facts["harmful"] * (method != "harm")
+def outlier_sentences(leagues: list[League]) -> list[str]:
+    sentences, ordinary = [], []
+    method = leagues[0].method
     how = ", at a false discovery rate of 5%" * (method in ("test", "harm"))
-    if not outliers and not harmful:
-        return [f"No {name} is an outlier{how}, and none clearly hurts predictions for the others."]
-    if method == "test":
-        table = league.influence.table
-        scatter = table["p_noise"] < table["p_effects"]
-        outliers = [
-            f"{label(each)} ({'scatter' if scatter[each] else 'level or slopes'})"
-            for each in outliers
-        ]
-    sentences = [
-        f"Outliers{how}: {name} {listed(outliers, 10)}."
-        if outliers
-        else f"No {name} is an outlier{how}."
-    ]
-    if harmful:
-        sentences.append(f"Hurting predictions for the others: {name} {listed(harmful, 10)}.")
+    for league in leagues:
+        if league.influence is None:
+            continue
+        name, table, outliers = league.name, league.influence.table, league.flagged(method)
+        harmful = league.flagged("harm") * (method != "harm")
+        if outliers and method == "test":
+            by_scatter = table["p_noise"] < table["p_effects"]
+            kinds = {
+                "level or slopes": [each for each in outliers if not by_scatter.loc[each]],
+                "scatter": [each for each in outliers if by_scatter.loc[each]],
+            }
+            parts = [f"{name} {listed(each, 10)} in {kind}" for kind, each in kinds.items() if each]
+            sentences.append(f"Outliers{how}: {'; '.join(parts)}.")
+        elif outliers:
+            sentences.append(f"Outliers{how}: {name} {listed(outliers, 10)}.")
+        elif harmful:
+            sentences.append(f"No {name} is an outlier{how}.")
+        else:
+            ordinary.append(name)
+        if harmful:
+            sentences.append(f"Hurting predictions for the others: {name} {listed(harmful, 10)}.")
+    if ordinary:
+        names = " or ".join(ordinary)
+        sentences.append(
+            f"No {names} is an outlier{how}, and none clearly hurts predictions for the others."
+        )
     return sentences

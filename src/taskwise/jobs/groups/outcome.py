@@ -42,6 +42,10 @@ class Outcome(NamedTuple):
         return self.likelihood.link == "logit"
 
     @property
+    def is_multiplicative(self) -> bool:
+        return self.is_logged or self.likelihood.link == "log"
+
+    @property
     def event(self) -> str:
         return self.target if self.positive is None else f"{self.target} = {label(self.positive)}"
 
@@ -57,7 +61,7 @@ class Outcome(NamedTuple):
         """What coefficients and effects add to."""
         if self.is_share:
             return f"the log odds of {self.event}"
-        return self.target if self.is_gaussian and not self.is_logged else f"log {self.mean}"
+        return f"log {self.mean}" if self.is_multiplicative else self.target
 
     @property
     def ratio(self) -> str:
