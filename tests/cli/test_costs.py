@@ -1,9 +1,13 @@
+import json
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import taskwise as tw
 from taskwise.solvers.path import solve
+from tests.parametric.test_cost_stage import churn
 from tests.store.freeze import make_rows
 
 
@@ -60,3 +64,66 @@ def test_a_failure_of_the_solver_is_one_line(run, monkeypatch):
     status, _, err = run("fit costs shops.csv --target size --drop shop")
     assert status == 2
     assert "could not be followed" in " ".join(err.split())
+
+
+@pytest.fixture
+def customers(run):
+    X, y, _ = churn(400)
+    X.assign(status=y).to_csv("customers.csv", index=False)
+    return X, y
+
+
+def fit_customers(run, options):
+    status, out, err = run(f"fit costs customers.csv --target status --positive leaves {options}")
+    assert status == 0, err
+    content = json.loads(out)
+    return content, {key: pd.DataFrame(rows) for key, rows in content["tables"].items()}
+
+
+def test_money_is_reported_beside_the_plain_rules_and_is_the_saved_default(run, customers):
+    content, tables = fit_customers(run, "--cost 15:200 --save model --json")
+    money, n_leaving = tables["money"].set_index("model"), np.sum(customers[1] == "leaves")
+    assert money.loc["flag none", "money_lost"] == 200 * n_leaving
+    assert money.loc["flag all", "money_lost"] == 15 * (400 - n_leaving)
+    for name in ("taskwise", "logistic regression", "boosted trees"):
+        flagged, recall, _, lost, se = money.loc[name]
+        caught = recall * n_leaving
+        assert lost == pytest.approx(15 * (400 * flagged - caught) + 200 * (n_leaving - caught))
+        assert 0 < se < lost
+    assert money["money_lost"]["taskwise"] < money["money_lost"]["flag all"]
+    assert set(tables["drivers"]["column"][:2]) == {"calls", "plan"}
+    assert any("What matters most is" in sentence for sentence in content["findings"])
+    table = run("predict model customers.csv --probability").csv()
+    assert_array_equal(table["prediction"] == "leaves", table["probability"] > 15 / 215)
+
+
+def test_a_budget_binds_every_model_and_a_cost_may_be_a_column(run, customers):
+    content, tables = fit_customers(run, "--cost 5:age --budget 20 --first-stage trees --json")
+    money, (X, y) = tables["money"].set_index("model"), customers
+    assert content["first_stage"] == "trees"
+    assert money["flagged"][:3].tolist() == [0.05] * 3
+    assert money.loc["flag none", "money_lost"] == pytest.approx(X["age"][y == "leaves"].sum())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--cost 5:noise", "every row needs an amount"),
+        ("--cost 5:age --drop age", "must be one of the features"),
+        ("--budget lots", "a share such as 5%"),
+        ("--first-stage forest", "'auto', 'none', 'trees'"),
+    ],
+)
+@pytest.mark.usefixtures("customers")
+def test_bad_options_of_a_fit(run, options, message):
+    status, _, err = run(f"fit costs customers.csv --target status {options}")
+    assert status == 2
+    assert message in " ".join(err.split())
+
+
+def test_few_distinct_rows_with_mixed_labels(run, read_data):
+    read_data("toenail").to_csv("toenail.csv", index=False)
+    status, out, _ = run("fit costs toenail.csv --target outcome --drop patient --json")
+    ours, logistic, *_ = (row["log_loss"] for row in json.loads(out)["tables"]["held_out"])
+    assert status == 0
+    assert ours < 1.01 * logistic

@@ -117,8 +117,8 @@ def test_costs_names_the_positive_class(run, shops):
     )
     assert content["positive"] == 1
     assert "sales = 1" in content["findings"][0]
-    ours, logistic, constant = table(content, "held_out")["mean_cost"]
-    assert max(ours, logistic) < constant / 2
+    ours, logistic, constant, boosted = table(content, "held_out")["mean_cost"]
+    assert max(ours, logistic, boosted) < constant / 2
     assert table(content, "effects").loc["price"].min() > 0
 
 

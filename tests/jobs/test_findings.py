@@ -13,6 +13,7 @@ import taskwise
 from taskwise.jobs.dispatch import findings_for
 from taskwise.jobs.findings import label, listed, number, percent, versus
 from taskwise.jobs.groups import lines
+from taskwise.jobs.holdout import held_out_splits
 from taskwise.metrics import explained_variance, total_cost
 from taskwise.tables.data import Data
 from taskwise.tables.schema import Schema
@@ -37,10 +38,11 @@ def test_costs_agree_with_the_metric():
     labels = np.where(y > 0.3, "high", "low")
     model = taskwise.CostPathClassifier(pos_label="high", alpha=1.0, basis="linear").fit(X, labels)
     by_cost = findings_for(model, X, labels).tables["by_cost"].frame
-    test = held_out(len(y), 0, labels)
-    decisions = clone(model).fit(X[~test], labels[~test]).predict(X[test], cost=by_cost["cost"])
-    expected = total_cost(labels[test], decisions, by_cost["cost"], pos_label="high")
-    assert by_cost["taskwise"].sum() * test.sum() == pytest.approx(expected)
+    rows, expected = Data.read(X, labels, labels=True), 0.0
+    for train, test in held_out_splits(rows, 0, labels).splits:
+        decisions = clone(model).fit(train.frame, train.y).predict(test.frame, by_cost["cost"])
+        expected += total_cost(test.y, decisions, by_cost["cost"], pos_label="high")
+    assert by_cost["taskwise"].sum() * len(y) == pytest.approx(expected)
 
 
 def test_the_backtest_cannot_see_the_future():

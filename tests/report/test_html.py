@@ -24,7 +24,7 @@ from taskwise.report.picture import Picture
 SCRIPT = "</td><script>document.title='ran'</script>"
 SHOPS = [SCRIPT, "[red]", "$x^$", "東京\x0b", "w" * 90, *(f"shop {at}" for at in range(2, 12))]
 FIXED = {"alpha": 1.0, "basis": "linear", "tol": 0.1}
-PICTURES = {"groups": 3, "quantiles": 4, "costs": 3, "drift": 3}
+PICTURES = {"groups": 3, "quantiles": 4, "costs": 6, "drift": 3}
 
 
 def make_sales():

@@ -45,13 +45,19 @@ class Scoring(NamedTuple):
 
 
 def held_out_splits(
-    rows: Data, seed: int, within: pd.Series | np.ndarray | None = None, each: str = "all"
+    rows: Data,
+    seed: int,
+    within: pd.Series | np.ndarray | None = None,
+    each: str = "all",
+    *,
+    in_turn: bool = False,
 ) -> Scoring:
     """Hold out a quarter of the rows or, where that is too few to trust, every quarter in turn.
 
     The quarters are even ``within`` each label, and ``each`` says so, as in "each school".
+    ``in_turn`` asks for every quarter however many the rows, as for a rare class.
     """
-    if len(rows) >= _ENOUGH_FOR_ONE_SPLIT:
+    if len(rows) >= _ENOUGH_FOR_ONE_SPLIT and not in_turn:
         train, test = rows.split(seed, within)
         note = f"On {count(len(test), 'row')} held out, a quarter of {each}."
         return Scoring([(train, test)], test, note)

@@ -39,25 +39,26 @@ def drivers_findings(
     )
     if clear.empty:
         return table, ["No single column clearly matters."] * (len(frame) > 0)
-    first = clear.iloc[0]
-    size = (
-        f"{number(100 * abs(first['change']))} points"
-        if in_points
-        else number(abs(first["change"]))
-    )
-    move = (
-        f"{'rises' if first['change'] > 0 else 'falls'} by {size}"
-        if first["change"]
-        else "ends where it began"
-    )
-    others = clear["column"][1:4][clear["importance"][1:4] > first["importance"] / 20]
-    sentence = (
-        f"What matters most is {first['column']}: from {first['low']} to {first['high']}, "
-        f"{outcome} {move} on average."
-    )
+    leaders = clear[clear["importance"] > clear["importance"].iloc[0] / 20].head(4)
+    name, others, sizes = leaders["column"].iloc[0], leaders["column"][1:], leaders["change"].abs()
+    follow = f" Then come{'s' * (len(others) == 1)} {listed(others)}." * (len(others) > 0)
+    if sizes.iloc[0] >= sizes.max() / 5:
+        return table, [
+            f"What matters most is {name}: {_move(leaders.iloc[0], outcome, in_points)}.{follow}"
+        ]
+    # Such a column acts in its tails, in both directions, or only together with others.
+    widest = leaders.loc[sizes.idxmax()]
     return table, [
-        sentence + f" Then come{'s' * (len(others) == 1)} {listed(others)}." * (len(others) > 0)
+        f"What matters most is {name}, though not by a steady rise or fall over its usual range."
+        f"{follow} As {widest['column']} goes {_move(widest, outcome, in_points)}."
     ]
+
+
+def _move(driver: pd.Series, outcome: str, in_points: bool) -> str:
+    change = driver["change"]
+    size = f"{number(100 * abs(change))} points" if in_points else number(abs(change))
+    move = f"{'rises' if change > 0 else 'falls'} by {size}" if change else "ends where it began"
+    return f"from {driver['low']} to {driver['high']}, {outcome} {move} on average"
 
 
 def effects_table(model: Any, at: dict[str, Any], title: str, outcome: str) -> Table:

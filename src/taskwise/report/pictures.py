@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..jobs.findings import Findings
+from ..jobs.money import MODELS
 from ..parametric.backtest import rival_names
 from ..plots import (
     BacktestDisplay,
+    CalibrationDisplay,
     CostCurveDisplay,
     DriversDisplay,
     EffectPathDisplay,
+    GainsDisplay,
     QuantileFanDisplay,
     RepresentationDisplay,
 )
-from ..plots.cost_curve import ONE_ANSWER
 from ..plots.effect_path import find_effects, outcome
 from ..plots.quantile_fan import find_fan
 from ..plots.representation import find_shares
@@ -88,21 +90,36 @@ def _drivers(findings: Findings, loss: str) -> Iterator[Picture]:
 
 
 def _costs(findings: Findings, rows: Data) -> Iterator[Picture]:
-    names = {"taskwise": "taskwise", "logistic": "logistic regression", "constant": ONE_ANSWER}
-    losses = findings.tables["by_cost"].frame.set_index("cost")[list(names)]
+    tables, name = findings.tables, findings.facts["positive"]
+    ranked = ["taskwise", "logistic", "boosted"]
+    losses = tables["by_cost"].frame.set_index("cost")[[*ranked, "constant"]]
     yield Picture(
         "What the decisions cost",
         "On held-out rows, where a false negative costs 1 minus what a false positive does. "
         "Lower is better.",
-        CostCurveDisplay(losses.rename(columns=names)),
+        CostCurveDisplay(losses.rename(columns=MODELS)),
     )
-    yield from _effects(
-        findings,
-        rows,
-        "How each effect changes with the cost",
-        "An effect falls to zero where one answer is best for all rows.",
+    yield from _drivers(findings, "cost per row")
+    if "gains" in tables:
+        curves = tables["gains"].frame.set_index("flagged").rename(columns=MODELS)
+        yield Picture(
+            "What a budget catches",
+            "Held-out rows are flagged in the order of their probabilities. Higher is better.",
+            GainsDisplay(curves, positive_rate=findings.facts["positive_rate"], class_name=name),
+        )
+    yield Picture(
+        "Whether the probabilities come true",
+        "On held-out rows. About one interval in ten misses the line by chance.",
+        CalibrationDisplay(tables["calibration"].frame, class_name=name),
     )
-    yield from _shared(findings.model, "the classifiers")
+    if tables["effects"].is_for_people:
+        yield from _effects(
+            findings,
+            rows,
+            "How each effect changes with the cost",
+            "An effect falls to zero where one answer is best for all rows.",
+        )
+        yield from _shared(findings.model, "the classifiers")
 
 
 def _drift(findings: Findings, rows: Data) -> Iterator[Picture]:

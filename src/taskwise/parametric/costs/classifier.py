@@ -125,7 +125,8 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
             What each error costs, in any unit and any ratio, in place of ``cost``.
         budget : float or int, optional
             Call at most this share, or this count, of the rows positive: those with the greatest
-            expected saving. If this call names no cost, they are the most probable ones.
+            expected saving. If no cost is named, here or in the estimator, they are simply the
+            most probable ones.
         """
         with self._reading(X) as frame:
             if false_positive is None and false_negative is None and budget is None:
@@ -191,6 +192,7 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         if false_positive is None and false_negative is None:
             if np.ndim(cost):
                 raise ValueError("With a budget, give one cost and not a list.")
+            cost = self.cost if cost is None and self.cost != 0.5 else cost
             theta = 0.0 if cost is None else self._costs(cost)
             return theta, 1 - theta
         if cost is not None:

@@ -1,5 +1,6 @@
 """The probability of a class, stacked from logistic regressions and boosted trees."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from ...solvers.losses import Loss
 from ...solvers.trees import Growth
 from ..stage.ensemble import (
     Ensemble,
+    Member,
     Rows,
     blend,
     combine,
@@ -40,13 +42,23 @@ def fit_stack(rows: Rows, target: np.ndarray, *, trees_only: bool) -> Stack:
     if members:
         plans.append((members[min(1, len(members) - 1)], _ON_CURVES))
     members += tree_members(rows, target, LOG_LOSS, plans, "Boosting trees")
-    members = members or [flat]
+    members = [_calibrated(member, rows, target) for member in members] or [flat]
     shares = blend(rows, members, target, LOG_LOSS)
     blended = combine(rows, members, shares)[1]
     slope, shift = calibrate(blended, target, rows.weights, _SLOPE_ERROR)
     model, held_out = combine(rows, members, slope * shares, shift)
     kind = "blend" if model.coefficients[:, 1:].any() else "trees"
     return Stack(model, kind if model.forests or trees_only else "logistic", held_out)
+
+
+def _calibrated(member: Member, rows: Rows, target: np.ndarray) -> Member:
+    """Rescale a member's log odds. One that ranks well but timidly would get too small a share."""
+    at, (coefficients, trees, scores) = rows.sample, member
+    slope, shift = calibrate(scores[at], target[at], rows.weights[at], _SLOPE_ERROR)
+    coefficients = slope * coefficients
+    coefficients[:, 0] += shift
+    trees = trees and replace(trees, values=slope * trees.values)
+    return Member(coefficients, trees, slope * scores + shift)
 
 
 def calibrate(
