@@ -29,6 +29,8 @@ nav:
   - Choosing a model: index.md
   - Guides:
       - groups.md
+      - outcomes.md
+      - groupings.md
       - diagnostics.md
       - quantiles.md
       - costs.md

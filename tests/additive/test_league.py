@@ -90,3 +90,18 @@ def test_a_file_without_rows_leaves_out_the_mean_of_a_single_row(tmp_path):
     taskwise.save(model, tmp_path / "model", rows=False)
     expected.loc[99, "raw_mean"] = np.nan
     pd.testing.assert_frame_equal(taskwise.load(tmp_path / "model").task_effects(), expected)
+
+
+def test_intercepts_and_slopes_are_those_of_ranef():
+    pupils = taskwise.datasets.load_hsb82()
+    options = {
+        "smooth": [],
+        "varying": ["ses"],
+        "noise": "common",
+        "interactions": [("ses", "sector")],
+    }
+    model = AdditiveRegressor("school", linear=["ses", "sector", "minrty"], **options)
+    model.fit(pupils.drop(columns="m_ach"), pupils["m_ach"])
+    found = [model.task_effects(term=term).loc[2990, "effect"] for term in ("intercept", "ses")]
+    # ranef(lmer(m_ach ~ ses * sector + minrty + (1 + ses | school))) for that school
+    assert_allclose(found, [3.485769, 0.2767509], rtol=2e-3)

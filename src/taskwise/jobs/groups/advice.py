@@ -25,9 +25,9 @@ _CODE_WORDS = re.compile(
 _ENDS_IN_ID = re.compile(
     "[a-z]{3,}(?<![aeiou])(?<!val|sol|rap|lip|hum|cov|mad|rig)(?<!hybr|madr)id"
 )
-_COUNT_WORDS = re.compile("n|num|number|count|size|total|per|pct|mean|avg|age|years?|score|rate")
+_COUNT_WORDS = re.compile("n|num|number|count|size|total|per|pct|mean|avg|age|score|rate")
 _TIME_WORDS = re.compile(
-    "(time|date|year|quarter|month|week|day|hour|period|wave|visit|occasion|session)s?|yr|age"
+    "time|date|year|yr|quarter|month|week|day|hour|period|wave|visit|occasion|session"
 )
 _MOST_ROWS = 50_000  # on which another family is tried
 _SKEWED = 1.0
@@ -92,15 +92,15 @@ def time_sentences(schema: Schema, rows: Data, holdout: Holdout) -> list[str]:
         if visits.median() < 3:
             continue
         words = _words(source.column)
-        is_named = source.reading != "number" or any(
-            map(_TIME_WORDS.fullmatch, set(words) - {"age"})
+        is_named = source.reading != "number" or any(map(_TIME_WORDS.fullmatch, words))
+        # Names such as "hours" or "age" may be mere quantities, so the rows must bear them out.
+        is_hinted = any(
+            _TIME_WORDS.fullmatch(word.removesuffix("s")) or word == "age" for word in words
         )
-        # Otherwise: each group passes once, in the order of the rows, through one set of values.
-        is_panel = (
-            visits.sum() == len(rows) and column.groupby(groups).is_monotonic_increasing.all()
-        )
-        is_panel = is_panel and ("age" in words or column.nunique() <= 1.5 * visits.max())
-        if is_named or is_panel:
+        is_ordered = column.groupby(groups).is_monotonic_increasing.all()
+        is_common = column.nunique() <= 1.5 * visits.max()  # the groups share one set of values
+        is_once = visits.sum() == len(rows)
+        if is_named or (is_once and sum([is_hinted, is_ordered, is_common]) >= 2):
             name = column_name(source.column)
             return [
                 f"The column {name} looks like time within the groups, and to forecast is harder "
