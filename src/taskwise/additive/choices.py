@@ -14,51 +14,54 @@ from ..solvers.gaussian.evidence import Tuned
 from ..solvers.gaussian.leave_one_out import FittedRows, best_mixture, fitted_rows
 from ..solvers.gaussian.noise import TaskResiduals
 from ..solvers.gaussian.problem import Problem
-from ..solvers.gaussian.system import Fit, Variances, solve
+from ..solvers.gaussian.system import Fit, SharedSystem, Variances, solve
 from ..solvers.shards import Shards
 
 Search = Callable[..., Tuned]
 
-# The gain in log likelihood above which the tasks' noise is taken to differ.
-_UNEQUAL_NOISE = 2.5
+# The tasks' noise differs if that gains so much log likelihood, and their variances are as spread
+# as estimates on so few degrees of freedom: by a quarter. Less would barely move a prediction.
+_UNEQUAL_GAIN, _UNEQUAL_DOF = 2.5, 30.0
 # A smaller share changes too little to pay for another pass over the rows.
 _LEAST_SHARE = 0.05
-# Leave-one-out errors flatter the fit that has tuned more variances on the same rows, so the full
-# model keeps only the share that it earns by so many standard errors.
-_MARGIN = 2.0
+# Fits whose predictions differ by less than this share of the squared error are about the same.
+_SMALL_GAP = 0.01
 
 
-def with_noise(fit: Fit, share: float) -> tuple[Problem, Variances]:
+def with_noise(fit: Fit, share: float) -> tuple[Problem, Variances, SharedSystem | None]:
     """The start of a search in which this share of each task's noise is its own."""
-    if share == 0:
-        if np.ptp(fit.problem.ratios) == 0:
-            return fit.problem, fit.variances
-        pooled = float(np.average(fit.task_noise, weights=fit.problem.counts))
-        noise = np.full(len(fit.task_noise), pooled)
-        return fit.problem.with_noise(noise), fit.variances._replace(noise=1.0)
-    noise = TaskResiduals.of(fit).noise(share)
-    return fit.problem.with_noise(noise), fit.variances._replace(noise=1.0)
+    if share > 0:
+        noise = TaskResiduals.of(fit).noise(share)
+    elif np.ptp(fit.problem.ratios) > 0:
+        noise = np.full_like(fit.task_noise, np.average(fit.task_noise, weights=fit.problem.counts))
+    else:
+        return fit.problem, fit.variances, fit.system
+    return fit.problem.with_noise(noise), fit.variances._replace(noise=1.0), None
 
 
 def share_of_task_noise(common: Fit, search: Search) -> tuple[float, Fit]:
     """How far to go from one noise toward each task's own, and the fit that comes nearest."""
     fitted = fitted_rows(common)
     residuals = TaskResiduals.of(common, fitted)
-    if residuals.inequality() < _UNEQUAL_NOISE:
+    if not residuals.differ(_UNEQUAL_GAIN, _UNEQUAL_DOF):
         return 0.0, common
     problem = common.problem.with_noise(residuals.noise(1.0))
     by_task = search(problem, common.variances._replace(noise=1.0)).fit
     # A task that was shrunk too far looks noisier still, so the harm shows in the second round.
     by_task = search(*with_noise(by_task, 1.0)).fit
-    mixture = best_mixture(common.problem.rows.shards, fitted, fitted_rows(by_task))
-    share = min(mixture.share, 1.0)
-    return share if share > _LEAST_SHARE else 0.0, by_task if share > 0.5 else common
+    share, se, gap = best_mixture(common.problem.rows.shards, fitted, fitted_rows(by_task))
+    # The noise does differ, so go as far as the errors allow. The second bound is the textbook
+    # standard error: it keeps the cost within that of four rows' errors.
+    share += 2 * min(se, 1 / np.sqrt(max(gap, 1e-12) * common.problem.counts.sum()))
+    return min(share, 1.0) if share > _LEAST_SHARE else 0.0, by_task if share > 0.5 else common
 
 
 def share_of_plain(full: Fit, fitted: Shards[FittedRows], plain: Fit) -> float:
     """How far to move the variances of ``full`` toward those of its special case."""
-    mixture = best_mixture(full.problem.rows.shards, fitted, fitted_rows(plain))
-    share = min(mixture.share + _MARGIN * mixture.se, 1.0)
+    share, se, gap = best_mixture(full.problem.rows.shards, fitted, fitted_rows(plain))
+    # The errors flatter the fit that has tuned more variances on the same rows, so doubt counts
+    # against it: not at all if the share is known to within 0.08, and wholly if only to 0.4.
+    share = min((share + max(3 * se - 0.25, 0.0)) * gap / (gap + _SMALL_GAP), 1.0)
     return share if share > _LEAST_SHARE else 0.0
 
 
@@ -85,4 +88,6 @@ def between(full: Fit, plain: Fit, share: float) -> Fit:
     )
     # The plain model's noise may be many times larger, and would swamp an arithmetic mean.
     noise = full.task_noise ** (1 - share) * plain.task_noise**share
+    if np.ptp(full.problem.ratios) == 0:  # spares compressing the rows again
+        return solve(full.problem, variances._replace(noise=noise[0] / full.problem.ratios[0]))
     return solve(full.problem.with_noise(noise), variances)

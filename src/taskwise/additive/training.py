@@ -28,7 +28,7 @@ _SKETCH_RANK, _SAMPLE_SIZE = 48, 2_000_000
 _MIN_SAMPLE_TASKS, _MAX_SAMPLE_ROWS = 100, 2**17
 _MAX_TASK_CURVES, _TRIED_CURVES = 3, 3
 # A task curve is the best of many candidates, so it must clear both of these by a margin.
-_CURVE_SCORE, _CURVE_GAIN = 1.5, 4.0
+_CURVE_SCORE, _CURVE_GAIN = 3.0, 4.0
 # A feature with fewer effective degrees of freedom than this changes no prediction visibly.
 _IDLE_DOF = 3e-3
 # Nor does a shared curve or kernel whose fitted variance is below this share of the noise.
@@ -221,11 +221,14 @@ def _add_task_curves(
     """Add the best task curve for as long as it raises the evidence clearly."""
     candidates, rows = list(curves), fit.problem.rows
     for _ in range(min(_MAX_TASK_CURVES, len(candidates))):
-        # The score holds the other variances fixed, so it only says which curves to try.
         scores = screen(fit, [part.features for part in candidates])
+        # The score holds the other variances fixed. Where the tasks' kernel is in use, it has
+        # taken up part of any curve, so that a lower score is worth a trial.
+        bent = random_dof(fit)[design.n_random_linear :].sum() > 0.1 * len(rows.counts)
+        worth = scores > max(_CURVE_SCORE / (1 + bent), scores.max() / 3)
         start = fit.variances._replace(random=np.r_[fit.variances.random, 0.0])
         best, least = None, fit.shared.log_evidence + _CURVE_GAIN
-        for at in np.argsort(-scores)[: min(_TRIED_CURVES, np.sum(scores > _CURVE_SCORE))]:
+        for at in np.argsort(-scores)[: min(_TRIED_CURVES, worth.sum())]:
             wider = replace(design, task_curves=(*design.task_curves, candidates[at]))
             trial = search(Problem(wider, rows, fit.problem.ratios), start, tol=_ROUGH_TOL).fit
             if trial.shared.log_evidence > least:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from .problem import Problem, pooled_square
-from .system import Fit, ShardFit, Variances, eliminate_tasks, solve, solve_shared
+from .system import Fit, ShardFit, SharedSystem, Variances, eliminate_tasks, solve, solve_shared
 
 _MAX_SHARED_STEPS = 30
 _MAX_CORRELATED = 24
@@ -30,6 +30,7 @@ class _Gradient(NamedTuple):
 def tune(
     problem: Problem,
     start: Variances,
+    system: SharedSystem | None = None,
     *,
     tol: float = 0.05,
     max_iter: int = 50,
@@ -39,9 +40,10 @@ def tune(
 
     A change in the task variances or the noise costs a pass over the tasks, so they move by
     Fisher scoring, which needs few steps and can reach zero exactly. The shared variances cost
-    only a p × p solve, and are retuned within each of those steps.
+    only a p × p solve, and are retuned within each of those steps. ``system`` is that of
+    ``start``, if it is at hand.
     """
-    fit = _tune_shared(problem, start._replace(correlated=None), tol)
+    fit = _tune_shared(problem, start._replace(correlated=None), tol, system)
     for n_iter in range(1, max_iter + 1):
         advance()
         current = np.r_[fit.variances.random, fit.variances.noise]
@@ -62,9 +64,11 @@ def tune(
     return Tuned(fit, max_iter, False)
 
 
-def _tune_shared(problem: Problem, variances: Variances, tol: float) -> Fit:
+def _tune_shared(
+    problem: Problem, variances: Variances, tol: float, system: SharedSystem | None = None
+) -> Fit:
     """MacKay's update: a block's variance is its squared coefficients over its dof."""
-    system = eliminate_tasks(problem, variances)
+    system = system or eliminate_tasks(problem, variances)
     blocks, shared = problem.features.shared_blocks, variances.shared
     information = np.bincount(blocks, np.diag(system.information), len(shared))
     free = (information > 0) & (np.arange(len(shared)) > 0)

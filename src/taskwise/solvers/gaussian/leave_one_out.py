@@ -28,7 +28,8 @@ class Mixture(NamedTuple):
     """The share of a second fit that gives a mixture of two fits its least squared error."""
 
     share: float  # not confined to [0, 1]
-    se: float
+    se: float  # by a jackknife over tasks, since one task can hold nearly all of the difference
+    gap: float  # the mean squared difference of the two fits, over the first one's error
 
 
 def fitted_rows(fit: Fit) -> Shards[FittedRows]:
@@ -45,12 +46,11 @@ def best_mixture(
 ) -> Mixture:
     """Regress the first fit's leave-one-out errors on the difference between the two fits'."""
     sums = rows.by_task(_mixture_sums, first, second)
-    pull, size = sums.sum(axis=0)
-    if size <= 0:
-        return Mixture(0.0, 0.0)
-    # A jackknife, since one task can hold nearly all of the difference.
+    pull, size, squares = sums.sum(axis=0)
+    if size <= 0 or squares <= 0:
+        return Mixture(0.0, 0.0, 0.0)
     without = (pull - sums[:, 0]) / np.maximum(size - sums[:, 1], 1e-9 * size)
-    return Mixture(pull / size, float(np.sqrt((len(sums) - 1) * without.var())))
+    return Mixture(pull / size, float(np.sqrt((len(sums) - 1) * without.var())), size / squares)
 
 
 def _mixture_sums(rows: Rows, first: FittedRows, second: FittedRows) -> np.ndarray:
@@ -60,4 +60,5 @@ def _mixture_sums(rows: Rows, first: FittedRows, second: FittedRows) -> np.ndarr
     change, gain_change = error - other_gain * (rows.y - second.mean), gain - other_gain
     terms = rows.precision * change * np.array([error, change])
     terms += rows.scatter * gain_change * np.array([gain, gain_change])
-    return np.column_stack([rows.per_task(term) for term in terms])
+    squares = gain**2 * rows.squared_error(first.mean)
+    return np.column_stack([rows.per_task(term) for term in (*terms, squares)])

@@ -50,12 +50,13 @@ class TaskResiduals(NamedTuple):
         """Whether there is enough to compare the tasks' noise."""
         return len(self.dof) > 1 and np.sum(np.maximum(self.dof - 1, 0.0)) >= 2
 
-    def inequality(self) -> float:
-        """The gain in log likelihood from letting the tasks' noise differ."""
+    def differ(self, least_gain: float, most_dof: float) -> bool:
+        """Whether the tasks' noise differs clearly, and by as much as estimates on ``most_dof``."""
         if not self.can_differ:
-            return 0.0
+            return False
         likelihood = _likelihoods(self.squares, self.dof)[0]
-        return float(likelihood.max() - likelihood[-1])
+        best = likelihood.argmax()
+        return likelihood[best] > likelihood[-1] + least_gain and _PRIOR_DOFS[best] < most_dof
 
     def noise(self, share: float = 1.0) -> np.ndarray:
         """Variances that are this share each task's own, and for the rest the pooled one."""
