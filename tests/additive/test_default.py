@@ -111,13 +111,18 @@ def test_one_wild_group_does_not_buy_every_group_a_curve():
     assert np.ptp(moved[1:], axis=1).max() < 0.3
 
 
-def test_a_category_with_one_row_for_each_cell_is_left_out_of_varying():
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"smooth": [], "varying": ["sample"], "noise": "common"}],
+    ids=["default", "plain"],
+)
+def test_a_category_with_one_row_for_each_cell_is_left_out_of_varying(options):
     rng = np.random.default_rng(0)
     plate, sample = np.divmod(np.arange(144), 6)
     y = rng.normal(0, 0.8, 24)[plate] + rng.normal(0, 2, 6)[sample] + rng.normal(0, 0.55, 144)
     X = pd.DataFrame({"plate": plate, "sample": np.array(list("ABCDEF"))[sample]})
     with pytest.warns(DesignWarning, match="'sample' has about one row .* left out of varying"):
-        table = AdditiveRegressor("plate").fit(X, y).summary().variances
+        table = AdditiveRegressor("plate", **options).fit(X, y).summary().variances
     assert table.sd["noise"] == pytest.approx(0.55, rel=0.15)
     assert "slope of sample" not in table.index
 

@@ -58,6 +58,48 @@ def test_repeated_rows_still_show_their_curve():
     assert (repeated.task_effects()["n"] == 100).all()
 
 
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (tw.AdditiveClassifier("group"), y > 0),
+        (tw.AdditiveRegressor(["group", "block"]), y),
+    ],
+    ids=["classifier", "two groupings"],
+)
+def test_ten_copies_of_each_row_are_one_in_any_family_and_groupings(model, target):
+    rows, ten = X.assign(block=X.index // 40), np.full(len(y), 10)
+    once, repeated = (clone(model).fit(rows, target, weights) for weights in (None, ten))
+    assert_allclose(repeated.decompose(rows), once.decompose(rows), atol=1e-6)
+    assert (repeated.task_effects()["n"] == 100).all()
+    assert "200 distinct rows" in repeated.summary().notes[0]
+    assert tw.task_influence(repeated, rows, target, sample_weight=ten, tests=False).ev > 0.3
+
+
+@pytest.mark.parametrize("name", ["svr", "backfit", "blend"])
+def test_what_other_models_choose_on_held_out_rows_is_not_swayed_by_copies(name):
+    model = {
+        "svr": clone(SVR).set_params(C="auto", gamma="auto"),
+        "backfit": tw.BackfitRegressor("group", smoother=clone(SVR).set_params(C="auto")),
+        "blend": tw.BlendRegressor([FIXED["plain"], clone(SVR).set_params(gamma=30.0)], "group"),
+    }[name]
+    once = clone(model).fit(X, y).score(X_new, y_new)
+    assert model.fit(X.loc[X.index.repeat(4)], y.repeat(4)).score(X_new, y_new) > once - 0.03
+
+
+def test_precisions_are_those_of_generalised_least_squares():
+    """As lme4's weights are: the covariance is that of the groups plus the noise over each."""
+    model = clone(FIXED["plain"]).set_params(weight_kind="precision").fit(X, y, SURVEY)
+    summary, lines = model.summary(), np.column_stack([np.ones(len(y)), X["x"]])
+    level, noise = summary.components["variance"]
+    covariance = level * np.equal.outer(*[X["group"].to_numpy()] * 2)
+    precision = np.linalg.inv(covariance + np.diag(noise * SURVEY.mean() / SURVEY))
+    errors = np.linalg.inv(lines.T @ precision @ lines)
+    assert_allclose(summary.coefficients["estimate"], errors @ lines.T @ precision @ y, rtol=1e-6)
+    assert_allclose(summary.coefficients["se"], np.sqrt(np.diag(errors)), rtol=1e-6)
+    influence = tw.task_influence(model, X, y, sample_weight=SURVEY, tests=False)
+    assert influence.ev == pytest.approx(model.score(X, y, SURVEY), rel=1e-4)
+
+
 def test_a_table_of_counts_keeps_its_counts():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"group": rng.integers(0, 20, 8000), "x": rng.integers(0, 3, 8000)})
@@ -90,6 +132,11 @@ def test_a_wild_target_is_named_once_by_its_row(model):
     with pytest.warns(tw.WildTargetWarning, match="In cost, row 42 has 9,999,999") as caught:
         clone(model).fit(X, pd.Series(wild, name="cost"), weights)
     assert sum(each.category is tw.WildTargetWarning for each in caught) == 1
+
+
+def test_the_classifier_warns_of_groups_of_one_row():
+    with pytest.warns(tw.DesignWarning, match="groups and noise cannot be told apart"):
+        tw.AdditiveClassifier("group").fit(X.assign(group=X.index), y > 0)
 
 
 def test_codes_for_missing_are_named_and_skewed_targets_are_not():

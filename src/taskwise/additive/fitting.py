@@ -25,7 +25,7 @@ from .inference import estimable, gaussian_inference, least_squares
 from .model import AdditiveModel, Estimated
 from .observations import Survey, observe
 from .options import AdditiveOptions, Roles
-from .row_weights import Weighting, learn_weighting, log_precision
+from .row_weights import Weighting, copies_notes, learn_weighting, log_precision
 from .training import Trained, train
 from .values import LinearPart, TargetScale
 
@@ -68,7 +68,7 @@ def prepare(options: AdditiveOptions, source: RowSource) -> Prepared:
     warn_of_thin_groups(task, rows.counts)
     left_out = unreplicated(roles.varying, terms, task, rows.counts, rows.shards)
     roles = roles._replace(varying=[each for each in roles.varying if each not in left_out])
-    notes = (*filter(None, left_out.values()), *weighting.notes(rows.counts.sum()))
+    notes = (*filter(None, left_out.values()), *copies_notes(weighting.copies, rows.counts.sum()))
     named = formula.varying[0].is_named
     plan = plan_design(rows, terms, roles, standardize=options.standardize, keep_slopes=named)
     counts = survey.observations(kind)

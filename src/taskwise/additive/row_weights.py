@@ -8,7 +8,7 @@ import numpy as np
 from ..solvers.gaussian.rows import Observations
 from ..solvers.shards import Shards
 from ..tables.bases import distinct_rows
-from ..tables.copies import ties_exceed_chance
+from ..tables.copies import FEWEST_DISTINCT, ties_exceed_chance
 
 
 class Weighting(NamedTuple):
@@ -23,16 +23,8 @@ class Weighting(NamedTuple):
         if self.kind == "precision":
             observations = observations.map(_as_precisions, keep=False)
         if self.copies is not None:
-            observations = observations.map(partial(as_one, self.copies), keep=False)
+            observations = observations.map(partial(_as_one, self.copies), keep=False)
         return observations
-
-    def notes(self, n_distinct: float) -> tuple[str, ...]:
-        if self.copies is None or abs(self.copies - 1) < 0.05:
-            return ()
-        return (
-            f"A row and its exact copies count as one observation of greater weight, so the "
-            f"variances, tests and intervals rest on {n_distinct:,.0f} distinct rows.",
-        )
 
     def left_out(
         self, x: np.ndarray, codes: np.ndarray, y: np.ndarray, weights: np.ndarray
@@ -62,17 +54,29 @@ def learn_weighting(
     mean_weight = copies_weight(observations.sum(tie_sums))
     if mean_weight is None:
         return Weighting(kind), observations
-    return Weighting(kind, mean_weight), observations.map(partial(as_one, mean_weight))
+    return Weighting(kind, mean_weight), observations.map(partial(_as_one, mean_weight))
 
 
-def copies_weight(sums: np.ndarray) -> float | None:
+def copies_weight(sums: np.ndarray, *, is_discrete: bool = False) -> float | None:
     """From ``tie_sums``, the mean weight of a distinct observation; None if ties are by chance."""
     weight, distinct, single, fractional, tied, in_cell, same_target, pairs = sums
+    if is_discrete and distinct < FEWEST_DISTINCT:  # a small table of counts may be all ties
+        return None
     agreement, chance = tied / max(in_cell, 1e-300), same_target / max(pairs, 1e-300)
     is_rife = agreement > 0.5 or single == 0
     if fractional or (tied and is_rife and ties_exceed_chance(agreement, chance)):
         return float(weight / distinct)
     return None
+
+
+def copies_notes(mean_weight: float | None, n_distinct: float) -> list[str]:
+    """What a summary should say of copies, if there are more than a few."""
+    if mean_weight is None or abs(mean_weight - 1) < 0.05:
+        return []
+    return [
+        "A row and its exact copies count as one observation of greater weight, so the "
+        f"variances, tests and intervals rest on {n_distinct:,.0f} distinct rows."
+    ]
 
 
 def log_precision(observations: Shards[Observations]) -> float:
@@ -85,7 +89,7 @@ def _as_precisions(data: Observations) -> Observations:
     return Observations.merge(data.rows.x, data.rows.task, data.row, data.y, ones, data.frequency)
 
 
-def as_one(mean_weight: float, data: Observations) -> Observations:
+def _as_one(mean_weight: float, data: Observations) -> Observations:
     same = distinct_rows(data.y[:, None], data.row)[1]
     weight = data.frequency * data.precision
     total = np.bincount(same, weight)[same]
@@ -94,6 +98,8 @@ def as_one(mean_weight: float, data: Observations) -> Observations:
 
 
 def tie_sums(data: Observations) -> np.ndarray:
+    """Counts of distinct observations, and of pairs that share a cell, a target or both."""
+
     def pairs(sizes: np.ndarray) -> float:
         return float(sizes @ (sizes - 1))
 

@@ -31,7 +31,7 @@ class MixedDowndate:
         self.n_effects = model.structure.designs[g].n_random_linear
         problem = self.fit.problem
         counts = problem.tables.sum(partial(_counts, g, problem.n_levels[g]))
-        if not np.allclose(counts, model.level_counts[g], rtol=1e-9, atol=0):
+        if not np.allclose(counts * model.reader.copies, model.level_counts[g], 1e-9, 0):
             raise ValueError(OTHER_ROWS)
         work = partial(_some_rows, Estimates.of(self.fit))
         pieces = problem.tables.collect(work, self.fit.expansions)

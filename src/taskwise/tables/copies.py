@@ -11,7 +11,7 @@ import pandas as pd
 from .levels import factorize
 
 # With fewer distinct rows than this, folds of whole cells would measure only extrapolation.
-_FEWEST_DISTINCT = 20
+FEWEST_DISTINCT = 20
 
 
 def find_copies(frame: pd.DataFrame, y: np.ndarray) -> np.ndarray | None:
@@ -29,7 +29,7 @@ def find_copies(frame: pd.DataFrame, y: np.ndarray) -> np.ndarray | None:
         if cell.max() + 1 == n_rows:
             return None
     row = _refine(cell, outcome)
-    if not _FEWEST_DISTINCT <= row.max() + 1 < n_rows:
+    if not FEWEST_DISTINCT <= row.max() + 1 < n_rows:
         return None
     agreement, chance = _pairs(row) / _pairs(cell), _pairs(outcome) / (n_rows * (n_rows - 1))
     return row if ties_exceed_chance(agreement, chance) else None

@@ -22,11 +22,13 @@ from ..cautions import warn_of_thin_groups
 from ..formula import Formula
 from ..inference import infer
 from ..options import AdditiveOptions
+from ..row_weights import copies_notes
 from ..values import Inference, LinearPart
 from .features import Census, take_census
 from .model import MixedModel
 from .plain import Trained, train_plain
 from .reading import Reader, Surveyed, survey
+from .replicates import count_copies_once, without_unreplicated
 from .training import train
 
 # Pearson's statistic warns when it is this many times its degrees of freedom, and this many
@@ -42,11 +44,14 @@ def fit_mixed(options: AdditiveOptions, formula: Formula, source: RowSource) -> 
         )
     with using_threads(options.n_jobs), stage("Fitting the additive model") as advance:
         given = survey(formula, source, options.categorical, options.weight_kind == "precision")
+        given = given if formula.is_plain else count_copies_once(given)
         sizes = list(map(len, given.reader.schema.groupings))
         census = take_census(given.shards, formula.likelihood, sizes)
+        formula, notes = without_unreplicated(formula, given, census)
+        notes += copies_notes(given.reader.copies, census.counts[0].sum())
         trained = _train(options, formula, given, census, advance)
         trained.notes.extend(_overdispersion(trained))
-        model = _assemble(options, formula, given, census, trained)
+        model = _assemble(options, formula, given, census, trained, notes)
     held = census.held(trained.tuned.fit.problem)
     for index, counts, own in zip(
         model.schema.groupings, census.counts, trained.tuned.fit.problem.slices, strict=False
@@ -84,7 +89,12 @@ def _train(
 
 
 def _assemble(
-    options: AdditiveOptions, formula: Formula, given: Surveyed, census: Census, trained: Trained
+    options: AdditiveOptions,
+    formula: Formula,
+    given: Surveyed,
+    census: Census,
+    trained: Trained,
+    said: list[str],
 ) -> MixedModel:
     reader, fit = replace(given.reader, likelihood=trained.tuned.fit.likelihood), trained.tuned.fit
     problem, log_scale = fit.problem, np.log(reader.target.scale)
@@ -92,7 +102,7 @@ def _assemble(
     log_likelihood = float(
         trained.log_likelihood - (problem.mass - is_flat * len(fit.mean)) * log_scale
     )
-    notes = (*trained.notes, *_level_notes(reader.schema, census, fit))
+    notes = (*said, *trained.notes, *_level_notes(reader.schema, census, fit))
     tables = infer(trained.estimates, reader.schema.encoding, formula.roles.linear, reader.target)
     inference = Inference(*tables, trained.shared, log_likelihood, notes)
     effects = effects_of(fit, trained.root, trained.tuned.slopes.dof)
@@ -113,7 +123,7 @@ def _assemble(
         fit.variances,
         is_flat,
         effects,
-        tuple(census.counts),
+        tuple(_as_given(counts, reader.copies) for counts in census.counts),
         tuple(total / problem.mass for total in problem.tables.sum(_feature_sums)),
         tuple(averages),
         LinearPart(None, trained.direction, inference),
@@ -121,6 +131,12 @@ def _assemble(
         log_evidence=float(fit.log_evidence - problem.mass * log_scale),
         n_iter=trained.tuned.n_iter,
     )
+
+
+def _as_given(counts: np.ndarray, copies: float) -> np.ndarray:
+    """The levels' weights as the user counts them, without the rounding error of dividing."""
+    given = counts * copies
+    return given.round() if np.allclose(given, given.round(), rtol=1e-12, atol=0) else given
 
 
 def _level_rows(

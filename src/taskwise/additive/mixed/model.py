@@ -20,6 +20,7 @@ from ...solvers.mixed.posterior import (
     shared_variance,
 )
 from ...solvers.mixed.problem import Problem, Variances
+from ...tables.bases import distinct_rows
 from ...tables.data import Data, RowSource
 from ...tables.schema import Schema
 from ...wording import quote
@@ -146,7 +147,7 @@ class MixedModel:
         )
 
     def leave_one_out(self, data: Data) -> np.ndarray:
-        """The training rows' residuals, each with one copy of its row left out, to first order."""
+        """The training rows' residuals, each with its observation left out, to first order."""
         rows = self.reader.rows(self.numeric(data))
         eta = self.predictor(rows.x, rows.levels)
         mode, variance = (
@@ -154,7 +155,11 @@ class MixedModel:
             eta.effect_variance + eta.shared_variance,
         )
         terms = self.likelihood.derivatives(rows.y, rows.size, mode)
-        variance = variance * (rows.levels >= 0).all(axis=1) * np.minimum(rows.weight, 1)
+        left_out = np.minimum(rows.weight, 1)
+        if self.reader.copies != 1:
+            same = distinct_rows(np.column_stack([rows.x, rows.levels, rows.y]))[1]
+            left_out = np.bincount(same, rows.weight)[same]
+        variance = variance * (rows.levels >= 0).all(axis=1) * left_out
         without = mode - variance * terms.score / np.maximum(1 - variance * terms.precision, 1e-6)
         return self.target.scale * (rows.y - self.likelihood.mean(rows.size, without))
 

@@ -34,6 +34,7 @@ class Reader:
     likelihood: Likelihood
     size_column: Hashable | None  # of exposure or trials
     mean_precision: float | None  # of the training rows, if their weights are precisions
+    copies: float = 1.0  # so much weight counts as one observation
 
     def size(self, frame: pd.DataFrame) -> np.ndarray:
         return read_size(frame, self.size_column, self.likelihood)
@@ -47,7 +48,7 @@ class Reader:
             weight, size = (size, weight) if self.likelihood.link == "identity" else (weight, size)
         levels = self.schema.levels(frame) if levels is None else levels
         y = (y - self.target.center) / self.target.scale
-        return Rows(self.schema.encoding.transform(frame), levels, y, weight, size)
+        return Rows(self.schema.encoding.transform(frame), levels, y, weight / self.copies, size)
 
     def shards(self, source: RowSource) -> Shards[Shard]:
         """Rows whose levels were all seen in fit."""

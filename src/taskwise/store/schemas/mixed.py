@@ -21,7 +21,7 @@ RECORDS = {
         "reader roles standardize structure variances is_flat effects level_counts populations "
         "averages linear typical_mean log_evidence n_iter classes",
     ),
-    "mixed_reader": Record(Reader, "schema target likelihood size_column mean_precision"),
+    "mixed_reader": Record(Reader, "schema target likelihood size_column mean_precision copies"),
     "mixed_structure": Record(Structure, "designs correlated restricted"),
     "mixed_variances": Record(Variances, "shared random dispersion"),
 }
