@@ -14,6 +14,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep a file's tests in one process, which then makes their fixtures and kernels once."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group") and item.path.name != "test_docs.py":
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _one_thread():
     """The tests run in several processes, which would fight over the cores."""
