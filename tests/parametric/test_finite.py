@@ -9,6 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
 from taskwise import SharedFeatureClassifier, SharedFeatureRegressor
+from taskwise.solvers.sharing import learn_representation
+from taskwise.solvers.sharing.finite import Entries, Pooling, squared_tasks
 from tests.oracles import minimise
 
 ESTIMATORS = [SharedFeatureRegressor, SharedFeatureClassifier]
@@ -176,8 +178,9 @@ class TestData:
         model = estimator("shop").fit(X, y)
         assert model.score(X[6:], y[6:]) > 0.7
         # Eq. 1 leaves intercepts free, so a single row sets the level and no slope.
+        model.set_params(alpha=1.0).fit(X, y)
         assert_allclose(model.coef_[model.tasks_.get_loc("one")], 0, atol=1e-9)
-        lonely = estimator("shop").fit(X.assign(shop=np.arange(len(X))), y)
+        lonely = estimator("shop", alpha=1.0).fit(X.assign(shop=np.arange(len(X))), y)
         assert_allclose(lonely.predict(X.assign(shop=np.arange(len(X)))), y)
 
     def test_single_task_is_a_pooled_fit(self, estimator):
@@ -346,3 +349,32 @@ def test_rare_class_is_ranked_with_balanced_weights():
     ranks = pd.Series(model.decision_function(X)).rank(pct=True)
     assert ranks[y].mean() > 0.9
     assert ranks.nunique() > 0.95 * len(X)  # only rows on the margin tie
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_tasks_of_three_rows_are_pooled_by_default(estimator):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"task": np.resize(np.arange(60), 600), "x": rng.normal(size=600)})
+    y = X["x"] + 0.3 * rng.normal(size=60)[X["task"]] + rng.normal(size=600)
+    y = y > 0 if estimator is SharedFeatureClassifier else y
+    model = estimator("task").fit(X[:180], y[:180])
+    free = estimator("task", alpha=model.alpha_).fit(X[:180], y[:180])
+    assert model.pooling_.levels > 0 == free.pooling_.levels
+    assert model.score(X[180:], y[180:]) > free.score(X[180:], y[180:]) + 0.05
+
+
+def test_the_pooled_objective_is_solved_to_its_optimum():
+    x, targets, _ = planted(0, n=12, n_tasks=6)
+    targets += 2 * x[:, :1]
+    entries = Entries(np.arange(72) // 12, np.arange(72) % 12, targets.T.ravel(), np.ones(72))
+    learned = learn_representation(
+        squared_tasks(x, entries, 6, Pooling(2.0, True)), 0.5, "subspace"
+    )
+
+    levels, slopes = cp.Variable(6), cp.Variable((7, 5))  # the last are the common ones
+    rows, wanted = np.vstack([x, x.mean(0)]), np.vstack([targets, np.full(6, targets.mean())])
+    errors = [wanted[:, t] - levels[t] - rows @ (slopes[t] + slopes[6]) for t in range(6)]
+    objective = sum(np.append(np.ones(12), 2.0) @ cp.square(each) for each in errors)
+    objective += 0.5 * cp.square(cp.normNuc(slopes))
+    minimise(objective / 72)
+    assert -1e-6 < 1 - objective.value / learned.fit.objective < learned.gap + 1e-6 < 2e-3

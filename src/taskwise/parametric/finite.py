@@ -11,7 +11,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from ..estimator import Fitted, TwoClassMixin, model_of
-from ..solvers.sharing.finite import Entries, hinge_tasks, squared_tasks
+from ..solvers.sharing.finite import FREE, Entries, Pooling, hinge_tasks, squared_tasks
 from ..solvers.threads import using_threads
 from ..tables.levels import match_levels
 from ..tables.options import is_auto
@@ -25,10 +25,11 @@ from .fitting import learn_encoding
 from .model import require_rows
 from .options import Options
 from .representation import Representation, solve_tasks
-from .tuning import Grid, Trial, merged_splits, tune
+from .tuning import Choice, Grid, Trial, merged_splits, tune
 
 MAX_CELLS = 200_000_000  # tasks × terms², or entries × terms: what is held in memory, 8 bytes each
 _SQUARED_GRID, _HINGE_GRID = Grid(top=4.0, ratio=2.5, size=20), Grid(top=1.0, ratio=3.0, size=9)
+_MEAN_ROWS, _POOLED_ROWS = 3.0 ** np.arange(-1, 5), 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,7 @@ class FiniteModel:
     coefficients: np.ndarray  # (n_tasks, 1 + n_terms), on the encoded terms
     # The encoded training rows, their weights and their uses; None in a file saved without rows.
     rows: tuple[np.ndarray, np.ndarray, Entries] | None
+    pooling: Pooling = FREE
 
     @property
     def features(self) -> Features:
@@ -75,7 +77,8 @@ class FiniteModel:
         def replicate(seed: int) -> np.ndarray:
             x, weights, entries = require_rows(self.rows, "An interval for an effect")
             factors = np.random.default_rng(seed).gamma(weights) / weights
-            tasks = pose(x, entries._replace(weight=entries.weight * factors[entries.row]), n_tasks)
+            drawn = entries._replace(weight=entries.weight * factors[entries.row])
+            tasks = pose(x, drawn, n_tasks, self.pooling)
             fit = tasks.solve(self.representation.alpha / n_tasks, self.representation.factor)
             return fit.coefficients[codes] @ contrasts.T
 
@@ -97,22 +100,23 @@ def fit_finite(assignment: Assignment, options: Options) -> FiniteModel:
         )
     x = encoding.transform(rows.frame)
     pose, grid = (squared_tasks, _SQUARED_GRID) if classes is None else (hinge_tasks, _HINGE_GRID)
-    tasks, start = pose(x, entries, n_tasks), None
+    tasks, start, pooling = pose(x, entries, n_tasks), None, FREE
     if is_auto(options.alpha):
-        per_task, start = _tune(assignment, x, pose, grid.values(tasks), options)
+        per_task, start, pooling = _tune(assignment, x, pose, grid.values(tasks), options)
         alpha = per_task * n_tasks
+        tasks = pose(x, entries, n_tasks, pooling) if any(pooling) else tasks
     else:
         alpha, per_task = options.alpha, options.alpha / n_tasks
     learned, fit = solve_tasks(tasks, Features(encoding), float(per_task), start, options)
     schema = Schema(tuple(columns), encoding, () if index is None else (index,))
     learned, kept = replace(learned, alpha=float(alpha)), (x, rows.weights, entries)
-    return FiniteModel(schema, learned, labels, classes, fit.coefficients, kept)
+    return FiniteModel(schema, learned, labels, classes, fit.coefficients, kept, pooling)
 
 
 def _tune(
     assignment: Assignment, x: np.ndarray, pose: Any, alphas: np.ndarray, options: Options
-) -> tuple[float, np.ndarray | None]:
-    """Return the best of ``alphas``, and a factor of the D that it led to."""
+) -> tuple[float, np.ndarray | None, Pooling]:
+    """Return the best of ``alphas``, a factor of the D that it led to, and the best pooling."""
     data, merged, entries, labels, _, strata, classes = assignment
 
     def part(rows: np.ndarray, weights: np.ndarray) -> Entries:
@@ -121,7 +125,7 @@ def _tune(
         chosen = Entries(*(field[used] for field in entries))
         return chosen._replace(weight=chosen.weight * scale[chosen.row])
 
-    def trial(train: Entries, test: Entries) -> Trial:
+    def trial(train: Entries, test: Entries, pooling: Pooling) -> Trial:
         seen = np.bincount(train.task, minlength=len(labels)) > 0
 
         def losses(fit: Any) -> np.ndarray:
@@ -133,16 +137,37 @@ def _tune(
             # mark down a large α for shrinking the margins, however well they order the rows.
             return expit(-test.target * fits / (fits.std() or 1.0))
 
-        return Trial(pose(x, train, len(labels)), losses)
+        return Trial(pose(x, train, len(labels), pooling), losses)
 
     splits = merged_splits(options, data, strata, merged.place)
     pairs = [(part(*split[:2]), part(*split[2:])) for split in splits]
     pairs = [(train, test) for train, test in pairs if len(train.row) and len(test.row)]
     if not pairs:
-        return alphas[0], None
+        return alphas[0], None, FREE
     test_weights = np.concatenate([test.weight for _, test in pairs])
-    choice = tune([[trial(*pair) for pair in pairs]], test_weights, [alphas], options.share)
-    return choice.alpha, choice.factor
+
+    def best(pooling: Pooling, alphas: np.ndarray) -> Choice:
+        trials = [trial(*pair, pooling) for pair in pairs]
+        return tune([trials], test_weights, [alphas], options.share)
+
+    choice, pooling = best(FREE, alphas), FREE
+    # Pooling is worth a few rows at most, which a large task would not notice.
+    sizes = np.bincount(entries.task, entries.weight)
+    if len(labels) == 1 or np.quantile(sizes, 0.25) >= _POOLED_ROWS:
+        return choice.alpha, choice.factor, pooling
+
+    def gains(other: Choice) -> bool:
+        return bool(other.losses @ test_weights < (1 - 1e-4) * choice.losses @ test_weights)
+
+    if classes is None and gains(other := best(Pooling(slopes=True), alphas)):
+        choice, pooling = other, Pooling(slopes=True)
+    for weight in _MEAN_ROWS if classes is None else _MEAN_ROWS / 2:
+        more = pooling._replace(levels=float(weight))
+        near = choice.alpha * (alphas[0] / alphas[1]) ** np.arange(1, -2, -1)
+        if not gains(other := best(more, near)):
+            break
+        choice, pooling = other, more
+    return choice.alpha, choice.factor, pooling
 
 
 @dataclass(eq=False, repr=False)
@@ -151,7 +176,7 @@ class _SharedFeatures(SharingEstimator):
     _: KW_ONLY
     cv: Any = 5
 
-    tasks_, coef_, intercept_ = Fitted(), Fitted(), Fitted()
+    tasks_, coef_, intercept_, pooling_ = Fitted(), Fitted(), Fitted(), Fitted()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -193,8 +218,8 @@ class SharedFeatureRegressor(RegressorMixin, _SharedFeatures):
         Σ_t Σ_i w_i(t) (y_i − b_t − x_i·β_t)² + (alpha / T) Σ_t β_tᵀ D⁻¹ β_t.
 
     The tasks come from exactly one of: the ``task`` column, the columns of a 2-D ``y``, or
-    ``task_weights`` in ``fit``. Intercepts are not pooled; for tasks of very few rows, prefer
-    ``AdditiveRegressor``.
+    ``task_weights`` in ``fit``. That is the objective for a number ``alpha``. With ``"auto"``,
+    small tasks are also drawn towards the tasks' mean, as far as cross-validation supports.
 
     Parameters
     ----------
@@ -212,6 +237,10 @@ class SharedFeatureRegressor(RegressorMixin, _SharedFeatures):
         The tasks' labels.
     coef_, intercept_ : arrays of shape (T, n_terms) and (T,)
         The models, in the columns' own units; ``directions_.index`` names the terms.
+    pooling_ : named tuple
+        ``levels`` is the weight of a row of means that each task gains, which draws its intercept
+        towards the others'. With ``slopes``, which only the regressor tries, β_t = β + δ_t and
+        the penalty is on β and on each δ_t. Both are off if a number is given for ``alpha``.
     alpha_, objective_, gap_, n_iter_, representation_, directions_, direction_shares_, \
 column_shares_
         As in ``QuantilePathRegressor``.

@@ -133,6 +133,8 @@ def _weigh(
                         losses[rule, k] += share * (_RATES[rule] * loss + max(gross, 0.0) / _GROSS)
                     loss = _loss(blend, target[row], typical, classifies)
                     rule_losses[rule] += share * _RULE_RATE * loss
+                    if rule == 0:  # after a jump, the steady rule's long memory misleads
+                        rule_losses[0] += share * min(max(loss / _GROSS - 1, 0.0), 2.0)
         _favour(rule_losses, _MOST_RULE_BEHIND, trust)
         for k in range(n_candidates):
             blended[time, k] = 0.0

@@ -1,4 +1,4 @@
-"""Finitely many tasks, each with its own unpenalised intercept."""
+"""Finitely many tasks, each with its own intercept."""
 
 from typing import NamedTuple
 
@@ -21,6 +21,33 @@ class Entries(NamedTuple):
         return [slice(*edges[task : task + 2]) for task in range(n_tasks)]
 
 
+class Pooling(NamedTuple):
+    """How the tasks are drawn towards their mean. The paper has neither way."""
+
+    # Each task gets one more row of this weight, whose columns and target are the mean of the
+    # tasks' means. Its loss is squared, or beside the hinge absolute.
+    levels: float = 0.0
+    # Under the squared loss: β_t = β + δ_t, and the penalty is on β once and on each δ_t.
+    slopes: bool = False
+
+
+FREE = Pooling()
+
+
+def _with_mean_rows(
+    X: np.ndarray, entries: Entries, n_tasks: int, pooling: float
+) -> tuple[np.ndarray, Entries]:
+    """Give every task a use of one new row, the last of X."""
+    if not pooling:
+        return X, entries
+    shares = entries.weight / np.bincount(entries.task, entries.weight)[entries.task]
+    mean = np.average(X, 0, np.bincount(entries.row, shares, len(X)))
+    added = np.arange(n_tasks), len(X), np.average(entries.target, weights=shares), pooling
+    places = np.searchsorted(entries.task, added[0], "right")
+    fields = (np.insert(old, places, new) for old, new in zip(entries, added, strict=True))
+    return np.vstack([X, mean]), Entries(*fields)
+
+
 class FiniteFit(NamedTuple):
     coefficients: np.ndarray  # (n_tasks, 1 + n_columns), the intercept first
     objective: float
@@ -29,8 +56,9 @@ class FiniteFit(NamedTuple):
     cross: np.ndarray
 
 
-def squared_tasks(X: np.ndarray, entries: Entries, n_tasks: int) -> Tasks:
+def squared_tasks(X: np.ndarray, entries: Entries, n_tasks: int, pooling: Pooling = FREE) -> Tasks:
     """Σ_t Σ_i w (y − b_t − x·β_t)² + α Σ_t β_tᵀD⁻¹β_t, solved from each task's cross-products."""
+    X, entries = _with_mean_rows(X, entries, n_tasks, pooling.levels)
     d = X.shape[1]
     grams, moments = np.zeros((n_tasks, d, d)), np.zeros((n_tasks, d))
     origins, levels, total = np.zeros((n_tasks, d)), np.zeros(n_tasks), 0.0
@@ -45,24 +73,38 @@ def squared_tasks(X: np.ndarray, entries: Entries, n_tasks: int) -> Tasks:
 
     def solve(alpha: float, factor: np.ndarray | None) -> FiniteFit:
         factor = np.eye(d) if factor is None else factor
-        system = factor.T @ grams @ factor + alpha * np.eye(factor.shape[1])
-        slopes = np.linalg.solve(system, (moments @ factor)[..., None])[..., 0] @ factor.T
+        identity = np.eye(factor.shape[1])
+        system = factor.T @ grams @ factor + alpha * identity
+        common = np.zeros(d)
+        if pooling.slopes:  # eliminate each task's own slopes
+            inverses = np.linalg.inv(system)
+            total_pull = np.einsum("tij,tj->i", inverses, moments @ factor)
+            stiffness = (n_tasks + 1) * identity - alpha * inverses.sum(axis=0)
+            common = factor @ np.linalg.solve(stiffness, total_pull)
+        rest = (moments - grams @ common) @ factor
+        own = np.linalg.solve(system, rest[..., None])[..., 0] @ factor.T
+        slopes = common + own
         pull = 2 * (moments - (grams @ slopes[..., None])[..., 0])
+        if pooling.slopes:  # to D, the common slopes are one more task
+            own, pull = np.vstack([own, common]), np.vstack([pull, pull.sum(axis=0)])
         return FiniteFit(
             np.column_stack([levels - np.sum(origins * slopes, axis=1), slopes]),
             objective=max(total - float(np.vdot(moments, slopes)), 0.0),
-            moment=slopes.T @ slopes,
+            moment=own.T @ own,
             gradient_moment=pull.T @ pull,
-            cross=pull.T @ slopes,
+            cross=pull.T @ own,
         )
 
     return Tasks(solve, lambda: 2 * grams.mean(axis=0), d)
 
 
-def hinge_tasks(X: np.ndarray, entries: Entries, n_tasks: int) -> Tasks:
+def hinge_tasks(X: np.ndarray, entries: Entries, n_tasks: int, pooling: Pooling = FREE) -> Tasks:
     """The same with the hinge loss, as one path on which task t holds from θ = t to t + 1."""
-    signs = entries.target
-    low, high = entries.weight * np.minimum(signs, 0), entries.weight * np.maximum(signs, 0)
+    n_rows = len(X)
+    X, entries = _with_mean_rows(X, entries, n_tasks, pooling.levels)
+    signs, is_mean = entries.target, entries.row == n_rows
+    low = entries.weight * np.where(is_mean, -1, np.minimum(signs, 0))
+    high = entries.weight * np.where(is_mean, 1, np.maximum(signs, 0))
     span = np.array([entries.task, entries.task + 1], dtype=float)
     bounds = Bounds(np.arange(len(signs)), span, np.array([low, low]), np.array([high, high]))
     problem = Problem(X[entries.row], signs, bounds, (0.0, float(n_tasks)), center=0.0, spread=1.0)

@@ -25,7 +25,7 @@ from ...parametric.stage.target import Scale, Warp
 from ...parametric.times import Drift, TimeAxis, Window
 from ...solvers.online import Standing
 from ...solvers.path.solution import Path
-from ...solvers.sharing.finite import Entries
+from ...solvers.sharing.finite import Entries, Pooling
 from ..record import Record
 
 ESTIMATORS = [
@@ -41,7 +41,10 @@ RECORDS = {
     "path_model": Record(
         PathModel, "schema first_stage representation path family features offset", rows="sample"
     ),
-    "finite_model": Record(FiniteModel, "schema representation tasks classes coefficients", "rows"),
+    "finite_model": Record(
+        FiniteModel, "schema representation tasks classes coefficients pooling", "rows"
+    ),
+    "finite_pooling": Record(Pooling, "levels slopes"),
     "finite_entries": Record(Entries, "task row target weight"),
     "representation": Record(
         Representation,
