@@ -31,7 +31,7 @@ class Predictive:
             return self.likelihood.mean(self.size, self.eta + self.eta_variance / 2)
         result = np.empty(len(self.eta))
         for rows, means, mass in self._nodes(np.sqrt(self.eta_variance)):
-            result[rows] = means @ mass
+            result[rows] = np.minimum(means @ mass, self.size[rows])
         return result
 
     def mean_variance(self) -> np.ndarray:
