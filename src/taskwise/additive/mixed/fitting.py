@@ -7,9 +7,8 @@ from functools import partial
 import numpy as np
 
 from ...progress import stage
-from ...solvers.likelihoods import Likelihood
 from ...solvers.mixed.fit import Fit
-from ...solvers.mixed.laplace import Expansion, eta_at_mode
+from ...solvers.mixed.laplace import eta_at_mode
 from ...solvers.mixed.posterior import effects_of
 from ...solvers.mixed.problem import Table
 from ...solvers.threads import using_threads
@@ -26,14 +25,14 @@ from ..row_weights import copies_notes
 from ..values import Inference, LinearPart
 from .features import Census, take_census
 from .model import MixedModel
+from .overdispersion import overdispersion_notes
 from .plain import Trained, train_plain
 from .reading import Reader, Surveyed, survey
 from .replicates import count_copies_once, without_unreplicated
 from .training import train
 
-# Pearson's statistic warns when it is this many times its degrees of freedom, and this many
-# standard errors above them.
-_OVERDISPERSED, _CLEARLY = 1.2, 3.0
+# A mean posterior variance of η above this is beyond what a Gaussian can stand in for.
+_DOUBTFUL = 4.0
 
 
 def fit_mixed(options: AdditiveOptions, formula: Formula, source: RowSource) -> MixedModel:
@@ -50,7 +49,7 @@ def fit_mixed(options: AdditiveOptions, formula: Formula, source: RowSource) -> 
         formula, notes = without_unreplicated(formula, given, census)
         notes += copies_notes(given.reader.copies, census.counts[0].sum())
         trained = _train(options, formula, given, census, advance)
-        trained.notes.extend(_overdispersion(trained))
+        trained.notes.extend(overdispersion_notes(trained.tuned))
         model = _assemble(options, formula, given, census, trained, notes)
     held = census.held(trained.tuned.fit.problem)
     for index, counts, own in zip(
@@ -171,6 +170,11 @@ def _level_notes(schema: Schema, census: Census, fit: Fit) -> list[str]:
             for outcome, extreme in ends.items()
             if extreme.any()
         ]
+    if likelihood.is_discrete and fit.doubt > _DOUBTFUL:
+        notes.append(
+            "The effects are large and each rests on few rows, where Laplace's approximation is "
+            "rough: variances and coefficients may be too large."
+        )
     if likelihood.has_dispersion and likelihood.link == "log":
         if likelihood.dispersion < 1e-5 and likelihood.is_discrete:
             notes.append("The dispersion is estimated at zero, so the counts are Poisson.")
@@ -178,28 +182,3 @@ def _level_notes(schema: Schema, census: Census, fit: Fit) -> list[str]:
             shape = 1 / likelihood.dispersion
             notes.append(f"Dispersion: {likelihood.dispersion:.4g} (shape {shape:.4g}).")
     return notes
-
-
-def _overdispersion(trained: Trained) -> list[str]:
-    """For a family of counts that has no dispersion of its own to fit."""
-    fit = trained.tuned.fit
-    if fit.likelihood.has_dispersion or fit.likelihood.link != "log":
-        return []
-    squares, variance = fit.problem.tables.sum(partial(_pearson, fit.likelihood), fit.expansions)
-    dof = fit.problem.mass - fit.shared.dof.sum() - sum(map(np.sum, trained.tuned.slopes.dof))
-    if dof < 1 or squares < max(_OVERDISPERSED * dof, dof + _CLEARLY * np.sqrt(variance)):
-        return []
-    return [
-        f"Overdispersion: the counts vary {squares / dof:.1f} times as much as a Poisson model "
-        "allows, so its standard errors and intervals are too narrow. Use "
-        "family='negative_binomial'."
-    ]
-
-
-def _pearson(likelihood: Likelihood, table: Table, expansion: Expansion) -> np.ndarray:
-    """Pearson's statistic and its variance. Tiny means are raised, so no one row can swamp them."""
-    rows = table.rows
-    mean = np.maximum(likelihood.mean(rows.size, expansion.eta), 1e-300)
-    floor = np.maximum(mean, 0.2)
-    squares = 1 + ((rows.y - mean) ** 2 - mean) / floor
-    return np.array([squares, mean * (1 + 2 * mean) / floor**2]) @ rows.weight

@@ -19,6 +19,7 @@ from ..design import MAX_SLOPES, Part
 from ..formula import Formula
 from ..inference import Estimates, estimable, least_squares
 from .features import Census, Structure
+from .overdispersion import overdispersion
 from .plain import Trained
 from .planning import Candidate, Plan, plan_parts, sample_rows
 from .reading import Surveyed
@@ -62,14 +63,41 @@ class Search(NamedTuple):
         return problem, *_carry(before.structure, before.tuned.fit, structure, variances)
 
     def __call__(
-        self, structure: Structure, before: State | None, tol: float = _ROUGH_TOL
+        self,
+        structure: Structure,
+        before: State | None,
+        tol: float = _ROUGH_TOL,
+        max_doubt: float = np.inf,
     ) -> State:
         problem, variances, mean = self.start(structure, before)
         hold, limit = self.census.held(problem), self.max_iter
         tuned = climb(
-            problem, variances, mean, tol=tol, max_iter=limit, hold=hold, advance=self.advance
+            problem,
+            variances,
+            mean,
+            tol=tol,
+            max_iter=limit,
+            hold=hold,
+            advance=self.advance,
+            max_doubt=max_doubt,
         )
         return State(structure, tuned)
+
+    def try_out(self, structure: Structure, before: State, gain: float) -> State:
+        """Keep the new structure only if it gains so much evidence, and that can be believed.
+
+        Where effects can separate each level's few rows, Laplace's approximation rewards ever
+        larger variances, and the predictions are ruined.
+        """
+        fit = before.tuned.fit
+        most = 2 * fit.doubt + 2 if fit.likelihood.is_discrete else np.inf
+        trial = self(structure, before, max_doubt=most)
+        least = fit.log_evidence + gain * overdispersion(before.tuned)
+        return (
+            trial
+            if trial.tuned.fit.doubt <= most and trial.tuned.fit.log_evidence > least
+            else before
+        )
 
 
 def train(
@@ -136,9 +164,7 @@ def _add_effects(search: Search, state: State, plan: Plan) -> State:
         scores = _scores(state, curves)
         if curves and scores.max() > _CURVE_SCORE:
             wider = _with_part(state, state.structure, curves.pop(int(scores.argmax())))
-            trial = state if wider is None else search(wider, state)
-            if trial.tuned.fit.log_evidence > state.tuned.fit.log_evidence + _CURVE_GAIN:
-                state = trial
+            state = state if wider is None else search.try_out(wider, state, _CURVE_GAIN)
         if state is before:
             break
     # Slopes too small to stand out alone may do so together, with one variance.
@@ -163,13 +189,17 @@ def _add_slopes(
         wider = _with_part(state, structure, slopes[at]) if scores[at] > threshold else None
         structure = structure if wider is None else wider
         rest += [slopes[at]] if wider is None else []
-    return (state if structure is state.structure else search(structure, state)), rest
+    return (
+        state if structure is state.structure else search.try_out(structure, state, -np.inf)
+    ), rest
 
 
 def _scores(state: State, candidates: Sequence[Candidate]) -> np.ndarray:
     if not candidates:
         return np.empty(0)
-    return screen(state.tuned.fit, [(g, part.features) for g, part in candidates])
+    return screen(
+        state.tuned.fit, [(g, part.features) for g, part in candidates], overdispersion(state.tuned)
+    )
 
 
 def _with_part(state: State, structure: Structure, candidate: Candidate) -> Structure | None:
@@ -212,10 +242,8 @@ def _correlate(search: Search, state: State) -> State:
         size, structure = design.n_random_linear, state.structure
         if 1 < size <= _MAX_CORRELATED:
             correlated = (*structure.correlated[:g], True, *structure.correlated[g + 1 :])
-            trial = search(structure._replace(correlated=correlated), state)
             added = size * (size + 1) // 2 - 1 - len(design.random_slopes)
-            if trial.tuned.fit.log_evidence > state.tuned.fit.log_evidence + added:
-                state = trial
+            state = search.try_out(structure._replace(correlated=correlated), state, added)
     return state
 
 

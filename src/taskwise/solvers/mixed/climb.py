@@ -38,18 +38,24 @@ def climb(
     max_iter: int = 100,
     hold: np.ndarray | bool = False,
     advance: Callable[[], None] = lambda: None,
+    max_doubt: float = np.inf,
 ) -> Tuned:
     """Climb until a step promises less than ``tol`` in log evidence.
 
     ``hold`` marks parameters that stay as they start; ``True`` holds every variance, the shared
-    ones too, and fits θ alone.
+    ones too, and fits θ alone. The climb gives up once the fit's ``doubt`` passes ``max_doubt``.
     """
     fit = evaluate(problem, start, mean, tol=min(1e4 * tol, 0.1))
-    return climb_from(fit, tol=tol, max_iter=max_iter, hold=hold, advance=advance)
+    return climb_from(fit, tol, max_iter, hold, advance, max_doubt)
 
 
 def climb_from(
-    fit: Fit, *, tol: float, max_iter: int, hold: np.ndarray | bool, advance: Callable[[], None]
+    fit: Fit,
+    tol: float,
+    max_iter: int,
+    hold: np.ndarray | bool,
+    advance: Callable[[], None],
+    max_doubt: float = np.inf,
 ) -> Tuned:
     """As ``climb``, from a start that has been evaluated."""
     problem = fit.problem
@@ -61,6 +67,8 @@ def climb_from(
         advance()
         fit = fit if hold is True else fit.with_tuned_prior(tol)
         slopes, current = slopes_of(fit), problem.parameters(fit.variances)
+        if fit.doubt > max_doubt:
+            return Tuned(fit, slopes, n_iter, False)
         point, gradient = current, slopes.gradient * ~held
         if not problem.is_gaussian:
             point = np.concatenate([fit.mean, point])
@@ -74,7 +82,7 @@ def climb_from(
         trial = _search(fit, current, step, slack)
         if trial is None and not secants:
             # Nothing is left that rounding lets us see.
-            return Tuned(fit, slopes, n_iter, step.promise < 0.01 + 1e3 * slack)
+            return Tuned(fit, slopes, n_iter, step.promise < 0.01 + min(1e3 * slack, 2.0))
         fit, last = (fit, None) if trial is None else (trial, last)
     converged = step.promise < tol and not fit.sums.unsettled
     return Tuned(fit, slopes, min(n_iter, max_iter), converged)

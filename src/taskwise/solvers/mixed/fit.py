@@ -15,6 +15,8 @@ from .laplace import Expansion, Sums, expand, expand_gaussian
 from .problem import Problem, Table, Variances
 
 _MAX_SHARED_STEPS = 30
+# Under separation the evidence would raise a prior variance for ever.
+_MAX_LINK_VARIANCE = 1e3
 
 
 class SharedPosterior(NamedTuple):
@@ -57,6 +59,11 @@ class Fit:
         value += self.problem.is_gaussian * self.shared.gain
         return value - self.problem.restricted * self.shared.log_det / 2
 
+    @property
+    def doubt(self) -> float:
+        """The mean posterior variance of η. Laplace's approximation fails as it grows."""
+        return self.sums.doubt / self.problem.mass
+
     def with_tuned_prior(self, tol: float) -> Self:
         """MacKay's update: a block's variance is its squared coefficients over its dof."""
         (_, blocks, tuned), variances = self.problem.shared, self.variances.shared
@@ -66,11 +73,14 @@ class Fit:
         free = tuned & (information > 0)
         # The update multiplies, so a variance that reached zero could never return.
         floor, shared, before = 1e-3 / information[free], self.shared, -np.inf
+        ceiling = np.inf if self.problem.is_gaussian else _MAX_LINK_VARIANCE
         for _ in range(_MAX_SHARED_STEPS):
             squares = np.bincount(blocks, shared.mean**2, len(tuned))[free]
             dof = np.bincount(blocks, shared.dof, len(tuned))[free]
             variances = variances.copy()
-            variances[free] = np.maximum(squares / np.maximum(dof, 1e-9), floor)
+            variances[free] = np.minimum(
+                np.maximum(squares / np.maximum(dof, 1e-9), floor), ceiling
+            )
             shared = solve_shared(self.sums, self.origin, variances[blocks])
             penalty = float(self.origin @ (self.origin / variances[blocks]))
             evidence = shared.gain - (penalty + shared.log_det) / 2

@@ -26,6 +26,7 @@ class Sums(NamedTuple):
     # on it, and the sums of W and of W's slope in it.
     dispersion: np.ndarray
     unsettled: int  # 1 if Newton's method did not reach the mode
+    doubt: float = 0.0  # the sum of the rows' variances of η given θ; not kept for a Gaussian
 
 
 class Expansion(NamedTuple):
@@ -107,7 +108,7 @@ def expand(
     if curvature:
         overlap = factor.forward(table.transform(transposed, overlap))
         square -= overlap.T @ overlap
-    sums = Sums(value, score, square, dispersion, int(not found.converged))
+    sums = Sums(value, score, square, dispersion, int(not found.converged), rows.weight @ leverage)
     return Expansion(sums, factor, found.mode + found.step, covariances, overlap, skew, found.eta)
 
 

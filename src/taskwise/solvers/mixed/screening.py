@@ -32,12 +32,17 @@ def row_terms(
     return eta, terms.score, terms.precision
 
 
-def screen(fit: Fit, candidates: Sequence[tuple[int, Features]]) -> np.ndarray:
-    """The score of each candidate, a grouping with further features, in standard deviations."""
+def screen(
+    fit: Fit, candidates: Sequence[tuple[int, Features]], overdispersion: float = 1.0
+) -> np.ndarray:
+    """The score of each candidate, a grouping with further features, in standard deviations.
+
+    The rows are taken to scatter ``overdispersion`` times as much as the likelihood says.
+    """
     terms = partial(row_terms, fit.likelihood, fit.roots, fit.mean, fit.origin)
     work = partial(_score_sums, terms, fit.roots, candidates)
-    excess, variance = fit.problem.tables.sum(work, fit.expansions)
-    return excess / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
+    seen, due, variance = fit.problem.tables.sum(work, fit.expansions)
+    return (seen / overdispersion - due) / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
 
 
 def _score_sums(
@@ -46,7 +51,7 @@ def _score_sums(
     candidates: Sequence[tuple[int, Features]],
     table: Table,
     expansion: Expansion,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     rows, generator = table.rows, np.random.default_rng(0)
     _, score, precision = terms(table, expansion)
     precision, ones = rows.weight * precision, np.ones(len(rows.y))
@@ -57,15 +62,15 @@ def _score_sums(
     draws -= precision[:, None] * table.spread(table.transform([r.factor for r in roots], fitted))
     draws[:, 0] = rows.weight * score
 
-    excess, variance = np.zeros((2, len(candidates)))
+    seen, due, variance = np.zeros((3, len(candidates)))
     for at, (g, features) in enumerate(candidates):
         z = np.ascontiguousarray(features(rows.x))
         sums = np.zeros((len(table.labels[g]), z.shape[1], 1 + _DRAWS))
         kernels.add_products(table.pairs[g].code, ones, z, draws, sums)
         squares = np.einsum("lqd,lqd->ld", sums, sums)
-        excess[at] = squares[:, 0].sum() - squares[:, 1:].sum() / _DRAWS
+        seen[at], due[at] = squares[:, 0].sum(), squares[:, 1:].sum() / _DRAWS
         variance[at] = squares[:, 1:].var(axis=1, ddof=1).sum() * (1 + 1 / _DRAWS)
-    return excess, variance
+    return seen, due, variance
 
 
 def screen_shared(fit: Fit) -> np.ndarray:
