@@ -15,7 +15,7 @@ from ..formula import Formula
 from ..inference import Estimates, identified
 from .features import MAX_CORRELATED, NO_TERMS, Census, Structure
 from .reading import Surveyed
-from .separation import SEPARATED_VARIANCE, separated_columns, separation_note
+from .separation import SEPARATED_VARIANCE, separated_columns, separation_note, subject
 
 # Prior variances of standardised coefficients that change no printed digit. The lower one lets
 # Newton's method stop where the likelihood rises for ever.
@@ -80,7 +80,7 @@ def train_plain(
         design = replace(designs[0], linear=replace(NO_TERMS, terms=linear))
         chosen = structure.with_design(0, design)
         problem = chosen.problem(given.shards, likelihood, flat=True)
-        prior = [SEPARATED_VARIANCE if terms[at].column in separated else flat for at in linear]
+        prior = [SEPARATED_VARIANCE if subject(terms[at]) in separated else flat for at in linear]
         return chosen, evaluate(problem, census.start(problem, np.array([flat, *prior])), tol=1e-2)
 
     def finish(start: Fit) -> Tuned:
@@ -102,7 +102,7 @@ def train_plain(
         drained = (after > np.maximum(_NEARLY_FLAT / 1e3, 100 * before))[1:]
         if drained.any():
             separated = list(
-                dict.fromkeys([*separated, *(terms[at].column for at in linear[drained])])
+                dict.fromkeys([*separated, *(subject(terms[at]) for at in linear[drained])])
             )
             tuned = finish(begin(linear)[1])
     notes += [separation_note(separated)] if separated else []

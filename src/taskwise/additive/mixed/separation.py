@@ -35,7 +35,12 @@ def separated_columns(
     found = apart[: len(linear)]
     if direction is not None and apart[-1] and not found.any():
         found = np.abs(direction) > 0.25 * np.abs(direction).max()
-    return list(dict.fromkeys(terms[at].column for at in linear[found]))
+    return list(dict.fromkeys(subject(terms[at]) for at in linear[found]))
+
+
+def subject(term: Term) -> Hashable:
+    """What a term's separation is blamed on: its column, but a flag of gaps stands by itself."""
+    return term.name if term.kind == "missing" else term.column
 
 
 def _ends(

@@ -23,7 +23,7 @@ from .overdispersion import overdispersion
 from .plain import Trained
 from .planning import Candidate, Plan, plan_parts, sample_rows
 from .reading import Surveyed
-from .separation import SEPARATED_VARIANCE, separated_columns, separation_note
+from .separation import SEPARATED_VARIANCE, separated_columns, separation_note, subject
 
 # On the link's scale or for a standardised target, so the intercept is as good as unpenalised.
 _INTERCEPT_VARIANCE = 1e4
@@ -291,7 +291,7 @@ def _conclude(state: State, given: Surveyed) -> Trained:
     score = (fit.sums.score + information @ fit.origin)[kept]
     if separated:
         prior = np.zeros(len(information))
-        prior[1 : design.n_linear] = [encoding.terms[at].column in separated for at in linear]
+        prior[1 : design.n_linear] = [subject(encoding.terms[at]) in separated for at in linear]
         information = information + np.diag(prior / SEPARATED_VARIANCE)
     covariance, direction = least_squares(information, fit.mean, design, kept)
     slopes = None
