@@ -83,8 +83,12 @@ def test_other_arrow_labels(rows, labels, tmp_path):
 @each
 def test_a_level_that_is_not_found_in_training_is_never_a_fit(estimator, monkeypatch):
     monkeypatch.setattr(levels, "_keys", lambda values: pd.Index([object() for _ in values]))
+    X, y = table(estimator)
+    estimator = clone(estimator)
+    if not hasattr(estimator, "task"):
+        estimator.set_params(categorical=["g"])
     with pytest.raises(RuntimeError, match="Internal error"):
-        clone(estimator).fit(*table(estimator))
+        estimator.fit(X.assign(g=np.resize(DAYS, len(X))), y)
 
 
 @pytest.mark.parametrize("role", ["task", "category"])
