@@ -43,14 +43,19 @@ def compare_changes(
         )
     regressors, rows = zip(*map(_regressors, changes), strict=True)
     design, contrasts = np.hstack(regressors), block_diag(*rows)
-    shifts, (at_low, at_high), leverages = correct(held_out, levels, span, design, contrasts)
+    shifts, (at_low, at_high), leverages, scores = correct(
+        held_out, levels, span, design, contrasts
+    )
     low, high = levels
     variances = (
         low * (1 - low) * at_low**2
         + high * (1 - high) * at_high**2
         - 2 * low * (1 - high) * at_low * at_high
     )
-    errors = np.sqrt(leverages**2 @ variances)
+    # The scores as they fell allow for a spread that the model has wrong. But a rare category's
+    # few rows may all agree, so their expected variance is a floor.
+    observed = leverages**2 @ (scores[1] - scores[0]) ** 2
+    errors = np.sqrt(np.maximum(observed, 0.5 * leverages**2 @ variances))
     corrected = np.array([change.change for change in changes]) + shifts.T
     difference = corrected[:, 1] - corrected[:, 0]
     difference[unidentified(design, held_out.probe(levels).weights, contrasts)] = np.nan

@@ -25,6 +25,7 @@ class Correction(NamedTuple):
     # moves the estimate by the product of these.
     sparsities: np.ndarray
     leverages: np.ndarray
+    scores: np.ndarray  # (n_levels, n_rows): that indicator as it fell, centred, times the sparsity
 
 
 def correct(
@@ -46,7 +47,7 @@ def correct(
     inverse = np.linalg.pinv((unit.T * weights) @ unit, 1e-10, hermitian=True)
     solver = inverse @ unit.T / sizes[:, None]  # times weighted responses, the coefficients
 
-    shifts, sparsities = [], []
+    shifts, sparsities, last_scores = [], [], []
     for level, fitted in zip(levels, quantiles, strict=True):
         residuals = held_out.y - fitted
         sparsity = widths * _sparsity(residuals / widths, weights, level)
@@ -59,13 +60,21 @@ def correct(
             constant += np.average(scores, weights=weights)
         shifts.append(contrasts @ slopes)
         sparsities.append(sparsity)
-    return Correction(np.array(shifts), np.array(sparsities), contrasts @ solver * np.sqrt(weights))
+        last_scores.append(scores)
+    return Correction(
+        np.array(shifts),
+        np.array(sparsities),
+        contrasts @ solver * np.sqrt(weights),
+        np.array(last_scores),
+    )
 
 
 def _sparsity(residuals: np.ndarray, weights: np.ndarray, level: float) -> float:
-    """Return 1 / density at a quantile: a difference quotient, with Hall and Sheather's step."""
-    z = norm.ppf(np.clip(level, 1e-3, 1 - 1e-3))
-    step = (1.96**2 * 1.5 * norm.pdf(z) ** 2 / (2 * z**2 + 1) / len(residuals)) ** (1 / 3)
-    ends = np.clip([level - step, level + step], 0, 1)
-    values = np.quantile(residuals, ends, weights=weights, method="inverted_cdf")
-    return float(np.ptp(values) / np.ptp(ends))
+    """Return 1 / density at a quantile, from the slope of the residuals' normal quantile plot.
+
+    That plot is far straighter than the quantile function, so a wide step has little bias.
+    """
+    z, reach = norm.ppf(np.clip(level, 1e-3, 1 - 1e-3)), 1.2 * len(residuals) ** -0.2
+    steps = np.linspace(-reach, reach, 9)
+    values = np.quantile(residuals, norm.cdf(z + steps), weights=weights, method="inverted_cdf")
+    return float(steps @ (values - values[0]) / (steps @ steps) / norm.pdf(z))

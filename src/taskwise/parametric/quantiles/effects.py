@@ -88,7 +88,7 @@ def _by_differences(
         return frame if coverage is None else frame.assign(lower=np.nan, upper=np.nan)
 
     per_unit = np.diag([1 / terms[at].scale for at in shown])
-    shifts, sparsities, leverages = correct(
+    shifts, sparsities, leverages, _ = correct(
         held_out, levels, model.family.span, probe.table[:, shown], per_unit
     )
     errors = np.sqrt((levels * (1 - levels))[:, None] * sparsities**2 @ leverages.T**2)

@@ -29,6 +29,7 @@ class Quantiles(TaskFamily):
     resolution: float = 0.0  # of the path's target: the solver's jitter spreads ties less than this
     scale: Scale | None = None  # from the (logged) target to what the location and the path fit
     n_spare: float = np.inf  # rows less fitted terms, which bounds the coverage that can be had
+    unit: float = 1.0  # the weight that least squares counts as one row
 
     def pose(self, design: np.ndarray, rows: Sample) -> Problem:
         ends = np.array(self.span)[:, None]
@@ -40,13 +41,11 @@ class Quantiles(TaskFamily):
     ) -> tuple[np.ndarray, Sample]:
         if not self.least_squares:
             return super().center(features, design, rows)
-        wild = find_wild(rows.target)
+        wild, weights = find_wild(rows.target), rows.weights / self.unit
         if not wild.any():
-            offset, residuals = least_squares(features, design, rows.target, rows.weights)
+            offset, residuals = least_squares(features, design, rows.target, weights)
             return offset, rows._replace(target=residuals)
-        offset, others = least_squares(
-            features, design[~wild], rows.target[~wild], rows.weights[~wild]
-        )
+        offset, others = least_squares(features, design[~wild], rows.target[~wild], weights[~wild])
         residuals = rows.target - evaluate(design, offset)
         residuals[~wild] = others
         return offset, rows._replace(target=residuals)

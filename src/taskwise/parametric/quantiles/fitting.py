@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ...additive.cautions import warn_of_thin_groups
 from ...additive.regressor import AdditiveRegressor
 from ...tables.bases import SplineBasis
 from ...tables.data import Data
@@ -35,7 +36,7 @@ from .staged import Staged, no_base, path_inputs
 _ATOM = 0.05  # the share of the rows from which a value is an atom
 _LARGE_ATOM = 0.25  # and from which a model of the mean, shifted, cannot describe the rest
 _PATH_ROWS = 20_000  # enough for the eight features of the path after a first stage
-_ALPHA = 20.0  # on standardised residuals, a prior of about 0.1 on each coefficient
+_ALPHA = 30.0  # on standardised residuals, a prior of about 0.1 on each coefficient
 _FEWEST_ROWS = 8
 
 
@@ -61,6 +62,9 @@ def fit_quantiles(data: Data, options: Options, request: Request) -> PathModel[Q
     task = getattr(request.location, "task", None) if request.task is None else request.task
     tasks = task_columns(data.frame, task)
     request = request._replace(task=task)
+    for column in tasks:
+        sizes = pd.Series(data.weights).clip(lower=1).groupby(data.frame[column], observed=True)
+        warn_of_thin_groups(column, sizes.sum().to_numpy())
     if request.location in ("auto", "trees"):
         encoded = encode_apart(data, options, tasks)
         if len(encoded.rows.x) >= _FEWEST_ROWS and np.ptp(tame(encoded.rows.target)):
@@ -198,19 +202,30 @@ def _fit_plain(
         encoded = encoded._replace(rows=encoded.rows._replace(extra=(encoded.rows.target,)))
 
     is_own = stage is None and request.location is not None
-    model = fit_path(Quantiles(request.span, request.logged, is_own), encoded, options)
+    family = Quantiles(request.span, request.logged, is_own, unit=_unit(weights, options))
+    model = fit_path(family, encoded, options)
     if stage is not None:
         x, _, merged_weights, *_ = encoded.rows
         merged = np.bincount(encoded.place, common[at] * encoded.data.weights) / merged_weights
         slopes, _ = least_squares(model.features, model.features.expand(x), merged, merged_weights)
         stage = replace(stage, projection=slopes)
     assert model.sample is not None
-    n_rows, n_terms = max(len(y), weights.sum()), len(encoded.schema.encoding.terms)
+    n_rows, n_terms = max(len(y), weights.sum() / family.unit), len(encoded.schema.encoding.terms)
     n_spare = float(n_rows - min(n_terms, n_rows / 4))  # a wider basis is penalised
     family = replace(
         model.family, resolution=resolution_of(model.sample.target), scale=scale, n_spare=n_spare
     )
     return replace(model, first_stage=stage, family=family)
+
+
+def _unit(weights: np.ndarray, options: Options) -> float:
+    """Return the weight that a tuned location is to count as one row.
+
+    Where no row stands alone, the weights are a survey's or the table was repeated. Counting
+    each copy would then loosen the ridge penalty, and leave a row's copies in when it is left out.
+    """
+    is_tuned = is_auto(options.alpha) and len(weights) >= 20
+    return float(weights.mean()) if is_tuned and not weights.min() <= 1 <= weights.mean() else 1.0
 
 
 def _carried_over(cv: Any, encoded: Encoded, rows: np.ndarray) -> list[tuple[np.ndarray, ...]]:

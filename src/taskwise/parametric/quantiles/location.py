@@ -16,7 +16,7 @@ from ...progress import track
 from ...tables.data import Data
 from ...tables.encoding import Encoding
 from ...tables.splits import make_splits
-from ...warnings import UnseenCategoryWarning, expecting
+from ...warnings import OF_THE_ROWS, UnseenCategoryWarning, expecting
 from ..features import Features
 from ..options import Options
 from ..stage.foreign import encoding_for, readable
@@ -117,7 +117,8 @@ class Location:
         def fitted(at: Any) -> Any:
             return fit_weighted(clone(model), table_for(model, table.iloc[at]), y[at], weights[at])
 
-        whole = fitted(slice(None))
+        with expecting(*OF_THE_ROWS):  # the caller speaks of those that bear on quantiles
+            whole = fitted(slice(None))
         if isinstance(whole, AdditiveRegressor):
             spread = whole.predict(table, return_std=True)[1]
             typical = float(np.average(spread, weights=weights)) or 1.0

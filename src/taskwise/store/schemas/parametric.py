@@ -54,7 +54,7 @@ RECORDS = {
     "path_features": Record(Features, "encoding linear curves kernel transformer"),
     "path_sample": Record(Sample, "x target weights fraction extra"),
     # Quantiles
-    "quantile_family": Record(Quantiles, "span logged least_squares resolution scale n_spare"),
+    "quantile_family": Record(Quantiles, "span logged least_squares resolution scale n_spare unit"),
     "quantile_location": Record(
         Location, "model encoding typical_spread projection is_given", "kept"
     ),
