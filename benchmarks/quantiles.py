@@ -71,12 +71,12 @@ def _compare(folder: Path, name: str) -> dict[str, object]:
     X, y = read(folder, name)
     # The columns of cps1988 have too few values for the larger splines.
     sizes = (1, *SPLINE_SIZES[: 1 if name == "cps1988" else None])
-    results, gap = [], 0.0
+    results = []
     for seed in range(DATA[name][2]):
         test = held_out(len(y), seed)
         arguments = (X[~test], y[~test], X[test])
         model = QuantilePathRegressor().fit(*arguments[:2])
-        gap, made = max(gap, model.gap_), [("taskwise", 0, model.predict(X[test], QUANTILES))]
+        made = [("taskwise", 0, model.predict(X[test], QUANTILES))]
         if installed("quantreg"):
             for df, quantiles in zip(sizes, quantreg(*arguments, sizes), strict=True):
                 made.append(("quantreg, best splines" if df > 1 else "quantreg", df, quantiles))
@@ -90,7 +90,7 @@ def _compare(folder: Path, name: str) -> dict[str, object]:
     best = means.loc[means["loss"].groupby("who", sort=False).idxmin()].droplevel("df")
     cells = {who: f"{loss:#.4g} ({crossed:.0%})" for who, loss, crossed in best.itertuples()}
     ratio = best.loc["taskwise", "loss"] / best["loss"].drop("taskwise").min()
-    return {"Data": name, **cells, "Loss over the best peer's": f"{ratio:.3f}", "Largest gap": gap}
+    return {"Data": name, **cells, "Loss over the best peer's": f"{ratio:.3f}"}
 
 
 def _accuracy(name: str, settings: Settings) -> Table:
@@ -110,5 +110,5 @@ def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
 
 
 SECTION = Section(
-    "Quantiles: accuracy", 20, {name: partial(_accuracy, name) for name in DATA}, _summary
+    "Quantiles: beside quantreg", 22, {name: partial(_accuracy, name) for name in DATA}, _summary
 )

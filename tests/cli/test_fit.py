@@ -1,5 +1,6 @@
 import json
 import os
+import queue
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,8 @@ import pandas as pd
 import pytest
 
 import taskwise
+from taskwise.cli import terminal
+from taskwise.progress import stage
 
 GROUPS = "fit groups shops.csv --target sales --task shop"
 
@@ -247,3 +250,19 @@ def test_compilation_is_announced_once(capsys):
         njit(lambda: 1)()
         njit(lambda: 2)()
     assert capsys.readouterr().err.count("Compiling") == 1
+
+
+def test_a_long_fit_writes_its_stage_to_a_log(monkeypatch):
+    lines = queue.Queue()
+    monkeypatch.setattr(terminal, "_QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(terminal, "say", lines.put)
+    with terminal.showing_progress(), stage("Fitting"), stage("Boosting", 3) as advance:
+        advance()
+        seen = iter(lambda: lines.get(timeout=30), None)
+        assert any(line.endswith("s: Fitting > Boosting (1 of 3)") for line in seen)
+
+
+def test_the_location_is_chosen_on_the_command_line(run, shops):
+    content = strict_json(run("fit quantiles shops.csv --target sales --location trees --json"))
+    assert content["location"] == "trees"
+    assert table(content, "drivers").index.tolist() == ["price", "shop", "size"]

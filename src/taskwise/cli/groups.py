@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from .modelling import Modelling
-from .options import Fitting, Reading, column_option, output_option
+from .options import Fitting, Reading, TaskColumns, output_option
 
 EXAMPLES = (
     "fit groups pupils.csv --target score --task school",
@@ -20,10 +20,7 @@ EXAMPLES = (
 def command(
     shared: Fitting,
     reading: Reading,
-    task: Annotated[
-        list[str],
-        column_option("COL", "The column of groups. Repeat it for several; school/class nests."),
-    ],
+    task: Annotated[list[str], TaskColumns],
     modelling: Modelling,
     holdout: Annotated[
         str,

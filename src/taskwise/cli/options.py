@@ -79,7 +79,9 @@ class Fitting:
     ] = False
 
 
-TaskColumn = column_option("COL", "The column that says which group a row is in.")
+TaskColumns = column_option(
+    "COL", "The column of groups. Repeat it for several; school/class nests."
+)
 
 
 class OnceOnly(TyperCommand):

@@ -7,7 +7,7 @@ from typer import Option
 
 import taskwise
 
-from .options import Fitting, Reading, TaskColumn
+from .options import Fitting, Reading, TaskColumns
 
 EXAMPLES = (
     "fit quantiles wages.csv --target wage --log-target",
@@ -24,7 +24,7 @@ class Location(StrEnum):
 def command(
     shared: Fitting,
     reading: Reading,
-    task: Annotated[str | None, TaskColumn] = None,
+    task: Annotated[list[str] | None, TaskColumns] = None,
     log_target: Annotated[
         bool,
         Option(
@@ -45,6 +45,6 @@ def command(
             f"in row {low.idxmax()}."
         )
     estimator = taskwise.QuantilePathRegressor(
-        task=data.roles.task, log_target=log_target, location=location.name
+        task=data.roles.task_option(), log_target=log_target, location=location.name
     )
     fitting.deliver(fitting.fit(estimator, data, shared.seed), shared)
