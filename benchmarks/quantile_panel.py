@@ -141,7 +141,7 @@ _DESIGNS: dict[str, tuple[str, Callable[[pd.DataFrame, np.random.Generator], Any
 
 
 def _reading(design: str, settings: Settings) -> Table:
-    (true, draw), n_seeds = _DESIGNS[design], settings.n_seeds // 2
+    (true, draw), n_seeds = _DESIGNS[design], settings.n_seeds // 3
     first, rejected = [], []
     for seed in range(n_seeds):
         rng = np.random.default_rng(1_000 + seed)

@@ -263,6 +263,8 @@ def test_a_long_fit_writes_its_stage_to_a_log(monkeypatch):
 
 
 def test_the_location_is_chosen_on_the_command_line(run, shops):
-    content = strict_json(run("fit quantiles shops.csv --target sales --location trees --json"))
+    content = strict_json(
+        run("fit quantiles shops.csv --target sales --task shop --location trees --json")
+    )
     assert content["location"] == "trees"
     assert table(content, "drivers").index.tolist() == ["price", "shop", "size"]
