@@ -90,7 +90,7 @@ def test_the_absent_part_is_told_from_the_others(name, absent):
 
 
 @pytest.mark.parametrize(
-    "model", [AdditiveRegressor("task", smooth=[]), MODELS["Backfit, kernel ridge"]]
+    "model", [AdditiveRegressor("task"), MODELS["Backfit, kernel ridge"]]
 )
 @pytest.mark.parametrize("per", ["component", "coefficient"])
 def test_weights_are_frequencies(model, per):

@@ -40,11 +40,19 @@ def fitted_on(model: Any, data: Data) -> Fitted:
 @fitted_on.register
 def _(model: AdditiveModel, data: Data) -> Fitted:
     x, codes = model.encode(data.frame)
-    y, ones = (data.y - model.target.center) / model.target.scale, np.ones(len(data))
-    is_precision = data.weight_kind == "precision"
-    frequency, precision = (ones, data.weights) if is_precision else (data.weights, ones)
-    outcomes = Outcomes(Gaussian(), y, precision / model.noise[codes], frequency)
+    y, weighting = (data.y - model.target.center) / model.target.scale, model.weighting
+    precision = np.ones(len(data))
+    if weighting.kind == "precision" or weighting.copies is not None:
+        precision = weighting.left_out(x, codes, data.y, data.weights)
+    frequency = data.weights / precision / (weighting.copies or 1.0)
+    noise = model.noise[codes]
     covariance = model.variances.random_covariance(model.design.task_blocks)
+    if model.estimated is not None:  # the posterior's variances are shrunk for prediction
+        covariance, noise = (
+            model.estimated.covariance,
+            noise * model.estimated.noise / model.noise[-1],
+        )
+    outcomes = Outcomes(Gaussian(), y, precision / noise, frequency)
     return Fitted(x, outcomes, y, [_effects(codes, model.design.task_features(x), covariance)])
 
 

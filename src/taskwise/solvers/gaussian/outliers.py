@@ -41,7 +41,7 @@ def compare_tasks(
     residuals = Residuals.of(fit, n_effects, data, smooth)
 
     def against(reference: np.ndarray) -> TaskTests:
-        learned = fit if reference.all() else _learn_from(fit, reference, n_effects)
+        learned = _learn_from(fit, reference, n_effects)
         effects = _effects_test(learned, residuals, reference)
         noise = compare_noise(residuals.rank_scores(reference), residuals.dof, reference)
         return TaskTests(
@@ -88,10 +88,8 @@ def _without_shared_curves(fit: Fit, linear: Features) -> tuple[Fit, Shards[np.n
     problem = Problem(linear, rows, fit.problem.ratios)
     shared = fit.variances.shared[: linear.shared_blocks.max() + 1]
     fit = solve(problem, fit.variances._replace(shared=shared))
-    if np.ptp(problem.ratios) == 0:
-        # The model pooled its noise, under which a noisy task would seem to have odd effects.
-        fit = solve(problem.with_noise(task_noise(fit)), fit.variances._replace(noise=1.0))
-    return fit, smooth
+    # The model may have pooled its noise, under which a noisy task would seem to have odd effects.
+    return solve(problem.with_noise(task_noise(fit)), fit.variances._replace(noise=1.0)), smooth
 
 
 def _shared_part(coefficients: np.ndarray, table: Table) -> np.ndarray:
