@@ -89,9 +89,7 @@ def test_the_absent_part_is_told_from_the_others(name, absent):
     assert table.drop(absent)["delta_aic"].min() > max(0, table.loc[absent, "delta_aic"])
 
 
-@pytest.mark.parametrize(
-    "model", [AdditiveRegressor("task"), MODELS["Backfit, kernel ridge"]]
-)
+@pytest.mark.parametrize("model", [AdditiveRegressor("task"), MODELS["Backfit, kernel ridge"]])
 @pytest.mark.parametrize("per", ["component", "coefficient"])
 def test_weights_are_frequencies(model, per):
     X, y = simulate(2, None, unequal=True)

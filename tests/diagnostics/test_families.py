@@ -40,6 +40,21 @@ def test_deletions_match_refits_with_curves_and_with_long_levels():
     assert deletion_errors(*fitted(case, absent=None, plain=False), "a").max() < 0.2
 
 
+@pytest.mark.parametrize("kind", ["single", "inner"])
+def test_many_levels_need_no_refits(kind, monkeypatch):
+    monkeypatch.setattr("taskwise.solvers.linearised.deletion._NESTED_REFIT_ROWS", 0)
+    given = fitted(Case("binomial", kind, n_levels=600, n_rows=5, intercept=-1.0, sd=1.5))
+    assert deletion_errors(*given, "a", most=6).max() < 0.7
+    monkeypatch.setattr("taskwise.solvers.linearised.deletion._CORRECTION_ROWS", 0)
+    assert deletion_errors(*given, "a", most=6).max() > 1  # the downdate alone is not enough
+
+
+def test_an_outer_level_does_no_harm_through_inner_ones_held_out_whole():
+    for seed in range(5):
+        model, X, y = fitted(Case("gaussian", "outer", n_rows=2, sd=3.0), seed)
+        assert task_influence(model, X, y, grouping="outer").table["harm"].abs().max() < 2e-3
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_planted_levels_are_found(family):
     case = Case(family, "crossing", n_levels=40, n_rows=20, sd=0.3, intercept=0.5, trials=5)

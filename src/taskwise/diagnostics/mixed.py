@@ -51,7 +51,7 @@ class MixedDowndate:
 
     def tests(self, random_state: Any) -> dict[str, np.ndarray]:
         """Each level's harm, over folds within levels, and the p-values of its being alike."""
-        folds = self.fit.problem.tables.map(partial(_folds, self.g, as_seed(random_state)))
+        folds = self.fit.problem.tables.map(partial(_folds, as_seed(random_state)))
         gain, se = harm(self.fit, self.g, folds, N_FOLDS)
         tested = compare_levels(self.fit, self.g, self.n_effects)._asdict()
         return {"harm": gain, "harm_se": se, **tested}
@@ -70,5 +70,11 @@ def _some_rows(estimates: Estimates, table: Table, expansion: Expansion) -> tupl
     return table.rows.x[at], table.rows.levels[at], Working(estimates, table, expansion).mode[at]
 
 
-def _folds(g: int, seed: int, table: Table) -> np.ndarray:
-    return task_folds(table.pairs[g].code, N_FOLDS, seed).astype(np.int8)
+def _folds(seed: int, table: Table) -> np.ndarray:
+    """Within the finest grouping that has rows to share out.
+
+    A level that was held out whole would have errors in common, which the standard error ignores.
+    """
+    sizes = np.array(table.layout.nesting.n_levels)
+    finest = np.argmax(sizes * (sizes <= 0.75 * len(table.rows.y)))
+    return task_folds(table.pairs[finest].code, N_FOLDS, seed).astype(np.int8)

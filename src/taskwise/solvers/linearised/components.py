@@ -21,6 +21,7 @@ FLATTENING = 0.01
 # Traces over more directions than this are estimated from so many random sums of them.
 _PROBES = 32
 _LEAST_OWN_DOF = 3.0  # for a level to have a noise variance of its own
+_ROOM = 0.5  # the share of the freedom that fitting the tested curves may take from the noise
 _MAX_STEPS = 8
 
 
@@ -98,9 +99,7 @@ class Components:
         return self._shared_test(hat, self.full.principal(self.full.linear[:, 1:], hat)[0])
 
     def smooth(self) -> Test:
-        sizes = self.full.sizes
-        weights = sizes / (sizes + FLATTENING * sizes.max(initial=0.0))
-        return self._shared_test(self.full.fixed, self.full.curves * np.sqrt(weights))
+        return self._shared_test(self.full.fixed, self.full.curves * np.sqrt(self._flattened()))
 
     def tasks(self) -> Test:
         if len(self.counts) < 2:
@@ -140,6 +139,10 @@ class Components:
             result[:, at] = full.z[:, 0] @ projected, np.sqrt(variance), dof
         result[:, recovered < 1 - 1e-4] = np.nan
         return result[0], result[1], result[2]
+
+    def _flattened(self) -> np.ndarray:
+        sizes = self.full.sizes
+        return sizes / (sizes + FLATTENING * sizes.max(initial=0.0))
 
     def _shared_test(self, hat: np.ndarray, directions: np.ndarray) -> Test:
         if not directions.shape[1]:
@@ -225,7 +228,8 @@ class Components:
     def _estimate_noise(self) -> None:
         """Each level's noise over the fit's, from what its own level and slopes cannot fit.
 
-        A variance that held the effects under test would rise with them, and hide them.
+        A variance that held the effects under test would rise with them, and hide them. For the
+        same reason the curves under test are fitted, if there are rows enough.
         """
         full, codes, precision = self.full, self.codes, self.full.effects.precision
         if self.counts.max() < _LEAST_OWN_DOF + 1:
@@ -236,11 +240,18 @@ class Components:
         loading = full.effects.chain[0].features
         for at in own.blocks(loading.shape[1]):
             leverage += np.sum(own.leave_nested(loading[:, at]) ** 2, axis=1)
-        for at in full.effects.blocks(full.hat.shape[1]):
-            shared = full.effects.leave_nested(full.values @ full.hat[:, at])
+        hat = used = full.hat
+        shares = np.maximum(self._flattened(), full.sizes / (full.sizes + full.penalty))
+        if np.sum(shares * (2 - shares)) < _ROOM * (self.residual_dof - len(self.counts)):
+            hat, used = (
+                np.c_[full.fixed, full.curves * np.sqrt(each)]
+                for each in (shares, shares * (2 - shares))
+            )
+        for at in full.effects.blocks(used.shape[1]):
+            shared = full.effects.leave_nested(full.values @ used[:, at])
             leverage += np.sum(own.leave_nested(shared) ** 2, axis=1)
         dof = self.counts - np.bincount(codes, precision * leverage)
-        left = own.leave_nested(full.residuals()[:, None])[:, 0]
+        left = own.leave_nested(full.project(hat, full.z) / precision[:, None])[:, 0]
         enough = dof >= _LEAST_OWN_DOF
         self.noise_dof = dof * enough
         self.ratios[enough] = np.bincount(codes, precision * left**2)[enough] / dof[enough] + 1e-12

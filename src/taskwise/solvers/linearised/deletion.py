@@ -2,7 +2,7 @@
 
 Leaving a level's rows out of the working model is a downdate by those rows, and the other rows'
 deviance is a quadratic in the move that it causes. That is exact for the Gaussian family. For the
-others it is the first of Newton's steps, and ``refit`` takes the rest.
+others it is the first of Newton's steps, and ``refit`` goes further.
 """
 
 from functools import partial
@@ -17,13 +17,15 @@ from ..mixed.fit import Fit
 from ..mixed.laplace import Expansion
 from ..mixed.problem import Table
 from ..shards import Shards
-from .refit import refit_without
+from .refit import changes_given_shared, most_siblings, refit_without, sensitivity
 from .working import Estimates, Working
 
-# Levels are refitted, the most influential first, until this many rows have been visited. Past
-# that there are so many that each moves the fit very little, and one step is close enough.
-_REFIT_ROWS = 5_000_000
-_ROWS_PER_CALL = 3_000  # a refit's fixed cost, in rows
+# Budgets, in rows visited. Levels are refitted, the most influential first, as far as theirs goes:
+# the first for nested groupings, whose other levels are corrected more cheaply, and the second for
+# crossed ones. Past that there are so many levels that each moves the fit very little.
+_NESTED_REFIT_ROWS, _CROSSED_REFIT_ROWS, _CORRECTION_ROWS = 1_000_000, 10_000_000, 20_000_000
+_FEW_LEVELS = 20  # are all refitted, at about the cost of the fit
+_ROWS_PER_PASS = 3_000  # a pass's fixed cost
 _STEP = 1e-3  # of η, for the deviance's derivatives
 
 
@@ -35,21 +37,41 @@ class Deleted(NamedTuple):
     gain_variance: np.ndarray  # its sampling variance, over independent rows
     level_loss: np.ndarray  # the rise in the level's own, once it is predicted as a new one
     shifts: np.ndarray  # (m, p): the move of θ, in units of its posterior's root
+    slope: np.ndarray  # (p,): that of the deviance in those units
+
+    @property
+    def change(self) -> np.ndarray:
+        return self.level_loss - self.others_gain
 
 
 def explained_without(fit: Fit, g: int) -> tuple[float, np.ndarray]:
     """The deviance explained on all training rows, with every level and without each one."""
-    problem = fit.problem
-    deleted = delete_each_level(fit, g)
-    without = deleted.deviance - deleted.others_gain + deleted.level_loss
+    problem, deleted = fit.problem, delete_each_level(fit, g)
+    without = deleted.deviance + deleted.change
     if not problem.is_gaussian:
         crossed = sum(problem.n_levels[h] * problem.groupings[h].width for h in problem.crossed)
-        cost = problem.n_rows + _ROWS_PER_CALL + crossed**3 // 2_000
+        cost = problem.n_rows + _ROWS_PER_PASS + crossed**3 // 2_000
+        refits = (_CROSSED_REFIT_ROWS if crossed else _NESTED_REFIT_ROWS) // cost
+        refits = _FEW_LEVELS if len(without) <= _FEW_LEVELS else refits
+        if not crossed and refits < len(without):
+            without += _correction(fit, g, deleted, _CORRECTION_ROWS // cost)
         order = np.argsort(-np.vecdot(deleted.shifts, deleted.shifts), kind="stable")
-        for level in track(order[: _REFIT_ROWS // cost], "Leaving out each task"):
+        for level in track(order[:refits], "Leaving out each task"):
             without[level] = refit_without(fit, g, level, deleted.shifts[level])
     total = null_deviances(fit, g).sum()
     return float(1 - deleted.deviance / total), 1 - without / total
+
+
+def _correction(fit: Fit, g: int, deleted: Deleted, passes: int) -> np.ndarray | float:
+    """Replace the downdate's terms at fixed θ, and of first order in θ, by their exact values."""
+    passes -= max(fit.problem.tables.collect(partial(most_siblings, g)))
+    if passes < 1:
+        return 0.0
+    sizes, axes = np.linalg.eigh(deleted.shifts.T @ deleted.shifts)
+    axes = axes[:, sizes >= 1e-3 * sizes[-1]][:, -passes:]
+    given, through_shared = changes_given_shared(fit, g, sensitivity(fit, deleted.slope, axes))
+    linear = delete_each_level(fit, g, hold_shared=True).change + deleted.shifts @ deleted.slope
+    return given + through_shared - linear
 
 
 def harm(
@@ -94,16 +116,19 @@ def null_deviances(fit: Fit, g: int) -> np.ndarray:
     return fit.problem.tables.sum(partial(deviances, total / size))
 
 
-def delete_each_level(fit: Fit, g: int, scored: Shards[np.ndarray] | None = None) -> Deleted:
+def delete_each_level(
+    fit: Fit, g: int, scored: Shards[np.ndarray] | None = None, *, hold_shared: bool = False
+) -> Deleted:
     """``scored`` has the rows' weights in the deviance; by default, those of the fit."""
-    work = partial(_pass_over, Estimates.of(fit), g)
+    root = np.zeros((len(fit.mean), 1)) if hold_shared else fit.shared.root
+    work = partial(_pass_over, Estimates.of(fit)._replace(shared_root=root), g)
     passed = fit.problem.tables.map(work, fit.expansions, *([] if scored is None else [scored]))
     deviance, slope, curvature, spread = passed.sum(itemgetter(0))
     labels, local = map(np.concatenate, zip(*passed.collect(itemgetter(1)), strict=True))
     rise, variance, loss, shifts = np.split(local[np.argsort(labels)], [1, 2, 3], axis=1)
     rise = rise[:, 0] + shifts @ slope + np.vecdot(shifts @ curvature, shifts) / 2
     variance = variance[:, 0] + np.vecdot(shifts @ spread, shifts)
-    return Deleted(float(deviance), -rise, np.maximum(variance, 0.0), loss[:, 0], shifts)
+    return Deleted(float(deviance), -rise, np.maximum(variance, 0.0), loss[:, 0], shifts, slope)
 
 
 def _fold_weights(fold: int, inside: bool, table: Table, folds: np.ndarray) -> np.ndarray:
@@ -131,7 +156,7 @@ def _pass_over(
     gradient, forms = loading.gradient(slope), [loading.form(curvature), loading.form(squares)]
     as_new = working.variance_as_new(g)
 
-    local = np.empty((len(table.labels[g]), 3 + len(estimates.mean)))
+    local = np.empty((len(table.labels[g]), 3 + loading.shared.shape[1]))
     for batch in loading.levels(table.pairs[g].code):
         precision, pull = batch.take(working.precision), batch.take(working.pull)
         move = -batch.covariance(-precision, pull[:, :, None])[:, :, 0]

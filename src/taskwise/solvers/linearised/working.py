@@ -60,7 +60,7 @@ class Working:
         return [Effects(pair.code, features @ root.factor) for pair, features, root in pairs]
 
     def loading(self) -> Loading:
-        shared = np.empty((len(self.center), len(self.estimates.mean)))
+        shared = np.empty((len(self.center), self.estimates.shared_root.shape[1]))
         for at, features in self.table.chunks():
             shared[at] = features @ self.estimates.shared_root
         return Loading(self.groupings, self.precision, shared)
