@@ -1,17 +1,25 @@
 """The diagnostics of every family and kind of grouping: exactness, error rates and cost."""
 
+import time
+import tracemalloc
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from scipy.stats import false_discovery_control
 
-from taskwise import AdditiveRegressor, DataWarning, task_influence
+from taskwise import AdditiveRegressor, DataWarning, component_tests, task_influence
+from taskwise.solvers.linearised.outliers import compare_levels
 from taskwise.tables.data import Data
 from taskwise.warnings import UNSEEN, expecting
 
+from .harness import Headline, Section, Settings, Table
+
+N_SEEDS = 100
 FAMILIES = ("gaussian", "binomial", "poisson", "negative_binomial", "gamma")
 # The groupings, and the one that is questioned.
 KINDS: dict[str, tuple[list[str], str]] = {
@@ -103,7 +111,134 @@ def deletion_errors(
     return error / np.maximum(0.02 * np.abs(exact), 0.01)
 
 
-def flagged(case: Case, seed: int, planted: float) -> list[int]:
+# Name: family, target, groupings, features, and the column of trials or exposure.
+REAL = {
+    "contraception": ("binomial", "use", ["district"], ["age", "urban", "livch"], None),
+    "cbpp": ("binomial", "incidence", ["herd"], ["period"], "size"),
+    "verbagg": ("binomial", "r2", ["id", "item"], ["anger", "gender", "btype", "situ"], None),
+    "grouseticks": ("poisson", "ticks", ["brood", "location"], ["year", "height"], None),
+    "mmmec": ("negative_binomial", "deaths", ["region", "nation"], ["uvb"], "expected"),
+}
+NULLS = {
+    "binary, 100 groups of 5": Case("binomial", n_levels=100, n_rows=5, sd=1.0),
+    "binary, 40 groups of 30": Case("binomial", n_rows=30),
+    "binomial, 10 trials": Case("binomial", trials=10),
+    "Poisson, rare events": Case("poisson", n_levels=100, intercept=-2.5),
+    "Poisson, with slopes": Case("poisson", intercept=1.5, slope_sd=0.3),
+    "Poisson, outer grouping": Case("poisson", "outer", n_levels=60, intercept=1.0, sd=0.9),
+    "negative binomial": Case("negative_binomial", intercept=1.0),
+    "gamma": Case("gamma"),
+    "Gaussian, inner grouping": Case("gaussian", "inner"),
+    "Gaussian, crossed": Case("gaussian", "crossed"),
+}
+EXACT, RATES, COST = (
+    "Deletions against refits",
+    "Outlier tests in other families and groupings",
+    "Cost of the diagnostics",
+)
+
+
+def _exactness(settings: Settings) -> Table:
+    rows = []
+    for family in FAMILIES:
+        cases = [Case(family, kind) for kind in KINDS if (family, kind) != ("gaussian", "single")]
+        cases += [Case(family, "inner", n_levels=2000, n_rows=5, sd=1.0)]
+        errors = []
+        for case in cases:
+            X, y = case.simulate(0, planted=2.0)
+            errors += [*deletion_errors(fit_quietly(case.model(), X, y), X, y, case.grouping, 8)]
+        rows.append(
+            {"data": f"simulated, {family}", "deletions": len(errors), "worst": max(errors)}
+        )
+    for name, (family, target, groupings, features, size) in REAL.items():
+        frame = pd.read_csv(settings.data / f"{name}.csv").dropna()
+        X, y = frame[[*groupings, *features, *filter(None, [size])]].copy(), frame[target]
+        X[groupings] = X[groupings].apply(lambda column: column.factorize()[0])
+        y = (y if y.dtype.kind in "if" else y == y.max()).to_numpy(float)
+        sizes = {"trials" if family == "binomial" else "exposure": size}
+        model = fit_quietly(AdditiveRegressor(groupings, family=family, **sizes), X, y)
+        errors = [error for each in groupings for error in deletion_errors(model, X, y, each, 12)]
+        rows.append({"data": name, "deletions": len(errors), "worst": max(errors)})
+    note = (
+        "The error in a deletion's change in deviance, as a share of its bound: 2% of the change, "
+        "or 0.01. The oracle refits at the same variances. Simulations use the plain model with "
+        "single, nested and crossed groupings of up to 2,000 levels; real data use the default."
+    )
+    return Table(EXACT, note, rows)
+
+
+def _flagged(case: Case, seed: int, planted: float) -> set[int]:
     X, y = case.simulate(seed, planted)
     model = fit_quietly(case.model(), X, y)
-    return task_influence(model, X, y, grouping=case.grouping).outliers()
+    # The p-values of task_influence, without the deletions and harm that take most of its time.
+    g = model.model_.schema.find_grouping(case.grouping)
+    fit, design = model.model_.restore(Data.read(X, y)), model.model_.structure.designs[g]
+    p_values = compare_levels(fit, g, design.n_random_linear).p_value
+    return set(np.flatnonzero(false_discovery_control(p_values) <= 0.05).tolist())
+
+
+def _rates(name: str) -> Table:
+    case, row = NULLS[name], dict[str, Any](data=name)
+    row["any flag, none planted"] = 100 * np.mean(
+        [bool(_flagged(case, s, 0.0)) for s in range(N_SEEDS)]
+    )
+    flags = [_flagged(case, seed, 6 * case.sd) for seed in range(N_SEEDS // 4)]
+    row["found"] = 100 * np.mean([len(each & {0, 1}) / 2 for each in flags])
+    row["false discovery rate"] = 100 * np.mean(
+        [len(each - {0, 1}) / max(len(each), 1) for each in flags]
+    )
+    note = (
+        f"Per cent, by `outliers()` of the plain model at significance 0.05: over {N_SEEDS} data "
+        f"sets with no outlier, and {N_SEEDS // 4} with two levels planted at ±6 standard "
+        "deviations. Five binary rows, or a few expected events, can never be rare enough to flag."
+    )
+    return Table(RATES, note, [row])
+
+
+def _awkward(name: str) -> tuple[pd.DataFrame, np.ndarray]:
+    rng = np.random.default_rng(0)
+    if "categories" in name:
+        group, category = rng.integers(0, [30, 1000], (3000, 2)).T
+        X = pd.DataFrame({"kind": category.astype(str), "x": rng.normal(size=3000)})
+        y = 0.5 * rng.normal(size=1000)[category]
+    else:
+        group = np.repeat(np.arange(20_000), 2)
+        X = pd.DataFrame(rng.normal(size=(len(group), 3)), columns=["x", "u", "v"])
+        y = np.sin(2 * X["u"].to_numpy())
+    y = y + X["x"].to_numpy() + rng.normal(size=group.max() + 1)[group] + rng.normal(size=len(y))
+    return X.assign(group=group), y
+
+
+def _cost(name: str, settings: Settings) -> Table:
+    (X, y), model = _awkward(name), AdditiveRegressor("group")
+    few = X[:200], y[:200]
+    task_influence(fit_quietly(model, *few), *few)  # loads what is imported or compiled lazily
+    steps = {
+        "fit": partial(fit_quietly, model),
+        "task_influence": partial(task_influence, model),
+        "component_tests": partial(component_tests, model),
+    }
+    rows = []
+    for step, work in steps.items():
+        tracemalloc.start()
+        start = time.perf_counter()
+        work(X, y)
+        seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        rows.append({"data": name, "step": step, "seconds": seconds, "peak MB": peak >> 20})
+    return Table(COST, "The default model on one thread. Memory is by `tracemalloc`.", rows)
+
+
+def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
+    peaks = tables[COST].pivot(index="data", columns="step", values="peak MB")
+    ratio = (peaks.drop(columns="fit").max(axis=1) / peaks["fit"]).max()
+    return [
+        Headline("Memory of the diagnostics, on awkward data", f"{ratio:.1f} times the fit's", "")
+    ]
+
+
+AWKWARD = {"categories": "3,000 rows, 1,000 categories", "pairs": "20,000 groups of two rows"}
+PIECES: dict[str, Callable[[Settings], Any]] = {"deletions": _exactness}
+PIECES["outliers"] = lambda settings: [_rates(name) for name in NULLS]
+PIECES |= {key: partial(_cost, name) for key, name in AWKWARD.items()}
+SECTION = Section("Groups: diagnostics of every family", 17, PIECES, _summary, threads=1)

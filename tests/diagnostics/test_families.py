@@ -49,10 +49,32 @@ def test_many_levels_need_no_refits(kind, monkeypatch):
     assert deletion_errors(*given, "a", most=6).max() > 1  # the downdate alone is not enough
 
 
-def test_an_outer_level_does_no_harm_through_inner_ones_held_out_whole():
-    for seed in range(5):
-        model, X, y = fitted(Case("gaussian", "outer", n_rows=2, sd=3.0), seed)
-        assert task_influence(model, X, y, grouping="outer").table["harm"].abs().max() < 2e-3
+def test_harm_holds_out_no_inner_level_whole(monkeypatch):
+    seen = []
+
+    def harm(fit, g, folds, n_folds):
+        seen.extend(
+            fit.problem.tables.collect(lambda table, fold: (table.rows.levels, fold), folds)
+        )
+        return np.zeros((2, fit.problem.n_levels[g]))
+
+    monkeypatch.setattr("taskwise.diagnostics.mixed.harm", harm)
+    task_influence(*fitted(Case("gaussian", "outer", n_rows=2)), grouping="outer")
+    ((levels, folds),) = seen
+    assert (pd.Series(folds).groupby(levels[:, 0]).nunique() == 2).all()
+
+
+def test_repeated_rows_are_still_the_model_s_rows():
+    case = Case("gamma", n_levels=12)
+    X, y = case.simulate(0)
+    model = case.model(plain=False).fit(X, y)
+    copies = X.loc[X.index.repeat(3)], np.repeat(y, 3)
+    once, thrice = (model, X, y), (case.model(plain=False).fit(*copies), *copies)
+    tables = [task_influence(*each, tests=False).table["ev_drop"] for each in (once, thrice)]
+    assert_allclose(*tables, atol=2e-3)
+    assert_allclose(
+        component_tests(*thrice)["statistic"], component_tests(*once)["statistic"], rtol=0.1
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES)
