@@ -35,7 +35,7 @@ from .staged import Staged, no_base, path_inputs
 
 _ATOM = 0.05  # the share of the rows from which a value is an atom
 _LARGE_ATOM = 0.25  # and from which a model of the mean, shifted, cannot describe the rest
-_PATH_ROWS = 20_000  # enough for the eight features of the path after a first stage
+_PATH_ROWS = 8_000  # enough for its eight features; each row adds about 200 bytes to a model file
 _ALPHA = 30.0  # on standardised residuals, a prior of about 0.1 on each coefficient
 _FEWEST_ROWS = 8
 
