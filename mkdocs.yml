@@ -52,6 +52,7 @@ nav:
   - Method:
       - method-additive.md
       - method-path.md
+      - method-first-stage.md
       - method-drift.md
       - method-miller-zhang.md
   - The papers, reproduced:
