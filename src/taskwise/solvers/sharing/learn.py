@@ -1,7 +1,7 @@
 """Improve D until the objective is provably near its least value."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -41,23 +41,33 @@ def learn_representation(
     search = Search(tasks, alpha, diagonal=share == "variables")
     if solver == "alternate":
         best = search.evaluate(np.eye(tasks.n_columns))
-        points: Any = chain([best], alternate(search, best))
+        points: Iterator[Point] = chain([best], alternate(search, best))
     else:
         points = descend(search, start)
 
     # f is convex, so it lies above its tangent at each point: offset − tr(D · descent).
     tangents: deque[tuple[float, np.ndarray]] = deque(maxlen=24)
     floor = 0.0
-    for n_iter, point in enumerate(islice(points, max_iter), start=1):
+    n_iter, trimmed = 0, None
+    while n_iter < max_iter and (point := trimmed or next(points, None)) is not None:
+        n_iter, trimmed = n_iter + 1, None
         on_step()
         if n_iter == 1 or point.objective <= best.objective:
             best = point
         floor = max(floor, point.objective - point.gap)
         tangents.append((point.objective + point.penalty, point.descent))
-        if n_iter % 12 == 0 and best.objective - floor > tol * best.objective:
+        excess = (best.objective - floor) / (tol * best.objective) if best.objective > 0 else 0.0
+        if excess > 1 and n_iter % (4 if excess < 3 else 12) == 0:
             floor = max(floor, _blended_floor(search, tangents, tol * best.objective))
         if best.objective - floor <= tol * best.objective:
             break
+        # The search keeps a little of D in other directions, which tightens the floor but costs in
+        # the objective. Near the end, a D without that is what closes the gap.
+        is_near = best.objective - floor < 30 * tol * best.objective
+        if solver == "auto" and is_near and n_iter % 12 == 0 and point.fit.moment.any():
+            factor = search.best_factor(point.fit.moment)
+            shares = np.sum(factor**2, axis=0)
+            trimmed = search.evaluate(factor[:, shares > 1e-3 * shares.max()])
 
     # When α is small the gap closes before D has settled on what the tasks share.
     settling = alternate(search, best)

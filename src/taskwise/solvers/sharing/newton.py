@@ -13,6 +13,7 @@ NEW_DIRECTIONS = 12  # that one step may add to D, at least
 _MEMORY = 60
 _PATIENCE = 12  # steps before a reserve is tried
 _RESERVE_RANK = 256
+_LEAST_SLACK = 0.1  # of the pull on D's own directions; the floor of the curvature in any other
 
 
 class _Iterate(NamedTuple):
@@ -40,9 +41,9 @@ def quasi_newton(search: Search, point: Point, inverse_curvature: np.ndarray) ->
         last, taken = yield from _run(search, core, point, reserve, limit, inverse_curvature)
         core, point, n_steps = last.core, last.point, n_steps + taken + 1
         if reserve:
-            reserve = max(reserve / (1.5 if _lacks_direction(search, last) else 5), 1e-12)
+            reserve = max(reserve / (1.5 if _lacks_direction(search, last) else 10), 1e-12)
         elif n_steps >= _PATIENCE:
-            reserve = float(np.clip(0.3 * point.gap / (point.penalty or 1.0), 1e-3, 0.05))
+            reserve = float(np.clip(0.3 * point.gap / (point.penalty or 1.0), 1e-3, 0.025))
             if point.gap > point.objective and len(core) <= _RESERVE_RANK:
                 # The fit is all but exact. Turning a thin L would find its few directions as
                 # slowly as gradient descent, while one solve with D = I gives them outright.
@@ -123,9 +124,17 @@ def _newton_direction(
     """Apply the L-BFGS inverse Hessian, built on the one that a quadratic loss would have.
 
     Turning a heavy column of L towards a direction that D lacks and the data pin down is far
-    stiffer than any other move, and plain L-BFGS spends most of its steps finding that out.
+    stiffer than any other move, and plain L-BFGS spends most of its steps finding that out. The
+    softest moves are towards directions that are pulled almost as hard as those which D has.
     """
-    ease, left = spectrum(at.core @ at.core.T + give)
+    freedom = at.core @ at.core.T + give
+    if search.diagonal:
+        ease, left = spectrum(freedom)
+    else:  # one basis makes both curvatures diagonal
+        pulls, axes = spectrum(at.point.descent / at.pull)
+        slack = np.sqrt(np.abs(1 - pulls) + _LEAST_SLACK)
+        ease, turn = spectrum((axes * slack).T @ freedom @ (axes * slack))
+        left = axes / slack @ turn
     weights, right = spectrum(at.core.T @ at.core)
     stiffness = 2 * at.pull * (1 + weights / np.maximum(ease, 1e-12)[:, None])
 
