@@ -15,6 +15,10 @@ from .values import Inference, LinearPart, TargetScale
 
 # A term is aliased when the terms before it leave less than this share of its information.
 _ALIASED = 1e-8
+# Curves and slopes that the data chose take up some noise, which leaves the groups' variances a
+# little low. In simulations of few groups that costs about this many degrees of freedom, by
+# which the variance of each estimate is raised.
+_CHOICE_DOF = 1.5
 
 
 class Estimates(NamedTuple):
@@ -26,6 +30,7 @@ class Estimates(NamedTuple):
     # The change in the information for each independent unit error in the variances, from which
     # Satterthwaite's degrees of freedom follow. Without it they are infinite.
     slopes: np.ndarray | None
+    is_tuned: bool = False  # whether the data chose the curves and slopes too
 
 
 def gaussian_inference(
@@ -35,9 +40,11 @@ def gaussian_inference(
     kept = estimable(system.information, design, encoding)
     covariance, direction = least_squares(system.information, fit.shared.mean, design, kept)
     slopes, known = information_slopes(fit, kept)
-    slopes = np.tensordot(pseudo_root(known[: len(slopes), : len(slopes)]).T, slopes, 1)
+    # As in lmerTest, a variance at zero takes no degrees of freedom.
+    free = np.flatnonzero(np.r_[fit.variances.random > 1e-9 * fit.task_noise.mean(), True])
+    slopes = np.tensordot(pseudo_root(known[np.ix_(free, free)]).T, slopes[free], 1)
     terms = design.linear.terms[kept[1:] - 1]
-    estimates = Estimates(terms, covariance @ system.score[kept], covariance, slopes)
+    estimates = Estimates(terms, covariance @ system.score[kept], covariance, slopes, True)
     dof = np.bincount(blocks, fit.shared.dof, len(design.shared_parts))
     log_likelihood = fit.shared.log_evidence - fit.problem.counts.sum() * np.log(target.scale)
     shared = np.column_stack([fit.variances.shared, dof])
@@ -122,10 +129,14 @@ def infer(
         errors = np.vecdot(contrasts @ estimates.slopes, contrasts) / variance
         return 2 / np.maximum(np.sum(errors**2, axis=0), 1e-300)
 
+    def widening(dof: np.ndarray | float) -> np.ndarray:
+        return 1 + estimates.is_tuned * _CHOICE_DOF / np.maximum(dof, _CHOICE_DOF)
+
     variance = np.maximum(covariance.diagonal(), 1e-300)
+    dofs = freedom(loadings, variance)
     coefficients = np.full((1 + len(listed), 3), np.nan)
     rows = [0, *(1 + np.searchsorted(listed, positions))]
-    coefficients[rows] = np.column_stack([mean, np.sqrt(variance), freedom(loadings, variance)])
+    coefficients[rows] = np.column_stack([mean, np.sqrt(variance * widening(dofs)), dofs])
 
     tests = []
     for column in dict.fromkeys(terms[at].column for at in listed):
@@ -139,7 +150,8 @@ def infer(
             sizes, axes = np.linalg.eigh(contrasts @ covariance @ contrasts.T)
             sizes, independent = np.maximum(sizes, 1e-300), axes.T @ contrasts
             statistic = np.mean((independent @ mean) ** 2 / sizes)
-            tests.append((statistic, len(sizes), _joint(freedom(independent @ loadings, sizes))))
+            df = _joint(freedom(independent @ loadings, sizes))
+            tests.append((statistic / widening(df), len(sizes), df))
     return np.array(listed, dtype=int), coefficients, np.reshape(tests, (-1, 3))
 
 

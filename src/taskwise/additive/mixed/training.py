@@ -297,7 +297,7 @@ def _conclude(state: State, given: Surveyed) -> Trained:
     slopes = None
     if fit.problem.is_gaussian:
         slopes = information_slopes(fit, state.tuned.slopes, kept, observed=False)
-    estimates = Estimates(linear[kept[1:] - 1], covariance @ score, covariance, slopes)
+    estimates = Estimates(linear[kept[1:] - 1], covariance @ score, covariance, slopes, True)
     dof = np.bincount(design.shared_blocks, fit.shared.dof, len(design.shared_parts))
     shared = np.column_stack([fit.variances.shared, dof])
     notes = [separation_note(separated)] if separated else []

@@ -44,7 +44,8 @@ def information_slopes(fit: Fit, slopes: Slopes, kept: np.ndarray, *, observed: 
     whole = fit.sums.information[kept][:, kept] + np.tensordot(current[:-1], changed, 1)
     changed = np.concatenate([changed, -whole[None] / current[-1]])
     if not observed:
-        return np.tensordot(pseudo_root(slopes.information).T, changed, 1)
+        free = np.flatnonzero(np.abs(current) > 1e-9 * current[-1])
+        return np.tensordot(pseudo_root(slopes.information[np.ix_(free, free)]).T, changed[free], 1)
 
     directions = _directions(fit, slopes)
     jacobian, columns = _jacobian(fit, directions), []
