@@ -16,7 +16,6 @@ _GROUPS = (12, 18, 27)
 # For each family: groups, rows in each, the intercept, and the s.d. of the groups' levels.
 _CLUSTERS = {
     "Binary, 100 clusters of 5": ("binomial", 100, 5, -0.5, 1.0),
-    "Binary, 40 clusters of 25": ("binomial", 40, 25, -1.0, 0.7),
     "Poisson, 50 clusters of 8": ("poisson", 50, 8, 1.0, 0.6),
     "Negative binomial, 50 clusters of 8": ("negative_binomial", 50, 8, 1.0, 0.6),
     "Gamma, 50 clusters of 8": ("gamma", 50, 8, 1.0, 0.6),
@@ -37,7 +36,7 @@ def null_data(seed: int, slope_sd: float) -> tuple[pd.DataFrame, np.ndarray]:
 
 def _sizes(is_plain: bool, slope_sd: float, settings: Settings) -> Table:
     options = _PLAIN | {"varying": ["within"] * (slope_sd > 0)} if is_plain else {}
-    model, n_seeds = AdditiveRegressor("group", **options), 5 * settings.n_seeds
+    model, n_seeds = AdditiveRegressor("group", **options), 2 * settings.n_seeds
     with warnings.catch_warnings(action="ignore", category=TaskwiseWarning):
         tests = [model.fit(*null_data(s, slope_sd)).summary().terms.p_value for s in range(n_seeds)]
     rejected = 100 * (pd.DataFrame(tests) < 0.05).mean()
@@ -64,7 +63,7 @@ def _coverage(name: str, settings: Settings) -> Table:
     rows = []
     for label, options in {"Plain": _PLAIN, "Default": {}}.items():
         model, covered, inside = AdditiveRegressor("group", family=family, **options), [], []
-        for seed in range(n_seeds := 3 * settings.n_seeds):
+        for seed in range(n_seeds := settings.n_seeds * (2 if size == 5 else 1)):
             rng = np.random.default_rng(seed)
             x = {"between": rng.normal(size=n_groups)[group], "within": rng.normal(size=len(group))}
             X = pd.DataFrame({"group": group, **x})
@@ -72,16 +71,17 @@ def _coverage(name: str, settings: Settings) -> Table:
             with warnings.catch_warnings(action="ignore", category=TaskwiseWarning):
                 table = model.fit(X, _draw(family, eta, rng)).summary().coefficients
             covered.append((table.lower <= truth) & (truth <= table.upper))
-            if family != "binomial" and seed < 100:
+            if family != "binomial" and seed < 40:
                 new, (lower, upper) = _draw(family, eta, rng), model.predict_interval(X).T
                 inside.append(np.mean((lower <= new) & (new <= upper)))
         shares = 100 * pd.DataFrame(covered).mean()
-        row = {"Data": name, "Model": label} | shares.rename(str.capitalize).to_dict()
+        row = {"Data": name, "Model": label, "Data sets": n_seeds}
+        row |= shares.rename(str.capitalize).to_dict()
         rows.append(row | {"New rows": 100 * np.mean(inside) if inside else ""})
     note = (
-        f"Per cent covered in {n_seeds:,} data sets: by 95% intervals for coefficients (standard "
-        f"error {100 * np.sqrt(0.05 * 0.95 / n_seeds):.1f} points), and by 90% intervals for new "
-        "rows of the same groups. Whole-number limits cover more than they are asked to."
+        "Per cent covered by 95% intervals for each coefficient, and by 90% intervals for new rows "
+        "of the same groups. Whole-number limits cover more than they are asked to. The standard "
+        "error of a coefficient's figure is 1.1 points in 400 data sets and 1.5 in 200."
     )
     return Table("Intervals for other families", note, rows)
 

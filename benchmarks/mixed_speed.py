@@ -68,28 +68,27 @@ def _mixedlm_rs(case: Case, data: pd.DataFrame) -> Callable[[], object]:
         terms = pd.get_dummies(data[columns].assign(intercept=1.0), drop_first=True)
         return terms.to_numpy(float)
 
-    arrays = data[case.target].to_numpy(float), design(case.features(data))
+    y, x = data[case.target].to_numpy(float), design(case.features(data))
     groups, slopes = data[case.groupings[0]].to_numpy(), design(list(case.slopes))
-    return lambda: MixedLM(*arrays, groups, exog_re=slopes).fit()
+    return lambda: MixedLM(y, x, groups, exog_re=slopes).fit()
 
 
 def _gaussian(case: Case, slopes: list[str], settings: Settings) -> Table:
     data, rows = case.read(settings.data) if case is _SCHOOL else make_tasks(10**5, 1_000), []
     for each in (case, case._replace(slopes=slopes)):
         ours = warm_seconds(_ours(each, data, plain=True), 5)
-        peers = {
-            "GPBoost": ("gpboost", each.gpboost),
-            "mixedlm-rs": ("mixedlm_rs", partial(_mixedlm_rs, each)),
-        }
-        times = {
-            name: warm_seconds(make(data), 3)
-            for name, (module, make) in peers.items()
-            if installed(module)
-        }
-        row = {"Data": case.file, "Slopes": ", ".join(each.slopes), "Ours": ours, **times}
-        rows.append(row | {"Ratio to the faster": ours / min(times.values(), default=np.nan)})
+        row = {"Data": case.file, "Slopes": ", ".join(each.slopes), "Ours": ours}
+        peers = {"gpboost": each.gpboost, "mixedlm_rs": partial(_mixedlm_rs, each)}
+        whole, bare = [np.inf], [np.inf]
+        for name, prepare in peers.items():
+            if installed(name):
+                bare.append(warm_seconds(prepare(data), 5 if name == "mixedlm_rs" else 1))
+                whole.append(bare[-1] + warm_seconds(partial(prepare, data)))
+                row[{"gpboost": "GPBoost", "mixedlm_rs": "mixedlm-rs"}[name]] = whole[-1]
+        rows.append(row | {"Ratio": ours / min(whole), "Ratio, given arrays": ours / min(bare)})
     note = (
-        "Seconds for a warm fit. Ours starts from a data frame, and the peers are handed arrays. "
+        "Seconds for a warm fit from a data frame, which `pandas.get_dummies` encodes for the "
+        "peers. Ratios are to the faster peer; the last leaves out its encoding, but not ours. "
         "GPBoost's slopes are independent, and the others' correlated."
     )
     return Table("The plain Gaussian model", note, rows)

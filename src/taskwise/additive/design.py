@@ -51,7 +51,7 @@ class Part:
             return self.basis.transform(_warped(x[:, self.terms], self.warps)[:, 0])
         if isinstance(self.basis, RBFBasis):
             return self.basis.transform(_warped(x[:, self.terms], self.warps) * self.stretch)
-        return x[:, self.terms]
+        return x.take(self.terms, axis=1)
 
     def trimmed(self, useful: np.ndarray) -> Self:
         """Without the features of its basis that come after the last ``useful`` one."""

@@ -17,6 +17,7 @@ from .tallies import Labels, Tally
 
 MAX_LEVELS = 1_000
 MAX_TERMS = 5_000
+_COPIED_SIZE = 2**22  # floats
 
 
 class Term(NamedTuple):
@@ -83,11 +84,12 @@ class Encoding:
 
     @classmethod
     def from_tallies(cls, tallies: Sequence[Tally], *, standardize: bool = True) -> Self:
-        sources, terms = tuple(map(_source, tallies)), []
-        for source, tally in zip(sources, tallies, strict=True):
+        sources, terms = [], []
+        for tally in tallies:
+            source, masses = _source(tally)
+            sources.append(source)
             spread = 0.0
             if isinstance(tally.content, Labels):
-                masses = tally.content.in_order()[2]
                 means = list((masses / masses.sum())[int(len(masses) == 2) :])
             else:
                 means, spread = [tally.content.mean], tally.content.sd
@@ -100,7 +102,7 @@ class Encoding:
                 f"The columns make {len(terms):,} terms once categories are expanded, and the "
                 f"limit is {MAX_TERMS:,}. Drop columns or merge rare categories."
             )
-        return cls(sources, tuple(terms))
+        return cls(tuple(sources), tuple(terms))
 
     def with_interactions(
         self, pairs: Sequence[tuple[Hashable, Hashable]], linear: Sequence[Hashable]
@@ -134,16 +136,19 @@ class Encoding:
 
     def transform(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
         """Return shape (n_rows, n_terms). Unknown categories count as average, with one warning."""
-        encoded = np.empty((len(frame), len(self.terms)))
+        # Filling by columns and copying once is faster, where there is room for the copy.
+        shape = len(frame), len(self.terms)
+        encoded = np.empty(shape, order="F" if shape[0] * shape[1] <= _COPIED_SIZE else "C")
         start, unknown = 0, []
         for source in self.sources:
             block, codes, unseen = _read(source, frame[source.column])
             terms = self.terms[start : start + block.shape[1]]
-            filled = np.where(np.isnan(block), [term.mean for term in terms], block)
-            filled -= [term.center for term in terms]
+            if (gaps := np.isnan(block)).any():
+                block = np.where(gaps, [term.mean for term in terms], block)
+            filled = block - [term.center for term in terms]
             filled /= [term.scale for term in terms]
             at, start = slice(start, start + len(terms)), start + len(terms)
-            encoded[:, at] = filled if codes is None else filled.take(codes, axis=0)
+            encoded[:, at] = filled if codes is None else filled.T.take(codes, axis=1).T
             if unseen:
                 unknown.append(f"{quote(unseen)} in column {source.column!r}")
         for at, (first, second, first_shift, second_shift) in enumerate(self.products, start):
@@ -153,7 +158,7 @@ class Encoding:
                 f"Categories not seen in fit count as average: {'; '.join(unknown)}.",
                 warnings.UnseenCategoryWarning,
             )
-        return encoded
+        return np.ascontiguousarray(encoded)
 
     def reference_level(self, column: Hashable) -> Any:
         """Return the first level of a category, or ``None`` for any other column."""
@@ -168,7 +173,7 @@ def find_categories(
     declared = find_columns(frame, categorical, "categorical")
     labels = [each for each in columns if each in declared or reading_of(frame[each]) == "category"]
     tallies = tally_columns(frame, labels, np.ones(len(frame)), declared)
-    return [tally.column for tally in tallies if _source(tally).levels is not None]
+    return [tally.column for tally in tallies if _source(tally)[0].levels is not None]
 
 
 def tally_columns(
@@ -188,11 +193,12 @@ def column_name(label: Hashable) -> str:
     return f"x{label}" if isinstance(label, int) else str(label)
 
 
-def _source(tally: Tally) -> Source:
+def _source(tally: Tally) -> tuple[Source, np.ndarray]:
+    """Also return the weight of each of a category's levels."""
     column, gaps = tally.column, tally.gaps.mean > 0
     if not isinstance(tally.content, Labels):
-        return Source(column, tally.reading, None, gaps)
-    levels, sizes, _ = tally.content.in_order()
+        return Source(column, tally.reading, None, gaps), np.empty(0)
+    levels, sizes, masses = tally.content.in_order()
     if not tally.declared:
         _refuse_unlikely_category(tally.content.values, levels, int(sizes.sum()))
     if len(levels) > MAX_LEVELS:
@@ -200,7 +206,7 @@ def _source(tally: Tally) -> Source:
             f"Column {column!r} has {len(levels):,} categories, and the limit is "
             f"{MAX_LEVELS:,}. Merge the rare ones, drop the column, or make it the task."
         )
-    return Source(column, "category", levels, gaps)
+    return Source(column, "category", levels, gaps), masses
 
 
 def _refuse_unlikely_category(column: pd.Series, levels: pd.Index, n_rows: int) -> None:

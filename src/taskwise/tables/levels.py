@@ -1,13 +1,38 @@
 """The distinct values of a column of labels, be they tasks or categories."""
 
 import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import pandas as pd
 
+# By the id of a column's array: that array, so that the id stays its own, and its factors.
+_known: ContextVar[dict[int, tuple] | None] = ContextVar("known", default=None)
+
+
+@contextmanager
+def factorizing_once() -> Iterator[None]:
+    """Hash each column of text only once in this block, within which no frame may change."""
+    token = _known.set({})
+    try:
+        yield
+    finally:
+        _known.reset(token)
+
 
 def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Return each row's code (-1 if it is missing) and the distinct values, in no order."""
+    known = _known.get()
+    if known is None or isinstance(column.dtype, np.dtype):
+        return _factorize(column)
+    if id(array := column.array) not in known:
+        known[id(array)] = array, _factorize(column)
+    return known[id(array)][1]
+
+
+def _factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     try:
         codes, values = pd.factorize(column)
     except (TypeError, NotImplementedError) as error:

@@ -52,7 +52,7 @@ class Labels(NamedTuple):
     def of(cls, column: pd.Series, weights: np.ndarray, sizes: np.ndarray | None = None) -> Self:
         codes, values = factorize(column)
         sums = (np.bincount(codes + 1, each, len(values) + 1)[1:] for each in (sizes, weights))
-        return cls(pd.Series(values, name=column.name, dtype=values.dtype), *sums)
+        return cls(pd.Series(values.array, name=column.name, dtype=values.dtype, copy=False), *sums)
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -103,7 +103,12 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, column: pd.Series, weights: np.ndarray, *, declared: bool) -> Self:
         reading: Reading = "category" if declared else reading_of(column)
-        gaps = Spread.of(np.asarray(column.array.isna(), dtype=float), weights)
+        missing = np.asarray(column.array.isna())
+        gaps = (
+            Spread.of(missing.astype(float), weights)
+            if missing.any()
+            else Spread(float(weights.sum()))
+        )
         if reading == "category":
             return cls(column.name, reading, Labels.of(column, weights), gaps, declared)
         spread = Spread.of(read_finite(column, reading), weights)

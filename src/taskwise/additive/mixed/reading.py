@@ -16,6 +16,7 @@ from ...solvers.shards import DaskShards, Shards, group_tasks
 from ...tables.data import Data, RowSource
 from ...tables.encoding import tally_columns
 from ...tables.inputs import require_complete, to_numbers
+from ...tables.levels import factorizing_once
 from ...tables.schema import Schema
 from ...tables.tallies import Labels, Spread, Tally
 from ...tables.tasks import TaskIndex
@@ -109,6 +110,7 @@ def read_size(frame: pd.DataFrame, column: Hashable | None, likelihood: Likeliho
     return size
 
 
+@factorizing_once()
 def survey(formula: Formula, source: RowSource, categorical: Any, precision: bool) -> Surveyed:
     """Check the rows, learn their labels and encoding, and shard them."""
     names = list(dict.fromkeys(label for columns in formula.groupings for label in columns))

@@ -140,13 +140,16 @@ class Table:
     def moments(self) -> Moments:
         rows, p = self.rows, len(self.shared.blocks)
         precision = rows.weight * rows.size
-        cross, square = np.zeros((self.layout.size, p + 1)), np.zeros((p + 1, p + 1))
+        cross, square = np.zeros((self.layout.size, p)), np.zeros((p + 1, p + 1))
+        is_even = bool((precision == 1).all())
         for at, features in self.chunks():
             root = np.sqrt(precision[at])
-            data = np.concatenate([features, rows.y[at, None]], axis=1)
-            data *= root[:, None]
-            self.gather(root, data, at, cross)
-            square += data.T @ data
+            weighted = features if is_even else features * root[:, None]
+            self.gather(root, weighted, at, cross)
+            square[:p, :p] += weighted.T @ weighted
+            square[p, :p] += (root * rows.y[at]) @ weighted
+        square[:p, p], square[p, p] = square[p, :p], precision @ rows.y**2
+        cross = np.hstack([cross, self.gather(precision, rows.y[:, None])])
         return Moments(self.grams(precision), cross, square, float(rows.weight @ np.log(rows.size)))
 
 
@@ -173,7 +176,7 @@ class Problem:
         n_rows, self.mass, self.total, self.size = np.array(totals).sum(axis=0).tolist()
         self.n_rows, self.n_levels = int(n_rows), tuple(map(max, zip(*n_levels, strict=True)))
         self.crossed = crossed[0]  # the groupings in the dense square; there is one shard if any
-        keep = not self.is_gaussian and n_rows * len(shared.blocks) <= _CACHE_SIZE
+        keep = n_rows * len(shared.blocks) <= _CACHE_SIZE
         self.tables = shards.map(partial(_table, shared, self.groupings, keep, self.is_gaussian))
         ends = np.cumsum([each.member.shape[1] for each in groupings]).tolist()
         # Where each grouping's parameters lie among all; the dispersion, if any, comes last.

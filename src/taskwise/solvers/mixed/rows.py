@@ -9,7 +9,7 @@ from ..shards import Shards, group_tasks
 from .layout import Nesting, find_chain, find_nesting
 
 # Fewer rows than this make one shard: a fit takes many short passes, and threads would idle.
-_ROWS_TO_SPLIT = 2**16
+_ROWS_TO_SPLIT = 2**17
 
 
 class Rows(NamedTuple):
