@@ -127,7 +127,9 @@ def train(
         share = state.tuned.fit.problem.mass / census.counts[0].sum()
         useful = state.tuned.fit.shared.dof > 10 * _IDLE_DOF * share
         structure = structure.with_design(0, structure.designs[0].trim_shared(useful))
-    state = search._replace(shards=given.shards)(structure, state, _TOL)
+    # A pass over very many rows is dear, and what the last would gain is spread over them all.
+    growth = census.counts[0].sum() / state.tuned.fit.problem.mass
+    state = search._replace(shards=given.shards)(structure, state, min(_TOL * growth, _ROUGH_TOL))
     return _conclude(state, given)
 
 
