@@ -51,6 +51,7 @@ nav:
       - upgrading.md
   - Method:
       - method-additive.md
+      - method-mixed.md
       - method-path.md
       - method-first-stage.md
       - method-drift.md

@@ -49,7 +49,10 @@ def fit_mixed(options: AdditiveOptions, formula: Formula, source: RowSource) -> 
         formula, notes = without_unreplicated(formula, given, census)
         notes += copies_notes(given.reader.copies, census.counts[0].sum())
         trained = _train(options, formula, given, census, advance)
-        trained.notes.extend(overdispersion_notes(trained.tuned))
+        # A Poisson fit has another family to turn to, so it warns; a binomial one makes a note.
+        (trained.notes if formula.likelihood.link == "log" else notes).extend(
+            overdispersion_notes(trained.tuned)
+        )
         model = _assemble(options, formula, given, census, trained, notes)
     held = census.held(trained.tuned.fit.problem)
     for index, counts, own in zip(
