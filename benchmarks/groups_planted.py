@@ -74,7 +74,8 @@ def measure(settings: Settings) -> list[Table]:
             results = pd.DataFrame(run(Scenario(uneven, False, heavy_tails))).map(bool)
             rates = 100 * results.assign(either=results.any(axis=1)).mean()
             rows.append({"noise": noise, "task sizes": name} | rates.to_dict())
-    return [planted, Table("None planted", "Per cent of data sets with any task flagged.", rows)]
+    note = f"Per cent of {settings.n_seeds} data sets with any task flagged."
+    return [planted, Table("None planted", note, rows)]
 
 
 def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,7 +11,9 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.components import MODELS, simulate
 from taskwise import AdditiveRegressor, BackfitRegressor, MultiTaskSVR, component_tests
+from taskwise.diagnostics.criteria import with_criteria
 from taskwise.diagnostics.quadratic import Noise, by_task, f_test, projection
+from taskwise.solvers.linearised import components
 
 
 def test_with_one_task_the_linear_test_is_the_general_linear_f_test():
@@ -123,3 +127,10 @@ def test_models_without_a_smoother_matrix_are_refused():
         component_tests(neighbours, X, y)
     with pytest.raises(ValueError, match="not a MultiTaskSVR"):
         component_tests(MultiTaskSVR("task"), X, y)
+
+
+@pytest.mark.parametrize("dof", [2, 10, 300, 1e5])
+def test_aic_never_contradicts_the_p_value(dof):
+    for k, (p_value, sign) in product([1, 2, 5, 8, 15, 40, 1000], [(0.049, 1), (0.201, -1)]):
+        test = components.Test(stats.f.isf(p_value, k, dof), p_value, k, dof)
+        assert np.sign(with_criteria(test, dof + k + 1)[2]) == sign

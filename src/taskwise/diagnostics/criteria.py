@@ -1,7 +1,7 @@
 """AIC and BIC from the same statistic as the p-value, so that the three tell one story."""
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, chdtri
 
 from ..solvers.linearised.components import Test
 
@@ -21,6 +21,8 @@ def with_criteria(test: Test, n_rows: float) -> tuple[float, float, float, float
     unexplained = betaincinv(dof / 2, k / 2, p_value) if p_value > 1e-100 else 0.0
     misfit = -np.log(unexplained) if unexplained > 0 else np.log1p(k * statistic / dof)
     deviance = (dof + k + 1) * misfit
+    if p_value > 1e-100:  # with few residual degrees of freedom, that overstates the evidence
+        deviance = min(deviance, chdtri(k, p_value**1.05))
     shrunk = deviance - k - k * np.log(deviance / k) if deviance > k else -np.inf
     aic, bic = (max(deviance - k * cost, shrunk - cost) for cost in (2.0, np.log(n_rows)))
     return float(statistic), float(p_value), float(aic), float(bic)
