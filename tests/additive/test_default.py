@@ -144,6 +144,15 @@ def test_series_of_shocks_get_a_rough_curve():
     assert "rough task curve of year" in model.summary().variances.index
 
 
+def test_intervals_widen_past_the_end_of_a_curve():
+    rng = np.random.default_rng(0)
+    group, year = np.divmod(np.arange(1500), 15)
+    y = rng.normal(size=(100, 15)).cumsum(axis=1).ravel() + rng.normal(0, 0.1, 1500)
+    X, past = pd.DataFrame({"group": group, "year": year}), year < 12
+    inside = covered(AdditiveRegressor("group").fit(X[past], y[past]), X, y)
+    assert min(inside[year == later].mean() for later in (12, 13, 14)) > 0.83
+
+
 def test_a_rough_curve_has_a_random_walks_covariance():
     x = np.array([0.0, 1.0, 1.5, 4.0, 9.0])
     features = learn_rough_curve(x, np.ones(5), rank=12).transform(x)

@@ -25,6 +25,9 @@ _N_KNOTS = _N_QUANTILES = 41
 _STUDENT_ROWS = 30
 # A trend of the variance with the level is shrunk to nothing at this squared z score.
 _TREND_SCORE = 3.0
+# A tuned variance fits one observation's worth of the errors. Choosing the features, the
+# correlations and the noise by task adds about half as much again.
+_ROWS_PER_VARIANCE = 1.5
 
 
 class Calibration(NamedTuple):
@@ -57,8 +60,8 @@ class Calibration(NamedTuple):
         factors = prior.shrink(squares, task_dof)
         factors = np.r_[factors, np.average(factors, weights=task_dof)]
 
-        # Each tuned variance has fitted about one observation's worth of the errors.
-        flattery = (n_rows + n_tuned) / max(n_rows - n_tuned, n_rows / 2)
+        fitted_away = _ROWS_PER_VARIANCE * n_tuned
+        flattery = (n_rows + fitted_away) / max(n_rows - fitted_away, n_rows / 2)
         plain = cls(n_rows, max(dof, 1.0), levels, log_variances + np.log(flattery), factors)
         if n_rows < 4:
             return plain

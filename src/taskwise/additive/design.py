@@ -53,6 +53,19 @@ class Part:
             return self.basis.transform(_warped(x[:, self.terms], self.warps) * self.stretch)
         return x.take(self.terms, axis=1)
 
+    def change_beyond(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows past an end of a curve, and how its features change over as long a way inside.
+
+        A curve keeps its last value out there, so this is the scale of what it then misses.
+        """
+        if not isinstance(self.basis, SplineBasis):
+            return np.array([], dtype=int), np.empty((0, self.width))
+        values, ends = _warped(x[:, self.terms], self.warps)[:, 0], self.basis.knots[[0, -1]]
+        rows = np.flatnonzero((values < ends[0]) | (values > ends[1]))
+        edge = np.clip(values[rows], *ends)
+        change = self.basis.transform(edge) - self.basis.transform(2 * edge - values[rows])
+        return rows, change * np.maximum(np.abs(values[rows] - edge) / np.ptp(ends), 1)[:, None]
+
     def trimmed(self, useful: np.ndarray) -> Self:
         """Without the features of its basis that come after the last ``useful`` one."""
         if self.basis is None:

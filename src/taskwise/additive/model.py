@@ -141,8 +141,23 @@ class AdditiveModel:
         noise = self._observed_noise(fitted.mean, codes)
         # Where rows are noisier than the fit assumed, what was learned from them is less sure.
         variance = fitted.variance * np.where(codes >= 0, noise / self.noise[codes], 1.0)
+        if self.calibration is not None:
+            variance += self._variance_beyond(x)
         variance += (kind == "observation") * noise
         return self.target.restore(fitted.mean), self.target.scale * np.sqrt(variance)
+
+    def _variance_beyond(self, x: np.ndarray) -> np.ndarray:
+        """What the curves would add if they went on past the training range of their columns."""
+        design, posterior, variance = self.design, self.posterior, np.zeros(len(x))
+        for at, part in enumerate(design.shared_parts):
+            rows, change = part.change_beyond(x)
+            variance[rows] += (change @ posterior.mean[design.shared_blocks == at]) ** 2
+        for at, part in enumerate(design.task_parts):
+            (rows, change), own = part.change_beyond(x), design.task_blocks == at
+            variance[rows] += np.vecdot(
+                change @ posterior.random_covariance[-1][own][:, own], change
+            )
+        return variance
 
     def _observed_noise(self, mean: np.ndarray, codes: np.ndarray) -> np.ndarray:
         noise = self.calibration.noise(mean, codes) if self.calibration else None
