@@ -25,9 +25,6 @@ _N_KNOTS = _N_QUANTILES = 41
 _STUDENT_ROWS = 30
 # A trend of the variance with the level is shrunk to nothing at this squared z score.
 _TREND_SCORE = 3.0
-# A tuned variance fits one observation's worth of the errors. Choosing the features, the
-# correlations and the noise by task adds about half as much again.
-_ROWS_PER_VARIANCE = 1.5
 
 
 class Calibration(NamedTuple):
@@ -43,9 +40,13 @@ class Calibration(NamedTuple):
 
     @classmethod
     def learn(
-        cls, data: Shards[Observations], fitted: Shards[FittedRows], n_tuned: int, floor: float
+        cls,
+        data: Shards[Observations],
+        fitted: Shards[FittedRows],
+        fitted_away: float,
+        floor: float,
     ) -> Self:
-        """``n_tuned`` variances were fitted to the same rows; none is smaller than ``floor``."""
+        """Tuning has ``fitted_away`` so many rows' errors. No variance is below ``floor``."""
         errors = data.map(_Errors.of, fitted)
         tallies = errors.sum(_level_tallies)
         n_rows, dof = float(tallies[0].sum()), float(tallies[1].sum())
@@ -60,7 +61,6 @@ class Calibration(NamedTuple):
         factors = prior.shrink(squares, task_dof)
         factors = np.r_[factors, np.average(factors, weights=task_dof)]
 
-        fitted_away = _ROWS_PER_VARIANCE * n_tuned
         flattery = (n_rows + fitted_away) / max(n_rows - fitted_away, n_rows / 2)
         plain = cls(n_rows, max(dof, 1.0), levels, log_variances + np.log(flattery), factors)
         if n_rows < 4:

@@ -26,6 +26,8 @@ _UNEQUAL_GAIN, _UNEQUAL_DOF = 2.5, 30.0
 _LEAST_SHARE = 0.05
 # Fits whose predictions differ by less than this share of the squared error are about the same.
 _SMALL_GAP = 0.01
+# So little doubt about its share leaves the full model clearly ahead, and costs it nothing.
+_FREE_DOUBT = 0.3
 
 
 def with_noise(fit: Fit, share: float) -> tuple[Problem, Variances, SharedSystem | None]:
@@ -60,15 +62,21 @@ def share_of_plain(full: Fit, fitted: Shards[FittedRows], plain: Fit) -> float:
     """How far to move the variances of ``full`` toward those of its special case."""
     share, se, gap = best_mixture(full.problem.rows.shards, fitted, fitted_rows(plain))
     # The errors flatter the fit that has tuned more variances on the same rows, so doubt counts
-    # against it: not at all if the share is known to within 0.08, and wholly if only to 0.4.
-    share = min((share + max(3 * se - 0.25, 0.0)) * gap / (gap + _SMALL_GAP), 1.0)
+    # against it: that of the share itself, and what those variances can have fitted away.
+    flattery = rows_fitted_away(full) - rows_fitted_away(plain)
+    doubt = 3 * se + max(flattery, 0.0) / max(gap * full.problem.counts.sum(), 1e-12)
+    share = min((share + max(doubt - _FREE_DOUBT, 0.0)) * gap / (gap + _SMALL_GAP), 1.0)
     return share if share > _LEAST_SHARE else 0.0
 
 
-def count_tuned(fit: Fit) -> int:
-    """How many variances, the noise's aside, came out above zero."""
+def rows_fitted_away(fit: Fit) -> float:
+    """About how many observations' worth of the errors the tuning has fitted.
+
+    Each variance above zero takes one. Choosing the features, the correlations and the noise by
+    task adds about half as much again.
+    """
     shared = np.bincount(fit.problem.features.shared_blocks, fit.shared.dof)[1:]
-    return int(np.sum(shared > 0.1) + np.count_nonzero(fit.variances.random))
+    return 1.5 * float(np.sum(shared > 0.1) + np.count_nonzero(fit.variances.random))
 
 
 def between(full: Fit, plain: Fit, share: float) -> Fit:

@@ -18,7 +18,7 @@ from ..warnings import ConvergenceWarning, warn
 from .averages import LevelRows, averages_of
 from .calibration import Calibration
 from .cautions import unreplicated, warn_of_thin_groups
-from .choices import count_tuned
+from .choices import rows_fitted_away
 from .design import Design, Plan, plan_design
 from .formula import find_formula
 from .inference import estimable, gaussian_inference, least_squares
@@ -111,7 +111,7 @@ def assemble(prepared: Prepared, trained: Trained) -> AdditiveModel:
         n_iter=trained.n_iter,
         averages=averages_of(rows.shards, read, design, rows.counts, np.arange(len(counts))),
         weighting=weighting,
-        calibration=Calibration.learn(observations, trained.fitted, count_tuned(tuned), floor),
+        calibration=Calibration.learn(observations, trained.fitted, rows_fitted_away(tuned), floor),
         estimated=None if fit is tuned else _estimated(tuned),
     )
 
