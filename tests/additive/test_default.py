@@ -74,6 +74,13 @@ def test_intervals_widen_with_the_coverage_past_the_largest_error():
     assert np.all(np.diff(limits, axis=0) * [-1, 1] > 0)
 
 
+def test_other_families_warn_of_too_few_rows_for_an_interval():
+    X, y, *_ = counts(0, n_groups=5, size=3)
+    model = AdditiveRegressor("group", smooth=[], varying=[], family="poisson")
+    with pytest.warns(DataWarning, match="95% interval needs at least 19 training rows"):
+        model.fit(X, y + 1).predict_interval(X, 0.95)
+
+
 @pytest.mark.filterwarnings("ignore:A 95% interval needs")
 @pytest.mark.parametrize("options", [{}, {"smooth": [], "varying": []}], ids=["default", "plain"])
 def test_intervals_from_a_few_rows_cover(options):

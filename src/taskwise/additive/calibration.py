@@ -5,7 +5,6 @@ is a smooth function of the fitted level times a factor for the task, and the li
 of the errors once they are divided by it. Every step sums over shards, so nothing is sampled.
 """
 
-import math
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -16,7 +15,6 @@ from ..solvers.gaussian.leave_one_out import FittedRows
 from ..solvers.gaussian.noise import NoisePrior, TaskResiduals
 from ..solvers.gaussian.rows import Observations
 from ..solvers.shards import Shards
-from ..warnings import warn
 
 # Levels and standardised errors are tallied at these points, which are densest near zero.
 _GRID = np.sinh(np.linspace(-8, 8, 4001))
@@ -88,16 +86,6 @@ class Calibration(NamedTuple):
         # Past the largest error seen, each tail goes on as Student's does.
         beyond = max(student[1] / stdtrit(self.dof, ndtr(self.scores[-1])) - 1, 0.0)
         return limits + sides * np.maximum(np.abs(limits), 1.0) * beyond
-
-    def warn_if_short(self, coverage: float) -> None:
-        """With fewer rows than this level needs, no error has been seen that it should miss."""
-        needed = math.ceil(coverage / (1 - coverage) - 1e-9)
-        if self.n_rows < needed - 1e-6:
-            warn(
-                f"A {100 * coverage:.10g}% interval needs at least {needed:,} training rows, and "
-                f"the model had {self.n_rows:,.0f}. These limits assume normal errors, and may "
-                "cover less."
-            )
 
 
 def student_limits(coverage: float, dof: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Warnings of data that a model of the groups' means cannot do justice to."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from operator import attrgetter
@@ -72,6 +73,17 @@ def warn_of_thin_groups(column: Hashable, sizes: np.ndarray) -> None:
             "cannot be told apart, and the groups' effects mean nothing. Use a column whose "
             "labels repeat.",
             DesignWarning,
+        )
+
+
+def warn_of_few_rows(n_rows: float, coverage: float) -> None:
+    """With fewer rows than a level needs, not one error has been seen that it should miss."""
+    needed = math.ceil(coverage / (1 - coverage) - 1e-9)
+    if n_rows < needed - 1e-6:
+        warn(
+            f"A {100 * coverage:.10g}% interval needs at least {needed:,} training rows, and the "
+            f"model had {n_rows:,.0f}. These limits rest on the assumed distribution of the "
+            "errors, and may cover less."
         )
 
 

@@ -15,6 +15,7 @@ from ..tables.data import Data
 from ..tables.schema import Schema
 from .averages import Averages
 from .calibration import Calibration, student_limits
+from .cautions import warn_of_few_rows
 from .design import Design
 from .league import league_table
 from .options import Roles
@@ -68,7 +69,7 @@ class AdditiveModel:
         mean, sd = self._mean_and_std(x, codes, kind)
         if self.calibration is None:
             return _normal_limits(mean, sd, coverage)
-        self.calibration.warn_if_short(coverage)
+        warn_of_few_rows(self.calibration.n_rows, coverage)
         dof = self.calibration.dof
         known = self.calibration.limits(coverage)
         # Most of a new task's error is its effect, of which the fit has seen one for each task.

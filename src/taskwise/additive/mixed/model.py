@@ -26,6 +26,7 @@ from ...tables.schema import Schema
 from ...wording import quote
 from ..averages import Averages
 from ..calibration import Calibration
+from ..cautions import warn_of_few_rows
 from ..design import Design
 from ..league import league_table
 from ..model import AdditiveModel
@@ -121,6 +122,7 @@ class MixedModel:
         return self.target.restore(mean), self.target.scale * np.sqrt(variance)
 
     def predict_interval(self, frame: pd.DataFrame, coverage: float, kind: str) -> np.ndarray:
+        warn_of_few_rows(self.level_counts[0].sum() / self.reader.copies, coverage)
         predictive = self.predictive(frame)
         quantile = predictive.quantile if kind == "observation" else predictive.mean_quantile
         limits = [quantile((1 + side * coverage) / 2) for side in (-1, 1)]
