@@ -48,7 +48,7 @@ class Calibration(NamedTuple):
         errors = data.map(_Errors.of, fitted)
         tallies = errors.sum(_level_tallies)
         n_rows, dof = float(tallies[0].sum()), float(tallies[1].sum())
-        levels, log_variances = _variance_by_level(*tallies, floor)
+        levels, log_variances = _variance_by_level(tallies, floor)
         errors = errors.map(partial(_Errors.scaled, levels=levels, log_variances=log_variances))
 
         squares, task_dof = errors.by_task(_task_sums).T
@@ -140,10 +140,9 @@ def _error_tallies(prior: NoisePrior, errors: _Errors) -> np.ndarray:
     return _tally(errors.error / np.sqrt(factor), errors.frequency)[0]
 
 
-def _variance_by_level(
-    count: np.ndarray, dof: np.ndarray, squares: np.ndarray, fourths: np.ndarray, floor: float
-) -> tuple[np.ndarray, np.ndarray]:
+def _variance_by_level(tallies: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
     """Knots and values of the log variance: a gamma regression on a parabola in the level."""
+    count, dof, squares, fourths = tallies
     n_rows = count.sum()
     pooled = max(squares.sum() / n_rows, floor)
     rank = (np.cumsum(count) - count / 2) / n_rows

@@ -70,7 +70,7 @@ def observe(
     unit = survey.counts.sum() / survey.observations(weighting.kind).sum()
     encode = partial(_encode, survey.tasks, *locate_tasks(tasks), encoding, target, unit)
     groups = given.regroup(encode, 4 + len(encoding.terms), len(tasks))
-    shards = (Shards if given.is_local else DaskShards)(groups, tasks)
+    shards: Shards[np.ndarray] = (Shards if given.is_local else DaskShards)(groups, tasks)
     return weighting.apply(shards.map(_merge, keep=False))
 
 

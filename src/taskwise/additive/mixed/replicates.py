@@ -32,7 +32,8 @@ def without_unreplicated(
     """Take from each grouping's varying columns those that would stand in for the noise."""
     likelihood, schema = formula.likelihood, given.reader.schema
     has_noise = likelihood.has_dispersion or (likelihood.link == "logit" and formula.size is None)
-    varying, notes = [], []
+    varying = []
+    notes: list[str] = []
     for g, (each, index) in enumerate(zip(formula.varying, schema.groupings, strict=True)):
         left_out: dict[Hashable, str] = {}
         # Other families can identify such a slope, if barely, so one that is named stays.
