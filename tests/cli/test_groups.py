@@ -57,6 +57,17 @@ def test_the_model_options_give_the_model_that_python_does(run, wards):
     assert_allclose(run("predict model new.csv").csv()["prediction"], model.predict(X), 1e-5)
 
 
+def test_columns_outside_the_model_are_not_read_and_one_may_be_called_intercept(run, wards):
+    slopes = wards["dose"] * np.where(wards["ward"] < "w4", 2, -2)
+    awkward = wards.assign(score=wards["score"] + slopes, remark=[*range(287), "n/k"])
+    awkward.rename(columns={"dose": "intercept"}).to_csv("wards.csv", index=False)
+    options = "--linear intercept --smooth none --varying intercept --json"
+    assert (
+        table(strict_json(run(f"{FIT} --target score {options}")), "tasks")["slope_intercept"].std()
+        > 1
+    )
+
+
 def test_the_terminal_speaks_of_groups_and_explains_both_verdicts(run, wards):
     text = " ".join(run(f"{FIT} --target score {PLAIN}").out.split())
     assert not re.search(r"\btasks?\b", text)

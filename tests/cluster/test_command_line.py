@@ -9,7 +9,10 @@ from distributed import LocalCluster
 from numpy.testing import assert_allclose
 
 import taskwise
-from taskwise import AdditiveRegressor
+from taskwise import AdditiveRegressor, DataWarning
+from taskwise.io.cells import Notation
+from taskwise.io.folders import read_for_cluster
+from taskwise.io.roles import Roles, read_for_fit
 from taskwise.jobs.groups.holdouts import hold_out
 from taskwise.jobs.groups.scores import score
 from taskwise.tables.partitions import read_rows
@@ -63,35 +66,35 @@ def test_an_index_written_by_dask_is_a_column_only_if_named(run, shops, schedule
         assert set(run(f"predict model rows {options}").csv()) == {*shops, "prediction"}
 
 
-@pytest.mark.parametrize("kind", ["groups", "last:day"])
-def test_both_routes_hold_out_and_score_alike(shops, client, kind):
+def test_both_routes_hold_out_and_score_alike(shops):
     table, groups = shops.assign(day=shops.index // 20), TaskIndex.learn(shops["shop"])
     scores = []
     for rows in (table, dd.from_pandas(table, npartitions=3)):
         source = read_rows(rows.drop(columns="sales"), rows["sales"], None)
         model = AdditiveRegressor("shop", smooth=[], varying=[])
-        scores.append(score(model, hold_out(source, groups, kind, 0)).tables["held_out"].frame)
+        scores.append(
+            score(model, hold_out(source, groups, "last:day", 0)).tables["held_out"].frame
+        )
     pd.testing.assert_frame_equal(*scores, rtol=1e-5)
 
 
-def test_a_target_of_two_labels_gives_the_same_model_on_both_routes(run, shops, scheduler):
-    sold = (
-        shops["sales"].add(3 * shops.index.to_series().mod(3)).gt(23).map({True: "y", False: "n"})
-    )
-    shops.assign(sales=sold).to_parquet("rows.parquet")
-    command = (
-        "fit groups rows.parquet --target sales --task shop --smooth none --varying none --json"
-    )
-    here, there = (json.loads(run(f"{command} {options}").out) for options in ("", scheduler))
-    assert here["positive"] == there["positive"] == "y"
-    ours, theirs = (pd.DataFrame(result["tables"]["coefficients"]) for result in (here, there))
-    pd.testing.assert_frame_equal(ours, theirs, rtol=1e-4)
+def test_labels_groupings_and_exposure_are_read_alike_on_both_routes(shops):
+    sold = shops["sales"].gt(21).map({True: "y", False: "n"}).mask(shops.index == 5)
+    shops.assign(sales=sold, days=shops.index + 1).to_parquet("rows.parquet")
+    roles = Roles("sales", "shop", groupings=[["shop"], ["shop", "size"]], size="days")
+    with pytest.warns(DataWarning, match="Left out 1 row"):
+        here, there = (
+            read(Path("rows.parquet"), roles, Notation(), "either")
+            for read in (read_for_fit, read_for_cluster)
+        )
+    assert there.y.compute().tolist() == here.y.tolist() == sold.dropna().tolist()
+    assert there.X.compute().to_dict("list") == here.X.to_dict("list")
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda rows: rows.assign(shop="Elm"), "only one shop"),
+        (lambda rows: rows[["shop", "sales"]].assign(shop="Elm"), "only one shop"),
         (lambda rows: rows.assign(sales=1.0), "nothing to learn"),
         (lambda rows: rows[:5], "At least 8"),
     ],

@@ -54,10 +54,12 @@ def read(
     task: str | Sequence[str] | None = None,
     time: str | None = None,
     size: str | None = None,
+    only: Sequence[str] | None = None,
     in_parts: bool = False,
 ) -> Dataset:
     """``task`` may be several ``--task``; the result's ``roles.task_option()`` is what they mean.
 
+    If the model will use ``only`` some columns, no other is read, whatever it holds.
     With ``in_parts``, Parquet stays on the cluster, if there is one.
     """
     if options.save_without_rows and not options.save:
@@ -70,12 +72,14 @@ def read(
         from ..io.folders import read_for_cluster as reader  # loads Dask
     elif options.scheduler:
         say("This job reads all rows here, and sends folds, refits and bootstraps to Dask.")
+
+    def read_with(roles: Roles) -> Dataset:
+        if only is not None and not roles.features and not roles.drop:
+            roles = roles._replace(features=[*roles.task_columns(), *only])
+        return reader(options.file, roles, reading.notation(), target_kind)
+
     with showing_progress(), stage("Reading the file"):
-        data = _with_groupings(
-            lambda roles: reader(options.file, roles, reading.notation(), target_kind),
-            roles,
-            [task] if isinstance(task, str) else task or [],
-        )
+        data = _with_groupings(read_with, roles, [task] if isinstance(task, str) else task or [])
         values = distinct_targets(data)
     if len(values) == 1:
         raise ValueError(

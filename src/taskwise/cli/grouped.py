@@ -63,6 +63,18 @@ def target_kind(options: Modelling) -> TargetKind:
     return "labels" if options.family == "binomial" or options.positive is not None else "either"
 
 
+def named_columns(options: Modelling, holdout: str) -> list[str] | None:
+    """All the features that the options use, if they leave none to the data."""
+    pairs = [text.split(":") for text in options.interaction or []]
+    listed = names(
+        [*(options.linear or ["all"]), *(options.smooth or ["all"]), *(options.varying or [])]
+    )
+    if "all" in listed or any(len(pair) != 2 for pair in pairs):
+        return None
+    listed += [name for pair in pairs for name in pair] + holdout.split(":", 1)[1:]
+    return [name for name in listed if name != "none"]
+
+
 def require_groups(data: Dataset) -> None:
     rows, task = read_rows(data.X, data.y, data.weights, labels=True), data.roles.task
     if len(set().union(*rows.collect(lambda part: part.frame[task].unique()[:2]))) == 1:

@@ -59,6 +59,7 @@ def command(
         effects,
         task=task,
         size=modelling.trials or modelling.exposure,
+        only=grouped.named_columns(modelling, holdout),
         in_parts=modelling.model == "additive" and not prune,
     )
     if effects or prune:

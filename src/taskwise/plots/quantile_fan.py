@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from ..parametric.quantiles.fitting import task_columns
 from ..parametric.quantiles.regressor import QuantilePathRegressor
 from ..parametric.tuning import thin
 from ..tables.inputs import find_column, read_target
@@ -158,8 +159,9 @@ def find_fan(
     levels = np.unique(read_levels("quantile", quantiles, span, "quantile_range"))
 
     task = model.task if model.task is not None else getattr(model.location, "task", None)
-    task = None if task is None else find_column(frame, task, "task")
-    if feature is None and (sweeps := candidates(model, frame, weights, task)):
+    tasks = task_columns(frame, task)
+    task = tasks[0] if tasks else None
+    if feature is None and (sweeps := candidates(model, frame.drop(columns=tasks), weights, task)):
         row = typical_row(frame, weights, model.categorical)
         sweep = most_telling(sweeps, row, lambda rows: model.predict(rows, levels))
     else:

@@ -53,11 +53,13 @@ def find_slopes(
     """Each group's slope in every term that varies among them, the most clearly varying first."""
     own = summary.components[summary.components["grouping"] == column_name(grouping)]
     slopes, terms = {}, [term.name for term in model.model_.schema.encoding.terms]
+    own = own[1:]  # the intercept comes first, and a column may have that name too
+    estimates = summary.coefficients["estimate"][1:]
     for term in own.loc[own["variance"].gt(0) & own["term"].isin(terms), "term"]:
         effects = model.task_effects(coverage, grouping=grouping, term=term)
         # A prior may shrink the shared slope and leave some of it to the groups. The reported
         # coefficient is the whole, so that part must not be counted twice.
-        shared = summary.coefficients["estimate"].get(term, np.nan) - effects["effect"].mean()
+        shared = estimates.get(term, np.nan) - effects["effect"].mean()
         slopes[term] = effects.assign(slope=np.nan_to_num(shared) + effects["effect"])
     clarity = {term: (each["effect"] / each["se"]).abs().max() for term, each in slopes.items()}
     return {term: slopes[term] for term in sorted(slopes, key=lambda term: -clarity[term])}
