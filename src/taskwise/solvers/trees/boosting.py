@@ -44,18 +44,19 @@ class Trees:
             self.splits.shape != (n_folds, n_trees, n_leaves - 1, 4)
             or self.subsets.shape[1:] != (32,)
             or self.splits.min(initial=0) < 0
-            or cuts.max(initial=-1) >= len(self.subsets)
+            or (cuts >= len(self.subsets)).any()
         ):
             raise ValueError("The arrays of the trees do not fit together.")
 
     def predict(self, binned: np.ndarray, fold: int | None = None) -> np.ndarray:
         """Return the score of the model that never saw ``fold``, or the mean of all the models."""
-        if self.splits[..., 1].max(initial=-1) >= len(binned):
+        if self.splits.size and int(self.splits[..., 1].max()) >= len(binned):
             raise ValueError("The trees split on a column that the rows do not have.")
         folds = range(len(self.values)) if fold is None else [fold]
         scores = np.zeros(binned.shape[1])
         for each in folds:
-            kernel.add_trees(binned, self.splits[each], self.subsets, self.values[each], scores)
+            splits = self.splits[each].astype(np.int32)
+            kernel.add_trees(binned, splits, self.subsets, self.values[each], scores)
         return scores / len(folds)
 
 
@@ -126,4 +127,8 @@ def _join(
             grown[used, 2] = n_subsets + np.arange(len(tables[-1]))
             n_subsets += len(tables[-1])
             splits[fold, trees], values[fold, trees] = grown, leaf_values
-    return Trees(splits, np.concatenate(tables), values)
+    # Most subsets come again, and most numbers fit in a byte, which keeps a model file small.
+    subsets, place = np.unique(np.concatenate(tables), axis=0, return_inverse=True)
+    used = splits[..., 3] == kernel.SUBSET
+    splits[used, 2] = place.ravel()[splits[used, 2]]
+    return Trees(splits.astype(np.min_scalar_type(splits.max(initial=0))), subsets, values)
