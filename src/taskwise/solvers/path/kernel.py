@@ -43,6 +43,7 @@ _vectorized = njit(**_INNER, fastmath={"reassoc", "contract"})
 
 _MOVE_NOISE = 1e-14  # of the force: a smaller pull on w is rounding
 _RATE_NOISE = 1e-12  # likewise for a multiplier nearing its bound, or a residual nearing zero
+_CACHED_ROWS = 50_000
 _WORK_PER_CALL = 200_000_000  # multiplications before returning, so that Ctrl-C is heard
 
 
@@ -238,8 +239,13 @@ def _refresh(design: Design, side: np.ndarray, near: WorkingSets, motion: Motion
                 _swap(near, place, near.size[top])
 
     keys, n_read = near.closing, near.size[outer + 1]
-    for place in range(n_read):
-        row = near.order[place]
+    # A set too large for the processor's cache is read in the order in which it lies in memory.
+    by_row = n_read > _CACHED_ROWS and 64 * n_read > len(side)
+    for index in range(len(side) if by_row else n_read):
+        row = index if by_row else near.order[index]
+        place = near.position[row] if by_row else index
+        if place >= n_read:
+            continue
         key = abs(_residual(design, motion.fit, row)) / design.reach[row]
         keys[place] = key if side[row] < ACTIVE else -1.0 if side[row] == ACTIVE else np.inf
     for level in range(outer, -1, -1):
