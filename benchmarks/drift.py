@@ -15,6 +15,7 @@ from taskwise.parametric.drift_adaptive import WINDOWS
 from taskwise.tables.data import Data
 
 from .harness import Headline, Row, Section, Settings, Table, seconds, warm_seconds
+from .quantiles_speed import fit_continuum, simulate
 
 STRETCH, REFIT, DELAYS = 8_000, 48, (1, 48)
 FIXED_WINDOWS = 21 * 2 ** np.arange(11)  # one is 336 rows, a week of elec2
@@ -155,6 +156,17 @@ def _updates(settings: Settings) -> Table:
     return Table("An update of 48 rows", "On elec2.", rows)
 
 
+def _growth(settings: Settings) -> Table:
+    fit_continuum(*simulate(300))
+    times = {}
+    for n_rows, repeats in ((settings.max_rows // 10, 5), (settings.max_rows, 1)):
+        work = partial(fit_continuum, *simulate(n_rows))
+        times[f"{n_rows:,} rows, s"] = float(np.median([seconds(work) for _ in range(repeats)]))
+    fewer, more = times.values()
+    note = "The linear quantile path of [the whole continuum](#the-whole-continuum)."
+    return Table("A path's growth in rows, on one thread", note, [times | {"Growth": more / fewer}])
+
+
 def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
     table = tables["Forecast accuracy, per cent"]
     mean = table.drop(columns="Rows").astype(float).mean().map("{:.2f}%".format)
@@ -183,7 +195,7 @@ SECTION = Section(
         for name in ("elec2", "noaa_weather")
         for suffix in ("", "-stretches")
     }
-    | {"jump": _jump, "speed": _speed, "updates": _updates},
+    | {"jump": _jump, "speed": _speed, "updates": _updates, "growth": _growth},
     _summary,
     threads=1,
 )
