@@ -165,3 +165,11 @@ def test_a_table_of_a_few_cells_gives_their_rates():
     X = pd.DataFrame({"arm": list("aabbcc")})
     model = CostPathClassifier().fit(X, [0, 1] * 3, sample_weight=[900, 100, 500, 500, 200, 800])
     assert_allclose(model.predict_proba(X[::2])[:, 1], [0.1, 0.5, 0.8], atol=0.02)
+
+
+def test_small_clusters_of_one_class_are_learned_from_few_rows():
+    rng = np.random.default_rng(0)
+    centers, labels = rng.normal(size=(40, 12)), np.arange(40) % 2
+    X, new = (np.tile(centers, (4, 1)) + 0.3 * rng.normal(size=(160, 12)) for _ in range(2))
+    model = CostPathClassifier().fit(X, np.tile(labels, 4))
+    assert log_loss(np.tile(labels, 4), model.predict_proba(new)) < 0.05

@@ -158,7 +158,7 @@ def _column(encoding: Encoding, source: Source, table: np.ndarray) -> Column:
     if source.levels is None:
         # Undoing the scaling leaves rounding error, which would show in a whole number.
         size = max(abs(terms[0].center), terms[0].scale)
-        values = marks[:, 0].round(12 - int(np.log10(size)))
+        values = marks[:, 0].round(12 - int(np.log10(size))) + 0.0  # and never -0
         show = _READINGS[source.reading]
     else:
         values, show = np.zeros(len(table)), _labelled(source.levels)

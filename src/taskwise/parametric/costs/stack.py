@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ...solvers.losses import Loss
+from ...solvers.ridge import fit_ridge
 from ...solvers.trees import Growth
 from ..stage.ensemble import (
     Ensemble,
@@ -18,12 +19,14 @@ from ..stage.ensemble import (
     ridge_members,
     tree_members,
 )
+from ..stage.inputs import KERNEL
 
 LOG_LOSS = Loss("logistic")
 _SHALLOW = Growth(leaves=4, rate=0.15, least=1.0, penalty=2.0)
 _DEEP = Growth(leaves=32, rate=0.08, least=0.15, penalty=1.0, noise=2.0)
 _ON_CURVES = Growth(leaves=12, rate=0.08, least=1.0, penalty=2.0)
 _SLOPE_ERROR = 0.3
+_SHARPER = 3.0
 
 
 class Stack(NamedTuple):
@@ -36,8 +39,10 @@ class Stack(NamedTuple):
 
 def fit_stack(rows: Rows, target: np.ndarray, *, trees_only: bool) -> Stack:
     """Fit a ``target`` of 0 and 1."""
-    flat = constant_member(rows, target, LOG_LOSS)
     members = [] if trees_only else ridge_members(rows, target, LOG_LOSS)
+    if members and rows.basis.kernel is not None:
+        rows, members = _try_sharper_kernel(rows, members, target)
+    flat = constant_member(rows, target, LOG_LOSS)
     plans = [(flat, _SHALLOW), (flat, _DEEP)]
     if members:
         plans.append((members[min(1, len(members) - 1)], _ON_CURVES))
@@ -49,6 +54,37 @@ def fit_stack(rows: Rows, target: np.ndarray, *, trees_only: bool) -> Stack:
     model, held_out = combine(rows, members, slope * shares, shift)
     kind = "blend" if model.coefficients[:, 1:].any() else "trees"
     return Stack(model, kind if model.forests or trees_only else "logistic", held_out)
+
+
+def _try_sharper_kernel(
+    rows: Rows, members: list[Member], target: np.ndarray
+) -> tuple[Rows, list[Member]]:
+    """Replace the last member, a broad kernel beside the terms, if a sharp one alone does better.
+
+    It does where the rows lie in small clusters of one class.
+    """
+    basis = rows.basis.sharpened(rows.x, rows.weights, _SHARPER)
+    sharp, at = rows._replace(basis=basis, design=basis.expand(rows.x[rows.sample])), rows.sample
+    used = basis.families[basis.blocks] == KERNEL
+    n_plain, used[0] = int(np.sum(~used)), True
+    coefficients = np.zeros((len(members[0].coefficients), len(used)))
+    coefficients[:, used] = fit_ridge(
+        sharp.design[:, used], basis.blocks[used], basis.families,
+        target[at], rows.weights[at], rows.folds[at], LOG_LOSS,
+    )  # fmt: skip
+    rival = Member(coefficients, None, sharp.own(sharp.scores(coefficients)))
+    before, after = (
+        rows.weights @ LOG_LOSS.values(target, _calibrated(each, rows, target).held_out)
+        for each in (members[-1], rival)
+    )
+    if before <= after:
+        return rows, members
+    padding = ((0, 0), (0, len(used) - n_plain))
+    others = [
+        each._replace(coefficients=np.pad(each.coefficients[:, :n_plain], padding))
+        for each in members[:-1]
+    ]
+    return sharp, [*others, rival]
 
 
 def _calibrated(member: Member, rows: Rows, target: np.ndarray) -> Member:

@@ -113,6 +113,14 @@ class SmoothBasis:
             kernel=rbf,
         )
 
+    def sharpened(self, x: np.ndarray, weights: np.ndarray, factor: float) -> Self:
+        """Return the same basis with its kernel's gamma multiplied by ``factor``."""
+        assert self.kernel is not None
+        points, rank = self._points(x[:, self.terms]), self.kernel.rank
+        rbf = RBFBasis.learn(points, weights, rank=rank, gamma=factor * self.kernel.gamma)
+        blocks = np.append(self.blocks[:-rank], np.full(rbf.rank, self.blocks[-1]))
+        return replace(self, blocks=blocks, kernel=rbf)
+
     def expand(self, x: np.ndarray) -> np.ndarray:
         x = x[:, self.terms]
         parts = [np.ones((len(x), 1)), x]
