@@ -1,4 +1,4 @@
-"""The cost path beside logistic regression and support vector machines."""
+"""The cost classifier beside logistic regression and support vector machines."""
 
 import warnings
 from functools import partial
@@ -16,7 +16,7 @@ from taskwise import CostPathClassifier
 from taskwise.metrics import total_cost
 from taskwise.metrics.scores import COSTS
 
-from .harness import Headline, Section, Settings, Table, installed, seconds, time_python
+from .harness import Headline, Section, Settings, Table, installed, time_python
 from .tables import BINARY_SETS, read_classes
 
 N_SEEDS = 3
@@ -39,28 +39,20 @@ def peer_probabilities(X: pd.DataFrame, y: pd.Series, new: pd.DataFrame) -> dict
 
 def accuracy(name: str, settings: Settings) -> Table:
     X, y = read_classes(settings.data, name)
-    totals, bases, longest, gap = [], [], 0.0, 0.0
+    totals, kinds = [], []
     for seed in range(N_SEEDS):
         X_train, X_test, y_train, y_test = train_test_split(
             X, y, train_size=2 / 3, stratify=y, random_state=seed
         )
-        model = CostPathClassifier()
-        longest = max(longest, seconds(lambda: model.fit(X_train, y_train)))  # noqa: B023
+        model = CostPathClassifier().fit(X_train, y_train)
         decisions = {"taskwise": model.predict(X_test, COSTS)}
         for peer, probability in peer_probabilities(X_train, y_train, X_test).items():
             decisions[peer] = model.classes_[(probability[:, None] > COSTS).astype(int)]
         totals.append({who: total_cost(y_test, made) for who, made in decisions.items()})
-        bases.append(model.basis_)
-        gap = max(gap, model.gap_)
+        kinds.append(model.first_stage_kind_)
     mean = pd.DataFrame(totals).mean()
     ratio = (mean["taskwise"] + 1) / (mean.drop("taskwise").min() + 1)
-    basis = max(bases, key=bases.count)
-    extras = {
-        "Ratio": ratio,
-        "Usual basis": basis,
-        "Largest gap": gap,
-        "Longest fit, s": longest,
-    }
+    extras = {"Ratio": ratio, "Usual first stage": max(kinds, key=kinds.count)}
     note = (
         f"Summed over θ = 0.1, ..., 0.9, and averaged over {N_SEEDS} splits that train on two "
         "thirds. The peers are cross-validated, and their probabilities cut at θ; the SVM's are "
@@ -122,7 +114,7 @@ def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
     ours, peer = (row for _, row in tables["The whole cost continuum"][:2].iterrows())
     return [
         Headline(
-            f"Total cost over the better peer's, geometric mean of {len(ratios)} data sets",
+            f"Total cost over the better peer's, geometric mean of {len(ratios)} small tables",
             f"{np.exp(np.log(ratios).mean()):.2f}, from {ratios.min():.2f} to {ratios.max():.2f}",
             "logistic regression, RBF SVM",
         ),
@@ -135,8 +127,8 @@ def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
 
 
 SECTION = Section(
-    "Costs",
-    30,
+    "Costs on small tables, and the exact path",
+    31,
     {"speed": lambda settings: speed(settings.data)}
     | {name: partial(accuracy, name) for name in BINARY_SETS},
     _summary,
