@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -9,6 +10,9 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 DATA = Path(os.environ.get("TASKWISE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+# The libraries leave a million objects, which Python would search for cycles far too often.
+gc.set_threshold(100_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

@@ -7,6 +7,9 @@ import pytest
 
 from taskwise.cli import main
 
+# Only recent releases of pandas read every float to its last bit by default.
+EXACT = {"float_precision": "round_trip"} if pd.__version__.startswith("2.") else {}
+
 
 class Run(NamedTuple):
     status: int
@@ -15,7 +18,7 @@ class Run(NamedTuple):
 
     def csv(self, **options):
         assert self.status == 0, self.err
-        return pd.read_csv(io.StringIO(self.out), **options)
+        return pd.read_csv(io.StringIO(self.out), **EXACT, **options)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 from taskwise.io import files
 from taskwise.io.cells import Notation, tidy_text, to_numbers
 from taskwise.io.roles import Roles, read_for_fit
+from tests.cli.conftest import EXACT
 from tests.io.conftest import ROLES, column_of, workbook
 
 CLEAN = """\
@@ -309,7 +310,7 @@ def test_a_workbook_that_unpacks_past_the_limit(read, monkeypatch):
 
 @pytest.mark.parametrize("name", ["school", "cps1988", "wdbc", "radon"])
 def test_real_files_are_read_as_pandas_reads_them(data_folder, name):
-    expected = pd.read_csv(data_folder / f"{name}.csv", float_precision="round_trip")
+    expected = pd.read_csv(data_folder / f"{name}.csv", **EXACT)
     target = expected.select_dtypes("number").columns[-1]
     data = read_for_fit(data_folder / f"{name}.csv", Roles(target), Notation())
     found = data.X.join(data.y)[expected.columns].reset_index(drop=True)

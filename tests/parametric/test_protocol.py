@@ -1,6 +1,8 @@
 """scikit-learn's own checks, on every estimator with a shared representation."""
 
 import pytest
+import sklearn
+from sklearn.base import is_classifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from taskwise import (
@@ -26,9 +28,13 @@ ESTIMATORS = [
 
 
 def expected_failures(estimator):
-    if getattr(estimator, "task", None) is None and not hasattr(estimator, "time"):
-        return {}
-    return {"check_estimators_pickle": "puts NaN in the task or time column"}
+    failures = {}
+    if getattr(estimator, "task", None) is not None or hasattr(estimator, "time"):
+        failures["check_estimators_pickle"] = "puts NaN in the task or time column"
+    if is_classifier(estimator) and sklearn.__version__.startswith("1.6."):
+        reason = "makes two classes by the first row's label, which differs between its two fits"
+        failures["check_sample_weight_equivalence_on_dense_data"] = reason
+    return failures
 
 
 @pytest.mark.filterwarnings("ignore:.*not seen in fit")

@@ -103,7 +103,7 @@ class Decoder:
                 return datetime.date.fromisoformat(node["text"])
             case "timestamp":
                 moment = pd.Timestamp(node["text"]).as_unit(node["unit"])
-                return moment.tz_convert(ZoneInfo(node["zone"])) if node["zone"] else moment
+                return moment.tz_convert(ZoneInfo(node["zone"]).key) if node["zone"] else moment
             case "timedelta":
                 return pd.Timedelta(part("value"))
             case "period":
