@@ -1,6 +1,5 @@
 """Held-out accuracy and interval coverage of AdditiveRegressor on seven grouped data sets."""
 
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -16,7 +15,7 @@ from taskwise.tables.tasks import held_out
 from . import boosting, lme4
 from .harness import Headline, Section, Settings, Table, installed
 
-Predictions = dict[str, tuple[np.ndarray, float]]  # by model, with the seconds that its fit took
+Predictions = dict[str, np.ndarray]  # by model
 
 
 class Grouped(NamedTuple):
@@ -61,36 +60,35 @@ def predict_lme4(grouped: Grouped, train: pd.DataFrame, test: pd.DataFrame) -> P
         for name, model in models.items()
         if installed("lme4")
     }
-    return {name: (np.array(timing.result), timing.cold) for name, timing in timings.items()}
+    return {name: np.array(timing.result) for name, timing in timings.items()}
 
 
 def _one_split(grouped: Grouped, train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
-    target, start = grouped.target, time.perf_counter()
+    target = grouped.target
     model = AdditiveRegressor(grouped.task).fit(train.drop(columns=target), train[target])
-    made = {"taskwise": (model.predict(test), time.perf_counter() - start)}
+    made = {"taskwise": model.predict(test)}
     made |= predict_lme4(grouped, train, test)
     for name, peer in {"GPBoost": boosting.gpboost, "LightGBM": boosting.lightgbm}.items():
         if installed(name.lower()):
-            start = time.perf_counter()
-            made[name] = peer(train, test, target, grouped.task), time.perf_counter() - start
+            made[name] = peer(train, test, target, grouped.task)
     covered = test[target].between(*model.predict_interval(test, 0.9).T).mean()
     figures = {
-        who: (100 * explained_variance(test[target], values), seconds, 100 * covered)
-        for who, (values, seconds) in made.items()
+        who: (100 * explained_variance(test[target], values), 100 * covered)
+        for who, values in made.items()
     }
-    return pd.DataFrame(figures, index=["explained", "seconds", "covered"])
+    return pd.DataFrame(figures, index=["explained", "covered"])
 
 
 def _accuracy(name: str, settings: Settings) -> Table:
     results = [_one_split(DATA_SETS[name], *split) for split in splits(name, settings.data)]
     mean = sum(results) / len(results)
-    cells = {who: "{:.2f} ({:.1f} s)".format(*mean[who].iloc[:2]) for who in mean}
+    cells = {who: f"{mean[who].iloc[0]:.2f}" for who in mean}
     lead = mean.loc["explained", "taskwise"] - mean.loc["explained"].drop("taskwise").max()
     coverage = mean.loc["covered", "taskwise"]
     row = {"Data": name, **cells, "Lead": f"{lead:+.2f}", "90% intervals cover": coverage}
     note = (
-        "Means over School's ten standard splits, and three splits of the others, with the time "
-        "for one fit and its tuning. lme4's slopes suit each data set. GPBoost has random "
+        "Means over School's ten standard splits, and three splits of the others. "
+        "lme4's slopes suit each data set. GPBoost has random "
         "intercepts, and LightGBM the task as a category; both choose among three tree sizes, with "
         "early stopping, on a quarter of the training rows, and then refit. The lead is over the "
         "best of them."
@@ -106,5 +104,9 @@ def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
 
 
 SECTION = Section(
-    "Groups: accuracy", 10, {name: partial(_accuracy, name) for name in DATA_SETS}, _summary
+    "Groups: accuracy",
+    10,
+    {name: partial(_accuracy, name) for name in DATA_SETS},
+    _summary,
+    threads=1,
 )

@@ -13,7 +13,7 @@ from taskwise import AdditiveRegressor, task_influence
 from . import lme4
 from .harness import Headline, Row, Section, Settings, Table, Timing, installed, time_python
 
-SIZES = [(10**4, 100), (10**5, 100), (10**5, 1_000), (10**6, 1_000), (10**6, 10_000)]
+SIZES = [(10**4, 100), (10**5, 1_000), (10**6, 10_000)]
 _PATIENCE = 10  # lme4 is stopped once it has taken this many times our time
 _READING_RATE = 30_000  # rows a second; R is allowed this much longer, to read them
 
@@ -66,14 +66,21 @@ def _school(folder: Path) -> Table:
         add("statsmodels `MixedLM`", peer, fit.warm / peer.warm)
     add("**The fit and `ev_without`** for every school", both)
     if installed("lme4"):
-        peer = lme4.time_influence(slopes, data, "school")
-        add("lme4 and its `influence()`", peer, both.warm / peer.warm)
+        work, limit = "lme4 and its `influence()`", _PATIENCE * both.warm
+        try:
+            peer = lme4.time_influence(slopes, data, "school", 3 + limit)
+            add(work, peer, both.warm / peer.warm)
+        except TimeoutExpired:
+            slow = {"Warm, s": f"over {limit:.0f}", "Ratio": f"under {1 / _PATIENCE:g}"}
+            rows.append({"Work": work, **slow})
     for work, tests in {"`ev_without` alone": False, "The whole influence table": True}.items():
         timing = time_python(_influence, fit.result, data, "score", tests)
         add(f"**{work}**", timing, f"{timing.warm / fit.warm:.2f} of our fit")
-    return Table(
-        "School", "15,362 pupils in 139 schools. The peers have slopes on `vr_band`.", rows
+    note = (
+        "15,362 pupils in 139 schools. The peers have slopes on `vr_band`. `influence()` is "
+        f"stopped once it has taken {_PATIENCE} times as long."
     )
+    return Table("School", note, rows)
 
 
 def _grow(n_rows: int, n_tasks: int) -> Row:
@@ -82,7 +89,7 @@ def _grow(n_rows: int, n_tasks: int) -> Row:
     deletions = time_python(_influence, fit.result, data, "y", False, repeats=0)
     row = {"Rows": n_rows, "Tasks": n_tasks, **fit.cells(), "`ev_without`, s": deletions.cold}
     row["EV"] = f"{100 * fit.result.score(new, new['y']):.2f}"
-    if n_rows == 100 * n_tasks and installed("lme4"):
+    if n_rows < 10**6 and installed("lme4"):
         model, limit = lme4.formula(data, "y", "task", ["x0", "x1", "x2"]), _PATIENCE * fit.warm
         try:
             peer = lme4.time_fit(model, data, 0, 5 + limit + n_rows / _READING_RATE)
@@ -95,7 +102,8 @@ def _grow(n_rows: int, n_tasks: int) -> Row:
 def _growth(size: tuple[int, int], settings: Settings) -> list[Table]:
     note = (
         "Simulated tasks with 10 normal columns, a level and three slopes each, and a shared sine. "
-        "EV is on new rows. lme4 is told which three slopes vary, and is stopped once it has taken "
+        "EV is on new rows. lme4 is told which three slopes vary. It is not run on a million "
+        "rows, and is stopped once it has taken "
         f"{_PATIENCE} times as long."
     )
     if size[0] > settings.max_rows:
@@ -104,7 +112,8 @@ def _growth(size: tuple[int, int], settings: Settings) -> list[Table]:
 
 
 def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
-    warm = tables["School"].set_index("Work")["Warm, s"].map("{:.3g} s".format)
+    warm = tables["School"].set_index("Work")["Warm, s"]
+    warm = warm.map(lambda time: f"{time} s" if isinstance(time, str) else f"{time:.3g} s")
     fit, both = warm.filter(like="**The fit").to_numpy()
     influence = warm.get("lme4 and its `influence()`", "not run")
     return [
@@ -119,4 +128,5 @@ SECTION = Section(
     {"school": lambda settings: _school(settings.data)}
     | {"{}x{}".format(*size): partial(_growth, size) for size in SIZES},
     _summary,
+    threads=1,
 )

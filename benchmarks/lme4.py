@@ -32,7 +32,7 @@ def time_fit(model: str, data: pd.DataFrame, repeats: int, timeout: float | None
     return time_r(_SETUP, f"lmer({model}, data)", "0", repeats, timeout, data=data)
 
 
-def time_influence(model: str, data: pd.DataFrame, task: str) -> Timing:
+def time_influence(model: str, data: pd.DataFrame, task: str, timeout: float) -> Timing:
     """A fit and ``influence()``, which refits without each task."""
     call = f'influence(lmer({model}, data = data), groups = "{task}", data = data)'
-    return time_r(_SETUP, call, "0", 0, None, data=data)
+    return time_r(_SETUP, call, "0", 0, timeout, data=data)
