@@ -219,6 +219,14 @@ def test_long_polars_codes_with_a_gap_stay_apart(rows, tmp_path):
     assert tw.load(tmp_path / "model").score(frame.drop_nulls(), y[X["g"] > 0]) > 0.98
 
 
+def test_the_last_day_of_the_calendar_as_a_date_object(rows):
+    X, y = rows
+    days = np.resize([*DAYS, None, datetime.date.max], len(X))
+    model = tw.AdditiveRegressor("g", **PLAIN).fit(X.assign(day=days), y)
+    typed = X.assign(day=days.astype("datetime64[s]"))
+    assert_allclose(model.predict(X.assign(day=days)), model.predict(typed))
+
+
 def test_a_lazy_polars_frame_is_refused(rows):
     with pytest.raises(ValueError, match=r"X\.collect\(\)"):
         tw.AdditiveRegressor("g").fit(pl.from_pandas(rows[0]).lazy(), rows[1])

@@ -84,6 +84,8 @@ def test_predict_spells_out_escape_codes_on_a_terminal_alone(run, shops, monkeyp
     ids=["groups", "quantiles", "drift"],
 )
 def test_the_last_day_of_the_calendar_in_a_report(shops, model):
+    if hasattr(model, "time") and pd.__version__.startswith("2."):
+        pytest.skip("needs pandas 3 for a time column that spans more than 292 years")
     days = np.datetime64("2024-01-01", "s") + np.arange(len(shops)) * 86_400
     days[-3:] = np.datetime64("9999-12-31")
     X, y = shops[["shop"]].assign(day=days), shops["price"] + 5 * (days == days[-1])

@@ -28,10 +28,18 @@ def read_numbers(column: pd.Series, reading: Reading) -> np.ndarray:
             f"Convert it to {reading}s."
         )
     if reading == "date":
-        spans = pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+        spans = _in_utc(column) - pd.Timestamp(0, unit="s", tz="UTC")
     else:
         spans = pd.to_timedelta(column)
     return (spans / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
+
+
+def _in_utc(column: pd.Series) -> pd.Series:
+    try:
+        return pd.to_datetime(column, utc=True)
+    except pd.errors.OutOfBoundsDatetime:  # pandas 2 asks for nanoseconds, which end in 2262
+        moments = [None if pd.isna(each) else pd.Timestamp(each).asm8 for each in column]
+        return pd.Series(np.array(moments, "datetime64[us]")).dt.tz_localize("UTC")
 
 
 def reading_of(column: pd.Series) -> Reading:
