@@ -110,5 +110,9 @@ def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
 
 
 SECTION = Section(
-    "Quantiles: beside quantreg", 22, {name: partial(_accuracy, name) for name in DATA}, _summary
+    "Quantiles: beside quantreg",
+    22,
+    {name: partial(_accuracy, name) for name in DATA},
+    _summary,
+    threads=1,
 )

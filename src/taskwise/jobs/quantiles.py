@@ -239,7 +239,7 @@ def _cautions(model: Any, rows: Data, ends: np.ndarray, levels: np.ndarray) -> l
             f"Such an interval needs at least {rows_needed(coverage):,} rows beyond those spent on "
             "the columns, so this one is too narrow."
         )
-    if rows.y.min() > 0 and (negative := np.mean(ends[:, 0] <= 0)):
+    if rows.y.min() > 0 and (negative := float(np.mean(ends[:, 0] <= 0))):
         sentences.append(
             f"The target is always positive, but the {_level(levels[0])} quantile is not for "
             f"{percent(negative)} of the rows. --log-target (log_target=True) keeps it positive."
