@@ -19,7 +19,7 @@ Trainer = Callable[..., tuple[int, Callable[[pd.DataFrame], np.ndarray]]]
 
 
 def _tuned(fit: Trainer, train: pd.DataFrame, target: str, task: str) -> Any:
-    check = held_out(len(train), 1, train[task])
+    check = held_out(len(train), 1, train[task], or_any_spare=True)
     trials = []
     for leaves in _LEAVES:
         rounds, predict = fit(train[~check], leaves, _MOST_ROUNDS, train[check])
