@@ -147,8 +147,8 @@ class Encoding:
                 block = np.where(gaps, [term.mean for term in terms], block)
             filled = block - [term.center for term in terms]
             filled /= [term.scale for term in terms]
-            at, start = slice(start, start + len(terms)), start + len(terms)
-            encoded[:, at] = filled if codes is None else filled.T.take(codes, axis=1).T
+            span, start = slice(start, start + len(terms)), start + len(terms)
+            encoded[:, span] = filled if codes is None else filled.T.take(codes, axis=1).T
             if unseen:
                 unknown.append(f"{quote(unseen)} in column {source.column!r}")
         for at, (first, second, first_shift, second_shift) in enumerate(self.products, start):
