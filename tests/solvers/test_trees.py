@@ -75,7 +75,7 @@ def test_noise_gets_no_tree_and_damaged_arrays_are_refused():
     assert fit(values, [False, True, False], noise, Growth())[2].values.size == 0
     binned, _, trees, _ = fit(values, [False, True, False], y, Growth(leaves=4, most_trees=10))
     with pytest.raises(ValueError, match="do not fit together"):
-        replace(trees, subsets=trees.subsets[:1])
+        replace(trees, subsets=trees.subsets[:0])
     with pytest.raises(ValueError, match="a column that the rows do not have"):
         trees.predict(binned[:1])
 
