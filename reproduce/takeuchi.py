@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 
 def add_solver_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--max-iter", type=int, default=500, help="most paths in one fit")
+    parser.add_argument("--max-iter", type=int, default=1000, help="most paths in one fit")
     parser.add_argument("--solver", choices=["auto", "alternate"], default="auto")
 
 

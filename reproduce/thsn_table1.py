@@ -1,9 +1,14 @@
 """Takeuchi et al., Table 1: cost-sensitive linear SVMs, fitted apart and together, on ten sets."""
 
 import argparse
+from collections import defaultdict
+from functools import partial
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from benchmarks import harness
 from benchmarks.tables import read_classes
@@ -25,8 +30,22 @@ PAPER = {
     "svmguide4": (175.70, 170.16, 179.76),
     "vowel": (175.16, 175.74, 175.50),
 }
+MERGED = ("svmguide4", "vowel")  # of several classes; the paper does not say how it made two
 COSTS = np.arange(1, 10) / 10
-GAMMAS = (100, 10, 1, 0.1, 0.01)  # the paper gives no grid; a tie goes to the earlier one
+# The paper gives no grid. A tie goes to the earlier value.
+GRIDS = {"decades": 10.0 ** np.arange(2, -3, -1), "wide and fine": 10 ** np.arange(3, -4.1, -0.5)}
+SCALERS = {"standardised": StandardScaler, "[−1, 1]": partial(MinMaxScaler, (-1, 1))}
+
+
+class Reading(NamedTuple):
+    """One way to fill in what the paper leaves open."""
+
+    scaling: str
+    grid: str
+    each_cost: bool  # whether each θ has its own γ
+
+
+PLAIN, CLOSEST = Reading("standardised", "decades", False), Reading("[−1, 1]", "decades", True)
 
 
 def make_binary(labels: pd.Series) -> np.ndarray:
@@ -35,53 +54,117 @@ def make_binary(labels: pd.Series) -> np.ndarray:
     return ~labels.isin(classes[: len(classes) // 2]).to_numpy()
 
 
+def row_costs(
+    X: pd.DataFrame,
+    y: np.ndarray,
+    train: np.ndarray,
+    reading: Reading,
+    share: str | None,
+    options: argparse.Namespace,
+    tally: Tally,
+) -> np.ndarray:
+    """Return what each row costs under each γ and θ, as shape (n_gammas, n_rows, n_costs)."""
+    x = SCALERS[reading.scaling]().fit(X.iloc[train]).transform(X)
+    model = CostPathClassifier(
+        share=share,
+        basis="linear",
+        standardize=False,
+        cost_range=(0.05, 0.95),
+        noncrossing=False,
+        solver=options.solver,
+        max_iter=options.max_iter,
+    )
+    flagged = [
+        tally.fit(model.set_params(alpha=gamma), x[train], y[train]).predict(x, COSTS)
+        for gamma in GRIDS[reading.grid]
+    ]
+    return (np.array(flagged) != y[:, None]) * np.where(y[:, None], 1 - COSTS, COSTS)
+
+
+def total(costs: np.ndarray, choose_on: np.ndarray, score_on: np.ndarray, each_cost: bool) -> float:
+    """Choose γ on some rows, and add up its cost on others."""
+    seen = costs[:, choose_on].sum(axis=1)
+    best = (seen if each_cost else seen.sum(axis=1, keepdims=True)).round(9).argmin(axis=0)
+    return float(costs[:, score_on].sum(axis=1)[best, np.arange(len(COSTS))].sum())
+
+
+def splits(options: argparse.Namespace, n_rows: int) -> list[list[np.ndarray]]:
+    """Thirds, to train, to choose γ and to test."""
+    orders = (np.random.default_rng(seed).permutation(n_rows) for seed in range(options.splits))
+    return [np.array_split(order, 3) for order in orders]
+
+
 def score_split(
-    X: pd.DataFrame, y: np.ndarray, seed: int, options: argparse.Namespace, tallies: list[Tally]
+    X: pd.DataFrame,
+    y: np.ndarray,
+    parts: list[np.ndarray],
+    options: argparse.Namespace,
+    tally: Tally,
 ) -> dict[str, float]:
-    """Train on a third, choose γ on a third, and return each method's total cost on the last."""
-    train, validation, test = np.array_split(np.random.default_rng(seed).permutation(len(y)), 3)
-
-    def cost(model: CostPathClassifier, rows: np.ndarray) -> float:
-        return total_cost(y[rows], model.predict(X.iloc[rows], COSTS), COSTS)
-
-    every, chosen = tallies
-    totals = {}
-    for method, share in METHODS.items():
-        settings = {
-            "share": share,
-            "basis": "linear",
-            "cost_range": (0.05, 0.95),
-            "noncrossing": False,
-            "solver": options.solver,
-            "max_iter": options.max_iter,
-        }
-        models = [
-            every.fit(CostPathClassifier(alpha=gamma, **settings), X.iloc[train], y[train])
-            for gamma in GAMMAS
-        ]
-        best = min(models, key=lambda model: cost(model, validation))
-        chosen.count(best)
-        totals[method] = cost(best, test)
+    """Return each method's total cost on the test third."""
+    train, validation, test = parts
+    reading = CLOSEST if options.closest else PLAIN
+    totals = {
+        method: total(
+            row_costs(X, y, train, reading, share, options, tally),
+            validation,
+            test,
+            reading.each_cost,
+        )
+        for method, share in METHODS.items()
+    }
     blind = np.tile(y[train].mean() > COSTS, (len(test), 1))
     return totals | {"No features": total_cost(y[test], blind, COSTS)}
+
+
+def compare_readings(options: argparse.Namespace) -> None:
+    """Set Ind's cost under each reading against the paper's, without a look at any test row."""
+    ratios: dict[Reading, list[float]] = defaultdict(list)
+    for name in (name for name in options.sets if name not in MERGED):
+        X, labels = read_classes(options.data, name)
+        y, totals = make_binary(labels), defaultdict(float)
+        for (train, validation, _), scaling in product(splits(options, len(y)), SCALERS):
+            fine = Reading(scaling, "wide and fine", False)
+            costs = row_costs(X, y, train, fine, None, options, Tally())
+            halves = np.array_split(validation, 2)  # each is scored at the γ that the other chose
+            for grid, each_cost in product(GRIDS, (False, True)):
+                among = costs[np.isin(GRIDS[fine.grid].round(9), GRIDS[grid].round(9))]
+                both = total(among, *halves, each_cost) + total(among, *halves[::-1], each_cost)
+                totals[Reading(scaling, grid, each_cost)] += both / options.splits
+            # Not a candidate: how far choosing on the very rows that are scored would go.
+            flattered = total(costs, validation, validation, each_cost=True)
+            totals[Reading(scaling, "chosen on the scored rows", True)] += (
+                flattered / options.splits
+            )
+        for reading, cost in totals.items():
+            ratios[reading].append(cost / PAPER[name][0])
+    rows = [
+        reading._asdict() | {"Over the paper's": np.exp(np.log(each).mean())}
+        for reading, each in ratios.items()
+    ]
+    harness.print_table("Ind's cost on validation rows: geometric mean over the sets", rows)
 
 
 def main() -> None:
     parser = harness.options(__doc__)
     parser.add_argument("--splits", type=int, default=10, help="the paper has 10")
     parser.add_argument("--sets", nargs="+", choices=PAPER, default=list(PAPER))
+    parser.add_argument("--readings", action="store_true", help="compare them, for Ind alone")
+    parser.add_argument("--closest", action="store_true", help="use the closest honest reading")
     add_solver_options(parser)
     options = parser.parse_args()
+    if options.readings:
+        return compare_readings(options)
     rows, stops, ratios = [], [], []
     for name in options.sets:
         X, labels = read_classes(options.data, name)
-        y, tallies = make_binary(labels), [Tally(), Tally()]
+        y, tally = make_binary(labels), Tally()
         totals = pd.DataFrame(
-            score_split(X, y, seed, options, tallies) for seed in range(options.splits)
+            score_split(X, y, parts, options, tally) for parts in splits(options, len(y))
         )
         cells = {method: f"{each.mean():.1f} ({each.std():.1f})" for method, each in totals.items()}
         rows.append({"Data": name, **cells, "Paper": ", ".join(f"{v:.1f}" for v in PAPER[name])})
-        stops.append({"Data": name, "All fits": tallies[0], "Chosen fits": tallies[1]})
+        stops.append({"Data": name, "Fits": tally})
         means = np.array([totals[list(METHODS)].mean(), PAPER[name]])
         ratios.append(means / means[:, :1])
     here, paper = ([f"{v:.3f}" for v in each] for each in np.exp(np.log(ratios).mean(axis=0)))
