@@ -24,7 +24,7 @@ from taskwise.report.picture import Picture
 SCRIPT = "</td><script>document.title='ran'</script>"
 SHOPS = [SCRIPT, "[red]", "$x^$", "東京\x0b", "w" * 90, *(f"shop {at}" for at in range(2, 12))]
 FIXED = {"alpha": 1.0, "basis": "linear", "tol": 0.1}
-PICTURES = {"groups": 3, "quantiles": 4, "costs": 6, "drift": 3}
+PICTURES = {"groups": 2, "quantiles": 4, "costs": 6, "drift": 3}
 
 
 def make_sales():
@@ -155,3 +155,8 @@ def test_a_failure_leaves_the_old_report_whole(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         write_report(model, X, y, path)
     assert path.read_text() == "old"
+
+
+def test_the_funnel_of_equal_groups_and_parallel_curves_are_left_out(report):
+    titles = re.findall('alt="Chart: ([^"]*)"', report("groups").read_text(encoding="utf-8"))
+    assert titles == ["Where each shop stands", "Whether the noise is as the model assumes"]
