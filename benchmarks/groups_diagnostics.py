@@ -211,7 +211,7 @@ def _awkward(name: str) -> tuple[pd.DataFrame, np.ndarray]:
 
 def _cost(name: str, settings: Settings) -> Table:
     (X, y), model = _awkward(name), AdditiveRegressor("group")
-    few = X[:200], y[:200]
+    few = X[["x", "group"]][:200], y[:200]
     task_influence(fit_quietly(model, *few), *few)  # loads what is imported or compiled lazily
     steps = {
         "fit": partial(fit_quietly, model),

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 from taskwise import AdditiveRegressor, task_influence
 
@@ -46,10 +45,8 @@ def flag(seed: int, scenario: Scenario) -> dict[str, set[int]]:
 
 
 def measure(settings: Settings) -> list[Table]:
-    jobs = Parallel(2, backend="multiprocessing")
-
     def run(scenario: Scenario) -> list[dict[str, set[int]]]:
-        return jobs(delayed(flag)(seed, scenario) for seed in range(settings.n_seeds))
+        return [flag(seed, scenario) for seed in range(settings.n_seeds)]
 
     sizes = {"even": False, "uneven": True}
     rows = []
@@ -85,4 +82,4 @@ def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
     return [Headline("Planted outlier tasks that are found", ours, "")]
 
 
-SECTION = Section("Groups: finding odd tasks", 16, {"planted": measure}, _summary)
+SECTION = Section("Groups: finding odd tasks", 16, {"planted": measure}, _summary, threads=1)
