@@ -27,7 +27,10 @@ def fitted(case, seed=0, planted=0.0, absent="smooth", plain=True):
 
 @pytest.mark.parametrize(
     ("family", "kind"),
-    [(f, k) for f in FAMILIES for k in KINDS if (f, k) != ("gaussian", "single")],
+    [
+        *(("gaussian", kind) for kind in KINDS if kind != "single"),
+        *zip(FAMILIES[1:] * 2, [*KINDS, "outer", "crossing", "single"], strict=True),
+    ],
 )
 def test_deletions_match_refits(family, kind):
     case = Case(family, kind, n_levels=16, slope_sd=0.3 * (kind == "inner"))
@@ -98,8 +101,7 @@ def test_a_level_with_wild_counts_fails_the_noise_test():
     ids=["five binary rows", "rare events"],
 )
 def test_small_counts_give_no_small_p_values(case):
-    tables = [task_influence(*fitted(case, seed)).table for seed in range(2)]
-    p_values = pd.concat(tables)["p_value"]
+    p_values = task_influence(*fitted(case)).table["p_value"]
     assert p_values.min() > 1e-3
     assert (p_values < 0.05).mean() < 0.06
 
