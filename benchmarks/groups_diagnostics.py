@@ -190,7 +190,8 @@ def _rates(name: str) -> Table:
     note = (
         f"Per cent, by `outliers()` of the plain model at significance 0.05: over {N_SEEDS} data "
         f"sets with no outlier, and {N_SEEDS // 4} with two levels planted at ±6 standard "
-        "deviations. Five binary rows, or a few expected events, can never be rare enough to flag."
+        "deviations. Five binary rows are never rare enough to flag, and rare events tell too "
+        "little of the variance."
     )
     return Table(RATES, note, [row])
 
