@@ -58,5 +58,7 @@ def test_few_rows_are_all_scored_and_copies_do_not_shrink_the_error():
     assert [standard_error(each.y, each) for each in (data, copies)] == pytest.approx(
         [expected] * 2
     )
-    assert against(data.y - 0.2 * data.y.mean(), data.y, data).startswith("20.0% (± 2.")
+    error = 0.2 * expected / data.y.mean()  # a fixed gain, over an uncertain baseline
+    words = against(data.y - 0.2 * data.y.mean(), data.y, data)
+    assert words == f"20.0% (± {error:.1%}) less than"
     assert against(1.01 * data.y[::-1], data.y, data).startswith("about the same (+1.0% ± ")
