@@ -74,7 +74,7 @@ def as_rows(frame: pd.DataFrame, task: str, target: str) -> pd.DataFrame:
 
 def survey_scores(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]:
     peers = groups.predict_lme4(groups.DATA_SETS["computer_survey"], train, test)
-    scores = {name: explained_variance(test["rating"], made) for name, (made, *_) in peers.items()}
+    scores = {name: explained_variance(test["rating"], made) for name, made in peers.items()}
     train, test = (as_rows(part, "person", "rating") for part in (train, test))
     for share in "subspace", "variables":
         model = SharedFeatureRegressor("task", share=share)
