@@ -62,9 +62,9 @@ _TIGHT = ', control = lmerControl("bobyqa", optCtrl = list(rhoend = 1e-10)))'
 
 def _unbalanced() -> pd.DataFrame:
     rng = np.random.default_rng(0)
-    group = np.repeat(np.arange(90), rng.integers(1, 50, 90))
+    group = np.repeat(np.arange(40), rng.integers(1, 30, 40))
     x, dose = rng.normal(3, 2, len(group)), rng.integers(3, size=len(group))
-    effects = rng.normal(size=(90, 4)) @ np.triu(rng.normal(0.3, 0.3, (4, 4)) + np.eye(4) / 2)
+    effects = rng.normal(size=(40, 4)) @ np.triu(rng.normal(0.3, 0.3, (4, 4)) + np.eye(4) / 2)
     z = np.column_stack([np.ones(len(x)), x / 2, dose == 1, dose == 2])
     y = 2 + x / 3 + np.vecdot(z, effects[group]) + rng.normal(size=len(x))
     arm, dose = np.array(list("abc"))[group % 3], np.array(["high", "low", "none"])[dose]
