@@ -42,6 +42,8 @@ def test_every_public_estimator_is_registered_and_has_an_example():
     assert {type(model) for model in every_example().values()} == estimators
 
 
+# The one row without a price separates the classes, and the classifier rightly says so.
+@pytest.mark.filterwarnings("ignore::taskwise.warnings.DataWarning")
 def test_predictions_are_the_same_bit_for_bit_in_a_new_process(tmp_path):
     """``save`` fails here if fitted state holds a class that has no schema."""
     expected = {}
