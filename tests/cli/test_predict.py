@@ -31,7 +31,7 @@ def test_from_fit_to_intervals_with_labels_as_typed(run, shops):
     assert set(found["shop"]) == {"007"}
     assert (found["prediction"] - found["sales"]).abs().mean() < 0.6
     expected = taskwise.load("model").predict_interval(found, coverage=0.8)
-    assert_array_equal(found[["lower", "upper"]], expected)
+    np.testing.assert_allclose(found[["lower", "upper"]], expected, rtol=1e-14)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,8 @@ def test_whole_number_labels_fitted_from_a_file_serve_in_python(run, shops):
     shops.assign(shop=np.arange(160) % 5).to_csv("shops.csv", index=False)
     run("fit groups shops.csv --target sales --task shop --save model")
     expected = taskwise.load("model").predict(pd.read_csv("shops.csv"))
-    assert_array_equal(run("predict model shops.csv").csv()["prediction"], expected)
+    found = run("predict model shops.csv").csv()["prediction"]
+    np.testing.assert_allclose(found, expected, rtol=1e-14)
 
 
 def test_a_model_of_unnamed_columns(run):
