@@ -105,3 +105,13 @@ def test_intercepts_and_slopes_are_those_of_ranef():
     found = [model.task_effects(term=term).loc[2990, "effect"] for term in ("intercept", "ses")]
     # ranef(lmer(m_ach ~ ses * sector + minrty + (1 + ses | school))) for that school
     assert_allclose(found, [3.485769, 0.2767509], rtol=2e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"smooth": [], "varying": []}])
+def test_limits_of_no_width_come_with_a_warning(options):
+    x, noise = np.random.default_rng(0).normal(size=(2, 10, 20))
+    X = pd.DataFrame({"g": np.tile(np.arange(20), 10), "x": x.ravel()})
+    y = 2 * X["x"] + (noise - noise.mean(axis=0)).ravel()
+    model = AdditiveRegressor("g", **options).fit(X, y)
+    with pytest.warns(taskwise.DesignWarning, match="cannot tell them apart"):
+        model.task_effects()

@@ -103,7 +103,9 @@ def test_summary_is_generalised_least_squares_in_the_users_units(fitted):
     assert table.index.tolist() == ["intercept", "a", "b", "kind[q]", "kind[r]"]
     assert table["reference"].tolist() == [None, None, None, "p", "p"]
     assert_allclose(table["estimate"], np.linalg.solve(weighted @ design, weighted @ y), rtol=1e-7)
-    assert_allclose(table["se"] ** 2, np.diag(np.linalg.inv(weighted @ design)), rtol=1e-7)
+    allowance = 1 + 1.5 / table["df"]  # for the curves and slopes that the data chose
+    variances = np.diag(np.linalg.inv(weighted @ design)) * allowance
+    assert_allclose(table["se"] ** 2, variances, rtol=1e-7)
     assert "kind[q]" in str(model.summary())
 
 

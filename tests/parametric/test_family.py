@@ -57,5 +57,7 @@ def test_without_rows_only_intervals_of_linear_effects_are_refused(name, at, tmp
 
 
 def test_without_rows_effects_on_a_curved_basis_are_refused(tmp_path):
+    with pytest.warns(tw.DataWarning, match="centres"):
+        _, bare = without_rows("task_quantiles", tmp_path)
     with pytest.raises(ValueError, match="curved basis needs the training rows"):
-        without_rows("task_quantiles", tmp_path)[1].effects(0.5)
+        bare.effects(0.5)

@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 
 from ..solvers.gaussian.posterior import Posterior, random_part
 from ..tables.encoding import Encoding, column_name
+from ..warnings import DesignWarning, warn
 from ..wording import quote
 from .averages import Averages, curved_terms
 from .design import Design
@@ -46,6 +47,13 @@ def league_table(
     features = fitted.population if term is None else _features(fitted, encoding, term, labels.name)
     effect, variance = random_part(fitted.posterior, features)
     effect, se = scale * effect, scale * np.sqrt(variance)
+    if np.abs(effect).max() <= se.max() < 1e-4 * scale:
+        warn(
+            f"The variance between the levels of {labels.name!r} is estimated at zero, so their "
+            "effects and limits are all 0. That does not show that they are equal: these rows "
+            "cannot tell them apart.",
+            DesignWarning,
+        )
     reach = ndtri((1 + coverage) / 2) * se
     table = {"n": whole_if_possible(fitted.counts), "effect": effect, "se": se}
     table |= {"lower": effect - reach, "upper": effect + reach}

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .copies import find_copies, originals
-from .inputs import as_frame, read_groups, read_target, read_weights
+from .inputs import as_frame, read_groups, read_target, read_weights, require_complete
+from .levels import factorize
 from .schema import Schema
 from .tasks import held_out
 from .weights import weights_as
@@ -109,7 +110,10 @@ class Data:
     @property
     def tasks(self) -> np.ndarray | None:
         """Codes for the ``task`` column, if there is one."""
-        return pd.factorize(self.frame[self.task])[0] if self.task in self.frame.columns else None
+        if self.task not in self.frame.columns:
+            return None
+        require_complete(column := self.frame[self.task], f"The task column {self.task!r}")
+        return factorize(column)[0]
 
     def without_weightless(self) -> Self:
         kept = self.weights > 0
