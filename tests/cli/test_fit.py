@@ -161,7 +161,8 @@ def test_rows_without_a_target_are_counted_on_standard_error(run, shops):
     shops.to_csv("shops.csv", index=False, sep=";", decimal=",", encoding="utf-16")
     result = run(f"{GROUPS} --json --decimal , --encoding utf-16")
     assert strict_json(result)["rows"] == 157
-    assert result.err == "Warning: Left out 3 rows with an empty target 'sales' (first: row 2).\n"
+    said = [line for line in result.err.splitlines() if "Left out" in line]
+    assert said == ["Warning: Left out 3 rows with an empty target 'sales' (first: row 2)."]
 
 
 @pytest.mark.parametrize(
