@@ -560,3 +560,22 @@ def follow_events(
         at.n_served += 1
         if not at.ramping:
             _record(knots, motion, at)
+
+
+@compiled(**OPTIONS)
+def fold(theta: np.ndarray, state: np.ndarray, integral: np.ndarray) -> None:
+    """Add ∫ u dθ to ``integral``, and overwrite the knots U of u by R, where RᵀR = ∫ u uᵀ dθ.
+
+    As u is piecewise linear, that is UᵀMU with M tridiagonal, so R is M's Cholesky factor times U.
+    """
+    before, carried = 0.0, 0.0
+    for knot in range(len(theta)):
+        following = knot + 1 if knot + 1 < len(theta) else knot
+        after = theta[following] - theta[knot]
+        after = after if after > 0 else 0.0
+        own = np.sqrt(carried + after / 3)
+        next_share = after / (6 * own) if own > 0 else 0.0
+        for j in range(len(integral)):
+            integral[j] += (before + after) / 2 * state[knot, j]
+            state[knot, j] = own * state[knot, j] + next_share * state[following, j]
+        before, carried = after, after / 3 - next_share * next_share

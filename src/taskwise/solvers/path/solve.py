@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..threads import map_threads, stop_if_cancelled
-from .kernel import follow_events
+from .kernel import fold, follow_events
 from .problem import Bounds, Problem, best_intercept, find_breaks, find_jumps
 from .solution import Path
 from .state import Design, begin
@@ -204,24 +204,25 @@ def _walk(design: Design, bounds: Bounds, start: float, stop: float) -> _Piece:
         if theta[0] <= probe < theta[-1]:
             _check(design, bounds, probe, theta, state)
         _collect(piece, theta, state, width, kept)
-        theta[0], state[0], cursor["n_knots"] = theta[-1], state[-1], 1
+        cursor["n_knots"] = 1
     return piece._replace(n_steps=int(cursor["n_steps"]))
 
 
 def _collect(piece: _Piece, theta: np.ndarray, state: np.ndarray, width: int, kept: int) -> None:
-    """Add a buffer of knots, of which ``kept`` were in the last, to the piece and its integrals."""
+    """Move a buffer of knots to the piece and its integrals, leaving the last one at its head.
+
+    The first ``kept`` were already in the buffer before.
+    """
     is_new = np.ones(len(theta), dtype=bool)
     is_new[1:] = (state[1:, :width] != state[:-1, :width]).any(axis=1)
     piece.knots.append(theta[kept:].copy())
     piece.is_new.append(is_new[kept:])
     piece.vertices.append(state[kept:, :width][is_new[kept:]])
 
-    # Exact for a piecewise-linear u: ∫ u uᵀ = Δθ (m mᵀ + δ δᵀ / 12), m the middle and δ the change.
-    root = np.sqrt(np.diff(theta))[:, None]
-    middle = (state[1:] + state[:-1]) * (root / 2)
-    change = (state[1:] - state[:-1]) * (root / np.sqrt(12))
-    piece.mean[:] += root[:, 0] @ middle
-    piece.moment[:] += middle.T @ middle + change.T @ change
+    last = state[-1].copy()
+    fold(theta, state, piece.mean)
+    piece.moment[:] += state.T @ state
+    theta[0], state[0] = theta[-1], last
 
 
 def _check(

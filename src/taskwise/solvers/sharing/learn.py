@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import logsumexp
 
 from .steps import alternate, descend
 from .tasks import Point, Search, Tasks
@@ -116,11 +115,12 @@ def _blended_floor(
     axes = search.spectrum(descents.mean(axis=0))[1][:, :40]
     softness = accuracy / 8
     gains, pulls = (offsets - offsets.mean()) / softness, axes.T @ descents @ axes / softness
+    flat = pulls.reshape(len(pulls), -1)
 
     def shortfall(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        values, vectors = search.spectrum(np.tensordot(weights, pulls, 1))
-        top = logsumexp(values)
-        slopes = np.tensordot(pulls, (vectors * np.exp(values - top)) @ vectors.T, 2)
+        values, vectors = search.spectrum((weights @ flat).reshape(pulls.shape[1:]))
+        top = np.logaddexp.reduce(values)
+        slopes = flat @ ((vectors * np.exp(values - top)) @ vectors.T).ravel()
         return (top - weights @ gains) / 100, (slopes - gains) / 100
 
     even = np.full(len(offsets), 1 / len(offsets))
