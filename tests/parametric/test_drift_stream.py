@@ -85,6 +85,14 @@ def test_the_window_shortens_after_a_jump_in_level_and_the_error_recovers():
     assert model.window_ == model.windows_.iloc[-1]
 
 
+def test_a_delay_only_postpones_the_recovery_from_a_jump():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1000, 3))).add_prefix("x").assign(t=np.arange(1000))
+    y = X["x0"] - 2 * X["x1"] + rng.normal(size=1000) + 200 * (X["t"] >= 850)
+    model = DriftPathRegressor("t", **ADAPTIVE | {"delay": 48}).fit(X, y)
+    assert (model.predict(X) - y).abs()[928:948].mean() < 1.5
+
+
 @both
 def test_the_adaptive_window_is_as_good_as_the_best_fixed_one(kind):
     X, y = turning(1200)

@@ -110,9 +110,14 @@ def _weigh(
                 for k in range(n_candidates):
                     share = weights[row] * history[then, -1, k]
                     missed += share * abs(forecasts[row, k] - target[row])
-            # A running mean that one wild target cannot inflate. It grows even from zero.
             missed, error[1] = missed / mass, min(error[1] + 1, 50.0)
-            limit = 3 * error[0] if error[1] > 5 and error[0] > 1e-6 * missed else missed
+            is_settled = error[1] > 5 and error[0] > 1e-6 * missed
+            # Forecasts from before a jump all miss alike, so the fresh ones are judged instead.
+            judged, most = forecasts, 3.0
+            if is_settled and not classifies and then < now - 1 and missed > _GROSS * error[0]:
+                judged, then, most = fresh, now - 1, 1.5
+            # A running mean that one wild target cannot inflate. It grows even from zero.
+            limit = most * error[0] if is_settled else missed
             error[0] += (min(missed, limit) - error[0]) / error[1]
             typical = max(error[0], 1e-300)
 
@@ -127,8 +132,8 @@ def _weigh(
                 for rule in range(n_rules):
                     blend = 0.0
                     for k in range(n_candidates):
-                        blend += history[then, rule, k] * forecasts[row, k]
-                        loss = _loss(forecasts[row, k], target[row], typical, classifies)
+                        blend += history[then, rule, k] * judged[row, k]
+                        loss = _loss(judged[row, k], target[row], typical, classifies)
                         gross = _loss(fresh[row, k], target[row], typical, classifies) - _GROSS
                         losses[rule, k] += share * (_RATES[rule] * loss + max(gross, 0.0) / _GROSS)
                     loss = _loss(blend, target[row], typical, classifies)
