@@ -132,6 +132,31 @@ def test_overdispersion_is_named_with_its_remedy():
         regressor("poisson", **PLAIN).fit(X, outcome("negative_binomial", X, eta + 1, rng))
 
 
+def test_the_curves_do_not_follow_overdispersion():
+    errors = []
+    for rng in map(np.random.default_rng, range(4)):
+        X = pd.DataFrame(rng.normal(size=(500, 3)), columns=list("abc"))
+        X["g"] = rng.integers(15, size=500)
+        mean = np.exp(2.5 + 0.4 * X.a + rng.normal(0, 0.5, 15)[X.g])
+        y = rng.poisson(mean * rng.gamma(1, size=500))
+        with pytest.warns(tw.DataWarning, match="Overdispersion"):
+            fits = [AdditiveRegressor("g", family="poisson", **o).fit(X, y) for o in ({}, PLAIN)]
+        errors.append([np.mean(np.log(fit.predict(X) / mean) ** 2) for fit in fits])
+    default, plain = np.mean(errors, axis=0)
+    assert default < 1.4 * plain  # curves tuned at the full weights give 15 times the error
+
+
+def test_counts_get_no_slope_that_would_stand_in_for_their_scatter():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"g": np.repeat(range(30), 4), "visit": list("abcd") * 30})
+    y = rng.poisson(8 * rng.gamma(3, 1 / 3, 120))
+    with (
+        pytest.warns(tw.DataWarning, match="Overdispersion"),
+        pytest.warns(tw.DesignWarning, match="'visit' has about one row"),
+    ):
+        AdditiveRegressor("g", family="poisson").fit(X, y)
+
+
 @pytest.mark.parametrize("options", [PLAIN, {}])
 @pytest.mark.parametrize("kind", ["level", "number", "sum", "zero counts"])
 def test_separation_gives_finite_answers_and_names_the_column(kind, options):

@@ -14,17 +14,22 @@ from ...solvers.mixed.problem import Table
 _OVERDISPERSED, _CLEARLY = 1.2, 3.0
 
 
-def overdispersion(tuned: Tuned) -> float:
-    """Pearson's statistic over its degrees of freedom, or 1 unless that is clearly above 1."""
+def overdispersion(tuned: Tuned, *, cautious: bool = False) -> float:
+    """Pearson's statistic over its degrees of freedom, or 1 unless that is clearly above 1.
+
+    The excess often grows with the count, and large counts weigh most in a fit. ``cautious`` takes
+    the ratio with each row weighted so, where that is the larger.
+    """
     fit, problem = tuned.fit, tuned.fit.problem
     is_binary = fit.likelihood.link == "logit" and problem.size <= problem.mass
     if fit.likelihood.has_dispersion or is_binary:
         return 1.0
-    squares, variance = problem.tables.sum(partial(_pearson, fit.likelihood), fit.expansions)
+    sums = problem.tables.sum(partial(_pearson, fit.likelihood), fit.expansions)
+    squares, variance, seen, due = sums
     dof = problem.mass - fit.shared.dof.sum() - sum(map(np.sum, tuned.slopes.dof))
     if dof < 1 or squares < max(_OVERDISPERSED * dof, dof + _CLEARLY * np.sqrt(variance)):
         return 1.0
-    return float(squares / dof)
+    return float(max(squares, cautious * problem.mass * seen / due) / dof)
 
 
 def overdispersion_notes(tuned: Tuned) -> list[str]:
@@ -40,10 +45,14 @@ def overdispersion_notes(tuned: Tuned) -> list[str]:
 
 
 def _pearson(likelihood: Likelihood, table: Table, expansion: Expansion) -> np.ndarray:
-    """The statistic and its variance. Tiny variances are raised, so no one row can swamp them."""
+    """The statistic, its variance, and the sums of the squared residuals and of their variances.
+
+    Tiny variances are raised, so no one row can swamp the first two.
+    """
     rows = table.rows
     mean = likelihood.mean(rows.size, expansion.eta)
     variance = likelihood.variance(rows.size, mean)
     floor = np.maximum(variance, 0.2)
     squares = 1 + ((rows.y - mean) ** 2 - variance) / floor
-    return np.array([squares, variance * (1 + 2 * variance) / floor**2]) @ rows.weight
+    spread = variance * (1 + 2 * variance) / floor**2
+    return np.array([squares, spread, (rows.y - mean) ** 2, variance]) @ rows.weight

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...solvers.gaussian.rows import Observations
 from ...solvers.mixed.rows import Shard
+from ...solvers.shards import Shards
 from ...tables.bases import distinct_rows
 from ..cautions import unreplicated
 from ..formula import Formula
@@ -22,8 +23,13 @@ def count_copies_once(given: Surveyed) -> Surveyed:
     mean_weight = copies_weight(sums, is_discrete=given.reader.likelihood.is_discrete)
     if mean_weight is None:
         return given
-    shards = given.shards.map(partial(_divided, mean_weight))
+    shards = lightened(given.shards, mean_weight)
     return given._replace(reader=replace(given.reader, copies=mean_weight), shards=shards)
+
+
+def lightened(shards: Shards[Shard], factor: float) -> Shards[Shard]:
+    """The same rows, with their weights divided by ``factor``."""
+    return shards.map(partial(_divided, factor))
 
 
 def without_unreplicated(
@@ -31,13 +37,12 @@ def without_unreplicated(
 ) -> tuple[Formula, list[str]]:
     """Take from each grouping's varying columns those that would stand in for the noise."""
     likelihood, schema = formula.likelihood, given.reader.schema
-    has_noise = likelihood.has_dispersion or (likelihood.link == "logit" and formula.size is None)
     varying = []
     notes: list[str] = []
     for g, (each, index) in enumerate(zip(formula.varying, schema.groupings, strict=True)):
         left_out: dict[Hashable, str] = {}
         # Other families can identify such a slope, if barely, so one that is named stays.
-        if likelihood.link == "identity" or (has_noise and not each.is_named):
+        if likelihood.link == "identity" or not each.is_named:
             rows = census.counts[g], given.shards, partial(_cells, g)
             left_out = unreplicated(each.columns, schema.encoding.terms, index.labels.name, *rows)
         varying.append(each._replace(columns=[c for c in each.columns if c not in left_out]))
@@ -51,8 +56,8 @@ def _tie_sums(shard: Shard) -> np.ndarray:
     return tie_sums(Observations.merge(x[first], levels[first, 0], cell, y, weight))
 
 
-def _divided(mean_weight: float, shard: Shard) -> Shard:
-    return shard._replace(rows=shard.rows._replace(weight=shard.rows.weight / mean_weight))
+def _divided(factor: float, shard: Shard) -> Shard:
+    return shard._replace(rows=shard.rows._replace(weight=shard.rows.weight / factor))
 
 
 def _cells(g: int, shard: Shard) -> tuple[np.ndarray, np.ndarray]:

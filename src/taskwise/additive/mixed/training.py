@@ -23,6 +23,7 @@ from .overdispersion import overdispersion
 from .plain import Trained
 from .planning import Candidate, Plan, plan_parts, sample_rows
 from .reading import Surveyed
+from .replicates import lightened
 from .separation import SEPARATED_VARIANCE, separated_columns, separation_note, subject
 
 # On the link's scale or for a standardised target, so the intercept is as good as unpenalised.
@@ -129,8 +130,29 @@ def train(
         structure = structure.with_design(0, structure.designs[0].trim_shared(useful))
     # A pass over very many rows is dear, and what the last would gain is spread over them all.
     growth = census.counts[0].sum() / state.tuned.fit.problem.mass
-    state = search._replace(shards=given.shards)(structure, state, min(_TOL * growth, _ROUGH_TOL))
-    return _conclude(state, given)
+    search, tol = search._replace(shards=given.shards), min(_TOL * growth, _ROUGH_TOL)
+    return _conclude(_allow_for_scatter(search, search(structure, state, tol), tol), given)
+
+
+def _allow_for_scatter(search: Search, state: State, tol: float) -> State:
+    """Keep the shared curves from following scatter that the family has no place for.
+
+    Counts that vary phi times too much are each worth 1 / phi of a row, so the variances are tuned
+    at those weights. The shared priors over phi then shrink as hard at the true weights.
+    """
+    problem, allowed = state.tuned.fit.problem, 1.0
+    for _ in range(_MAX_ROUNDS):
+        # Smoother curves leave more scatter, so the ratio can rise.
+        if (ratio := overdispersion(state.tuned, cautious=True)) < 1.1 * allowed:
+            break
+        light = search._replace(shards=lightened(search.shards, ratio))
+        (fit, _, n_iter, converged), allowed = light(state.structure, state, tol).tuned, ratio
+        shared = fit.variances.shared / np.where(problem.shared.tuned, ratio, 1)
+        variances = fit.variances._replace(shared=shared)
+        held = climb(problem, variances, fit.mean, hold=True, tol=1e-4)
+        tuned = held._replace(n_iter=n_iter, converged=converged and held.converged)
+        state = state._replace(tuned=tuned)
+    return state
 
 
 def _threshold(n_candidates: int) -> float:
