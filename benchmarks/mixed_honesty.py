@@ -36,7 +36,7 @@ def null_data(seed: int, slope_sd: float) -> tuple[pd.DataFrame, np.ndarray]:
 
 def _sizes(is_plain: bool, slope_sd: float, settings: Settings) -> Table:
     options = _PLAIN | {"varying": ["within"] * (slope_sd > 0)} if is_plain else {}
-    model, n_seeds = AdditiveRegressor("group", **options), 2 * settings.n_seeds
+    model, n_seeds = AdditiveRegressor("group", **options), 10 * settings.n_seeds
     with warnings.catch_warnings(action="ignore", category=TaskwiseWarning):
         tests = [model.fit(*null_data(s, slope_sd)).summary().terms.p_value for s in range(n_seeds)]
     rejected = 100 * (pd.DataFrame(tests) < 0.05).mean()
@@ -63,7 +63,7 @@ def _coverage(name: str, settings: Settings) -> Table:
     rows = []
     for label, options in {"Plain": _PLAIN, "Default": {}}.items():
         model, covered, inside = AdditiveRegressor("group", family=family, **options), [], []
-        for seed in range(n_seeds := settings.n_seeds * (2 if size == 5 else 1)):
+        for seed in range(n_seeds := settings.n_seeds * (10 if size == 5 else 5)):
             rng = np.random.default_rng(seed)
             x = {"between": rng.normal(size=n_groups)[group], "within": rng.normal(size=len(group))}
             X = pd.DataFrame({"group": group, **x})
@@ -81,7 +81,7 @@ def _coverage(name: str, settings: Settings) -> Table:
     note = (
         "Per cent covered by 95% intervals for each coefficient, and by 90% intervals for new rows "
         "of the same groups. Whole-number limits cover more than they are asked to. The standard "
-        "error of a coefficient's figure is 1.1 points in 400 data sets and 1.5 in 200."
+        "error of a coefficient's figure is 22 points over the root of the number of data sets."
     )
     return Table("Intervals for other families", note, rows)
 

@@ -132,6 +132,18 @@ def test_overdispersion_is_named_with_its_remedy():
         regressor("poisson", **PLAIN).fit(X, outcome("negative_binomial", X, eta + 1, rng))
 
 
+def test_the_defaults_errors_are_the_plain_models_on_clusters_of_five_binary_rows():
+    ratios, group = [], np.repeat(range(100), 5)
+    for rng in map(np.random.default_rng, range(8)):
+        X = pd.DataFrame({"g": group, "a": rng.normal(size=100)[group], "b": rng.normal(size=500)})
+        y = rng.random(500) < expit((X.a - X.b - 1) / 2 + rng.normal(size=100)[group])
+        tables = [
+            AdditiveClassifier("g", **o).fit(X, y).summary().coefficients for o in ({}, PLAIN)
+        ]
+        ratios.append((tables[0].upper - tables[0].lower) / (tables[1].upper - tables[1].lower))
+    assert_allclose(np.median(ratios, axis=0), 1, atol=0.02)
+
+
 def test_the_curves_do_not_follow_overdispersion():
     errors = []
     for rng in map(np.random.default_rng, range(4)):

@@ -113,14 +113,16 @@ def _conclude(
     structure: Structure, tuned: Tuned, terms: Sequence[Term], notes: list[str]
 ) -> Trained:
     fit, linear = tuned.fit, structure.designs[0].linear.terms
+    everything = np.arange(len(fit.mean))
     if structure.restricted:
-        root, everything = fit.shared.root, np.arange(len(fit.mean))
+        root = fit.shared.root
         slopes = information_slopes(fit, tuned.slopes, everything, observed=True)
         # REML's flat prior is on the coefficients in the user's units, as it is in lme4.
         log_likelihood = fit.log_evidence + np.log(2 * np.pi * fit.prior).sum() / 2
         log_likelihood -= sum(np.log(terms[at].scale) for at in linear)
     else:
-        root = inverse_root(observed_information(fit, tuned.slopes) + np.diag(1 / fit.prior))
+        information = observed_information(fit, tuned.slopes, everything)
+        root = inverse_root(information + np.diag(1 / fit.prior))
         slopes, log_likelihood = None, fit.sums.value
     estimates = Estimates(linear, fit.mean, root @ root.T, slopes)
     spread = float(fit.mean[1:] @ fit.mean[1:]) / max(len(linear), 1)

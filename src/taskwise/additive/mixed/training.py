@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...solvers.mixed.climb import Tuned, climb
-from ...solvers.mixed.curvature import information_slopes
 from ...solvers.mixed.fit import Fit, evaluate
 from ...solvers.mixed.layout import MAX_CROSSED
 from ...solvers.mixed.problem import Variances
@@ -17,14 +16,13 @@ from ...solvers.mixed.screening import screen, screen_shared
 from ...solvers.shards import Shards
 from ..design import MAX_SLOPES, Part
 from ..formula import Formula
-from ..inference import Estimates, estimable, least_squares
+from .conclusion import conclude
 from .features import Census, Structure
 from .overdispersion import overdispersion
 from .plain import Trained
 from .planning import Candidate, Plan, plan_parts, sample_rows
 from .reading import Surveyed
 from .replicates import lightened
-from .separation import SEPARATED_VARIANCE, separated_columns, separation_note, subject
 
 # On the link's scale or for a standardised target, so the intercept is as good as unpenalised.
 _INTERCEPT_VARIANCE = 1e4
@@ -131,7 +129,7 @@ def train(
     # A pass over very many rows is dear, and what the last would gain is spread over them all.
     growth = census.counts[0].sum() / state.tuned.fit.problem.mass
     search, tol = search._replace(shards=given.shards), min(_TOL * growth, _ROUGH_TOL)
-    return _conclude(_allow_for_scatter(search, search(structure, state, tol), tol), given)
+    return conclude(*_allow_for_scatter(search, search(structure, state, tol), tol), given)
 
 
 def _allow_for_scatter(search: Search, state: State, tol: float) -> State:
@@ -297,32 +295,3 @@ def _common_features(old: Sequence[Part], new: Sequence[Part]) -> tuple[list[int
     place = {key: at for at, key in enumerate(first)}
     target = [at for at, key in enumerate(second) if key in place]
     return [place[second[at]] for at in target], target
-
-
-def _conclude(state: State, given: Surveyed) -> Trained:
-    """The unpenalised linear part is one step of least squares from the penalised fit."""
-    fit, design, encoding = (
-        state.tuned.fit,
-        state.structure.designs[0],
-        given.reader.schema.encoding,
-    )
-    linear, information = design.linear.terms, fit.sums.information
-    coefficients = fit.mean[1 : design.n_linear]
-    separated = separated_columns(
-        given.shards, fit.likelihood, encoding.terms, linear, coefficients
-    )
-    kept = estimable(information, design, encoding)
-    score = (fit.sums.score + information @ fit.origin)[kept]
-    if separated:
-        prior = np.zeros(len(information))
-        prior[1 : design.n_linear] = [subject(encoding.terms[at]) in separated for at in linear]
-        information = information + np.diag(prior / SEPARATED_VARIANCE)
-    covariance, direction = least_squares(information, fit.mean, design, kept)
-    slopes = None
-    if fit.problem.is_gaussian:
-        slopes = information_slopes(fit, state.tuned.slopes, kept, observed=False)
-    estimates = Estimates(linear[kept[1:] - 1], covariance @ score, covariance, slopes, True)
-    dof = np.bincount(design.shared_blocks, fit.shared.dof, len(design.shared_parts))
-    shared = np.column_stack([fit.variances.shared, dof])
-    notes = [separation_note(separated)] if separated else []
-    return Trained(*state, estimates, direction, fit.shared.root, shared, fit.log_evidence, notes)

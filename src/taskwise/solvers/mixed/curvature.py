@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..likelihoods import Likelihood
-from .fit import Fit, changes, evaluate, predict_effects
+from .fit import Fit, changes, evaluate, inverse_root, predict_effects
 from .grouping import Grouping, Root
 from .laplace import Expansion, expand
 from .problem import Table
@@ -57,30 +57,35 @@ def information_slopes(fit: Fit, slopes: Slopes, kept: np.ndarray, *, observed: 
     return np.tensordot(pseudo_root(curvature).T @ jacobian, changed, 1)
 
 
-def observed_information(fit: Fit, slopes: Slopes) -> np.ndarray:
-    """For maximum likelihood by Laplace: the information on θ, less what the variances take."""
-    problem, current, p = fit.problem, fit.problem.parameters(fit.variances), len(fit.mean)
+def observed_information(fit: Fit, slopes: Slopes, kept: np.ndarray) -> np.ndarray:
+    """For maximum likelihood by Laplace: the information on θ[kept], less what the variances take.
+
+    The rest of θ is held as it is.
+    """
+    problem, current, p = fit.problem, fit.problem.parameters(fit.variances), len(kept)
+    working, penalty = fit.sums.information[np.ix_(kept, kept)], np.diag(1 / fit.prior[kept])
     directions = _directions(fit, slopes)
     jacobian = _jacobian(fit, directions)
     steps = _steps(directions, jacobian, slopes)
     moves = [(0 * fit.mean, _move(fit, *each)) for each in zip(directions, steps, strict=True)]
     # Along the posterior's own axes, collinear columns do not magnify the differences' errors.
-    axes = fit.shared.root
+    axes = inverse_root(working + penalty)
     if p <= _MAX_DIFFERENCES:
-        moves += [(_STEP * axis, 0 * current) for axis in axes.T]
+        moves += [(np.bincount(kept, _STEP * axis, len(fit.mean)), 0 * current) for axis in axes.T]
     trials = []
     for shift, move in moves:
         variances = problem.variances(fit.variances.shared, current + move)
         likelihood = problem.likelihood.with_dispersion(variances.dispersion)
         trials.append(_Trial(likelihood, problem.roots(variances), changes(fit, variances), shift))
     if not trials:
-        return fit.sums.information
+        return working
     work = partial(_gradients, problem.groupings, fit.roots, fit.mean, trials)
     falls = np.concatenate([fit.sums.score, slopes.gradient])
     falls = falls - problem.tables.sum(work, fit.expansions)
+    falls = np.hstack([falls[:, kept], falls[:, len(fit.mean) :]])
 
     r, back = len(directions), np.linalg.inv(axes)
-    information = fit.sums.information
+    information = working
     if p <= _MAX_DIFFERENCES:
         information = back.T @ falls[r:, :p] / _STEP
     falls = falls[:r] / steps[:, None]
@@ -88,8 +93,8 @@ def observed_information(fit: Fit, slopes: Slopes) -> np.ndarray:
     taken = falls[:, :p].T @ pseudo_root(curvature)
     result = (information + information.T) / 2 - taken @ taken.T
     # Away from an optimum, as under separation, the curvature may be no covariance's inverse.
-    whitened = axes.T @ (result + np.diag(1 / fit.prior)) @ axes
-    return result if np.linalg.eigvalsh(whitened)[0] > 0.02 else fit.sums.information
+    whitened = axes.T @ (result + penalty) @ axes
+    return result if np.linalg.eigvalsh(whitened)[0] > 0.02 else working
 
 
 def pseudo_root(curvature: np.ndarray) -> np.ndarray:
