@@ -92,7 +92,10 @@ def page(folder: Path) -> str:
         for conditions in dict.fromkeys(each["conditions"] for each in section["pieces"].values()):
             if conditions != usual:
                 same = [k for k, v in section["pieces"].items() if v["conditions"] == conditions]
-                remarks.append(f"For {', '.join(same)}: {conditions}")
+                which = "" if len(same) == len(section["pieces"]) else f" for {', '.join(same)}"
+                machine, _, peers = conditions.removesuffix(".").partition(", with ")
+                differs = "" if usual.endswith(f", with {peers}.") else f", with {peers}"
+                remarks.append(f"{machine}{which}{differs}.")
         if section["missing"]:
             remarks.append(f"Not measured: {', '.join(section['missing'])}.")
         parts += [f"## {section['title']}", fill(" ".join(remarks), 100)]
