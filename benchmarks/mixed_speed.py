@@ -73,23 +73,27 @@ def _mixedlm_rs(case: Case, data: pd.DataFrame) -> Callable[[], object]:
     return lambda: MixedLM(y, x, groups, exog_re=slopes).fit()
 
 
+def _prepare_and_fit(prepare: Callable[..., Callable[[], object]], data: pd.DataFrame) -> object:
+    return prepare(data)()
+
+
 def _gaussian(case: Case, slopes: list[str], settings: Settings) -> Table:
     data, rows = case.read(settings.data) if case is _SCHOOL else make_tasks(10**5, 1_000), []
     for each in (case, case._replace(slopes=slopes)):
-        ours = warm_seconds(_ours(each, data, plain=True), 5)
+        peers = {"GPBoost": each.gpboost, "mixedlm-rs": partial(_mixedlm_rs, each)}
+        peers = {k: v for k, v in peers.items() if installed(k.lower().replace("-", "_"))}
+        whole = {name: partial(_prepare_and_fit, peer, data) for name, peer in peers.items()}
+        works = [_ours(each, data, plain=True), *whole.values(), *(p(data) for p in peers.values())]
+        ours, *times = np.median([list(map(seconds, works)) for _ in range(16)][1:], axis=0)
         row = {"Data": case.file, "Slopes": ", ".join(each.slopes), "Ours": ours}
-        peers = {"gpboost": each.gpboost, "mixedlm_rs": partial(_mixedlm_rs, each)}
-        whole, bare = [np.inf], [np.inf]
-        for name, prepare in peers.items():
-            if installed(name):
-                bare.append(warm_seconds(prepare(data), 5 if name == "mixedlm_rs" else 1))
-                whole.append(bare[-1] + warm_seconds(partial(prepare, data)))
-                row[{"gpboost": "GPBoost", "mixedlm_rs": "mixedlm-rs"}[name]] = whole[-1]
-        rows.append(row | {"Ratio": ours / min(whole), "Ratio, given arrays": ours / min(bare)})
+        row |= dict(zip(peers, times, strict=False))
+        ratios = ours / np.reshape(times, (2, -1)).min(axis=1, initial=np.inf)
+        rows.append(row | {"Ratio": ratios[0], "Ratio, given arrays": ratios[1]})
     note = (
         "Seconds for a warm fit from a data frame, which `pandas.get_dummies` encodes for the "
         "peers. Ratios are to the faster peer; the last leaves out its encoding, but not ours. "
-        "GPBoost's slopes are independent, and the others' correlated."
+        "GPBoost's slopes are independent, and the others' correlated. Each is the median of 15 "
+        "fits, taken in turn."
     )
     return Table("The plain Gaussian model", note, rows)
 

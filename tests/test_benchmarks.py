@@ -24,5 +24,5 @@ def test_measuring_one_piece_keeps_the_others_even_on_another_machine(tmp_path):
     assert "| a | 7 |" in text
     assert "Not measured: b." in text
     assert "| a | 3 |\n| b | 2 |" in text
-    assert "For a: Elsewhere." in text
+    assert "Elsewhere for a." in text
     assert "| [Speed: all](#speed-all) | Total | 5 s |  |" in text.split("\n## ")[0]
