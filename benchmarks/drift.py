@@ -158,12 +158,12 @@ def _updates(settings: Settings) -> Table:
 
 def _growth(settings: Settings) -> Table:
     fit_continuum(*simulate(300))
-    times = {}
-    for n_rows, repeats in ((settings.max_rows // 10, 5), (settings.max_rows, 1)):
-        work = partial(fit_continuum, *simulate(n_rows))
-        times[f"{n_rows:,} rows, s"] = float(np.median([seconds(work) for _ in range(repeats)]))
-    fewer, more = times.values()
-    note = "The linear quantile path of [the whole continuum](#the-whole-continuum)."
+    sizes = settings.max_rows // 10, settings.max_rows
+    small, large = (partial(fit_continuum, *simulate(n_rows)) for n_rows in sizes)
+    rounds = [(np.mean([seconds(small) for _ in range(5)]), seconds(large)) for _ in range(5)]
+    fewer, more = np.median(rounds, axis=0).tolist()
+    times = {f"{sizes[0]:,} rows, s": fewer, f"{sizes[1]:,} rows, s": more}
+    note = "The linear path of [the whole continuum](#the-whole-continuum); medians of five rounds."
     return Table("A path's growth in rows, on one thread", note, [times | {"Growth": more / fewer}])
 
 

@@ -94,7 +94,7 @@ def page(folder: Path) -> str:
                 same = [k for k, v in section["pieces"].items() if v["conditions"] == conditions]
                 which = "" if len(same) == len(section["pieces"]) else f" for {', '.join(same)}"
                 machine, _, peers = conditions.removesuffix(".").partition(", with ")
-                differs = "" if usual.endswith(f", with {peers}.") else f", with {peers}"
+                differs = "" if peers in usual else f", with {peers}"
                 remarks.append(f"{machine}{which}{differs}.")
         if section["missing"]:
             remarks.append(f"Not measured: {', '.join(section['missing'])}.")
