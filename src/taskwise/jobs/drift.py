@@ -186,9 +186,9 @@ def _effects(model: Any, times: pd.Series, target: str) -> Table:
     outcome = f"the score for {label(model.classes_[1])}" if is_classifier(model) else target
     at = {label(moment): moment for moment in moments}
     table = paths.effects_table(model, at, f"Effects at each {column_name(times.name)}", outcome)
-    if table.brief is None or not model_of(model).family.window.past_only:
+    if not model_of(model).family.window.past_only:
         return table
-    return replace(table, brief=table.brief.drop(columns=next(iter(at))))  # nothing was known yet
+    return replace(table, shown=("term", *list(at)[1:]))  # at first, nothing was known yet
 
 
 def _clock(column: pd.Series, delay: Any) -> tuple[pd.Series, Any]:
