@@ -42,8 +42,8 @@ def _with_mean_rows(
         return X, entries
     shares = entries.weight / np.bincount(entries.task, entries.weight)[entries.task]
     mean = np.average(X, 0, np.bincount(entries.row, shares, len(X)))
-    added: tuple[Any, ...]
-    added = np.arange(n_tasks), len(X), np.average(entries.target, weights=shares), pooling
+    target = np.average(entries.target, weights=shares)
+    added: list[Any] = [np.arange(n_tasks), len(X), target, pooling]
     places = np.searchsorted(entries.task, added[0], "right")
     fields = (np.insert(old, places, new) for old, new in zip(entries, added, strict=True))
     return np.vstack([X, mean]), Entries(*fields)
