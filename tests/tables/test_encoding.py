@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from taskwise.tables.encoding import Encoding
+from taskwise.tables.encoding import Encoding, column_name
 from taskwise.tables.inputs import as_frame
 
 
@@ -89,3 +89,7 @@ def test_dates_count_days_whatever_their_type():
 def test_unusable_columns_are_named(values, message):
     with pytest.raises(ValueError, match=message):
         learn(pd.DataFrame({"c": values}))
+
+
+def test_an_arrays_columns_have_one_name_whichever_integer_pandas_gives():
+    assert [column_name(label) for label in (1, np.int64(1), "1")] == ["x1", "x1", "1"]

@@ -190,7 +190,7 @@ def tally_columns(
 
 def column_name(label: Hashable) -> str:
     """Return a column's name in results; an array's columns are x0, x1, ..."""
-    return f"x{label}" if isinstance(label, int) else str(label)
+    return f"x{label}" if isinstance(label, int | np.integer) else str(label)
 
 
 def _source(tally: Tally) -> tuple[Source, np.ndarray]:
