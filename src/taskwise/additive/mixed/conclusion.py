@@ -35,7 +35,7 @@ def conclude(structure: Structure, tuned: Tuned, given: Surveyed) -> Trained:
     if fit.problem.is_gaussian:
         slopes = information_slopes(fit, tuned.slopes, kept, observed=False)
     elif fit.likelihood.link == "logit" and not separated:
-        covariance = _observed_covariance(structure, fit, kept, covariance)
+        covariance = _observed_covariance(fit, kept, covariance)
     estimates = Estimates(linear[kept[1:] - 1], mean, covariance, slopes, True)
     dof = np.bincount(design.shared_blocks, fit.shared.dof, len(design.shared_parts))
     shared = np.column_stack([fit.variances.shared, dof])
@@ -45,16 +45,13 @@ def conclude(structure: Structure, tuned: Tuned, given: Surveyed) -> Trained:
     )
 
 
-def _observed_covariance(
-    structure: Structure, fit: Fit, kept: np.ndarray, working: np.ndarray
-) -> np.ndarray:
+def _observed_covariance(fit: Fit, kept: np.ndarray, working: np.ndarray) -> np.ndarray:
     """Allow for the variances being estimated, and for the precisions moving with the effects.
 
     With a few binary rows in each level, the ``working`` standard errors are about 5% too small.
     """
     if fit.problem.n_rows * len(kept) > _MAX_ROWS_TIMES_COEFFICIENTS:
         return working
-    problem = structure._replace(restricted=False).problem(fit.problem.shards, fit.likelihood)
-    exact = evaluate(problem, fit.variances, fit.mean, tol=1e-12)
+    exact = evaluate(fit.problem.unrestricted(), fit.variances, fit.mean, tol=1e-12)
     information = observed_information(exact, slopes_of(exact), kept)
     return np.linalg.inv(information) if np.linalg.eigvalsh(information)[0] > 0 else working

@@ -29,7 +29,9 @@ def overdispersion(tuned: Tuned, *, cautious: bool = False) -> float:
     dof = problem.mass - fit.shared.dof.sum() - sum(map(np.sum, tuned.slopes.dof))
     if dof < 1 or squares < max(_OVERDISPERSED * dof, dof + _CLEARLY * np.sqrt(variance)):
         return 1.0
-    return float(max(squares, cautious * problem.mass * seen / due) / dof)
+    if cautious:
+        squares = max(squares, problem.mass * seen / due)
+    return float(squares / dof)
 
 
 def overdispersion_notes(tuned: Tuned) -> list[str]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from ...solvers.gaussian.rows import Observations
 from ...solvers.mixed.rows import Shard
-from ...solvers.shards import Shards
 from ...tables.bases import distinct_rows
 from ..cautions import unreplicated
 from ..formula import Formula
@@ -23,13 +22,8 @@ def count_copies_once(given: Surveyed) -> Surveyed:
     mean_weight = copies_weight(sums, is_discrete=given.reader.likelihood.is_discrete)
     if mean_weight is None:
         return given
-    shards = lightened(given.shards, mean_weight)
+    shards = given.shards.map(partial(_divided, mean_weight))
     return given._replace(reader=replace(given.reader, copies=mean_weight), shards=shards)
-
-
-def lightened(shards: Shards[Shard], factor: float) -> Shards[Shard]:
-    """The same rows, with their weights divided by ``factor``."""
-    return shards.map(partial(_divided, factor))
 
 
 def without_unreplicated(
@@ -56,8 +50,8 @@ def _tie_sums(shard: Shard) -> np.ndarray:
     return tie_sums(Observations.merge(x[first], levels[first, 0], cell, y, weight))
 
 
-def _divided(factor: float, shard: Shard) -> Shard:
-    return shard._replace(rows=shard.rows._replace(weight=shard.rows.weight / factor))
+def _divided(mean_weight: float, shard: Shard) -> Shard:
+    return shard._replace(rows=shard.rows._replace(weight=shard.rows.weight / mean_weight))
 
 
 def _cells(g: int, shard: Shard) -> tuple[np.ndarray, np.ndarray]:

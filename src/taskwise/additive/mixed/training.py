@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from ...solvers.mixed.climb import Tuned, climb
 from ...solvers.mixed.fit import Fit, evaluate
 from ...solvers.mixed.layout import MAX_CROSSED
-from ...solvers.mixed.problem import Variances
+from ...solvers.mixed.problem import Problem, Table, Variances
 from ...solvers.mixed.rows import Shard
 from ...solvers.mixed.screening import screen, screen_shared
 from ...solvers.shards import Shards
@@ -22,7 +23,6 @@ from .overdispersion import overdispersion
 from .plain import Trained
 from .planning import Candidate, Plan, plan_parts, sample_rows
 from .reading import Surveyed
-from .replicates import lightened
 
 # On the link's scale or for a standardised target, so the intercept is as good as unpenalised.
 _INTERCEPT_VARIANCE = 1e4
@@ -69,18 +69,26 @@ class Search(NamedTuple):
         max_doubt: float = np.inf,
     ) -> State:
         problem, variances, mean = self.start(structure, before)
-        hold, limit = self.census.held(problem), self.max_iter
-        tuned = climb(
+        return State(structure, self.tune(problem, variances, mean, tol, max_doubt))
+
+    def tune(
+        self,
+        problem: Problem,
+        variances: Variances,
+        mean: np.ndarray | None,
+        tol: float,
+        max_doubt: float = np.inf,
+    ) -> Tuned:
+        return climb(
             problem,
             variances,
             mean,
             tol=tol,
-            max_iter=limit,
-            hold=hold,
+            max_iter=self.max_iter,
+            hold=self.census.held(problem),
             advance=self.advance,
             max_doubt=max_doubt,
         )
-        return State(structure, tuned)
 
     def try_out(self, structure: Structure, before: State, gain: float) -> State:
         """Keep the new structure only if it gains so much evidence, and that can be believed.
@@ -129,28 +137,33 @@ def train(
     # A pass over very many rows is dear, and what the last would gain is spread over them all.
     growth = census.counts[0].sum() / state.tuned.fit.problem.mass
     search, tol = search._replace(shards=given.shards), min(_TOL * growth, _ROUGH_TOL)
-    return conclude(*_allow_for_scatter(search, search(structure, state, tol), tol), given)
+    tuned = _allow_for_scatter(search, search(structure, state, tol).tuned, tol)
+    return conclude(structure, tuned, given)
 
 
-def _allow_for_scatter(search: Search, state: State, tol: float) -> State:
+def _allow_for_scatter(search: Search, tuned: Tuned, tol: float) -> Tuned:
     """Keep the shared curves from following scatter that the family has no place for.
 
     Counts that vary phi times too much are each worth 1 / phi of a row, so the variances are tuned
     at those weights. The shared priors over phi then shrink as hard at the true weights.
     """
-    problem, allowed = state.tuned.fit.problem, 1.0
+    problem, allowed = tuned.fit.problem, 1.0
     for _ in range(_MAX_ROUNDS):
         # Smoother curves leave more scatter, so the ratio can rise.
-        if (ratio := overdispersion(state.tuned, cautious=True)) < 1.1 * allowed:
+        if (ratio := overdispersion(tuned, cautious=True)) < 1.1 * allowed:
             break
-        light = search._replace(shards=lightened(search.shards, ratio))
-        (fit, _, n_iter, converged), allowed = light(state.structure, state, tol).tuned, ratio
-        shared = fit.variances.shared / np.where(problem.shared.tuned, ratio, 1)
-        variances = fit.variances._replace(shared=shared)
-        held = climb(problem, variances, fit.mean, hold=True, tol=1e-4)
-        tuned = held._replace(n_iter=n_iter, converged=converged and held.converged)
-        state = state._replace(tuned=tuned)
-    return state
+        allowed = ratio
+        lightened = problem.reweighted(problem.tables.map(partial(_weights_over, ratio)))
+        light = search.tune(lightened, tuned.fit.variances, tuned.fit.mean, tol)
+        shared = light.fit.variances.shared / np.where(problem.shared.tuned, ratio, 1)
+        variances = light.fit.variances._replace(shared=shared)
+        held = climb(problem, variances, light.fit.mean, hold=True, tol=1e-4)
+        tuned = held._replace(n_iter=light.n_iter, converged=light.converged and held.converged)
+    return tuned
+
+
+def _weights_over(ratio: float, table: Table) -> np.ndarray:
+    return table.rows.weight / ratio
 
 
 def _threshold(n_candidates: int) -> float:

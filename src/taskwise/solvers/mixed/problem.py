@@ -190,6 +190,12 @@ class Problem:
         _, problem.mass, problem.total, problem.size = problem.shards.sum(_row_sums).tolist()
         return problem
 
+    def unrestricted(self) -> "Problem":
+        """The same features and rows, under maximum likelihood."""
+        problem = copy(self)
+        problem.restricted = False
+        return problem
+
     @property
     def least_dispersion(self) -> float:
         """Below this the dispersion is lost in rounding, for a Gaussian y of unit variance."""
