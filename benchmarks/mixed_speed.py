@@ -80,15 +80,19 @@ def _prepare_and_fit(prepare: Callable[..., Callable[[], object]], data: pd.Data
 def _gaussian(case: Case, slopes: list[str], settings: Settings) -> Table:
     data, rows = case.read(settings.data) if case is _SCHOOL else make_tasks(10**5, 1_000), []
     for each in (case, case._replace(slopes=slopes)):
-        peers = {"GPBoost": each.gpboost, "mixedlm-rs": partial(_mixedlm_rs, each)}
-        peers = {k: v for k, v in peers.items() if installed(k.lower().replace("-", "_"))}
-        whole = {name: partial(_prepare_and_fit, peer, data) for name, peer in peers.items()}
-        works = [_ours(each, data, plain=True), *whole.values(), *(p(data) for p in peers.values())]
+        peers = {"GPBoost": each.gpboost} if installed("gpboost") else {}
+        if installed("mixedlm_rs"):
+            peers["mixedlm-rs"] = partial(_mixedlm_rs, each)
+        works = [_ours(each, data, plain=True)]
+        works += [partial(_prepare_and_fit, prepare, data) for prepare in peers.values()]
+        works += [prepare(data) for prepare in peers.values()]
         ours, *times = np.median([list(map(seconds, works)) for _ in range(16)][1:], axis=0)
+        whole, bare = times[: len(peers)], times[len(peers) :]
         row = {"Data": case.file, "Slopes": ", ".join(each.slopes), "Ours": ours}
-        row |= dict(zip(peers, times, strict=False))
-        ratios = ours / np.reshape(times, (2, -1)).min(axis=1, initial=np.inf)
-        rows.append(row | {"Ratio": ratios[0], "Ratio, given arrays": ratios[1]})
+        row |= dict(zip(peers, whole, strict=True))
+        row["Ratio"] = ours / min(whole, default=np.inf)
+        row["Ratio, given arrays"] = ours / min(bare, default=np.inf)
+        rows.append(row)
     note = (
         "Seconds for a warm fit from a data frame, which `pandas.get_dummies` encodes for the "
         "peers. Ratios are to the faster peer; the last leaves out its encoding, but not ours. "
