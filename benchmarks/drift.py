@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 from taskwise import DriftPathClassifier, DriftPathRegressor
 from taskwise.estimator import holding
-from taskwise.parametric.backtest import hold_out_latest, run_backtest, slide, stream_of
-from taskwise.parametric.drift_adaptive import WINDOWS
+from taskwise.paths.drift.adaptive import WINDOWS
+from taskwise.paths.drift.backtest import hold_out_latest, run_backtest, slide, stream_of
 from taskwise.tables.data import Data
 
 from .harness import Headline, Row, Section, Settings, Table, seconds, warm_seconds

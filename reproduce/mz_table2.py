@@ -6,9 +6,9 @@ from scipy.stats import zscore
 from benchmarks import harness
 from benchmarks.school import read_school, section_4_2_svr
 from taskwise import task_influence
-from taskwise.additive.refit import predict_quietly, refit
 from taskwise.diagnostics.cutoffs import KERNELS
 from taskwise.metrics import total_explained_variance
+from taskwise.wrappers.refit import predict_quietly, refit
 
 # The schools that the paper deletes, and the total EV that it reports without them.
 PAPER_DELETIONS = {(99,): "52.024", (14, 78, 83, 99, 109, 119, 138): "50.428"}

@@ -11,8 +11,8 @@ from sklearn.base import clone
 
 import taskwise
 from taskwise import AdditiveRegressor, QuantilePathRegressor, prune_tasks, task_influence
-from taskwise.additive import training
-from tests.additive.dense import mixed_tasks
+from taskwise.grouped import training
+from tests.grouped.dense import mixed_tasks
 
 # These share one cluster, so they share one test process.
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -95,7 +95,7 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, table, frame, monkeypat
 
 
 def test_sampling_for_large_data_is_the_same_on_both_sides(table, frame, monkeypatch):
-    monkeypatch.setattr("taskwise.additive.design._BASIS_ROWS", 100)
+    monkeypatch.setattr("taskwise.grouped.design._BASIS_ROWS", 100)
     monkeypatch.setattr(training, "_MAX_SAMPLE_ROWS", 200)
     monkeypatch.setattr(training, "_DETAIL_ROWS", 150)
     monkeypatch.setattr(training, "_MIN_SAMPLE_TASKS", 12)

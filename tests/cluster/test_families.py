@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from taskwise import AdditiveClassifier
-from tests.additive.test_families import PLAIN, make, outcome, regressor
+from tests.grouped.test_families import PLAIN, make, outcome, regressor
 
 pytestmark = pytest.mark.xdist_group("cluster")
 NESTED = ["school", ("school", "room")]

@@ -10,7 +10,7 @@ from taskwise import (
     SharedFeatureRegressor,
     task_influence,
 )
-from tests.additive.dense import mixed_tasks
+from tests.grouped.dense import mixed_tasks
 
 pytestmark = pytest.mark.xdist_group("cluster")
 

@@ -11,9 +11,9 @@ from sklearn.model_selection import GridSearchCV
 
 from benchmarks.school import read_school, section_4_2_svr
 from taskwise import BackfitRegressor, BlendRegressor, MultiTaskSVR, task_influence
-from taskwise.additive.refit import predict_quietly, refit
 from taskwise.diagnostics.cutoffs import KERNELS
 from taskwise.metrics.influence import deleted_explained_variance, total_explained_variance
+from taskwise.wrappers.refit import predict_quietly, refit
 
 SVR = MultiTaskSVR("task", coupling=0.1, gamma=0.2, C=2.0, epsilon=0.1)
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression
 from taskwise import AdditiveRegressor, task_influence
 from taskwise.metrics import explained_variance
 from taskwise.tables.tasks import task_folds
-from tests.additive.dense import DenseProcess, mixed_tasks
+from tests.grouped.dense import DenseProcess, mixed_tasks
 
 X, y = mixed_tasks()
 

@@ -5,12 +5,12 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from taskwise import DriftPathRegressor
-from taskwise.parametric.backtest import refit_windows
-from taskwise.parametric.drift_adaptive import Timeline
-from taskwise.parametric.family import Sample
-from taskwise.parametric.times import Window
+from taskwise.paths.core.family import Sample
+from taskwise.paths.drift.adaptive import Timeline
+from taskwise.paths.drift.backtest import refit_windows
+from taskwise.paths.drift.times import Window
 from taskwise.plots import BacktestDisplay, EffectPathDisplay
-from tests.parametric.test_drift import turning
+from tests.paths.test_drift import turning
 
 
 def test_the_picture_shows_each_forecasters_error_and_no_constant_gets_a_panel():

@@ -8,7 +8,7 @@ from sklearn.svm import LinearSVC
 from taskwise import CostPathClassifier
 from taskwise.metrics.probabilities import calibration_table
 from taskwise.plots import CalibrationDisplay, GainsDisplay
-from tests.parametric.test_costs import FIXED, logistic
+from tests.paths.test_costs import FIXED, logistic
 
 
 @pytest.fixture(scope="module")

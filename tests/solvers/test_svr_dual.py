@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 from sklearn.svm import SVR
 
-from taskwise.solvers.svr import DualSolver, Limits, Loss
-from taskwise.solvers.svr_kernel import Kernel, KernelColumns, Points
+from taskwise.solvers.svr.dual import DualSolver, Limits, Loss
+from taskwise.solvers.svr.kernel import Kernel, KernelColumns, Points
 
 LIMITS = Limits(tol=1e-4, max_iter=10**7, megabytes=100)
 

@@ -94,8 +94,8 @@ def test_foreign_files(model, path):
 
 
 def test_a_newer_format(path):
-    rewrite(path, lambda manifest: manifest.update(version=3))
-    with pytest.raises(ValueError, match=r"format version 3.* upgrade"):
+    rewrite(path, lambda manifest: manifest.update(version=4))
+    with pytest.raises(ValueError, match=r"format version 4.* upgrade"):
         taskwise.load(path)
 
 

@@ -12,8 +12,8 @@ from ..io.files import read_cells
 from ..io.headers import match_name
 from ..io.roles import complete
 from ..jobs.drift import update_findings, with_waiting
-from ..parametric.backtest import hold_out_latest
-from ..parametric.drift import DriftPathClassifier, DriftPathRegressor
+from ..paths.drift.backtest import hold_out_latest
+from ..paths.drift.estimators import DriftPathClassifier, DriftPathRegressor
 from ..progress import stage
 from ..store.files import load, save
 from ..tables.data import Data

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..additive.backfit import BackfitRegressor
-from ..additive.backfit_model import BackfitModel
-from ..additive.classifier import AdditiveClassifier
-from ..additive.logarithm import unwrap
-from ..additive.regressor import AdditiveRegressor
+from ..backfitting.backfit import BackfitRegressor
+from ..backfitting.backfit_model import BackfitModel
 from ..estimator import model_of
+from ..grouped.classifier import AdditiveClassifier
+from ..grouped.logarithm import unwrap
+from ..grouped.regressor import AdditiveRegressor
 from ..solvers.threads import using_threads
 from ..tables.data import Data
 from ..tables.options import check_choice

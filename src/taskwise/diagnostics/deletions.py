@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..additive.model import AdditiveModel
-from ..additive.observations import Survey
-from ..additive.refit import predict_quietly, refit
-from ..additive.svr_model import SVRModel, warn_if_unconverged
+from ..backfitting.svr_model import SVRModel, warn_if_unconverged
+from ..grouped.model import AdditiveModel
+from ..grouped.observations import Survey
 from ..metrics import explained_variance
 from ..parallel import map_fits
 from ..progress import track
 from ..tables.data import Data, RowSource
+from ..wrappers.refit import predict_quietly, refit
 from .downdating import Downdate
 
 _STAGE = "Leaving out each task"

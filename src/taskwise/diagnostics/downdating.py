@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..additive.model import AdditiveModel
-from ..additive.observations import Survey, observe
-from ..additive.row_weights import log_precision
+from ..grouped.model import AdditiveModel
+from ..grouped.observations import Survey, observe
+from ..grouped.row_weights import log_precision
 from ..solvers.gaussian.downdate import explained_without, harm
 from ..solvers.gaussian.outliers import compare_tasks
 from ..solvers.gaussian.problem import Problem

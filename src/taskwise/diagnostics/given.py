@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..additive.logarithm import inner_of
-from ..additive.mixed.model import MixedModel
 from ..estimator import Estimator, model_of, weight_kind_of
+from ..grouped.logarithm import inner_of
+from ..grouped.mixed.model import MixedModel
 from ..tables.data import RowSource
 from ..tables.inputs import find_column
 from ..tables.partitions import read_rows

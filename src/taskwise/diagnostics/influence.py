@@ -8,12 +8,12 @@ import pandas as pd
 from scipy.special import ndtr
 from scipy.stats import false_discovery_control
 
-from ..additive.league import whole_if_possible
-from ..additive.logarithm import unwrap
-from ..additive.mixed.model import MixedModel
-from ..additive.observations import Survey
-from ..additive.regressor import AdditiveRegressor
 from ..estimator import model_of, weight_kind_of
+from ..grouped.league import whole_if_possible
+from ..grouped.logarithm import unwrap
+from ..grouped.mixed.model import MixedModel
+from ..grouped.observations import Survey
+from ..grouped.regressor import AdditiveRegressor
 from ..solvers.threads import using_threads
 from ..tables.inputs import find_columns
 from ..tables.options import check_choice, check_fraction

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..additive.backfit_model import BackfitModel
-from ..additive.parts import ridge_form
-from ..additive.svr_model import SVRModel, encode_points
+from ..backfitting.backfit_model import BackfitModel
+from ..backfitting.parts import ridge_form
+from ..backfitting.svr_model import SVRModel, encode_points
 from ..estimator import model_of
-from ..solvers.svr_kernel import Kernel, KernelColumns, Points
+from ..solvers.svr.kernel import Kernel, KernelColumns, Points
 from ..tables.bases import distinct_rows
 from ..tables.data import Data
 from ..tables.encoding import Term

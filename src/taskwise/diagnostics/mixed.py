@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..additive.mixed.model import MixedModel
+from ..grouped.mixed.model import MixedModel
 from ..solvers.linearised.deletion import explained_without, harm, null_deviances
 from ..solvers.linearised.outliers import compare_levels
 from ..solvers.linearised.working import Estimates, Working

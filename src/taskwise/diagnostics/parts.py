@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.special import stdtr
 from sklearn.utils import gen_batches
 
-from ..additive.design import plan_design
-from ..additive.mixed.model import MixedModel
-from ..additive.model import AdditiveModel
+from ..grouped.design import plan_design
+from ..grouped.mixed.model import MixedModel
+from ..grouped.model import AdditiveModel
+from ..solvers.families import Gaussian
 from ..solvers.gaussian.rows import Observations, ShardedRows
-from ..solvers.likelihoods import Gaussian
 from ..solvers.linearised.components import Components, Outcomes, Test
 from ..solvers.linearised.effects import Effects
 from ..solvers.linearised.smoother import Columns

@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from ..additive.logarithm import inner_of, unwrap
-from ..additive.refit import predict_quietly, refit
-from ..additive.weighting import fit_weighted
 from ..estimator import model_of
+from ..grouped.logarithm import inner_of, unwrap
 from ..progress import track
 from ..tables.data import Data
 from ..tables.options import check_choice, check_fraction
@@ -17,6 +15,8 @@ from ..tables.splits import Split, make_splits
 from ..tables.tasks import TaskIndex
 from ..warnings import UNSEEN, DataWarning, expecting
 from ..wording import count, quote
+from ..wrappers.refit import predict_quietly, refit
+from ..wrappers.weighting import fit_weighted
 from .given import Given, mixed_model, read_given
 from .influence import influence_of, measure_of
 

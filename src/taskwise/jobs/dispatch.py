@@ -8,9 +8,9 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
 from ..estimator import model_of, weight_kind_of
-from ..parametric.costs.family import Costs
-from ..parametric.quantiles.family import Quantiles
-from ..parametric.times import Drift
+from ..paths.costs.family import Costs
+from ..paths.drift.times import Drift
+from ..paths.quantiles.family import Quantiles
 from ..tables.partitions import read_rows
 from .costs import cost_findings
 from .drift import drift_findings

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from ..estimator import model_of
-from ..parametric.backtest import Backtest, rival_names, run_backtest
+from ..paths.drift.backtest import Backtest, rival_names, run_backtest
 from ..plots.backtest import mean_by_period
 from ..progress import track
 from ..tables.data import Data

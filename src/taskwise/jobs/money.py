@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..metrics.money import losses, read_costs
-from ..parametric.costs.decisions import flag_rows, rows_allowed
+from ..paths.costs.decisions import flag_rows, rows_allowed
 from ..tables.data import Data
 from ..wording import count, number
 from .findings import Table, percent

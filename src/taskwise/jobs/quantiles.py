@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ..metrics.scores import QUANTILES
-from ..parametric.drivers import find_changes, tabulate
-from ..parametric.quantiles.comparing import compare_changes
-from ..parametric.quantiles.effects import unidentified_terms
-from ..parametric.quantiles.family import pinball
-from ..parametric.quantiles.fitting import task_columns
-from ..parametric.quantiles.predicting import rows_needed
-from ..parametric.quantiles.probing import has_stored_rows, hold_out
+from ..paths.core.drivers import find_changes, tabulate
+from ..paths.quantiles.comparing import compare_changes
+from ..paths.quantiles.effects import unidentified_terms
+from ..paths.quantiles.family import pinball
+from ..paths.quantiles.fitting import task_columns
+from ..paths.quantiles.predicting import rows_needed
+from ..paths.quantiles.probing import has_stored_rows, hold_out
 from ..tables.data import Data
 from ..tables.encoding import column_name
 from ..warnings import UNSEEN, DataWarning, expecting

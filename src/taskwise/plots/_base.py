@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..additive.estimator import GroupedEstimator
+from ..grouped.estimator import GroupedEstimator
 from ..tables.levels import match_levels
 from ..wording import quote
 from ._style import tidy

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ..parametric.backtest import rival_names, run_backtest
-from ..parametric.drift import DriftPathClassifier, DriftPathRegressor
+from ..paths.drift.backtest import rival_names, run_backtest
+from ..paths.drift.estimators import DriftPathClassifier, DriftPathRegressor
 from ..tables.data import Data
 from ..tables.options import check_fraction
 from ._base import Display, require_model

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ..parametric.costs.classifier import CostPathClassifier
+from ..paths.costs.classifier import CostPathClassifier
 from ..tables.inputs import read_weights
 from ..tables.options import read_levels
 from ._base import Display, require_model

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ..parametric.base import PathEstimator
+from ..paths.core.base import PathEstimator
 from ..tables.options import check_count
 from ..wording import number, spell
 from ._base import Display, require_model

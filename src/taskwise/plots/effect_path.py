@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ..parametric.base import PathEstimator
-from ..parametric.costs.family import Costs
-from ..parametric.model import require_rows
-from ..parametric.quantiles.family import Quantiles
-from ..parametric.times import Drift
+from ..paths.core.base import PathEstimator
+from ..paths.core.model import require_rows
+from ..paths.costs.family import Costs
+from ..paths.drift.times import Drift
+from ..paths.quantiles.family import Quantiles
 from ..tables.options import is_auto
 from ..wording import quote
 from ._base import Display, require_model

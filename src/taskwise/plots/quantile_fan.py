@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ..parametric.quantiles.fitting import task_columns
-from ..parametric.quantiles.regressor import QuantilePathRegressor
-from ..parametric.tuning import thin
+from ..paths.core.tuning import thin
+from ..paths.quantiles.fitting import task_columns
+from ..paths.quantiles.regressor import QuantilePathRegressor
 from ..tables.inputs import find_column, read_target
 from ..tables.options import read_levels
 from ._base import Display, require_model, target_name_of

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ..parametric.base import SharingEstimator
+from ..paths.core.base import SharingEstimator
 from ..tables.options import check_count
 from ._base import Display, require_model
 from ._style import (

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.special import ndtri
 from sklearn.base import is_classifier
 
-from ..additive.estimator import GroupedEstimator
-from ..additive.logarithm import unwrap
 from ..estimator import model_of, weight_kind_of
+from ..grouped.estimator import GroupedEstimator
+from ..grouped.logarithm import unwrap
 from ..tables.data import Data
 from ._base import Display, require_model
 from ._style import BLUE, MUTED, ORANGE, divide, inches, label_axes, legend_below, name_of

@@ -7,9 +7,9 @@ import pandas as pd
 from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from ..additive.estimator import GroupedEstimator
-from ..additive.formula import find_groupings
 from ..estimator import model_of
+from ..grouped.estimator import GroupedEstimator
+from ..grouped.formula import find_groupings
 from ..tables.inputs import find_column
 from ..tables.options import check_count
 from ..tables.tasks import TaskIndex

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..jobs.findings import Findings
 from ..jobs.money import MODELS
-from ..parametric.backtest import rival_names
+from ..paths.drift.backtest import rival_names
 from ..plots import (
     BacktestDisplay,
     CalibrationDisplay,

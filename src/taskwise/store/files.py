@@ -17,15 +17,16 @@ from ..io.writing import atomic_write
 from ..warnings import warn
 from .decoding import Decoder, UnknownClassError
 from .encoding import ARRAY_KINDS, Encoder
-from .format1 import Format1Decoder
+from .migrations.format1 import Format1Decoder
+from .migrations.format2 import Format2Decoder
 from .schemas import ESTIMATORS
 
 FORMAT = "taskwise-model"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 2_000_000_000  # of all members, unpacked
 MAX_MANIFEST_BYTES = 50_000_000
 
-_DECODERS = {1: Format1Decoder, VERSION: Decoder}
+_DECODERS = {1: Format1Decoder, 2: Format2Decoder, VERSION: Decoder}
 _MANIFEST = "manifest.json"
 # What zipfile, json, numpy and pandas raise on bytes or values that make no sense to them.
 _DAMAGE = (

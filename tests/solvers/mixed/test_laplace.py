@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
-from taskwise.solvers.likelihoods import FAMILIES
+from taskwise.solvers.families import FAMILIES
 from taskwise.solvers.mixed import rows as sharding
 from taskwise.solvers.mixed.climb import climb
 from taskwise.solvers.mixed.fit import evaluate

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...additive.summary import Summary
 from ...diagnostics.components import component_tests
+from ...grouped.summary import Summary
 from ...progress import stage
 from ...tables.data import RowSource
 from ...tables.encoding import Encoding, column_name

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from ...additive.backfit_model import BackfitModel
-from ...additive.regressor import AdditiveRegressor
+from ...backfitting.backfit_model import BackfitModel
 from ...diagnostics.influence import task_influence
 from ...diagnostics.pruning import prune_tasks
 from ...estimator import model_of, weight_kind_of
+from ...grouped.regressor import AdditiveRegressor
 from ...progress import stage
 from ...tables.data import RowSource
 from ...tables.encoding import column_name

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...additive.summary import Summary
 from ...diagnostics.influence import TaskInfluence
+from ...grouped.summary import Summary
 from ...tables.encoding import column_name
 from ..findings import Table, label, listed, number, percent
 from .outcome import Outcome

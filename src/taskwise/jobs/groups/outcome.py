@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ...additive.logarithm import inner_of
-from ...solvers.likelihoods import FAMILIES, Likelihood
+from ...grouped.logarithm import inner_of
+from ...solvers.families import FAMILIES, Likelihood
 from ...tables.data import Data
 from ...tables.encoding import column_name
 from ..findings import label

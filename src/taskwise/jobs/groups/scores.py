@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from ...additive.logarithm import inner_of
 from ...estimator import model_of
+from ...grouped.logarithm import inner_of
 from ...metrics.probabilities import calibration_table
 from ...progress import stage
 from ...tables.data import Data

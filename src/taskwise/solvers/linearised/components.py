@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse.linalg import aslinearoperator
 from scipy.special import fdtrc
 
-from ..likelihoods import Likelihood
+from ..families import Likelihood
 from .effects import Effects, Eliminated
 from .smoother import NEGLIGIBLE, Columns, Smoother
 

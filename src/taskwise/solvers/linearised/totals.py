@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ..likelihoods import Likelihood
-from ..likelihoods.predictive import Predictive
+from ..families import Likelihood
+from ..families.predictive import Predictive
 from ..mixed.rows import Rows
 
 _REACH, _STEPS = 12.0, 24

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..likelihoods import Likelihood
-from ..likelihoods.predictive import Predictive
+from ..families import Likelihood
+from ..families.predictive import Predictive
 from ..mixed.factor import sandwich
 from ..mixed.fit import Fit
 from ..mixed.grouping import Root

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..likelihoods import Likelihood
+from ..families import Likelihood
 from .fit import Fit, changes, evaluate, inverse_root, predict_effects
 from .grouping import Grouping, Root
 from .laplace import Expansion, expand

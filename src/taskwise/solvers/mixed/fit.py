@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from ..likelihoods import Likelihood
+from ..families import Likelihood
 from ..shards import Shards
 from .grouping import Root
 from .laplace import Expansion, Sums, expand, expand_gaussian

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..likelihoods import Likelihood
-from ..likelihoods.protocol import Derivatives
+from ..families import Likelihood
+from ..families.protocol import Derivatives
 from ..threads import stop_if_cancelled
 from .factor import Factor, sandwich
 from .grouping import Root

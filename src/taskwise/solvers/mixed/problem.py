@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..likelihoods import Likelihood
+from ..families import Likelihood
 from ..shards import Shards
 from ..threads import stop_if_cancelled
 from . import kernels

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..likelihoods import Likelihood
+from ..families import Likelihood
 from . import kernels
 from .fit import Fit
 from .grouping import Root

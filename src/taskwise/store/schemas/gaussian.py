@@ -1,13 +1,13 @@
 """The additive model."""
 
-from ...additive.averages import Averages
-from ...additive.calibration import Calibration
-from ...additive.design import Design, Part
-from ...additive.model import AdditiveModel, Estimated
-from ...additive.options import Roles
-from ...additive.regressor import AdditiveRegressor
-from ...additive.row_weights import Weighting
-from ...additive.values import Inference, LinearPart, TargetScale
+from ...grouped.averages import Averages
+from ...grouped.calibration import Calibration
+from ...grouped.design import Design, Part
+from ...grouped.model import AdditiveModel, Estimated
+from ...grouped.options import Roles
+from ...grouped.regressor import AdditiveRegressor
+from ...grouped.row_weights import Weighting
+from ...grouped.values import Inference, LinearPart, TargetScale
 from ...solvers.gaussian.posterior import Posterior
 from ...solvers.gaussian.system import Variances
 from ..record import Record

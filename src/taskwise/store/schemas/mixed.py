@@ -1,11 +1,11 @@
 """The additive model for any family and groupings."""
 
-from ...additive.classifier import AdditiveClassifier
-from ...additive.logarithm import LogTargetModel
-from ...additive.mixed.features import Structure
-from ...additive.mixed.model import MixedModel
-from ...additive.mixed.reading import Reader
-from ...solvers.likelihoods import FAMILIES
+from ...grouped.classifier import AdditiveClassifier
+from ...grouped.logarithm import LogTargetModel
+from ...grouped.mixed.features import Structure
+from ...grouped.mixed.model import MixedModel
+from ...grouped.mixed.reading import Reader
+from ...solvers.families import FAMILIES
 from ...solvers.mixed.posterior import Effects, Link
 from ...solvers.mixed.problem import Variances
 from ..record import Record

@@ -1,0 +1,1 @@
+"""Miller and Zhang's procedures as published: the multi-task SVR, backfitting and blends."""

@@ -1,0 +1,207 @@
+"""An additive model's coefficients, tests and variances, in the user's names and units."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
+
+from ..solvers.families import Likelihood
+from ..tables.encoding import Encoding, column_name
+from ..tables.schema import Schema
+from ..wording import printable, printable_table, quote
+from .components import component_tables, variance_table
+from .values import FittedGrouping, Inference, LinearPart, TargetScale
+
+# Beyond this many degrees of freedom, t is normal and F is chi-squared to every printed digit.
+_MANY = 1e10
+_MOST_CORRELATIONS = 10  # in print
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """A fitted additive model as tables.
+
+    Attributes
+    ----------
+    coefficients : DataFrame
+        For each linear term: ``estimate``, ``se``, ``p_value``, the ``reference`` level that a
+        category's level is compared with, Satterthwaite's ``df`` (infinite outside the Gaussian
+        family), the limits ``lower`` and ``upper``, and ``ratio``: the odds or rate ratio
+        exp(estimate), or NaN where the model is not on a log scale.
+    terms : DataFrame
+        One type III test for each column or interaction: the F ``statistic``, ``num_df``, ``df``
+        and ``p_value``. Where ``df`` is infinite, ``num_df × statistic`` is Wald's chi-squared.
+    components : DataFrame
+        lme4's ``VarCorr``: ``grouping``, ``term``, ``variance``, ``sd`` and ``share``. An
+        ``"intercept"`` is a level's effect at x = 0, and the grouping ``"residual"`` is the noise,
+        on the latent scale outside the Gaussian family. ``share`` is the intraclass correlation
+        at the average row.
+    correlations : DataFrame
+        ``grouping``, ``term``, ``other`` and the ``correlation`` of their effects.
+    variances : DataFrame
+        For each part of the design, curves included: its ``part`` (shared, task or noise), prior
+        ``variance``, ``sd`` and effective degrees of freedom ``dof``. Levels are at the mean of x.
+    log_likelihood : float
+        For the plain model, that of REML (Gaussian) or of Laplace's approximation. Otherwise the
+        log marginal likelihood, with the curves and coefficients integrated out too.
+    notes : tuple of str
+        What a reader should know of this fit, such as separation or a variance at zero.
+    """
+
+    coefficients: pd.DataFrame
+    variances: pd.DataFrame
+    terms: pd.DataFrame
+    components: pd.DataFrame
+    correlations: pd.DataFrame
+    log_likelihood: float
+    notes: tuple[str, ...]
+
+    @property
+    def unidentified(self) -> list[str]:
+        """The terms that are constant, or a combination of earlier ones; their rows are NaN."""
+        return self.coefficients.index[self.coefficients["estimate"].isna()].tolist()
+
+    def __repr__(self) -> str:
+        order = ["estimate", "se", "df", "lower", "upper", "p_value", "ratio"]
+        coefficients = self.coefficients[order].rename_axis(None)
+        references = ["" if level is None else str(level) for level in self.coefficients.reference]
+        if any(references):
+            coefficients["reference"] = references
+        tables = {"Coefficients": coefficients}
+        if len(self.terms) and not self.terms["num_df"].eq(1).all():
+            tables["Joint tests"] = self.terms.rename_axis(None)
+        tables["Variance components"] = self.components
+        strength = self.correlations["correlation"].abs()
+        shown = strength[strength > 0.005].nlargest(_MOST_CORRELATIONS).index.sort_values()
+        if len(shown):
+            more = f" (the {len(shown)} strongest)" if len(shown) < (strength > 0.005).sum() else ""
+            tables[f"Correlations{more}"] = self.correlations.loc[shown]
+        curves = self.variances[
+            self.variances["part"].eq("shared") & (self.variances["dof"] > 0.05)
+        ]
+        if len(curves := curves.drop(index="linear", errors="ignore")):
+            tables["Shared curves"] = curves[["sd", "dof"]].rename_axis(None)
+        sections = [f"{title}\n{_text(table)}" for title, table in tables.items()]
+        lines = [f"Log likelihood: {self.log_likelihood:.2f}", *self.notes]
+        if self.unidentified:
+            lines.append(
+                "Not identified (constant, or a combination of the terms above): "
+                + ", ".join(self.unidentified)
+            )
+        return "\n\n".join([*sections, "\n".join(map(printable, lines))])
+
+
+def _text(table: pd.DataFrame) -> str:
+    """Without the columns that say nothing."""
+    table = table.loc[:, ~(table.isna() | table.isin([np.inf])).all()]
+    is_labelled = "grouping" not in table
+    return printable_table(table).to_string(
+        index=is_labelled, na_rep="", float_format="{:.4g}".format
+    )
+
+
+class Summarised(Protocol):
+    """What a summary reads of a model."""
+
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def target(self) -> TargetScale: ...
+    @property
+    def groupings(self) -> tuple[FittedGrouping, ...]: ...
+    @property
+    def linear(self) -> LinearPart: ...
+    @property
+    def log_evidence(self) -> float: ...
+
+
+def summarise(
+    model: Summarised, likelihood: Likelihood, coverage: float, typical_mean: float = 0.0
+) -> Summary:
+    schema, scale, groupings = model.schema, model.target.scale, model.groupings
+    inference = model.linear.inference or _released_inference(model)
+    coefficients = _coefficient_table(inference, schema.encoding, coverage)
+    if likelihood.link != "identity":
+        coefficients = with_ratios(coefficients)
+    noise = likelihood.latent_variance(typical_mean)
+    components, correlations = component_tables(schema, groupings, noise, scale)
+    shown = noise if likelihood.link == "identity" else None
+    variances = variance_table(schema, groupings, inference.shared, shown, scale)
+    notes = (*inference.notes, *_boundary_notes(components, correlations))
+    terms = _test_table(inference, schema.encoding)
+    return Summary(
+        coefficients, variances, terms, components, correlations, inference.log_likelihood, notes
+    )
+
+
+def with_ratios(coefficients: pd.DataFrame) -> pd.DataFrame:
+    return coefficients.assign(ratio=np.exp(np.minimum(coefficients["estimate"], 700.0)))
+
+
+def _coefficient_table(inference: Inference, encoding: Encoding, coverage: float) -> pd.DataFrame:
+    terms = [encoding.terms[at] for at in inference.listed]
+    estimate, se, df = inference.coefficients.T
+    few, level, size = np.minimum(df, _MANY), (1 + coverage) / 2, -np.abs(estimate / se)
+    reach = se * np.where(df > _MANY, ndtri(level), stdtrit(few, level))
+    references = [encoding.reference_level(t.column) if t.kind == "level" else None for t in terms]
+    index = pd.Index(["intercept", *(term.name for term in terms)], name="term")
+    columns = {
+        "estimate": estimate,
+        "se": se,
+        "p_value": 2 * np.where(df > _MANY, ndtr(size), stdtr(few, size)),
+        "reference": pd.Series([None, *references], index=index, dtype=object),
+        "df": df,
+        "lower": estimate - reach,
+        "upper": estimate + reach,
+        "ratio": np.nan,
+    }
+    return pd.DataFrame(columns, index=index)
+
+
+def _test_table(inference: Inference, encoding: Encoding) -> pd.DataFrame:
+    names: dict[Hashable, str] = {}
+    for term in (encoding.terms[at] for at in inference.listed):
+        labels = term.column if isinstance(term.column, tuple) else (term.column,)
+        names[term.column] = ":".join(map(column_name, labels))
+    statistic, num_df, df = inference.tests.T
+    wald, exact = (
+        chdtrc(num_df, num_df * statistic),
+        fdtrc(num_df, np.minimum(df, _MANY), statistic),
+    )
+    columns = {"statistic": statistic, "num_df": num_df.astype(int), "df": df}
+    index = pd.Index(list(names.values()), name="term")
+    return pd.DataFrame({**columns, "p_value": np.where(df > _MANY, wald, exact)}, index=index)
+
+
+def _boundary_notes(components: pd.DataFrame, correlations: pd.DataFrame) -> list[str]:
+    notes = []
+    for grouping, terms in components[components["variance"] == 0].groupby("grouping", sort=False):
+        notes.append(
+            f"The variance of {quote(terms['term'])} by {grouping!r} is estimated at zero: the "
+            "levels differ in it by no more than chance, so they are pooled."
+        )
+    bound = correlations[correlations["correlation"].abs() > 1 - 1e-6]
+    for grouping, pairs in bound.groupby("grouping", sort=False):
+        notes.append(
+            f"The effects of {pairs['term'].iloc[0]!r} and {pairs['other'].iloc[0]!r} by "
+            f"{grouping!r} are perfectly correlated (a singular fit): the data cannot tell them "
+            "apart."
+        )
+    return notes
+
+
+def _released_inference(model: Summarised) -> Inference:
+    """A file of format 1 has no covariances, so a column of several terms has no joint test."""
+    table, terms = model.linear.coefficients, model.schema.encoding.terms
+    assert table is not None
+    listed = [at for at, term in enumerate(terms) if term.name in table.index[1:]]
+    coefficients = np.column_stack([table["estimate"], table["se"], np.full(len(table), np.inf)])
+    tests = []
+    for column in dict.fromkeys(terms[at].column for at in listed):
+        estimate, se, _ = coefficients[1:][[terms[at].column == column for at in listed]].T
+        tests.append(((estimate[0] / se[0]) ** 2 if len(se) == 1 else np.nan, len(se), np.inf))
+    positions, joint = np.array(listed, dtype=int), np.reshape(tests, (-1, 3))
+    return Inference(positions, coefficients, joint, np.empty((0, 2)), model.log_evidence)

@@ -1,0 +1,1 @@
+"""What every continuum of tasks shares: its basis, tuning, path and effects."""

@@ -1,0 +1,88 @@
+"""Folds of merged rows, for models that are fitted and judged out of fold."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from ...tables.bases import distinct_rows
+from ...tables.options import check_count
+from ...tables.splits import make_splits
+from .fitting import Encoded
+
+_MOST_COPIES = 10
+
+
+class Dealt(NamedTuple):
+    """Rows dealt into folds. A row comes more than once only if its copies were parted."""
+
+    rows: np.ndarray  # positions among the rows given
+    weights: np.ndarray  # in independent rows, whatever the scale of the weights given
+    folds: np.ndarray
+
+
+def seed_of(random_state: Any) -> int:
+    """Return a seed for numpy's generators, from any ``random_state`` that scikit-learn takes."""
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def count_folds(n_rows: int) -> int:
+    """Few rows need more folds, so that each model sees nearly all of them, and can afford them."""
+    return 8 if n_rows < 1_000 else 5 if n_rows < 20_000 else 3
+
+
+def deal(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, n_folds: int | None = None
+) -> Dealt:
+    """Deal distinct rows into folds that each span the range of ``y``.
+
+    The copies of a row stay together, or a model would be judged on rows that it has seen. The
+    exception is a table so coarse that rows coincide by chance, which shows in equal features
+    with different targets. Holding out all of a cell's rows of one class would then leave only
+    the other class to learn it from.
+    """
+    rows, mean = np.arange(len(y)), weights.mean()
+    if _is_coarse(x, y, weights):
+        copies = np.round(weights / weights.min())
+        mean = weights.sum() / copies.sum() if weights.min() > 1 else weights.min()
+        # With few distinct rows even the rarest has many copies, and they are independent too.
+        if len(y) <= 50 and weights.min() >= 1:
+            copies, mean = np.round(weights), 1.0
+        copies = np.minimum(copies, _MOST_COPIES).astype(np.intp)
+        rows, weights = np.repeat(rows, copies), np.repeat(weights / copies, copies)
+    n_folds = min(n_folds or count_folds(len(rows)), len(rows))
+    generator = np.random.default_rng(seed)
+    order = np.lexsort((generator.permutation(len(y))[rows], y[rows]))
+    rounds = generator.random((-(-len(rows) // n_folds), n_folds)).argsort()
+    folds = np.empty(len(rows), dtype=np.intp)
+    folds[order] = rounds.ravel()[: len(rows)]
+    return Dealt(rows, weights / mean, folds)
+
+
+def deal_by(
+    cv: Any, encoded: Encoded, strata: np.ndarray, seed: int, usual: int | None = None
+) -> Dealt:
+    """Deal a model's training rows as its ``cv`` option asks.
+
+    The default of 5 stands for ``usual``, or a number that suits the rows. Groups stay whole.
+    A splitter's test sets become the folds, and rows that it never tests make one more.
+    """
+    x, y, weights, *_ = encoded.rows
+    if isinstance(cv, Integral) and encoded.data.groups is None:
+        check_count("cv", cv, least=2)
+        return deal(x, y, weights, seed, usual if cv == 5 else int(cv))
+    folds = np.full(len(y), -1)
+    for number, (_, test) in enumerate(make_splits(cv, encoded.data, strata, seed)):
+        folds[encoded.place[test]] = number
+    folds = np.unique(folds, return_inverse=True)[1]
+    if not folds.any():
+        raise ValueError(f"cv={cv!r} does not divide the rows into at least 2 folds.")
+    return Dealt(np.arange(len(y)), weights / weights.mean(), folds)
+
+
+def _is_coarse(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> bool:
+    if (np.ptp(weights) == 0 and len(y) > 50) or len(np.unique(y)) > 20:
+        return False
+    cell = distinct_rows(x)[1]
+    return bool(weights[np.bincount(cell)[cell] > 1].sum() > 0.25 * weights.sum())

@@ -1,0 +1,95 @@
+"""A classifier of the user's own as the first stage."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+from sklearn.base import clone
+
+from ...progress import track
+from ...tables.data import Data
+from ...tables.encoding import Encoding
+from ...tables.splits import make_splits
+from ...warnings import UNSEEN, UnseenCategoryWarning, expecting
+from ...wrappers.refit import table_for
+from ...wrappers.weighting import fit_weighted
+from ..core.options import Options
+from ..first_stage.foreign import encoding_for, readable
+from .stack import calibrate
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """The classifier fitted on all rows and without each fold, with its Platt calibration."""
+
+    model: Any
+    fold_models: tuple[Any, ...]
+    encoding: Encoding | None  # for a classifier that cannot read the table as it is
+    positive: Any  # the label
+    floor: float = 1e-15  # stands in for a probability of zero
+    slope: float = 1.0
+    shift: float = 0.0
+
+    @classmethod
+    def learn(
+        cls, classifier: Any, data: Data, positive: Any, tasks: list[Hashable], options: Options
+    ) -> tuple[Self, np.ndarray, np.ndarray]:
+        """Fit clones of ``classifier``. Also return each row's fold, and its log odds out of it."""
+        if not (hasattr(classifier, "predict_proba") or hasattr(classifier, "decision_function")):
+            raise ValueError(
+                "first_stage needs a classifier with predict_proba or decision_function, and "
+                f"{type(classifier).__name__} has neither."
+            )
+        target, folds = (data.y == positive).astype(int), np.full(len(data), -1)
+        for fold, (_, test) in enumerate(
+            make_splits(options.cv, data, target, options.random_state)
+        ):
+            folds[test] = fold
+        folds = np.unique(folds, return_inverse=True)[1]
+        trains = [np.flatnonzero(folds != fold) for fold in range(folds.max() + 1)]
+        if any(len(np.unique(target[train])) < 2 for train in trains):
+            raise ValueError(
+                "first_stage is calibrated out of fold, and without one of the folds a class has "
+                "no rows left. Give more rows of the rarer class, or another cv."
+            )
+        encoding = encoding_for(classifier, data, tasks, options.categorical)
+        table = readable(data.frame, encoding)
+
+        def fitted(rows: Any) -> Any:
+            X = table_for(classifier, table.iloc[rows])
+            return fit_weighted(clone(classifier), X, data.y[rows], data.weights[rows])
+
+        members = tuple(map(fitted, track(trains, "Fitting the first stage out of fold")))
+        given = cls(fitted(slice(None)), members, encoding, positive)
+        scores = given.log_odds_out_of_fold(data.frame, folds)
+        if hasattr(classifier, "predict_proba"):
+            # Where no tree of a forest votes for a class, it is about half as likely as with one.
+            limit = np.abs(scores[np.abs(scores) < 30]).max(initial=2.0) + np.log(2)
+            limit = min(limit, 14.0)
+            given, scores = replace(given, floor=np.exp(-limit)), scores.clip(-limit, limit)
+        slope, shift = calibrate(scores, target, data.weights / data.weights.mean(), 2.0)
+        return replace(given, slope=slope, shift=shift), folds, slope * scores + shift
+
+    @expecting(UnseenCategoryWarning)  # the caller warns of them
+    def log_odds(self, frame: pd.DataFrame) -> np.ndarray:
+        return self._score(self.model, frame)
+
+    @expecting(*UNSEEN)
+    def log_odds_out_of_fold(self, frame: pd.DataFrame, folds: np.ndarray) -> np.ndarray:
+        scores = np.empty(len(frame))
+        for fold in np.unique(folds):
+            scores[folds == fold] = self._score(self.fold_models[fold], frame[folds == fold])
+        return scores
+
+    def _score(self, model: Any, frame: pd.DataFrame) -> np.ndarray:
+        X = table_for(model, readable(frame, self.encoding))
+        at = list(model.classes_).index(self.positive)
+        if hasattr(model, "predict_proba"):
+            limit = -np.log(self.floor)
+            scores = logit(np.clip(model.predict_proba(X)[:, at], 0, 1)).clip(-limit, limit)
+        else:
+            scores = np.ravel(model.decision_function(X)) * (1 if at else -1)
+        return self.slope * scores.astype(float) + self.shift

@@ -1,0 +1,87 @@
+"""Asking a cost model about altered copies of its stored rows: its drivers and its effects."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from ...metrics.money import losses
+from ...tables.options import check_fraction
+from ..core.differences import term_differences, unidentified_terms, warn_unidentified
+from ..core.drivers import Probe, decode, refit_folds
+from ..core.effects import effects_frame, path_effects
+from ..core.model import PathModel, require_rows
+from .family import Costs, find_flips
+from .given import Given
+from .staged import probability_from
+
+
+def cost_probe(model: PathModel[Costs], costs: np.ndarray | None, random_state: Any) -> Probe:
+    """Probe the probability, judged by the decisions at ``costs`` or else at all costs."""
+    stage, encoding, groupings = model.first_stage, model.schema.encoding, ()
+    if stage is None:
+        refits = refit_folds(model, model.sample, random_state)
+        table, signs, weights, *_ = refits.rows
+        predict = refits.predictor(
+            model, lambda x, path, _: find_flips(x, *model.family.tabulate(path, 41))[:, None]
+        )
+    else:
+        kept = require_rows(stage.kept, "Reading a model's drivers")
+        table, groupings, signs, weights, folds, _ = kept
+
+        def predict(altered: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            if isinstance(stage.scorer, Given):
+                frame = decode(encoding, groupings, altered)[list(model.schema.columns)]
+                scores = stage.scorer.log_odds_out_of_fold(frame, folds[rows])
+            else:
+                scores = stage.scorer.predict(altered, folds[rows])
+            return probability_from(model, scores)[:, None]
+
+    def judge(chances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        positive = signs[rows, None] > 0
+        if costs is None:  # the integral of a row's cost over all θ
+            return (chances - positive)[:, 0] ** 2 / 2
+        return losses(positive, chances > costs, costs, 1 - costs).mean(axis=1)
+
+    return Probe(encoding, table, weights, predict, judge, groupings)
+
+
+def cost_effects(
+    model: PathModel[Costs], costs: np.ndarray, coverage: float | None, random_state: Any
+) -> pd.DataFrame:
+    if model.first_stage is None:
+        frame = path_effects(model, costs, costs, coverage, random_state)
+    else:
+        frame = _by_differences(model, costs, coverage)
+    if coverage is not None:
+        warn_unidentified(lost := unidentified_terms(model))
+        frame.loc[frame["term"].isin(lost), ["lower", "upper"]] = np.nan
+    return frame
+
+
+def _by_differences(
+    model: PathModel[Costs], costs: np.ndarray, coverage: float | None
+) -> pd.DataFrame:
+    """Read the effects on the probability from altered rows, and their limits from residuals."""
+    kept = require_rows(model.first_stage.kept, "An effect under a first stage")
+    probe, terms = cost_probe(model, None, None), model.schema.encoding.terms
+    shown = [at for at, term in enumerate(terms) if not term.is_reference]
+    estimates = np.repeat(term_differences(probe, shown, 1), len(costs), axis=0)
+    frame = effects_frame([terms[at].name for at in shown], pd.Index(costs), estimates, None, None)
+    if coverage is None:
+        return frame
+
+    # The model shrinks each effect. Regressing its held-out residuals on the terms gives back what
+    # is missing, with a sandwich error; the limits are about that, and hold the model's own too.
+    check_fraction("coverage", coverage)
+    chance = probe.predict(kept.table, np.arange(len(kept.y)))[:, 0]
+    residuals, root = (kept.y > 0) - chance, np.sqrt(kept.weights)
+    design = kept.table[:, shown] - np.average(kept.table[:, shown], 0, kept.weights)
+    leverages = np.linalg.pinv(design * root[:, None], 1e-7) * root
+    leverages /= np.array([terms[at].scale for at in shown])[:, None]
+    variances = np.maximum(leverages**2 @ residuals**2, leverages**2 @ (chance * (1 - chance)))
+    shifts, margins = leverages @ residuals, ndtri((1 + coverage) / 2) * np.sqrt(variances)
+    lower = estimates + np.minimum(shifts - margins, 0)
+    upper = estimates + np.maximum(shifts + margins, 0)
+    return frame.assign(lower=lower.T.ravel(), upper=upper.T.ravel())

@@ -1,0 +1,238 @@
+"""Ridge models and boosted trees under one loss, blended by how they do out of fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import minimize
+
+from ...progress import track
+from ...solvers.losses import Loss
+from ...solvers.ridge import fit_ridge
+from ...solvers.trees import Growth, Trees, boost
+from ...tables.encoding import Term
+from ..core.folds import Dealt
+from .inputs import CURVES, KERNEL, LEVELS, Columns, SmoothBasis
+
+Kind = Literal["least_squares", "trees", "blend"]
+
+_CHUNK = 8_192  # rows expanded at once
+_RIDGE_ROWS = 40_000  # more would hardly change a model of a few hundred coefficients
+_SPREAD = 4.0  # the penalty on the squares of a blend's shares, in rows' losses
+_KERNEL_ROWS = 1_500  # above this, trees find the interactions
+
+
+class Rows(NamedTuple):
+    """Training rows, as every member of an ensemble needs them."""
+
+    x: np.ndarray
+    weights: np.ndarray
+    folds: np.ndarray
+    columns: Columns
+    binned: np.ndarray
+    basis: SmoothBasis
+    sample: np.ndarray  # the rows that ridge models are fitted on
+    design: np.ndarray  # and their features
+    seed: int
+
+    @classmethod
+    def prepare(
+        cls, terms: Sequence[Term], x: np.ndarray, dealt: Dealt, seed: int, *, kernel: bool = True
+    ) -> Self:
+        _, weights, folds = dealt
+        x = x if len(x) == len(folds) else x[dealt.rows]
+        sample = np.sort(np.random.default_rng(seed).permutation(len(x))[:_RIDGE_ROWS])
+        columns = Columns.learn(terms, x, weights)
+        rank = min(len(x), 150) if kernel and len(x) <= _KERNEL_ROWS else 0
+        basis = SmoothBasis.learn(terms, x[sample], weights[sample], rank)
+        design = basis.expand(x[sample])
+        return cls(x, weights, folds, columns, columns.binned(x), basis, sample, design, seed)
+
+    def scores(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return each row's score under each fold's coefficients, as (n_folds, n_rows)."""
+        if len(self.sample) == len(self.x):
+            return coefficients @ self.design.T
+        return _linear_scores(self.basis, coefficients, self.x)
+
+    def own(self, scores: np.ndarray) -> np.ndarray:
+        """Pick from (n_folds, n_rows) each row's score under the model that has not seen it."""
+        return scores[self.folds, np.arange(len(self.folds))]
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """For each fold, a score fitted without it: a smooth function plus sums of trees."""
+
+    basis: SmoothBasis
+    coefficients: np.ndarray  # (n_folds, n_features)
+    columns: Columns
+    forests: tuple[Trees, ...]
+
+    def predict(self, x: np.ndarray, folds: np.ndarray | None = None) -> np.ndarray:
+        """Score encoded rows by the mean of all folds' models, or each by that of its own fold."""
+        if folds is None:
+            return self.predict_fold(x, None)
+        scores = np.empty(len(x))
+        for fold in np.unique(folds):
+            scores[folds == fold] = self.predict_fold(x[folds == fold], int(fold))
+        return scores
+
+    def predict_fold(self, x: np.ndarray, fold: int | None) -> np.ndarray:
+        chosen = self.coefficients.mean(axis=0) if fold is None else self.coefficients[fold]
+        scores = _linear_scores(self.basis, chosen, x)
+        if self.forests:
+            binned = self.columns.binned(x)
+            scores += sum(trees.predict(binned, fold) for trees in self.forests)
+        return scores
+
+
+class Member(NamedTuple):
+    """A ridge model, with or without trees on top of it."""
+
+    coefficients: np.ndarray
+    trees: Trees | None
+    held_out: np.ndarray  # each row's score out of fold
+
+
+def constant_member(rows: Rows, target: np.ndarray, loss: Loss) -> Member:
+    coefficients = np.zeros((rows.folds.max() + 1, rows.design.shape[1]))
+    coefficients[:, 0] = loss.constant(target, rows.weights)
+    return Member(coefficients, None, np.full(len(target), coefficients[0, 0]))
+
+
+def ridge_members(
+    rows: Rows, target: np.ndarray, loss: Loss, *, plain: bool = True
+) -> list[Member]:
+    """Fit curves; with ``plain`` also straight lines and, on few rows, a kernel."""
+    basis, sample = rows.basis, rows.sample
+    members: list[Member] = []
+    family = basis.families[basis.blocks]
+    for last in [LEVELS, CURVES, KERNEL] if plain else [CURVES]:
+        if members and last not in family:
+            continue
+        used = (family <= LEVELS) | (family == last)
+        fitted = fit_ridge(
+            rows.design if used.all() else rows.design[:, used],
+            basis.blocks[used],
+            basis.families,
+            target[sample],
+            rows.weights[sample],
+            rows.folds[sample],
+            loss,
+        )
+        coefficients = np.zeros((len(fitted), len(used)))
+        coefficients[:, used] = fitted
+        members.append(Member(coefficients, None, rows.own(rows.scores(coefficients))))
+    return members
+
+
+def tree_members(
+    rows: Rows, target: np.ndarray, loss: Loss, plans: Sequence[tuple[Member, Growth]], label: str
+) -> list[Member]:
+    """Boost trees on top of each ridge model given."""
+    members = []
+    for number, (base, growth) in enumerate(track(plans, label)):
+        is_flat = not base.coefficients[:, 1:].any()
+        start = base.coefficients[:, :1] if is_flat else rows.scores(base.coefficients)
+        trees, added = boost(
+            rows.columns.bins, rows.binned, target, rows.weights, rows.folds,
+            start, loss, grown_for(rows, growth), rows.seed + number,
+        )  # fmt: skip
+        if trees.values.size:
+            members.append(Member(base.coefficients, trees, base.held_out + added))
+    return members
+
+
+def grown_for(rows: Rows, growth: Growth) -> Growth:
+    """Adapt a plan: many rows afford larger trees and steps, and few columns need no sampling."""
+    size = np.clip(len(rows.x) / 10_000, 1, 10)
+    return growth._replace(
+        leaves=int(growth.leaves * size**0.3),
+        rate=growth.rate * size**0.3,
+        column_share=max(growth.column_share, min(0.8, 12 / max(len(rows.binned), 1))),
+    )
+
+
+def blend(rows: Rows, members: Sequence[Member], target: np.ndarray, loss: Loss) -> np.ndarray:
+    """Return shares that sum to 1, and give the blend the least loss out of fold.
+
+    A small penalty spreads them over members that the rows cannot tell apart.
+    """
+    scores = np.array([member.held_out[rows.sample] for member in members])
+    target, weights = target[rows.sample], rows.weights[rows.sample]
+    totals = loss.values(target, scores) @ weights
+    unit = totals.min() / weights.sum() + 1e-300  # one row's loss
+
+    def objective(shares: np.ndarray) -> tuple[float, np.ndarray]:
+        mixed = shares @ scores
+        value = (
+            weights @ loss.values(target, mixed) - totals.min()
+        ) / unit + _SPREAD * shares @ shares
+        slopes = (
+            scores @ (weights * loss.derivatives(target, mixed)[0]) / unit + 2 * _SPREAD * shares
+        )
+        return value / weights.sum(), slopes / weights.sum()
+
+    shares = minimize(
+        objective,
+        np.eye(len(members))[totals.argmin()],
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, 1)] * len(members),
+        constraints={"type": "eq", "fun": lambda shares: shares.sum() - 1},
+        options={"ftol": 1e-9},
+    ).x
+    shares = np.where(shares < 0.03, 0.0, shares)  # not worth its time at prediction
+    return shares / shares.sum()
+
+
+def choose(
+    rows: Rows, members: Sequence[Member], target: np.ndarray, loss: Loss
+) -> tuple[np.ndarray, Kind]:
+    """Return the shares of the best blend, and what it is made of.
+
+    Ridge models are the ones that extrapolate and can be read, so trees have to earn their place
+    by more than a standard error.
+    """
+    shares = blend(rows, members, target, loss)
+    has_trees = np.array([member.trees is not None for member in members])
+    if shares[has_trees].any() and not has_trees.all():
+        plain = np.zeros(len(members))
+        plain[~has_trees] = blend(rows, list(compress(members, ~has_trees)), target, loss)
+        scores = np.array([member.held_out for member in members])
+        gains = loss.values(target, plain @ scores) - loss.values(target, shares @ scores)
+        mean = np.average(gains, weights=rows.weights)
+        if mean * rows.weights.sum() <= np.linalg.norm(rows.weights * (gains - mean)):
+            shares = plain
+    is_curved = np.array([member.coefficients[:, 1:].any() for member in members])
+    if not shares[has_trees].any():
+        return shares, "least_squares"
+    return shares, "blend" if shares[is_curved].any() else "trees"
+
+
+def combine(
+    rows: Rows, members: Sequence[Member], shares: np.ndarray, shift: float = 0.0
+) -> tuple[Ensemble, np.ndarray]:
+    """Return Σ share × member + shift as one model, and its scores out of fold."""
+    pairs = [(float(share), member) for share, member in zip(shares, members, strict=True) if share]
+    coefficients = np.zeros_like(members[0].coefficients)
+    coefficients[:, 0] = shift
+    held_out, forests = np.full(len(rows.x), shift), []
+    for share, (own, trees, scores) in pairs:
+        coefficients += share * own
+        held_out += share * scores
+        if trees is not None:
+            forests.append(replace(trees, values=share * trees.values))
+    basis = rows.basis
+    plain = basis.families[basis.blocks] != KERNEL
+    if not coefficients[:, ~plain].any():  # its centres are training rows, so keep none in vain
+        basis = replace(basis, blocks=basis.blocks[plain], kernel=None)
+        coefficients = np.ascontiguousarray(coefficients[:, plain])
+    return Ensemble(basis, coefficients, rows.columns, tuple(forests)), held_out
+
+
+def _linear_scores(basis: SmoothBasis, coefficients: np.ndarray, x: np.ndarray) -> np.ndarray:
+    starts = range(0, max(len(x), 1), _CHUNK)
+    return np.concatenate([coefficients @ basis.expand(x[at : at + _CHUNK]).T for at in starts], -1)

@@ -1,0 +1,237 @@
+"""From rows to a model of quantiles: the target's scale, the first stage, then the path."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...grouped.cautions import warn_of_thin_groups
+from ...grouped.regressor import AdditiveRegressor
+from ...tables.bases import SplineBasis
+from ...tables.data import Data
+from ...tables.encoding import Encoding, column_name
+from ...tables.options import is_auto
+from ...tables.schema import Schema
+from ...tables.splits import make_splits
+from ...wording import count
+from ..core.family import Sample
+from ..core.features import Features
+from ..core.fitting import Encoded, candidate_bases, encode_rows, fit_at, fit_path
+from ..core.folds import deal, deal_by, seed_of
+from ..core.model import PathModel
+from ..core.options import Options
+from ..core.tuning import thin
+from ..first_stage.ensemble import Rows
+from ..first_stage.kept import encode_apart, keep_rows, members, task_columns
+from ..first_stage.location_scale import Placed, fit_location_scale
+from ..first_stage.shares import additive_shares
+from ..first_stage.target import Scale, Warp, find_atoms, tame
+from .family import Quantiles, resolution_of
+from .location import Location, least_squares, location_regressor
+from .staged import Staged, no_base, path_inputs
+
+_ATOM = 0.05  # the share of the rows from which a value is an atom
+_LARGE_ATOM = 0.25  # and from which a model of the mean, shifted, cannot describe the rest
+_PATH_ROWS = 8_000  # enough for its eight features; each row adds about 200 bytes to a model file
+_ALPHA = 30.0  # on standardised residuals, a prior of about 0.1 on each coefficient
+_FEWEST_ROWS = 8
+
+
+class Request(NamedTuple):
+    """The options that only quantiles have."""
+
+    span: tuple[float, float]
+    task: Any
+    location: Any
+    logged: bool
+    noncrossing: bool
+
+
+def fit_quantiles(data: Data, options: Options, request: Request) -> PathModel[Quantiles]:
+    """Fit the location, then the path of what it leaves."""
+    if request.logged:
+        if bad := int(np.sum(data.y <= 0)):
+            raise ValueError(
+                f"The target is zero or negative in {count(bad, 'row')}, so it has no "
+                "logarithm. Drop those rows, or fit the target as it is."
+            )
+        data = replace(data, y=np.log(data.y))
+    task = getattr(request.location, "task", None) if request.task is None else request.task
+    tasks = task_columns(data.frame, task)
+    request = request._replace(task=task)
+    for column in tasks:
+        sizes = pd.Series(data.weights).clip(lower=1).groupby(data.frame[column], observed=True)
+        warn_of_thin_groups(column, sizes.sum().to_numpy())
+    if request.location in ("auto", "trees"):
+        encoded = encode_apart(data, options, tasks)
+        if len(encoded.rows.x) >= _FEWEST_ROWS and np.ptp(tame(encoded.rows.target)):
+            return _fit_staged(encoded, options, request, tasks)
+        request = request._replace(location="least_squares")  # nothing could be held out
+    return _fit_plain(data, options, request, tasks)
+
+
+def _fit_staged(
+    encoded: Encoded, options: Options, request: Request, tasks: list[Hashable]
+) -> PathModel[Quantiles]:
+    schema, merged, data, _ = encoded
+    seed, terms = seed_of(options.random_state), schema.encoding.terms
+    strata = pd.factorize(data.frame[tasks[0]])[0] if tasks else np.zeros(len(data), int)
+    dealt = deal_by(options.cv, encoded, strata, seed)
+    rows = Rows.prepare(terms, merged.x, dealt, seed)
+    y, tamed = merged.target[dealt.rows], tame(merged.target)
+    scale = _learn_scale(rows, merged, tamed[dealt.rows], request, may_warp=not tasks)
+
+    base, start, pull = None, no_base(len(y)), np.zeros(len(data))
+    if tasks:
+        additive = location_regressor("least_squares", request.task, options)
+        on_scale = replace(data, y=scale.forward(tamed[encoded.place]))
+        base, held_out, _ = Location.learn(additive, on_scale, tasks, options)
+        fitted, given = base.predict(data.frame), members(encoded)[dealt.rows]
+        start = Placed(held_out[given], np.maximum(fitted.scale[given], 1e-9))
+        pull = fitted.location - held_out
+    target, trees_only = scale.forward(tamed[dealt.rows]), request.location == "trees"
+    ensembles, placed = fit_location_scale(terms, rows, dealt, target, start, trees_only)
+
+    inputs = path_inputs(placed)
+    few = thin(len(y), _PATH_ROWS)
+    at, values, weights = scale.spread_atoms(y[few], dealt.weights[few])
+    at = few[at]
+    residuals = (values - placed.location[at]) / placed.scale[at]
+    family = Quantiles(
+        request.span,
+        request.logged,
+        False,
+        resolution_of(residuals),
+        scale,
+        float(dealt.weights.sum()),
+    )
+    model = _fit_shape(
+        family,
+        Data(pd.DataFrame(inputs[at], columns=["location", "log scale"]), residuals, weights),
+        options,
+    )
+
+    location, spread = (each[rows.sample] for each in placed)
+    widths = spread / scale.warp.slope(scale.backward(location))
+    shares = additive_shares(rows, [column_name(term.column) for term in terms], np.log(widths))
+    limits = np.array([inputs.min(axis=0), inputs.max(axis=0)])
+    stage = Staged(
+        ensembles, base, limits, keep_rows(encoded, tasks, dealt.rows, dealt.folds, pull)
+    )
+    learned = replace(model.representation, column_shares=shares)
+    return replace(model, schema=schema, first_stage=stage, representation=learned, sample=None)
+
+
+def _learn_scale(
+    rows: Rows, merged: Sample, y: np.ndarray, request: Request, *, may_warp: bool
+) -> Scale:
+    atoms, warp = find_atoms(tame(merged.target), merged.weights, _ATOM), Warp()
+    # A floor or a cap says nothing of the shape of the rest, but the values of a grid do.
+    used = np.flatnonzero(~np.isin(y[rows.sample], atoms if len(atoms) < 3 else []))
+    used = used[thin(len(used), 10_000)]
+    if may_warp:
+        warp = Warp.learn(rows.design[used], y[rows.sample[used]], rows.weights[rows.sample[used]])
+    # Among many rows none is negative, so the target cannot be.
+    floor = 0.0 if merged.target.min() >= 0 and len(y) >= 30 and not request.logged else -np.inf
+    return Scale.learn(merged.target, merged.weights, atoms, warp, floor)
+
+
+def _fit_shape(family: Quantiles, residuals: Data, options: Options) -> PathModel[Quantiles]:
+    """Fit the path of standardised residuals, over a few curves of the location and the scale."""
+    frame, target, weights = residuals.arguments
+    encoding = Encoding.learn(frame, list(frame.columns), weights)
+    rows = Sample(encoding.transform(frame), target, weights)
+    encoded = Encoded(
+        Schema(tuple(frame.columns), encoding), rows, residuals, np.arange(len(target))
+    )
+    if is_auto(options.basis):
+        curves = [(at, SplineBasis.learn(x, weights, rank=3)) for at, x in enumerate(rows.x.T)]
+        features = Features(encoding, curves=tuple(pair for pair in curves if pair[1].rank))
+    else:
+        features = candidate_bases(family, encoded, options)[0]
+    # With so few features there is little to share, and learning D would take ten more paths.
+    share = None if is_auto(options.alpha) else options.share
+    alpha = _ALPHA if is_auto(options.alpha) else options.alpha
+    return fit_at(family, encoded.schema, features, rows, alpha, replace(options, share=share))
+
+
+def _fit_plain(
+    data: Data, options: Options, request: Request, tasks: list[Hashable]
+) -> PathModel[Quantiles]:
+    """Fit the model of Takeuchi et al.: a location, and a path over the columns themselves."""
+    regressor = location_regressor(request.location, request.task, options)
+    encoded = encode_apart(data, options, tasks)
+    y, weights = encoded.rows.target, encoded.rows.weights
+    atoms = find_atoms(y, weights, _ATOM)
+    scale = Scale.snapping(y, atoms, bounded=request.noncrossing) if len(atoms) else None
+    may_widen = request.noncrossing and request.location is not None
+    if may_widen and len(find_atoms(y, weights, _LARGE_ATOM)):
+        scale = Scale.learn(y, weights, atoms, Warp(), -np.inf)
+    widened = scale if scale and scale.is_widened else None
+
+    stage, placed = None, no_base(len(data))
+    if regressor is not None:
+        tamed = tame(y)[encoded.place]
+        on_scale = replace(data, y=widened.forward(tamed) if widened else tamed)
+        stage, held_out, common = Location.learn(regressor, on_scale, tasks, options)
+        fitted = stage.predict(data.frame)
+        placed = Placed(held_out, np.maximum(fitted.scale, 1e-300))
+        pull = (fitted.location - held_out) * isinstance(stage.model, AdditiveRegressor)
+        dealt = deal(encoded.rows.x, y, weights, seed_of(options.random_state), n_folds=4)
+        kept = keep_rows(encoded, tasks, dealt.rows, dealt.folds, pull)
+        stage = replace(stage, kept=kept, is_given=regressor is request.location)
+
+    at = np.arange(len(data))
+    if widened:
+        # The values that an atom's rows get must depend on those rows alone, not on their order.
+        rows, values, parts = widened.spread_atoms(y, weights)
+        at, encoding = members(encoded)[rows], encoded.schema.encoding
+        if not isinstance(options.cv, Integral):
+            options = replace(options, cv=_carried_over(options.cv, encoded, rows))
+        left = replace(
+            data.take(at), y=(values - placed.location[at]) / placed.scale[at], weights=parts
+        )
+        encoded = encode_rows(left, options, exclude=tasks, encoding=encoding)
+    elif stage is not None:
+        left = replace(data, y=(data.y - placed.location) / placed.scale)
+        encoded = encode_rows(left, options, exclude=tasks)
+    if stage is None:  # the path's rows lose their location, so they also keep the target itself
+        encoded = encoded._replace(rows=encoded.rows._replace(extra=(encoded.rows.target,)))
+
+    is_own = stage is None and request.location is not None
+    family = Quantiles(request.span, request.logged, is_own, unit=_unit(weights, options))
+    model = fit_path(family, encoded, options)
+    if stage is not None:
+        x, _, merged_weights, *_ = encoded.rows
+        merged = np.bincount(encoded.place, common[at] * encoded.data.weights) / merged_weights
+        slopes, _ = least_squares(model.features, model.features.expand(x), merged, merged_weights)
+        stage = replace(stage, projection=slopes)
+    assert model.sample is not None
+    n_rows, n_terms = max(len(y), weights.sum() / family.unit), len(encoded.schema.encoding.terms)
+    n_spare = float(n_rows - min(n_terms, n_rows / 4))  # a wider basis is penalised
+    family = replace(
+        model.family, resolution=resolution_of(model.sample.target), scale=scale, n_spare=n_spare
+    )
+    return replace(model, first_stage=stage, family=family)
+
+
+def _unit(weights: np.ndarray, options: Options) -> float:
+    """Return the weight that a tuned location is to count as one row.
+
+    Where no row stands alone, the weights are a survey's or the table was repeated. Counting
+    each copy would then loosen the ridge penalty, and leave a row's copies in when it is left out.
+    """
+    is_tuned = is_auto(options.alpha) and len(weights) >= 20
+    return float(weights.mean()) if is_tuned and not weights.min() <= 1 <= weights.mean() else 1.0
+
+
+def _carried_over(cv: Any, encoded: Encoded, rows: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    """Return the splits of the rows given as splits of these merged ``rows``."""
+    splits = make_splits(cv, encoded.data, np.zeros(len(encoded.data), int), None)
+    return [
+        tuple(np.flatnonzero(np.isin(rows, encoded.place[side])) for side in split)
+        for split in splits
+    ]

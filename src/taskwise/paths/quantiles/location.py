@@ -1,0 +1,153 @@
+"""The model of the mean that is fitted before the quantiles (Takeuchi et al., section 5)."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import cho_factor, cho_solve
+from sklearn.base import clone
+
+from ...grouped.regressor import AdditiveRegressor
+from ...progress import track
+from ...tables.data import Data
+from ...tables.encoding import Encoding
+from ...tables.splits import make_splits
+from ...warnings import OF_THE_ROWS, UnseenCategoryWarning, expecting
+from ...wrappers.refit import predict_quietly, table_for
+from ...wrappers.weighting import fit_weighted
+from ..core.features import Features
+from ..core.options import Options
+from ..first_stage.foreign import encoding_for, readable
+from ..first_stage.kept import Kept
+from ..first_stage.location_scale import Placed
+
+
+def least_squares(
+    features: Features, design: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the intercept and coefficients, and the residuals that the path is to be fitted to.
+
+    This is ordinary least squares on a narrow basis of plain terms. Curves, kernels and a wide
+    basis get a ridge penalty, and their residuals are those of leaving the row out, since the
+    residuals in sample would make intervals too narrow.
+    """
+    origin, level = np.average(design, 0, weights), np.average(y, weights=weights)
+    centred, target = design - origin, y - (level if np.ptp(y) else y[0])
+    n, blocks = weights.sum(), features.blocks(design.shape[1])
+    weighted = centred * weights[:, None]
+    gram = weighted.T @ centred
+    plain = (blocks == 0) | (features.transformer is not None)
+    free = plain & (n >= 4 * (plain.sum() + 1))
+    if free.all():
+        scale = np.sqrt(np.diag(gram))
+        scale[scale <= 1e-14 * np.sqrt(n) * np.abs(origin)] = np.inf  # a constant column
+        inverse = np.linalg.pinv(gram / scale / scale[:, None], 1e-12, hermitian=True)
+        slopes = inverse @ (target @ weighted / scale) / scale
+        residuals = target - centred @ slopes
+    else:
+        slopes, inverse = _ridge(gram, target @ weighted, weights @ target**2, n, blocks, free)
+        leverage = np.minimum(weights, 1) * (1 / n + np.sum(centred @ inverse * centred, axis=1))
+        residuals = (target - centred @ slopes) / np.maximum(1 - leverage, 0.02)
+    if np.abs(residuals).max() <= 1e-12 * np.abs(target).max():  # nothing left but rounding
+        residuals = np.zeros(len(y))
+    return np.append(level - origin @ slopes, slopes), residuals
+
+
+def _ridge(
+    gram: np.ndarray, moment: np.ndarray, total: float, n: float, blocks: np.ndarray, free: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return ridge coefficients and (XᵀX + Λ)⁻¹, with a penalty a block set by the evidence."""
+    energy = np.bincount(blocks, np.diag(gram))[blocks] + 1e-300
+    least = 1e-9 * np.where(free, np.diag(gram), energy) + 1e-12 * energy + 1e-100
+    penalty = np.where(free, least, 1e-3 * energy + least)
+    for _ in range(12):  # MacKay's updates; the predictions have settled long before the penalties
+        inverse = cho_solve(cho_factor(gram + np.diag(penalty)), np.eye(len(gram)))
+        slopes = inverse @ moment
+        used = 1 - penalty * np.diag(inverse)
+        error = max(total - slopes @ (2 * moment - gram @ slopes), 1e-14 * total)
+        noise = error / max(n - 1 - used.sum(), 1.0)
+        wanted = noise * np.bincount(blocks, used) / (np.bincount(blocks, slopes**2) + 1e-100)
+        penalty = np.where(free, least, np.clip(wanted[blocks], least, 1e4 * energy + least))
+    return slopes, inverse
+
+
+def location_regressor(location: Any, task: Any, options: Options) -> Any:
+    """Return the regressor that the ``location`` option stands for, if it stands for one."""
+    if hasattr(location, "fit"):
+        return location
+    if task is None:
+        return None
+    if location is None:
+        raise ValueError(
+            f"task={task!r} acts through the location, so location=None would ignore it. "
+            "Leave out one of the two."
+        )
+    smooth: Any = [] if options.basis == "linear" else "all"
+    return AdditiveRegressor(
+        task, smooth=smooth, categorical=options.categorical, standardize=options.standardize
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Location:
+    """Any regressor as the location."""
+
+    model: Any
+    encoding: Encoding | None  # for a model that cannot read the table as it is
+    typical_spread: float = 1.0
+    projection: np.ndarray | None = None  # of its shared part on the path's basis, for effects
+    kept: Kept | None = None
+    is_given: bool = True  # by the user, rather than as the least squares of tasks
+
+    @classmethod
+    def learn(
+        cls, model: Any, data: Data, tasks: list[Hashable], options: Options
+    ) -> tuple[Self, np.ndarray, np.ndarray]:
+        """Fit a clone of ``model``.
+
+        Also return each row's mean out of fold, and the part of its fitted value that does not
+        come from its task.
+        """
+        frame, y, weights = data.arguments
+        encoding = encoding_for(model, data, tasks, options.categorical)
+        table = readable(frame, encoding)
+
+        def fitted(at: Any) -> Any:
+            return fit_weighted(clone(model), table_for(model, table.iloc[at]), y[at], weights[at])
+
+        with expecting(*OF_THE_ROWS):  # the caller speaks of those that bear on quantiles
+            whole = fitted(slice(None))
+        if isinstance(whole, AdditiveRegressor):
+            spread = whole.predict(table, return_std=True)[1]
+            typical = float(np.average(spread, weights=weights)) or 1.0
+            held_out = y - whole.model_.leave_one_out(Data(table, y, weights))
+            parts = whole.decompose(table)
+            common = parts["linear"] + parts["shared"] + np.average(parts["task"], weights=weights)
+            return cls(whole, None, typical), held_out, common.to_numpy()
+
+        in_sample = predict_quietly(whole, table)
+        held_out = in_sample.copy()
+        strata = pd.factorize(frame[tasks[0]])[0] if tasks else np.zeros(len(y), int)
+        folds = make_splits(options.cv, data, strata, options.random_state)
+        for train, test in track(folds, "Fitting the location out of fold"):
+            held_out[test] = predict_quietly(fitted(train), table.iloc[test])
+        return cls(whole, encoding), held_out, in_sample
+
+    @expecting(UnseenCategoryWarning)  # the path warns of them
+    def predict(self, frame: pd.DataFrame) -> Placed:
+        """Return each row's mean, and its spread relative to the training rows'."""
+        table = readable(frame, self.encoding)
+        if isinstance(self.model, AdditiveRegressor):
+            mean, spread = self.model.predict(table, return_std=True)
+            return Placed(mean, spread / self.typical_spread)
+        return Placed(
+            np.ravel(self.model.predict(table_for(self.model, table))), np.ones(len(frame))
+        )
+
+    def refitted(self, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Self:
+        """Return a fresh fit of the same regressor to other rows."""
+        table = readable(frame, self.encoding)
+        fitted = fit_weighted(clone(self.model), table_for(self.model, table), y, weights)
+        return replace(self, model=fitted)

@@ -1,0 +1,131 @@
+"""Quantiles and probabilities from a fitted model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...solvers.threads import map_threads
+from ...warnings import DataWarning, warn
+from ..core.features import evaluate
+from ..core.model import PathModel
+from ..first_stage.location_scale import Placed
+from .family import Quantiles
+from .location import Location
+from .staged import Staged, no_base
+
+_CHUNK = 8_192  # rows predicted at once
+
+Model = PathModel[Quantiles]
+
+
+def predict_quantiles(
+    model: Model, frame: pd.DataFrame, levels: np.ndarray, noncrossing: bool
+) -> np.ndarray:
+    """Return shape (n, k) for k levels."""
+    grid = model.family.grid
+    right = np.clip(np.searchsorted(grid, levels, "right"), 1, len(grid) - 1)
+    part = (levels - grid[right - 1]) / (grid[right] - grid[right - 1])
+    coefficients = model.coefficients(grid if noncrossing else levels)
+
+    def read(design: np.ndarray, placed: Placed, rows: slice) -> np.ndarray:
+        values = evaluate(design, coefficients)
+        if noncrossing:
+            values.sort()
+            low, high = values[:, right - 1], values[:, right]
+            values = np.minimum(low + part * (high - low), high)
+        return restore(model.family, placed, values)
+
+    values = _map_rows(model, frame, read)
+    return np.exp(values) if model.family.logged else values
+
+
+def predict_cdf(model: Model, frame: pd.DataFrame, y: np.ndarray) -> np.ndarray:
+    family, grid = model.family, model.family.grid
+    if family.logged:
+        y = np.log(np.maximum(y, np.finfo(float).tiny))
+    if family.scale is not None:  # the whole of an atom counts
+        low, high = family.scale.limits
+        y = np.select([y < low, y >= high], [-1e150, 1e150], family.scale.forward(y, 1.0))
+    on_grid = model.coefficients(grid)
+
+    def invert(design: np.ndarray, placed: Placed, rows: slice) -> np.ndarray:
+        table = np.sort(evaluate(design, on_grid))
+        values = (y[rows] - placed.location) / np.maximum(placed.scale, 1e-100) + family.resolution
+        passed = np.sum(table <= values[:, None], axis=1)
+        left, right = np.maximum(passed - 1, 0), np.minimum(passed, len(grid) - 1)
+        low, high = (table[np.arange(len(table)), side] for side in (left, right))
+        part = (values - low) / np.where(left < right, high - low, np.inf)
+        return grid[left] + part * (grid[right] - grid[left])
+
+    return _map_rows(model, frame, invert)
+
+
+def restore(family: Quantiles, placed: Placed, values: np.ndarray) -> np.ndarray:
+    """Turn the path's values into quantiles of the target, or of its logarithm."""
+    values = placed.location[:, None] + placed.scale[:, None] * values
+    return values if family.scale is None else family.scale.backward(values)
+
+
+def path_design(model: Model, x: np.ndarray, placed: Placed) -> np.ndarray:
+    """Return the path's features of encoded rows, which the first stage has ``placed``."""
+    if isinstance(model.first_stage, Staged):
+        terms = model.features.encoding.terms
+        x = model.first_stage.inputs(placed) - [term.center for term in terms]
+        x /= [term.scale for term in terms]
+    return model.features.expand(x)
+
+
+def _map_rows(
+    model: Model, frame: pd.DataFrame, work: Callable[[np.ndarray, Placed, slice], np.ndarray]
+) -> np.ndarray:
+    """Apply ``work`` to a few rows at a time, which bounds the memory."""
+    stage, regressor = model.first_stage, base_of(model)
+    x = model.schema.encoding.transform(frame)
+    base = regressor.predict(frame) if regressor else no_base(len(x))
+
+    def on_chunk(rows: slice) -> np.ndarray:
+        placed = Placed(base.location[rows], base.scale[rows])
+        if isinstance(stage, Staged):
+            placed = stage.ensembles.predict(x[rows], placed)
+        return work(path_design(model, x[rows], placed), placed, rows)
+
+    chunks = [slice(start, start + _CHUNK) for start in range(0, len(x), _CHUNK)]
+    return np.concatenate(map_threads(on_chunk, chunks))
+
+
+def base_of(model: Model) -> Location | None:
+    """Return the regressor in a model's first stage, if it has one."""
+    stage = model.first_stage
+    return stage.base if isinstance(stage, Staged) else stage
+
+
+def location_regressor_of(model: Model) -> Any:
+    base = base_of(model)
+    return base and base.model
+
+
+def location_kind(model: Model) -> str | None:
+    stage = model.first_stage
+    if isinstance(stage, Staged):
+        return stage.ensembles.kind
+    if stage is None:
+        return "least_squares" if model.family.least_squares else None
+    return "regressor" if stage.is_given else "least_squares"
+
+
+def rows_needed(coverage: float) -> int:
+    """Return the rows of which two can be expected beyond each limit of an interval."""
+    return int(np.ceil(4 / (1 - coverage) - 1e-9))
+
+
+def check_enough_rows(model: Model, coverage: float) -> None:
+    """Warn where the limits rest on the few most extreme rows, and so lie too close together."""
+    if model.family.n_spare < rows_needed(coverage):
+        warn(
+            f"A {100 * coverage:g}% interval needs at least {rows_needed(coverage):,} rows beyond "
+            f"those spent on the columns, and this model had {model.family.n_spare:,.0f}. It will "
+            "cover less than that. Fit on more rows, or ask for a lower coverage.",
+            DataWarning,
+        )

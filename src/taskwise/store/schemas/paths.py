@@ -1,0 +1,93 @@
+"""Models with a shared representation."""
+
+from ...paths.core.family import Sample
+from ...paths.core.features import Features
+from ...paths.core.model import PathModel
+from ...paths.core.representation import Representation
+from ...paths.costs.classifier import CostPathClassifier
+from ...paths.costs.family import Costs
+from ...paths.costs.given import Given
+from ...paths.costs.staged import Staged as CostStage
+from ...paths.drift.adaptive import Checkpoint, Stream, Tuning
+from ...paths.drift.estimators import DriftPathClassifier, DriftPathRegressor
+from ...paths.drift.inputs import Lags, Ranges
+from ...paths.drift.model import DriftModel, Odds, SplicedPath
+from ...paths.drift.times import Drift, TimeAxis, Window
+from ...paths.finite import FiniteModel, SharedFeatureClassifier, SharedFeatureRegressor
+from ...paths.first_stage.kept import Kept
+from ...paths.first_stage.location_scale import LocationScale
+from ...paths.first_stage.target import Scale, Warp
+from ...paths.general import General, ParametricTaskModel
+from ...paths.losses import Loss
+from ...paths.quantiles.family import Quantiles
+from ...paths.quantiles.location import Location
+from ...paths.quantiles.regressor import QuantilePathRegressor
+from ...paths.quantiles.staged import Staged
+from ...solvers.online import Standing
+from ...solvers.path.solution import Path
+from ...solvers.sharing.finite import Entries, Pooling
+from ..record import Record
+
+ESTIMATORS = [
+    CostPathClassifier,
+    DriftPathClassifier,
+    DriftPathRegressor,
+    ParametricTaskModel,
+    QuantilePathRegressor,
+    SharedFeatureClassifier,
+    SharedFeatureRegressor,
+]
+RECORDS = {
+    "path_model": Record(
+        PathModel, "schema first_stage representation path family features offset", rows="sample"
+    ),
+    "finite_model": Record(
+        FiniteModel, "schema representation tasks classes coefficients pooling", "rows"
+    ),
+    "finite_pooling": Record(Pooling, "levels slopes"),
+    "finite_entries": Record(Entries, "task row target weight"),
+    "representation": Record(
+        Representation,
+        "alpha factor objective gap n_iter directions direction_shares column_shares",
+    ),
+    "path": Record(Path, "knots vertex_of_knot vertices to_coefficients offset edges at_jump"),
+    "path_features": Record(Features, "encoding linear curves kernel transformer"),
+    "path_sample": Record(Sample, "x target weights fraction extra"),
+    # Quantiles
+    "quantile_family": Record(Quantiles, "span logged least_squares resolution scale n_spare unit"),
+    "quantile_location": Record(
+        Location, "model encoding typical_spread projection is_given", "kept"
+    ),
+    "quantile_stage": Record(Staged, "ensembles base limits", rows="kept"),
+    "stage_rows": Record(Kept, "table groupings y weights folds pull"),
+    "location_scale": Record(
+        LocationScale, "location log_scale kind center unit level spread log_limits narrowing"
+    ),
+    "target_scale": Record(Scale, "warp atoms starts stops shifts limits is_widened"),
+    "target_warp": Record(Warp, "origin bend reach"),
+    # Costs
+    "cost_family": Record(Costs, "span classes positive"),
+    "cost_stage": Record(CostStage, "scorer kind path_weight", rows="kept"),
+    "cost_given": Record(Given, "model fold_models encoding positive floor slope shift"),
+    # Drift
+    "drift_model": Record(
+        DriftModel,
+        "schema first_stage representation path family features offset target weight_unit lags "
+        "ranges odds windows",
+        rows="sample resume",
+    ),
+    "drift_path": Record(SplicedPath, "pieces cuts"),
+    "drift_lags": Record(Lags, "names lengths", rows="history"),
+    "drift_ranges": Record(Ranges, "since arrivals limits"),
+    "drift_odds": Record(Odds, "arrivals states"),
+    "drift_stream": Record(Stream, "frame y weights until checkpoint leaders"),
+    "drift_checkpoint": Record(Checkpoint, "start tuning standing candidates leader"),
+    "drift_tuning": Record(Tuning, "n_times alpha factor"),
+    "drift_standing": Record(Standing, "losses rule_losses error weights"),
+    "drift_family": Record(Drift, "axis window scale time_range classes"),
+    "drift_axis": Record(TimeAxis, "column reading zone"),
+    "drift_window": Record(Window, "width past_only delay"),
+    # The general form
+    "general_family": Record(General, "span loss margin"),
+    "path_loss": Record(Loss, "kinks low high floor"),
+}

@@ -1,0 +1,1 @@
+"""Fitting and refitting any scikit-learn estimator, however it is wrapped."""
