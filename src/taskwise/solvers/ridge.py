@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.linalg.lapack import dpotri
 
+from .evidence import mackay_update
 from .losses import Loss
 
 _UPDATES = 6
@@ -49,11 +50,12 @@ def fit_ridge(
         noise = 1.0
         if loss.kind != "logistic":
             noise = weights @ slope**2 / max(weights @ bend - used.sum(), 1.0) + 1e-12
-        freedom = np.bincount(blocks[1:], np.maximum(used[1:], 0), len(families))
-        size = np.bincount(blocks[1:], coefficients[1:] ** 2, len(families)) / noise
-        common = (np.bincount(families, size) / (np.bincount(families, freedom) + 1e-12))[families]
-        wanted = (freedom + _POOLING) / (size + _POOLING * common + 1e-100)
-        by_block = np.clip(wanted, 1e-8 * energy, 1e4 * energy)
+        dof = np.bincount(blocks[1:], np.maximum(used[1:], 0), len(families))
+        squares = np.bincount(blocks[1:], coefficients[1:] ** 2, len(families)) / noise
+        pooled = (np.bincount(families, squares) / (np.bincount(families, dof) + 1e-12))[families]
+        by_block = 1 / mackay_update(
+            squares + _POOLING * pooled, dof + _POOLING, 1e-4 / energy, 1e8 / energy
+        )
 
     fitted = []
     for mask, part in zip(masks, parts, strict=True):

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ...tables.bases import distinct_rows
+from ...tables.copies import count_ties
 from ...tables.options import check_count
 from ...tables.splits import make_splits
 from .fitting import Encoded
@@ -43,12 +44,11 @@ def deal(
     the other class to learn it from.
     """
     rows, mean = np.arange(len(y)), weights.mean()
-    if _is_coarse(x, y, weights):
-        copies = np.round(weights / weights.min())
+    # With few distinct rows even the rarest has many copies, and they are independent too.
+    is_small = len(y) <= 50 and weights.min() >= 1
+    copies = np.round(weights if is_small else weights / weights.min())
+    if copies.max() > 1 and not count_ties(distinct_rows(x)[1], y, copies).are_copies:
         mean = weights.sum() / copies.sum() if weights.min() > 1 else weights.min()
-        # With few distinct rows even the rarest has many copies, and they are independent too.
-        if len(y) <= 50 and weights.min() >= 1:
-            copies, mean = np.round(weights), 1.0
         copies = np.minimum(copies, _MOST_COPIES).astype(np.intp)
         rows, weights = np.repeat(rows, copies), np.repeat(weights / copies, copies)
     n_folds = min(n_folds or count_folds(len(rows)), len(rows))
@@ -79,10 +79,3 @@ def deal_by(
     if not folds.any():
         raise ValueError(f"cv={cv!r} does not divide the rows into at least 2 folds.")
     return Dealt(np.arange(len(y)), weights / weights.mean(), folds)
-
-
-def _is_coarse(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> bool:
-    if (np.ptp(weights) == 0 and len(y) > 50) or len(np.unique(y)) > 20:
-        return False
-    cell = distinct_rows(x)[1]
-    return bool(weights[np.bincount(cell)[cell] > 1].sum() > 0.25 * weights.sum())

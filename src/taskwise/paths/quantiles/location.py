@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from ...grouped.regressor import AdditiveRegressor
 from ...progress import track
+from ...solvers.evidence import mackay_update
 from ...tables.data import Data
 from ...tables.encoding import Encoding
 from ...tables.splits import make_splits
@@ -62,14 +63,15 @@ def _ridge(
     energy = np.bincount(blocks, np.diag(gram))[blocks] + 1e-300
     least = 1e-9 * np.where(free, np.diag(gram), energy) + 1e-12 * energy + 1e-100
     penalty = np.where(free, least, 1e-3 * energy + least)
-    for _ in range(12):  # MacKay's updates; the predictions have settled long before the penalties
+    for _ in range(12):  # the predictions have settled long before the penalties
         inverse = cho_solve(cho_factor(gram + np.diag(penalty)), np.eye(len(gram)))
         slopes = inverse @ moment
         used = 1 - penalty * np.diag(inverse)
         error = max(total - slopes @ (2 * moment - gram @ slopes), 1e-14 * total)
         noise = error / max(n - 1 - used.sum(), 1.0)
-        wanted = noise * np.bincount(blocks, used) / (np.bincount(blocks, slopes**2) + 1e-100)
-        penalty = np.where(free, least, np.clip(wanted[blocks], least, 1e4 * energy + least))
+        squares, dof = np.bincount(blocks, slopes**2) / (noise + 1e-300), np.bincount(blocks, used)
+        variances = mackay_update(squares[blocks], dof[blocks], 1 / (1e4 * energy + least))
+        penalty = np.where(free, least, np.maximum(1 / variances, least))
     return slopes, inverse
 
 
