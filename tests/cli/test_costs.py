@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import taskwise as tw
 from taskwise.solvers.path import solve
 from tests.paths.test_cost_stage import churn
-from tests.store.freeze import make_rows
+from tests.store.examples import make_rows
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import taskwise
-from tests.store.freeze import examples, fit, make_rows
+from tests.store.examples import examples, fit, make_rows
 
 AS_TYPED = {"dtype": {"shop": str}, "keep_default_na": False}
 

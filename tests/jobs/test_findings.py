@@ -18,7 +18,7 @@ from taskwise.metrics import explained_variance, total_cost
 from taskwise.tables.data import Data
 from taskwise.tables.schema import Schema
 from taskwise.tables.tasks import held_out
-from tests.store.freeze import examples, fit, make_rows
+from tests.store.examples import examples, fit, make_rows
 
 
 def test_the_score_is_that_of_a_model_that_never_saw_the_held_out_rows():

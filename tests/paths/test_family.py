@@ -12,7 +12,7 @@ from taskwise.paths.core.fitting import encode_rows, fit_path
 from taskwise.paths.core.options import Options
 from taskwise.solvers.path import Bounds, Problem
 from taskwise.tables.data import Data
-from tests.store.freeze import FROZEN, make_rows
+from tests.store.examples import FROZEN, make_rows
 
 
 @dataclass(frozen=True)

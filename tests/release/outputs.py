@@ -13,11 +13,13 @@ from taskwise.cli.app import app
 ATTRIBUTES = """C_ alpha_ basis_ classes_ coef_ column_shares_ common_weights_ cost_range_ coupling_
 direction_shares_ directions_ epsilon_ estimators_ feature_names_in_ gamma_ gap_ history_ intercept_
 linear_model_ location_ log_evidence_ n_features_in_ n_iter_ objective_ path_ pos_label_ prior_rows_
-representation_ smoother_ task_variances_ task_weights_ tasks_ time_range_ weights_ window_"""
+representation_ smoother_ task_variances_ task_weights_ tasks_ time_range_ weights_ window_
+first_stage_kind_ location_kind_ noise_ pooling_ windows_"""
+GROUPED = tw.AdditiveRegressor | tw.AdditiveClassifier | tw.MultiTaskSVR | tw.BackfitRegressor
 
 
-def outputs(model, X, y, sample_weight=None):
-    """By name: the options, every fitted attribute, and the answer of every method."""
+def outputs(model, X, y, sample_weight=None, *, only=None):
+    """By name: the options, every fitted attribute, and the answer of every method or ``only``."""
     new = _new_rows(X)
     calls = {
         name: lambda name=name: getattr(model, name)(new)
@@ -31,16 +33,24 @@ def outputs(model, X, y, sample_weight=None):
         "effects": lambda: [model.effects(at := _points(model)), model.effects(at[:1], 0.9)],
     }
     calls = {name: call for name, call in calls.items() if hasattr(model, name)}
+    if hasattr(model, "drivers"):
+        calls["drivers"] = lambda: model.drivers().sort_index()
+    if hasattr(model, "task_effects") and isinstance(model.task, list):
+        last = ":".join(np.atleast_1d(model.task[-1]))
+        calls["last_effects"] = lambda: model.task_effects(grouping=last)
+    if hasattr(model, "time_range_"):
+        calls["later"] = lambda: model.predict(_later_rows(X, model.time))
     accepted = inspect.signature(model.predict).parameters
     for option in {"quantiles", "cost", "theta"} & set(accepted):
         calls[option] = lambda option=option: model.predict(new, **{option: [0.2, 0.7]})
     if "return_std" in accepted:
         calls["std"] = lambda: model.predict(new, return_std=True)
         calls["mean_interval"] = lambda: model.predict_interval(new, 0.5, kind="mean")
-    if isinstance(model, tw.AdditiveRegressor | tw.MultiTaskSVR | tw.BackfitRegressor):
+    if isinstance(model, GROUPED):
         calls["influence"] = lambda: vars(
             tw.task_influence(model, X, y, tests=False, sample_weight=sample_weight)
         )
+    calls = {name: call for name, call in calls.items() if only is None or name in only}
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return plain(model) | {name: plain(call()) for name, call in calls.items()}
 
@@ -51,6 +61,11 @@ def _new_rows(X):
     if isinstance(new, pd.DataFrame):
         new.loc[11, new.columns.intersection(["shop", "size"])] = "new"
     return new
+
+
+def _later_rows(X, time):
+    """The last rows, each moved on by ten rows' time: some within the training rows, some after."""
+    return X[-15:].assign(**{time: X[time][-15:] + (X[time].iloc[10] - X[time].iloc[0])})
 
 
 def _points(model):

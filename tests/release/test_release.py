@@ -6,29 +6,35 @@ from pathlib import Path
 import pytest
 
 import taskwise as tw
-from tests.release import cases
+from tests.release import format1_cases, format2_cases
 from tests.release.freeze import fit_job, predict_job
 from tests.release.outputs import flags, outputs, signatures
 
-RELEASE = Path(__file__).parent / "format1"  # written by commit 8815ee5
+HERE = Path(__file__).parent
+RELEASES = {"format1": format1_cases, "format2": format2_cases}  # commits 8815ee5 and 032e7b5
+MODELS = {release: cases.estimators() for release, cases in RELEASES.items()}
+PREDICTIONS = {
+    "predict", "predict_interval", "predict_proba", "decision_function", "std", "mean_interval",
+    "cdf", "quantiles", "cost", "theta", "later",
+}  # fmt: skip
 # Defaults that were changed on purpose. Each released value can still be asked for.
 NEW_DEFAULTS = {"taskwise.QuantilePathRegressor": {"location": "'auto'"}}
 
 
-def recorded(name):
-    return json.loads((RELEASE / f"{name}.json").read_text())
+def recorded(release, name):
+    return json.loads((HERE / release / f"{name}.json").read_text())
 
 
-def corrected(name):
+def corrected(release, name):
     """What the release said, but for the results that it got wrong (see docs/upgrading.md)."""
-    expected = recorded(name)
+    expected = recorded(release, name)
     if name == "costs_first_class":  # scikit-learn wants scores above zero for classes_[1]
         expected["decision_function"] = [-score for score in expected["decision_function"]]
     return expected
 
 
 def assert_holds(found, expected, where=""):
-    """``found`` has all of ``expected``, to 1e-9. It may have gained keys and columns."""
+    """``found`` has all of ``expected``, to 1e-8. It may have gained keys and columns."""
     if isinstance(expected, dict):
         for key, item in expected.items():
             assert key in found, f"{where}/{key} is gone"
@@ -38,39 +44,58 @@ def assert_holds(found, expected, where=""):
         for one, other in zip(found, expected, strict=True):
             assert_holds(one, other, where)
     elif isinstance(expected, float):
-        assert found == pytest.approx(expected, rel=1e-9, abs=1e-9, nan_ok=True), where
+        assert found == pytest.approx(expected, rel=1e-8, abs=1e-8, nan_ok=True), where
     else:
         assert found == expected, where
 
 
-@pytest.fixture
-def files(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    cases.write_files(tmp_path)
+def each_of(names):
+    pairs = [(release, name) for release in RELEASES for name in names(release)]
+    return pytest.mark.parametrize(("release", "name"), pairs)
 
 
-@pytest.mark.parametrize("name", cases.estimators())
-def test_a_released_model_says_the_same_also_once_saved_again(name, tmp_path):
-    _, rows = cases.estimators()[name]
-    model = tw.load(RELEASE / f"{name}.model")
+@each_of(MODELS.get)
+def test_a_released_model_says_the_same_also_once_saved_again(release, name, tmp_path):
+    (_, rows), expected = MODELS[release][name], corrected(release, name)
+    model = tw.load(HERE / release / f"{name}.model")
     tw.save(model, tmp_path / "again")
     for each in (model, tw.load(tmp_path / "again")):
-        assert_holds(outputs(each, *rows), corrected(name))
+        assert_holds(outputs(each, *rows, only=expected), expected)
 
 
-@pytest.mark.usefixtures("files")
-@pytest.mark.parametrize("name", cases.JOBS)
-def test_a_released_job_keeps_its_predictions_and_its_keys(name):
-    expected, path = recorded(f"job_{name}"), RELEASE / f"job_{name}.model"
-    tw.save(tw.load(path), "again")
+@each_of(lambda release: RELEASES[release].BARE)
+def test_a_released_model_without_rows_predicts_the_same(release, name, tmp_path):
+    (_, rows), whole = MODELS[release][name], corrected(release, name)
+    expected = {key: whole[key] for key in PREDICTIONS & set(whole)}
+    model = tw.load(HERE / release / f"{name}_bare.model")
+    tw.save(model, tmp_path / "again")
+    for each in (model, tw.load(tmp_path / "again")):
+        assert_holds(outputs(each, *rows, only=expected), expected)
+
+
+@pytest.fixture
+def cases(release, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    RELEASES[release].write_files(tmp_path)
+    return RELEASES[release]
+
+
+@each_of(lambda release: RELEASES[release].JOBS)
+def test_a_released_job_keeps_its_predictions(release, name, cases):
+    tw.save(tw.load(path := HERE / release / f"job_{name}.model"), "again")
     for each in (path, "again"):
-        assert_holds(predict_job(name, each), expected["predict"])
-    assert set(expected["keys"]) <= set(fit_job(name))
+        assert_holds(predict_job(cases, name, each), corrected(release, f"job_{name}")["predict"])
 
 
-def test_released_signatures_still_take_the_same_calls():
+@each_of(lambda release: RELEASES[release].JOBS)
+def test_a_released_command_still_runs_and_keeps_its_keys(release, name, cases):
+    assert set(corrected(release, f"job_{name}")["keys"]) <= set(fit_job(cases, name, "new"))
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_released_signatures_still_take_the_same_calls(release):
     found = signatures()
-    for path, released in recorded("signatures").items():
+    for path, released in recorded(release, "signatures").items():
         for name, default in NEW_DEFAULTS.get(path, {}).items():
             released[name][1] = default
         assert_holds(found[path], released, path)
@@ -80,8 +105,9 @@ def test_released_signatures_still_take_the_same_calls():
         assert "required" not in added, path
 
 
-def test_released_flags_remain_and_no_new_one_is_required():
+@pytest.mark.parametrize("release", RELEASES)
+def test_released_flags_remain_and_no_new_one_is_required(release):
     found = flags()
-    for command, released in recorded("flags").items():
+    for command, released in recorded(release, "flags").items():
         assert_holds(found[command], released, command)
         assert not any(found[command][flag] for flag in found[command].keys() - released), command

@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 
 import taskwise
 from taskwise.store import files
-from tests.store.freeze import examples, fit, make_rows
+from tests.store.examples import examples, fit, make_rows
 
 
 @pytest.fixture(scope="module")

@@ -16,11 +16,11 @@ import taskwise
 from taskwise.store.decoding import Decoder
 from taskwise.store.encoding import Encoder
 from taskwise.store.schemas import ESTIMATORS
-from tests.store.freeze import FROZEN, examples, fit, make_rows, outputs
+from tests.store.examples import examples, fit, make_rows, outputs
 
 NEW_PROCESS = """
 import pathlib, sys, numpy, taskwise
-from tests.store.freeze import outputs
+from examples import outputs
 for path in pathlib.Path(sys.argv[1]).glob("*.model"):
     numpy.savez(path.with_suffix(".npz"), **outputs(taskwise.load(path)))
 """
@@ -51,24 +51,13 @@ def test_predictions_are_the_same_bit_for_bit_in_a_new_process(tmp_path):
         taskwise.save(fit(model), tmp_path / f"{name}.model")
         expected[name] = outputs(model)
     command = [sys.executable, "-c", NEW_PROCESS, tmp_path]
-    subprocess.run(command, check=True, cwd=Path(__file__).parents[2])
+    subprocess.run(command, check=True, cwd=Path(__file__).parent)
     for name, results in expected.items():
         with np.load(tmp_path / f"{name}.npz") as loaded:
             for method, values in results.items():
                 np.testing.assert_array_equal(
                     loaded[method], values, f"{name}.{method}", strict=True
                 )
-
-
-@pytest.mark.parametrize("name", examples())
-def test_files_of_earlier_releases_still_open(name):
-    found = outputs(taskwise.load(FROZEN / f"{name}.model"))
-    with np.load(FROZEN / f"{name}.npz") as expected:
-        for method, values in expected.items():
-            if values.dtype.kind == "f":  # another machine may round differently
-                np.testing.assert_allclose(found[method], values, rtol=1e-9, atol=1e-9)
-            else:
-                np.testing.assert_array_equal(found[method], values)
 
 
 def test_a_loaded_model_can_be_read_saved_again_and_refitted(tmp_path):

@@ -12,7 +12,7 @@ import pytest
 import taskwise as tw
 from taskwise.store.record import Record
 from taskwise.store.schemas import RECORDS
-from tests.store.freeze import FROZEN, examples, outputs
+from tests.store.examples import FROZEN, examples, outputs
 
 
 @pytest.mark.parametrize("name", RECORDS)

@@ -11,7 +11,7 @@ import taskwise as tw
 from taskwise.tables.copies import find_copies
 from taskwise.tables.data import Data
 from taskwise.tables.splits import make_splits
-from tests.store.freeze import examples, make_rows
+from tests.store.examples import examples, make_rows
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame({"g": np.arange(120) % 12, "x": RANDOM.normal(size=120)})
