@@ -13,6 +13,7 @@ from ..wording import count, quote
 from .inputs import find_columns
 from .levels import match_levels
 from .readings import Reading, read_finite, reading_of
+from .seasons import Seasons
 from .tallies import Labels, Tally
 
 MAX_LEVELS = 1_000
@@ -25,8 +26,8 @@ class Term(NamedTuple):
 
     name: str  # "age", "region[west]", "age[missing]" or "age:region[west]"
     column: Hashable  # for a product, the pair of columns
-    kind: Literal["numeric", "level", "missing", "product"]
-    level: Any  # the category that a "level" term marks
+    kind: Literal["numeric", "level", "wave", "missing", "product"]
+    level: Any  # the category, or a date's weekday, that a "level" term marks
     is_reference: bool  # the first of three or more levels; of two, the first has no term
     mean: float  # stands in for a missing value or an unknown category
     center: float
@@ -40,6 +41,7 @@ class Source(NamedTuple):
     reading: Reading
     levels: pd.Index | None  # of a category, with the reference level first
     flag_missing: bool
+    seasons: Seasons | None = None  # of dates, whose terms follow that of the trend
 
 
 class Product(NamedTuple):
@@ -73,26 +75,33 @@ class Encoding:
         *,
         categorical: Any = None,
         standardize: bool = True,
+        seasonal: bool = False,
     ) -> Self:
         """Learn levels and scales from rows with positive frequency ``weights``.
 
         With ``standardize``, every term is centred and numeric ones get unit variance (divisor
-        n). Indicators keep their 0/1 step, so that a rare level is not inflated.
+        n). Indicators keep their 0/1 step, so that a rare level is not inflated. With
+        ``seasonal``, dates also get the `Seasons` that they span.
         """
         tallies = tally_columns(frame, columns, weights, categorical)
-        return cls.from_tallies(tallies, standardize=standardize)
+        return cls.from_tallies(tallies, standardize=standardize, seasonal=seasonal)
 
     @classmethod
-    def from_tallies(cls, tallies: Sequence[Tally], *, standardize: bool = True) -> Self:
+    def from_tallies(
+        cls, tallies: Sequence[Tally], *, standardize: bool = True, seasonal: bool = False
+    ) -> Self:
         sources, terms = [], []
         for tally in tallies:
             source, masses = _source(tally)
-            sources.append(source)
             spread = 0.0
             if isinstance(tally.content, Labels):
                 means = list((masses / masses.sum())[int(len(masses) == 2) :])
             else:
                 means, spread = [tally.content.mean], tally.content.sd
+            if seasonal and tally.coverage:
+                seasons, seasonal_means = tally.coverage.seasons()
+                source, means = source._replace(seasons=seasons), means + seasonal_means
+            sources.append(source)
             means += [tally.gaps.mean] * source.flag_missing
             for mean, term in zip(map(float, means), _layout(source), strict=True):
                 scale = spread if standardize and term.kind == "numeric" and spread > 0 else 1.0
@@ -238,6 +247,12 @@ def _layout(source: Source) -> list[Term]:
             plain._replace(name=f"{name}[{level}]", kind="level", level=level, is_reference=not at)
             for at, level in enumerate(source.levels.tolist())
         ][len(source.levels) == 2 :]
+    if source.seasons:
+        for at, season in enumerate(source.seasons.names()):
+            term = plain._replace(name=f"{name}[{season}]", kind="wave")
+            if at < len(source.seasons.weekdays):
+                term = term._replace(kind="level", level=season, is_reference=not at)
+            terms.append(term)
     if source.flag_missing:
         terms.append(plain._replace(name=f"{name}[missing]", kind="missing"))
     return terms
@@ -249,8 +264,10 @@ def _read(source: Source, column: pd.Series) -> tuple[np.ndarray, np.ndarray | N
     For a category there is one row of terms for each level, and between the two each row's code.
     """
     if source.levels is None:
-        block = read_finite(column, source.reading)[:, None]
-        return np.hstack([block, np.isnan(block)]) if source.flag_missing else block, None, []
+        values = read_finite(column, source.reading)
+        seasons = [source.seasons.transform(values)] if source.seasons else []
+        flags = [np.isnan(values)] if source.flag_missing else []
+        return np.column_stack([values, *seasons, *flags]), None, []
     codes, unseen = match_levels(source.levels, column)
     size = len(source.levels)
     # The last two rows are for a missing value and, as the code -1, for an unknown one.

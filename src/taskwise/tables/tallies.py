@@ -8,6 +8,7 @@ import pandas as pd
 
 from .levels import factorize, find_levels, is_ordinary, match_levels, require_found
 from .readings import Reading, read_finite, reading_of
+from .seasons import Coverage
 
 
 class Spread(NamedTuple):
@@ -99,6 +100,7 @@ class Tally(NamedTuple):
     content: Spread | Labels
     gaps: Spread  # of the flag that marks a missing value
     declared: bool  # whether the user named it as a category
+    coverage: Coverage | None = None  # of dates
 
     @classmethod
     def of(cls, column: pd.Series, weights: np.ndarray, *, declared: bool) -> Self:
@@ -111,14 +113,15 @@ class Tally(NamedTuple):
         )
         if reading == "category":
             return cls(column.name, reading, Labels.of(column, weights), gaps, declared)
-        spread = Spread.of(read_finite(column, reading), weights)
-        return cls(column.name, reading, spread, gaps, declared)
+        values = read_finite(column, reading)
+        coverage = Coverage.of(column, values, weights) if reading == "date" else None
+        return cls(column.name, reading, Spread.of(values, weights), gaps, declared, coverage)
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
         # A part with nothing but gaps says nothing about what the column holds.
         filled = [part for part in parts if part.gaps.mean < 1] or parts[:1]
-        column, reading, content, _, declared = filled[0]
+        column, reading, content, _, declared, coverage = filled[0]
         if other := next((part.reading for part in filled if part.reading != reading), None):
             raise ValueError(
                 f"Column {column!r} is a {reading} in one partition and a {other} in another. "
@@ -126,4 +129,5 @@ class Tally(NamedTuple):
             )
         contents: list = [part.content for part in filled]
         gaps = Spread.merge([part.gaps for part in parts])
-        return cls(column, reading, type(content).merge(contents), gaps, declared)
+        coverage = coverage and Coverage.merge([part.coverage for part in filled if part.coverage])
+        return cls(column, reading, type(content).merge(contents), gaps, declared, coverage)
