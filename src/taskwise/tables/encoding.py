@@ -1,6 +1,7 @@
 """Columns of numbers, text, categories and dates, with gaps, as one array of floats."""
 
 import itertools
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
@@ -10,6 +11,7 @@ import pandas as pd
 
 from .. import warnings
 from ..wording import count, quote
+from .expressions import Expression
 from .inputs import find_columns
 from .levels import match_levels
 from .readings import Reading, read_finite, reading_of
@@ -25,7 +27,7 @@ class Term(NamedTuple):
     """One column of the encoded array, which holds ``(value - center) / scale``."""
 
     name: str  # "age", "region[west]", "age[missing]" or "age:region[west]"
-    column: Hashable  # for a product, the pair of columns
+    column: Hashable  # for a product, the tuple of its columns
     kind: Literal["numeric", "level", "wave", "missing", "product"]
     level: Any  # the category, or a date's weekday, that a "level" term marks
     is_reference: bool  # the first of three or more levels; of two, the first has no term
@@ -35,13 +37,38 @@ class Term(NamedTuple):
 
 
 class Source(NamedTuple):
-    """How one column of the frame is read."""
+    """How one column of the frame is read, or one that is derived from its columns."""
 
     column: Hashable
     reading: Reading
     levels: pd.Index | None  # of a category, with the reference level first
     flag_missing: bool
     seasons: Seasons | None = None  # of dates, whose terms follow that of the trend
+    expression: Expression | None = None  # of a derived column, which ``column`` only names
+
+    @property
+    def inputs(self) -> tuple[Hashable, ...]:
+        """The columns of the frame that it reads."""
+        return self.expression.columns if self.expression else (self.column,)
+
+    def values(self, frame: pd.DataFrame) -> pd.Series:
+        if self.expression is None:
+            return frame[self.column]
+        return self.expression.evaluate(frame, self.column)
+
+
+class Factor(NamedTuple):
+    """One factor of an interaction: a column's term, as it is encoded or from its own zero."""
+
+    term: int
+    is_centred: bool
+    is_complement: bool = False  # 1 less the indicator, for the first level of two
+
+    def values(self, encoded: np.ndarray, terms: Sequence[Term]) -> np.ndarray:
+        if self.is_centred:
+            return encoded[:, self.term]
+        values = encoded[:, self.term] + terms[self.term].center / terms[self.term].scale
+        return 1 - values if self.is_complement else values
 
 
 class Product(NamedTuple):
@@ -65,6 +92,7 @@ class Encoding:
     sources: tuple[Source, ...]
     terms: tuple[Term, ...]
     products: tuple[Product, ...] = ()  # one for each of the last so many terms
+    interactions: tuple[tuple[Factor, ...], ...] = ()  # likewise
 
     @classmethod
     def learn(
@@ -150,7 +178,7 @@ class Encoding:
         encoded = np.empty(shape, order="F" if shape[0] * shape[1] <= _COPIED_SIZE else "C")
         start, unknown = 0, []
         for source in self.sources:
-            block, codes, unseen = _read(source, frame[source.column])
+            block, codes, unseen = _read(source, source.values(frame))
             terms = self.terms[start : start + block.shape[1]]
             if (gaps := np.isnan(block)).any():
                 block = np.where(gaps, [term.mean for term in terms], block)
@@ -162,12 +190,18 @@ class Encoding:
                 unknown.append(f"{quote(unseen)} in column {source.column!r}")
         for at, (first, second, first_shift, second_shift) in enumerate(self.products, start):
             encoded[:, at] = (encoded[:, first] + first_shift) * (encoded[:, second] + second_shift)
+        self.fill_products(encoded)
         if unknown and warn:
             warnings.warn(
                 f"Categories not seen in fit count as average: {'; '.join(unknown)}.",
                 warnings.UnseenCategoryWarning,
             )
         return np.ascontiguousarray(encoded)
+
+    def fill_products(self, encoded: np.ndarray) -> None:
+        """Compute the interactions' terms from the columns' terms, in place."""
+        for at, factors in enumerate(self.interactions, len(self.terms) - len(self.interactions)):
+            encoded[:, at] = math.prod(factor.values(encoded, self.terms) for factor in factors)
 
     def reference_level(self, column: Hashable) -> Any:
         """Return the first level of a category, or ``None`` for any other column."""

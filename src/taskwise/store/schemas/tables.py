@@ -1,7 +1,8 @@
 """What every model knows of its columns."""
 
 from ...tables.bases import RBFBasis, SplineBasis
-from ...tables.encoding import Encoding, Product, Source, Term
+from ...tables.encoding import Encoding, Factor, Product, Source, Term
+from ...tables.expressions import Expression
 from ...tables.schema import Schema
 from ...tables.seasons import Seasons
 from ...tables.tasks import TaskIndex
@@ -9,10 +10,12 @@ from ..record import Record
 
 RECORDS = {
     "schema": Record(Schema, "columns encoding groupings time"),
-    "encoding": Record(Encoding, "sources terms products"),
+    "encoding": Record(Encoding, "sources terms products interactions"),
+    "encoding_factor": Record(Factor, "term is_centred is_complement"),
     "encoding_product": Record(Product, "first second first_shift second_shift"),
-    "encoding_source": Record(Source, "column reading levels flag_missing seasons"),
+    "encoding_source": Record(Source, "column reading levels flag_missing seasons expression"),
     "encoding_term": Record(Term, "name column kind level is_reference mean center scale"),
+    "expression": Record(Expression, "operator arguments value"),
     "rbf_basis": Record(RBFBasis, "landmarks gamma projection", reveals=lambda basis: True),
     "seasons": Record(Seasons, "epoch weekdays daily yearly"),
     "spline_basis": Record(SplineBasis, "knots coefficients"),
