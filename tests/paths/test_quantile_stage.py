@@ -12,7 +12,7 @@ import taskwise
 from taskwise import ParametricTaskModel, QuantilePathRegressor
 from taskwise.metrics import pinball_loss
 from taskwise.metrics.scores import QUANTILES
-from taskwise.paths.first_stage.target import Scale, Warp
+from taskwise.paths.first_stage.transform import Scale, Warp
 from taskwise.warnings import DataWarning, DesignWarning, WeightWarning, expecting
 
 FIXED = {"alpha": 1.0, "basis": "linear"}
@@ -190,7 +190,7 @@ def test_repeated_rows_and_survey_weights_fit_as_well_as_the_rows_alone(options)
 def test_a_grouped_splitter_gets_the_groups():
     X, y = grouped(120)
     fitted = QuantilePathRegressor(cv=GroupKFold(4)).fit(X[["x"]], y, groups=X["shop"])
-    kept = fitted.model_.first_stage.kept
+    kept = fitted.model_.first_stage.stored
     assert pd.Series(kept.folds).groupby(X["shop"].to_numpy()[y.argsort()]).nunique().eq(1).all()
 
 

@@ -8,16 +8,16 @@ from sklearn.tree import DecisionTreeRegressor
 
 from taskwise.solvers.losses import Loss
 from taskwise.solvers.ridge import fit_ridge
-from taskwise.solvers.trees import Bins, Growth, boost, kernel
+from taskwise.solvers.trees import Bins, TreeOptions, boost, kernel
 
 SQUARES = Loss("huber")
 
 
-def fit(values, is_category, y, growth, loss=SQUARES, weights=None):
+def fit(values, is_category, y, options, loss=SQUARES, weights=None):
     weights = np.ones(len(y)) if weights is None else weights
     bins, folds = Bins.learn(values, weights, np.array(is_category)), np.arange(len(y)) % 3
     binned = bins.transform(values)
-    return binned, folds, *boost(bins, binned, y, weights, folds, np.zeros(1), loss, growth, 0)
+    return binned, folds, *boost(bins, binned, y, weights, folds, np.zeros(1), loss, options, 0)
 
 
 def mixed_rows(n=900):
@@ -33,7 +33,9 @@ def test_the_first_tree_is_the_one_that_scikit_learn_grows():
     rng = np.random.default_rng(0)
     values, weights = rng.integers(6, size=(300, 3)).astype(float), rng.uniform(1, 2, 300)
     y = np.sin(values[:, 0]) * values[:, 1] + values[:, 2] + 0.1 * rng.normal(size=300)
-    exact = Growth(7, 1.0, 10, least=0.5, penalty=0.0, row_share=1.0, column_share=1.0, noise=0.0)
+    exact = TreeOptions(
+        7, 1.0, 10, min_hessian=0.5, penalty=0.0, row_share=1.0, column_share=1.0, noise=0.0
+    )
     binned, folds, trees, _ = fit(values, [False] * 3, y, exact, weights=weights)
     first = replace(trees, splits=trees.splits[:, :1].copy(), values=trees.values[:, :1].copy())
     seen = folds != 1
@@ -43,7 +45,7 @@ def test_the_first_tree_is_the_one_that_scikit_learn_grows():
 
 def test_trees_learn_subsets_and_gaps_and_the_arrays_mean_what_the_layout_says():
     values, truth, y = mixed_rows()
-    binned, folds, trees, held_out = fit(values, [False, True, False], y, Growth(leaves=4))
+    binned, folds, trees, held_out = fit(values, [False, True, False], y, TreeOptions(leaves=4))
     assert np.abs(held_out - truth).mean() < 0.12
 
     total = np.zeros(len(y))
@@ -62,7 +64,7 @@ def test_trees_learn_subsets_and_gaps_and_the_arrays_mean_what_the_layout_says()
 
 def test_a_folds_trees_do_not_depend_on_its_own_targets():
     values, _, y = mixed_rows()
-    short = Growth(leaves=4, most_trees=10)
+    short = TreeOptions(leaves=4, max_trees=10)
     _, folds, trees, _ = fit(values, [False, True, False], y, short)
     other = fit(values, [False, True, False], y + (folds == 0), short)[2]
     assert_array_equal(trees.values[0], other.values[0])
@@ -72,8 +74,8 @@ def test_a_folds_trees_do_not_depend_on_its_own_targets():
 def test_noise_gets_no_tree_and_damaged_arrays_are_refused():
     values, _, y = mixed_rows()
     noise = np.random.default_rng(1).normal(size=len(y))
-    assert fit(values, [False, True, False], noise, Growth())[2].values.size == 0
-    binned, _, trees, _ = fit(values, [False, True, False], y, Growth(leaves=4, most_trees=10))
+    assert fit(values, [False, True, False], noise, TreeOptions())[2].values.size == 0
+    binned, _, trees, _ = fit(values, [False, True, False], y, TreeOptions(leaves=4, max_trees=10))
     with pytest.raises(ValueError, match="do not fit together"):
         replace(trees, subsets=trees.subsets[:0])
     with pytest.raises(ValueError, match="a column that the rows do not have"):

@@ -9,14 +9,14 @@ import pandas as pd
 
 from ..metrics.scores import QUANTILES
 from ..paths.core.drivers import find_changes, tabulate
-from ..paths.quantiles.comparing import compare_changes
+from ..paths.quantiles.comparison import compare_changes
 from ..paths.quantiles.effects import unidentified_terms
 from ..paths.quantiles.family import pinball
-from ..paths.quantiles.fitting import task_columns
-from ..paths.quantiles.predicting import rows_needed
-from ..paths.quantiles.probing import has_stored_rows, hold_out
+from ..paths.quantiles.held_out import has_stored_rows, hold_out
+from ..paths.quantiles.prediction import rows_needed
 from ..tables.data import Data
 from ..tables.encoding import column_name
+from ..tables.inputs import task_columns
 from ..warnings import UNSEEN, DataWarning, expecting
 from ..wording import count
 from . import baselines, boosted, paths

@@ -11,7 +11,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from ..estimator import Fitted, TwoClassMixin, model_of
-from ..solvers.sharing.finite import FREE, Entries, Pooling, hinge_tasks, squared_tasks
+from ..solvers.sharing.finite import FREE, Entries, FiniteFit, Pooling, hinge_tasks, squared_tasks
 from ..solvers.threads import using_threads
 from ..tables.levels import match_levels
 from ..tables.options import is_auto
@@ -128,7 +128,7 @@ def _tune(
     def trial(train: Entries, test: Entries, pooling: Pooling) -> Trial:
         seen = np.bincount(train.task, minlength=len(labels)) > 0
 
-        def losses(fit: Any) -> np.ndarray:
+        def losses(fit: FiniteFit) -> np.ndarray:
             models = np.where(seen[:, None], fit.coefficients, fit.coefficients[seen].mean(0))
             fits = evaluate_each(x[test.row], models[test.task])
             if classes is None:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..grouped.estimator import GroupedEstimator
 from ..tables.levels import match_levels
 from ..wording import quote
 from ._style import tidy
@@ -40,24 +39,10 @@ class Display:
         return 3.2 + width / 7
 
 
-def require_model(model: Any, kinds: Any, needed: str) -> None:
+def require_model(model: object, kinds: type | tuple[type, ...], needed: str) -> None:
     if not isinstance(model, kinds):
         raise ValueError(f"This picture needs {needed}, not {type(model).__name__}.")
     check_is_fitted(model)
-
-
-def effects_of(
-    model: Any, coverage: float, grouping: Any, term: Any, highlight: Any, target_name: str | None
-) -> tuple[pd.DataFrame, str]:
-    """Return an additive model's ``task_effects``, and the name of the scale that they are on."""
-    require_model(model, GroupedEstimator, "an AdditiveRegressor or an AdditiveClassifier")
-    effects = model.task_effects(coverage, grouping=grouping, term=term)
-    find_tasks(effects.index, highlight)  # refuse a wrong label before a figure is opened
-    family, name = getattr(model, "family", "binomial"), target_name or "the target"
-    if family == "binomial":
-        return effects, f"the log odds of {name}"
-    is_log = family != "gaussian" or model.log_target
-    return effects, f"the log of {name}" if is_log else name
 
 
 def find_tasks(tasks: pd.Index, labels: Any) -> np.ndarray:

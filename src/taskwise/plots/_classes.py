@@ -9,9 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..tables.inputs import read_target
 from ..wording import quote
+from ..wrappers.protocols import Classifier
 
 
-def positive_label(model: Any) -> Any:
+def positive_label(model: Classifier) -> Any:
     """The ``pos_label_`` of a fitted classifier of two classes, or else its later class."""
     if not hasattr(model, "predict_proba"):
         raise ValueError(f"This picture needs predict_proba, which {type(model).__name__} lacks.")
@@ -22,11 +23,11 @@ def positive_label(model: Any) -> Any:
     return getattr(last, "pos_label_", model.classes_[1])
 
 
-def probability_of(label: Any, model: Any, X: Any) -> np.ndarray:
+def probability_of(label: Any, model: Classifier, X: Any) -> np.ndarray:
     return model.predict_proba(X)[:, list(model.classes_).index(label)]
 
 
-def find_positives(model: Any, y: Any, n_rows: int) -> np.ndarray:
+def find_positives(model: Classifier, y: Any, n_rows: int) -> np.ndarray:
     """Mark the rows of the model's positive class."""
     labels = pd.Series(read_target(y, n_rows, labels=True))
     if len(unknown := labels[~labels.isin(model.classes_)].unique()):

@@ -1,9 +1,11 @@
 """What the two pictures of influence have in common."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from ..diagnostics.cutoffs import kde_cutoff, t_cutoff
 from ..diagnostics.influence import METHODS, TaskInfluence, task_influence
@@ -22,24 +24,18 @@ _FLAGS = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class InfluenceDisplay(Display):
-    def __init__(
-        self,
-        influence: TaskInfluence,
-        *,
-        method: str = "test",
-        significance: float = 0.05,
-        kernel: str = "gaussian",
-    ) -> None:
-        self.influence = influence
-        self.method = method
-        self.significance = significance
-        self.kernel = kernel
+    influence: TaskInfluence
+    _: KW_ONLY
+    method: str = "test"
+    significance: float = 0.05
+    kernel: str = "gaussian"
 
     @classmethod
     def from_estimator(
         cls,
-        model: Any,
+        model: BaseEstimator,
         X: Any,
         y: Any,
         *,

@@ -17,6 +17,7 @@ INK, MUTED, RULE, GRID = "#1d2733", "#5d6b7a", "#b4bec9", "#e9edf1"
 # These stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, PURPLE, GOLD = PALETTE = "#1f63a8", "#d9631e", "#1b8a6b", "#9a5ba6", "#b8900a"
 SMALL, NORMAL = 8.5, 9.5  # points
+_LONGEST = 100  # letters of a label that is wrapped, or that its legend will fit to the room
 _CALENDAR = ("1000-01-01", "8000-01-01")
 ROW = 0.24  # inches for a labelled row
 
@@ -24,7 +25,7 @@ ROW = 0.24  # inches for a labelled row
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def shorten(value: Any, most: int = 28) -> str:
+def shorten(value: Any, most: int = _LONGEST) -> str:
     """Spell a label on one line. A long one loses its middle, since names differ at the ends."""
     if isinstance(value, pd.Timestamp | np.datetime64):
         value = str(pd.Timestamp(value)).removesuffix(" 00:00:00")
@@ -35,9 +36,9 @@ def shorten(value: Any, most: int = 28) -> str:
     return f"{text[: most - 1 - tail]}…{text[-tail:]}"
 
 
-def name_of(label: Any, fallback: str, most: int = 36) -> str:
+def name_of(label: Any, fallback: str) -> str:
     """The name of a column, which may have none."""
-    return fallback if label is None else shorten(column_name(label), most)
+    return fallback if label is None else shorten(column_name(label))
 
 
 def inches(ax: "Axes") -> tuple[float, float]:
@@ -52,7 +53,7 @@ def inches(ax: "Axes") -> tuple[float, float]:
     return float(width), float(height)
 
 
-def _room_below(ax: "Axes") -> float:
+def room_below(ax: "Axes") -> float:
     """The inches that text centred under the axes has, once the names of any rows are placed."""
     longest = max((len(label.get_text()) for label in ax.get_yticklabels()), default=0)
     return inches(ax)[0] - 0.4 - longest / 14
@@ -93,16 +94,16 @@ def divide(ax: "Axes", rows: int, columns: int, n_panels: int) -> list["Axes"]:
 
 def label_axes(ax: "Axes", x: str = "", y: str = "") -> None:
     style = {"color": INK, "fontsize": NORMAL, **LITERAL}
-    ax.set_xlabel(textwrap.fill(x, letters(0.9 * _room_below(ax))), **style)
+    ax.set_xlabel(textwrap.fill(x, letters(0.9 * room_below(ax))), **style)
     ax.set_ylabel(textwrap.fill(y, letters(0.7 * inches(ax)[1])), **style)
 
 
 def label_rows(ax: "Axes", labels: Any) -> None:
     """Name rows 0, 1, ... from the top down, and turn the grid to run across them."""
-    most = letters(0.36 * inches(ax)[0])
+    most = letters(max(0.36 * inches(ax)[0], inches(ax)[0] - 3.0))  # leaves the data 3 inches
     ax.set_yticks(range(len(labels)), [shorten(label, most) for label in labels], **LITERAL)
     ax.tick_params(axis="y", labelcolor=INK)
-    ax.locator_params(axis="x", nbins=6 if _room_below(ax) > 3 else 4, steps=[1, 2, 5, 10])
+    ax.locator_params(axis="x", nbins=6 if room_below(ax) > 3 else 4, steps=[1, 2, 5, 10])
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.grid(False)
     ax.grid(axis="x", color=GRID, linewidth=0.8)
@@ -110,8 +111,10 @@ def label_rows(ax: "Axes", labels: Any) -> None:
 
 def label_levels(ax: "Axes", levels: pd.Index) -> None:
     """Name the places 0, 1, ... along x, slanted if they would touch."""
-    names = [shorten(level, 18) for level in levels]
-    crowded = (max(map(len, names)) + 1) * len(names) > letters(inches(ax)[0] - 0.7)
+    width, height = inches(ax)
+    most = letters(max((width - 0.7) / len(levels) - 0.1, 0.45 * height))  # level or slanted
+    names = [shorten(level, most) for level in levels]
+    crowded = (max(map(len, names)) + 1) * len(names) > letters(width - 0.7)
     slant = {"rotation": 45 if len(names) < 10 else 90, "ha": "right", "va": "center"}
     style: dict[str, Any] = slant | {"rotation_mode": "anchor"} if crowded else {}
     ax.set_xticks(range(len(names)), names, **style, **LITERAL)
@@ -148,7 +151,7 @@ def legend_below(ax: "Axes", entries: list[tuple[Any, str]]) -> None:
     if not entries:
         return
     handles, texts = zip(*entries, strict=True)
-    room = letters(1.05 * _room_below(ax))
+    room = letters(1.05 * room_below(ax))
     texts = tuple(shorten(text, max(room - 5, 16)) for text in texts)
     lengths = np.array([len(text) + 5 for text in texts])  # with the key and the gap
     columns = len(texts)

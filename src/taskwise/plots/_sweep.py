@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from ..estimator import Estimator, model_of
 from ..tables.inputs import as_frame, find_columns, read_weights
@@ -30,7 +31,9 @@ class Sweep:
     values: pd.Index  # of the rows, in the grid's type
 
     @classmethod
-    def of(cls, model: Any, frame: pd.DataFrame, label: Hashable, weights: np.ndarray) -> Self:
+    def of(
+        cls, model: BaseEstimator, frame: pd.DataFrame, label: Hashable, weights: np.ndarray
+    ) -> Self:
         column, reading = frame[label], reading_of(frame[label])
         if column.isna().all():
             raise ValueError(f"Column {label!r} is empty, so nothing can be drawn along it.")
@@ -72,7 +75,9 @@ class Sweep:
         return moved
 
 
-def read_rows(model: Any, X: Any, sample_weight: Any) -> tuple[pd.DataFrame, np.ndarray, Any]:
+def read_rows(
+    model: BaseEstimator, X: Any, sample_weight: Any
+) -> tuple[pd.DataFrame, np.ndarray, Any]:
     """Return the rows of positive weight, their weights, and the mask that chose them."""
     frame = model_of(model).schema.read(X) if isinstance(model, Estimator) else as_frame(X)
     weights = read_weights(sample_weight, len(frame))
@@ -116,7 +121,9 @@ def most_telling(
     return sweeps[int(np.argmax(np.multiply(scores, merits)))]
 
 
-def candidates(model: Any, frame: pd.DataFrame, weights: np.ndarray, task: Any) -> list[Sweep]:
+def candidates(
+    model: BaseEstimator, frame: pd.DataFrame, weights: np.ndarray, task: Any
+) -> list[Sweep]:
     """A sweep for each column that varies, but for the task's."""
     labels = [label for label in frame.columns if label != task and frame[label].nunique() > 1]
     return [Sweep.of(model, frame, label, weights) for label in labels[:_MOST_CANDIDATES]]

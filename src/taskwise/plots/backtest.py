@@ -1,5 +1,6 @@
 """A drift model's error over time, beside that of plain rivals."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _MOST_PERIODS, _FEWEST_ROWS = 30, 25
 
 
+@dataclass(eq=False, repr=False)
 class BacktestDisplay(Display):
     """The mean error of forecasts in each period of time.
 
@@ -30,13 +32,14 @@ class BacktestDisplay(Display):
         Whether the errors are shares of wrong classes, rather than absolute errors.
     """
 
-    def __init__(self, errors: pd.DataFrame, *, classifies: bool = False) -> None:
-        self.errors, self.classifies = errors, classifies
+    errors: pd.DataFrame
+    _: KW_ONLY
+    classifies: bool = False
 
     @classmethod
     def from_estimator(
         cls,
-        model: Any,
+        model: DriftPathClassifier | DriftPathRegressor,
         X: Any,
         y: Any,
         *,
@@ -67,7 +70,7 @@ class BacktestDisplay(Display):
             style: dict[str, Any] = {"lw": 2.4, "zorder": 3} if at == 0 else {"lw": 1.3}
             dots: dict[str, Any] = {"marker": "o", "ms": 4} if len(x) < 10 else {}
             (line,) = ax.plot(x, errors, color=PALETTE[at % len(PALETTE)], **style, **dots)
-            entries.append((line, shorten(name, 40)))
+            entries.append((line, shorten(name)))
         values = self.errors.to_numpy(dtype=float)
         if not self.classifies and values.max() > 20 * np.median(values[:, 0]) > 0 < values.min():
             ax.set_yscale("log")  # or one jump would flatten all the rest

@@ -1,5 +1,6 @@
 """Whether predicted probabilities come true."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from ..metrics.probabilities import calibration_table
 from ..tables.inputs import read_weights
 from ..tables.options import check_count
+from ..wrappers.protocols import Classifier
 from ._base import Display
 from ._classes import find_positives, positive_label, probability_of
 from ._style import BLUE, MUTED, in_per_cent, label_axes, legend_below, shorten
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 _TICKS = np.array([0.0001, 0.001, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 1.0])
 
 
+@dataclass(eq=False, repr=False)
 class CalibrationDisplay(Display):
     """How often the class occurs, against its predicted probability, in bins of rows.
 
@@ -31,14 +34,14 @@ class CalibrationDisplay(Display):
         What to call the positive class.
     """
 
-    def __init__(self, bins: pd.DataFrame, *, class_name: Any = None) -> None:
-        self.bins = bins
-        self.class_name = class_name
+    bins: pd.DataFrame
+    _: KW_ONLY
+    class_name: Any = None
 
     @classmethod
     def from_estimator(
         cls,
-        model: Any,
+        model: Classifier,
         X: Any,
         y: Any,
         *,

@@ -1,6 +1,7 @@
 """What a classifier's decisions cost at each balance of costs, beside simpler rules."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 ONE_ANSWER = "one answer for all"
 
 
+@dataclass(eq=False, repr=False)
 class CostCurveDisplay(Display):
     """The mean cost of a row when a false positive costs θ and a false negative 1 − θ.
 
@@ -29,8 +31,7 @@ class CostCurveDisplay(Display):
         gives every row the same answer.
     """
 
-    def __init__(self, losses: pd.DataFrame) -> None:
-        self.losses = losses
+    losses: pd.DataFrame
 
     @classmethod
     def from_estimator(

@@ -1,5 +1,6 @@
 """The columns that a model's predictions rest on, and those that act differently in a tail."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from ._style import (
     label_axes,
     label_rows,
     letters,
+    room_below,
     shorten,
 )
 
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@dataclass(eq=False, repr=False)
 class DriversDisplay(Display):
     """One line a column: its importance and its change, or its difference between two quantiles.
 
@@ -39,14 +42,14 @@ class DriversDisplay(Display):
         What to call the x axis.
     """
 
-    def __init__(self, table: pd.DataFrame, *, value_name: str | None = None) -> None:
-        self.table = table
-        self.value_name = value_name
+    table: pd.DataFrame
+    _: KW_ONLY
+    value_name: str | None = None
 
     @classmethod
     def from_estimator(
         cls,
-        model: Any,
+        model: PathEstimator,
         *,
         at: Any = None,
         compare: tuple[float, float] | None = None,
@@ -91,11 +94,15 @@ class DriversDisplay(Display):
         if not len(table) or width < 5:  # a phone has no room for the changes
             return
         ends = np.maximum(sizes + margins, 0)
-        ax.set_xlim(right=1.75 * ends.max() or 1.0)
+        right, beside_names = 1.75 * ends.max() or 1.0, room_below(ax)
+        ax.set_xlim(right=right)
         for row, (change, low, high) in enumerate(table[["change", "low", "high"]].to_numpy()):
-            values = " to ".join(shorten(spell(each), letters(width / 8)) for each in (low, high))
+            start = f"{'+' * (change > 0)}{number(change)} from"
+            room = letters(beside_names * (1 - ends[row] / right)) - len(start) - len("  to ")
+            first, second = spell(low), spell(high)
+            first = shorten(first, max(room - len(second), room // 2, 8))
             ax.annotate(
-                f"{'+' * (change > 0)}{number(change)} from {values}",
+                f"{start} {first} to {shorten(second, max(room - len(first), 8))}",
                 (ends[row], row),
                 (6, 0),
                 textcoords="offset points",

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..paths.core.base import PathEstimator
 from ..paths.core.model import require_rows
 from ..paths.costs.family import Costs
 from ..paths.drift.times import Drift
+from ..paths.general import General
 from ..paths.quantiles.family import Quantiles
 from ..tables.options import is_auto
 from ..wording import quote
@@ -41,6 +43,7 @@ _AXES: dict[type, tuple[str, float, int]] = {
 _LEAST_REACH = 0.2  # of a panel on each side of zero, beside the largest effect per spread
 
 
+@dataclass(eq=False, repr=False)
 class EffectPathDisplay(Display):
     """Coefficients against the quantile, the cost or the time, one panel a term.
 
@@ -61,17 +64,15 @@ class EffectPathDisplay(Display):
         The panels, in the order of the terms.
     """
 
-    def __init__(
-        self, effects: pd.DataFrame, *, at_name: str | None = None, target_name: str | None = None
-    ) -> None:
-        self.effects = effects
-        self.at_name = at_name
-        self.target_name = target_name
+    effects: pd.DataFrame
+    _: KW_ONLY
+    at_name: str | None = None
+    target_name: str | None = None
 
     @classmethod
     def from_estimator(
         cls,
-        model: Any,
+        model: PathEstimator,
         *,
         terms: Any = None,
         at: Any = None,
@@ -126,19 +127,21 @@ class EffectPathDisplay(Display):
                 label = name_of(self.at_name, "θ")
                 panel.set_xlabel(textwrap.fill(label, room), **style)
         middle = self.axes_[(rows - 1) // 2 * columns]
-        label = shorten(f"effect on {self.target_name or 'the target'}", 60)
+        label = shorten(f"effect on {self.target_name or 'the target'}")
         label = textwrap.fill(label, letters(0.6 * inches(ax)[1]))
         middle.set_ylabel(label, **style)
 
 
-def outcome(model: Any, target_name: str | None) -> str:
+def outcome(model: PathEstimator, target_name: str | None) -> str:
     """What the effects of this model are effects on."""
     if hasattr(model, "classes_"):
         return f"the score for {shorten(getattr(model, 'pos_label_', model.classes_[1]))}"
     return "log " * getattr(model, "log_target", False) + (target_name or "the target")
 
 
-def find_effects(model: Any, terms: Any, at: Any, coverage: Any) -> tuple[pd.DataFrame, str]:
+def find_effects(
+    model: PathEstimator, terms: Any, at: Any, coverage: Any
+) -> tuple[pd.DataFrame, str]:
     """Return the effects of the terms to draw, and the name of what they run along."""
     require_model(model, PathEstimator, "a model of quantiles, costs, drift or the general form")
     name, points = _range(model.model_.family)
@@ -162,7 +165,7 @@ def find_effects(model: Any, terms: Any, at: Any, coverage: Any) -> tuple[pd.Dat
     return effects.assign(spread=effects["term"].map(spreads)), name
 
 
-def _range(family: Any) -> tuple[str, Any]:
+def _range(family: Quantiles | Costs | General | Drift) -> tuple[str, Any]:
     """What the family's tasks run along, and the points of it to draw."""
     if not isinstance(family, Drift):
         name, margin, n_points = _AXES.get(type(family), ("θ", 0.0, 91))
@@ -176,7 +179,7 @@ def _range(family: Any) -> tuple[str, Any]:
     return name_of(axis.column, "time"), times
 
 
-def _spreads(model: Any) -> dict[str, float]:
+def _spreads(model: PathEstimator) -> dict[str, float]:
     """Each term's standard deviation, in its own units."""
     x, _ = require_rows(model.model_.stored_rows(), "A picture of the effects")
     # Rounding would give a constant a tiny one.

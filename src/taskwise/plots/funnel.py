@@ -1,14 +1,25 @@
 """Each task's effect against its precision, with control limits."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri
 
-from ._base import Display, effects_of, find_tasks
-from ._style import BLUE, INK, LITERAL, MUTED, ORANGE, SMALL, label_axes, legend_below, shorten
-from .task_effects import effect_label, highlight_entry
+from ._base import find_tasks
+from ._effects import EffectsDisplay, effect_label, highlight_entry
+from ._style import (
+    BLUE,
+    INK,
+    LITERAL,
+    MUTED,
+    ORANGE,
+    SMALL,
+    inches,
+    label_axes,
+    legend_below,
+    letters,
+    shorten,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +28,7 @@ _OUTER = 0.998  # three standard errors, as on a control chart
 _GREY = "#9aa7b4"
 
 
-class FunnelDisplay(Display):
+class FunnelDisplay(EffectsDisplay):
     """Which tasks differ from the average by more than their size can explain.
 
     A task lies outside the inner limits exactly when its interval excludes zero. The funnel
@@ -32,41 +43,6 @@ class FunnelDisplay(Display):
     highlight, highlight_name, term, target_name
         As for ``TaskEffectsDisplay``.
     """
-
-    def __init__(
-        self,
-        effects: pd.DataFrame,
-        *,
-        coverage: float = 0.9,
-        highlight: Any = None,
-        highlight_name: str | None = None,
-        term: Any = None,
-        target_name: str | None = None,
-    ) -> None:
-        self.effects = effects
-        self.coverage = coverage
-        self.highlight = highlight
-        self.highlight_name = highlight_name
-        self.term = term
-        self.target_name = target_name
-
-    @classmethod
-    def from_estimator(
-        cls,
-        model: Any,
-        *,
-        coverage: float = 0.9,
-        grouping: Any = None,
-        term: Any = None,
-        highlight: Any = None,
-        target_name: str | None = None,
-        ax: "Axes | None" = None,
-    ) -> Self:
-        """Draw the ``task_effects`` of a fitted ``AdditiveRegressor`` or ``AdditiveClassifier``."""
-        effects, name = effects_of(model, coverage, grouping, term, highlight, target_name)
-        return cls(
-            effects, coverage=coverage, highlight=highlight, term=term, target_name=name
-        ).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         effect, se = (self.effects[key].to_numpy(dtype=float) for key in ("effect", "se"))
@@ -115,6 +91,6 @@ class FunnelDisplay(Display):
                     "fontsize": SMALL,
                     "textcoords": "offset points",
                 }
-                name = shorten(self.effects.index[at], 20)
+                name = shorten(self.effects.index[at], letters(0.4 * inches(ax)[0]))
                 ax.annotate(name, (precision[at], effect[at]), (0, rise), **style, **LITERAL)
         legend_below(ax, entries + limits)

@@ -1,12 +1,14 @@
 """How much of a class is caught by flagging the most probable rows."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
 from ..metrics.probabilities import gains
 from ..tables.inputs import read_weights
+from ..wrappers.protocols import Classifier
 from ._base import Display
 from ._classes import find_positives, positive_label, probability_of
 from ._style import MUTED, PALETTE, RULE, in_per_cent, label_axes, legend_below, shorten
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@dataclass(eq=False, repr=False)
 class GainsDisplay(Display):
     """The share of the positive rows that is caught, against the share of all rows flagged.
 
@@ -28,21 +31,19 @@ class GainsDisplay(Display):
         What to call the positive class.
     """
 
-    def __init__(
-        self, gains: pd.DataFrame, *, positive_rate: float | None = None, class_name: Any = None
-    ) -> None:
-        self.gains = gains
-        self.positive_rate = positive_rate
-        self.class_name = class_name
+    gains: pd.DataFrame
+    _: KW_ONLY
+    positive_rate: float | None = None
+    class_name: Any = None
 
     @classmethod
     def from_estimator(
         cls,
-        model: Any,
+        model: Classifier,
         X: Any,
         y: Any,
         *,
-        baselines: Mapping[str, Any] | None = None,
+        baselines: Mapping[str, Classifier] | None = None,
         sample_weight: Any = None,
         ax: "Axes | None" = None,
     ) -> Self:

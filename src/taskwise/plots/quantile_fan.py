@@ -1,14 +1,14 @@
 """The predicted quantiles along one column, over the data."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ..paths.core.tuning import thin
-from ..paths.quantiles.fitting import task_columns
 from ..paths.quantiles.regressor import QuantilePathRegressor
-from ..tables.inputs import find_column, read_target
+from ..tables.inputs import find_column, read_target, task_columns
 from ..tables.options import read_levels
 from ._base import Display, require_model, target_name_of
 from ._style import BLUE, INK, label_axes, legend_below, name_of
@@ -23,6 +23,7 @@ _POOLED_ROWS = 1_000
 _NEAR = 0.08  # the width of a neighbourhood, as a share of the rows
 
 
+@dataclass(eq=False, repr=False)
 class QuantileFanDisplay(Display):
     """Nested bands between predicted quantiles, over the rows themselves.
 
@@ -39,18 +40,11 @@ class QuantileFanDisplay(Display):
         What to call y.
     """
 
-    def __init__(
-        self,
-        quantiles: pd.DataFrame,
-        *,
-        data: pd.Series | None = None,
-        log_scale: bool = False,
-        target_name: str | None = None,
-    ) -> None:
-        self.quantiles = quantiles
-        self.data = data
-        self.log_scale = log_scale
-        self.target_name = target_name
+    quantiles: pd.DataFrame
+    _: KW_ONLY
+    data: pd.Series | None = None
+    log_scale: bool = False
+    target_name: str | None = None
 
     @classmethod
     def from_estimator(
@@ -147,7 +141,7 @@ def _use_logarithms(ax: "Axes", table: np.ndarray) -> None:
 
 
 def find_fan(
-    model: Any, X: Any, y: Any, feature: Any, quantiles: Any, sample_weight: Any
+    model: QuantilePathRegressor, X: Any, y: Any, feature: Any, quantiles: Any, sample_weight: Any
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Return the quantiles along one column, and the targets by that column."""
     require_model(model, QuantilePathRegressor, "a QuantilePathRegressor")
@@ -170,6 +164,7 @@ def find_fan(
         sweep = Sweep.of(model, frame, label, weights)
 
     steps = np.arange(len(sweep.grid))
+    table: np.ndarray | list[np.ndarray]
     if frame.shape[1] == 1:
         table = model.predict(sweep.move(frame.loc[[0] * len(steps)], steps), levels)
     else:
@@ -199,7 +194,9 @@ def _neighbours(sweep: Sweep) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(rows[each > 0.01], each[each > 0.01]) for each in nearness]
 
 
-def _pool(model: Any, rows: pd.DataFrame, weights: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def _pool(
+    model: QuantilePathRegressor, rows: pd.DataFrame, weights: np.ndarray, levels: np.ndarray
+) -> np.ndarray:
     """The quantiles of the mixture of the rows' predicted distributions."""
     if tuple(model.quantile_range) != (0, 1):
         return np.average(model.predict(rows, levels), axis=0, weights=weights)

@@ -1,6 +1,7 @@
 """What the tasks share: the columns and directions that the learned representation keeps."""
 
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ _COLORS = (BLUE, ORANGE, GREEN)
 _REST = "other directions"
 
 
+@dataclass(eq=False, repr=False)
 class RepresentationDisplay(Display):
     """Each column's share of the learned representation, split by its leading directions.
 
@@ -41,11 +43,12 @@ class RepresentationDisplay(Display):
         One row a bar, and one column a part of it.
     """
 
-    def __init__(self, shares: pd.DataFrame) -> None:
-        self.shares = shares
+    shares: pd.DataFrame
 
     @classmethod
-    def from_estimator(cls, model: Any, *, max_columns: int = 15, ax: "Axes | None" = None) -> Self:
+    def from_estimator(
+        cls, model: SharingEstimator, *, max_columns: int = 15, ax: "Axes | None" = None
+    ) -> Self:
         """Draw what any fitted model with a ``representation_`` shares.
 
         Columns past the largest ``max_columns`` are summed in a last bar.
@@ -70,7 +73,7 @@ class RepresentationDisplay(Display):
         legend_below(ax, entries if len(entries) > 1 else [])
 
 
-def find_shares(model: Any, max_columns: int) -> pd.DataFrame:
+def find_shares(model: SharingEstimator, max_columns: int) -> pd.DataFrame:
     """Return the bars, largest first."""
     require_model(model, SharingEstimator, "a model with a learned representation_")
     check_count("max_columns", max_columns)

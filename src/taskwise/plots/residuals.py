@@ -1,6 +1,6 @@
 """Residuals against the fit, and against the normal quantiles that they should follow."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ _NARROW = 5.0  # inches, below which the panels are stacked
 _FARTHEST = 1e-12  # of a probability from 0 or 1
 
 
+@dataclass(eq=False, repr=False)
 class ResidualDisplay(Display):
     """Whether the noise is as the model takes it: even along the fit, and of the assumed shape.
 
@@ -42,14 +43,14 @@ class ResidualDisplay(Display):
         The residuals against the fit, and the quantile plot.
     """
 
-    def __init__(self, residuals: pd.DataFrame, *, target_name: str | None = None) -> None:
-        self.residuals = residuals
-        self.target_name = target_name
+    residuals: pd.DataFrame
+    _: KW_ONLY
+    target_name: str | None = None
 
     @classmethod
     def from_estimator(
         cls,
-        model: Any,
+        model: GroupedEstimator,
         X: Any,
         y: Any,
         *,
@@ -98,9 +99,7 @@ class ResidualDisplay(Display):
         middles = [np.median(fitted[each]) for each in bins]
         bands = np.array([np.quantile(residual[each], [0.1, 0.5, 0.9]) for each in bins])
         lines = along.plot(middles, bands, color=ORANGE, linewidth=1.2) if len(bins) > 2 else []
-        label_axes(
-            along, f"fitted {name_of(self.target_name, 'value', 60)}", "standardised residual"
-        )
+        label_axes(along, f"fitted {name_of(self.target_name, 'value')}", "standardised residual")
         legend_below(along, [(line, "10%, 50% and 90% of rows") for line in lines[:1]])
 
         expected = ndtri((ranks + 0.5) / n_rows)

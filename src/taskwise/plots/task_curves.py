@@ -1,10 +1,11 @@
 """Each task's curve along one column, against the curve that all tasks share."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from ..estimator import model_of
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _UNSEEN = "\0 no task has this label"
 
 
+@dataclass(eq=False, repr=False)
 class TaskCurvesDisplay(Display):
     """How the prediction follows one column in each task, with the other columns held fixed.
 
@@ -39,23 +41,16 @@ class TaskCurvesDisplay(Display):
         What to call y.
     """
 
-    def __init__(
-        self,
-        curves: pd.DataFrame,
-        shared: pd.Series,
-        *,
-        highlight: Any = None,
-        target_name: str | None = None,
-    ) -> None:
-        self.curves = curves
-        self.shared = shared
-        self.highlight = highlight
-        self.target_name = target_name
+    curves: pd.DataFrame
+    shared: pd.Series
+    _: KW_ONLY
+    highlight: Any = None
+    target_name: str | None = None
 
     @classmethod
     def from_estimator(
         cls,
-        model: Any,
+        model: BaseEstimator,
         X: Any,
         *,
         feature: Any = None,
@@ -101,7 +96,7 @@ class TaskCurvesDisplay(Display):
             dashes = ("-", "--", ":")[rank // len(colors) % 3]
             color = colors[rank % len(colors)]
             (line,) = ax.plot(x, table[at], color=color, ls=dashes, lw=1.7, zorder=3, **dots)
-            entries.append((line, shorten(tasks[at], 22)))
+            entries.append((line, shorten(tasks[at])))
         ax.autoscale_view()
         target = name_of(self.target_name, "target")
         label_axes(ax, name_of(self.curves.index.name, ""), f"predicted {target}")
@@ -109,7 +104,7 @@ class TaskCurvesDisplay(Display):
 
 
 def find_curves(
-    model: Any, X: Any, feature: Any, highlight: Any, max_tasks: int, sample_weight: Any
+    model: BaseEstimator, X: Any, feature: Any, highlight: Any, max_tasks: int, sample_weight: Any
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Return the tasks' curves and the shared one."""
     is_additive = isinstance(model, GroupedEstimator)

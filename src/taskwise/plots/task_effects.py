@@ -1,18 +1,17 @@
 """Each task's effect, ranked, with its interval."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
-import pandas as pd
-
-from ._base import Display, effects_of, find_tasks
+from ._base import find_tasks
+from ._effects import EffectsDisplay, effect_label, highlight_entry
 from ._ranking import Ranking, ranking_height
-from ._style import MUTED, legend_below, name_of, shorten
+from ._style import MUTED, legend_below
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class TaskEffectsDisplay(Display):
+class TaskEffectsDisplay(EffectsDisplay):
     """Which tasks lie above or below the rest, other things being equal.
 
     Up to 30 tasks get a named row each. Of more, the three at each end are named.
@@ -33,41 +32,6 @@ class TaskEffectsDisplay(Display):
         What to call y.
     """
 
-    def __init__(
-        self,
-        effects: pd.DataFrame,
-        *,
-        coverage: float = 0.9,
-        highlight: Any = None,
-        highlight_name: str | None = None,
-        term: Any = None,
-        target_name: str | None = None,
-    ) -> None:
-        self.effects = effects
-        self.coverage = coverage
-        self.highlight = highlight
-        self.highlight_name = highlight_name
-        self.term = term
-        self.target_name = target_name
-
-    @classmethod
-    def from_estimator(
-        cls,
-        model: Any,
-        *,
-        coverage: float = 0.9,
-        grouping: Any = None,
-        term: Any = None,
-        highlight: Any = None,
-        target_name: str | None = None,
-        ax: "Axes | None" = None,
-    ) -> Self:
-        """Draw the ``task_effects`` of a fitted ``AdditiveRegressor`` or ``AdditiveClassifier``."""
-        effects, name = effects_of(model, coverage, grouping, term, highlight, target_name)
-        return cls(
-            effects, coverage=coverage, highlight=highlight, term=term, target_name=name
-        ).plot(ax)
-
     def height(self, width: float) -> float:
         return ranking_height(len(self.effects))
 
@@ -86,18 +50,3 @@ class TaskEffectsDisplay(Display):
                 (highlighted, highlight_entry(self.effects.index[marked], self.highlight_name))
             )
         legend_below(ax, entries)
-
-
-def effect_label(term: Any, target_name: str | None) -> str:
-    if term is None:
-        return f"effect on {name_of(target_name, 'the target', 48)}"
-    shared = "intercept" if term == "intercept" else f"slope of {shorten(term)}"
-    return f"departure from the shared {shared}"
-
-
-def highlight_entry(tasks: pd.Index, meaning: str | None) -> str:
-    """What the legend says of the highlighted tasks: their names, if those are short."""
-    names = ", ".join(shorten(task) for task in tasks)
-    if len(tasks) > 1 and len(names) > 32:
-        return f"{meaning or 'highlighted'} ({len(tasks):,})"
-    return f"{meaning}: {names}" if meaning else names

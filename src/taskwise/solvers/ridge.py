@@ -30,38 +30,40 @@ def fit_ridge(
     masks = [folds == fold for fold in range(folds.max() + 1)]
     coefficients = np.zeros(design.shape[1])
     coefficients[0] = loss.constant(target, weights)
-    slope, bend = loss.derivatives(target, design @ coefficients)
-    parts = _grams(design, weights * bend, masks)
-    energy = np.bincount(blocks, np.diag(sum(parts)), len(families)) + 1e-8 * weights.sum()
+    residuals, hessian = loss.derivatives(target, design @ coefficients)
+    parts = _grams(design, weights * hessian, masks)
+    information = np.bincount(blocks, np.diag(sum(parts)), len(families)) + 1e-8 * weights.sum()
     # At first each family of blocks is expected to move the score by about 1.
-    by_block = np.bincount(families)[families] * energy / (weights @ bend)
+    by_block = np.bincount(families)[families] * information / (weights @ hessian)
 
     for update in range(_UPDATES):
         if update and (loss.kind == "logistic" or (loss.kind, update) == ("huber", 2)):
-            parts = _grams(design, weights * bend, masks)
+            parts = _grams(design, weights * hessian, masks)
         gram = sum(parts)
         penalty = np.append(1e-9, by_block[blocks[1:]])
         factor = cho_factor(gram + np.diag(penalty), lower=True, check_finite=False)
-        coefficients = _descend(design, target, weights, loss, penalty, factor, coefficients, 2)
-        slope, bend = loss.derivatives(target, design @ coefficients)
+        coefficients = _newton_steps(
+            design, target, weights, loss, penalty, factor, coefficients, 2
+        )
+        residuals, hessian = loss.derivatives(target, design @ coefficients)
         if update == _UPDATES - 1:
             break
-        used = 1 - penalty * np.diag(dpotri(factor[0], lower=True)[0])
+        determined = 1 - penalty * np.diag(dpotri(factor[0], lower=True)[0])
         noise = 1.0
         if loss.kind != "logistic":
-            noise = weights @ slope**2 / max(weights @ bend - used.sum(), 1.0) + 1e-12
-        dof = np.bincount(blocks[1:], np.maximum(used[1:], 0), len(families))
+            noise = weights @ residuals**2 / max(weights @ hessian - determined.sum(), 1.0) + 1e-12
+        dof = np.bincount(blocks[1:], np.maximum(determined[1:], 0), len(families))
         squares = np.bincount(blocks[1:], coefficients[1:] ** 2, len(families)) / noise
         pooled = (np.bincount(families, squares) / (np.bincount(families, dof) + 1e-12))[families]
         by_block = 1 / mackay_update(
-            squares + _POOLING * pooled, dof + _POOLING, 1e-4 / energy, 1e8 / energy
+            squares + _POOLING * pooled, dof + _POOLING, 1e-4 / information, 1e8 / information
         )
 
     fitted = []
     for mask, part in zip(masks, parts, strict=True):
         factor = cho_factor(gram - part + np.diag(penalty), lower=True, check_finite=False)
         fitted.append(
-            _descend(design, target, weights * ~mask, loss, penalty, factor, coefficients, 12)
+            _newton_steps(design, target, weights * ~mask, loss, penalty, factor, coefficients, 12)
         )
     return np.array(fitted)
 
@@ -71,7 +73,7 @@ def _grams(design: np.ndarray, weights: np.ndarray, masks: list[np.ndarray]) -> 
     return [rows.T @ rows for rows in scaled]
 
 
-def _descend(
+def _newton_steps(
     design: np.ndarray,
     target: np.ndarray,
     weights: np.ndarray,

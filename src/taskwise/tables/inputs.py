@@ -196,6 +196,13 @@ def find_column(frame: pd.DataFrame, key: Any, role: str) -> Hashable:
     raise ValueError(f"{role}={key!r} is not a column of X. {hint}")
 
 
+def task_columns(frame: pd.DataFrame, task: Any) -> list[Hashable]:
+    """Return the columns of a ``task`` option, which may list groupings of several columns each."""
+    if not isinstance(task, list | tuple):
+        return [] if task is None else [find_column(frame, task, "task")]
+    return list(dict.fromkeys(label for each in task for label in task_columns(frame, each)))
+
+
 def find_columns(
     frame: pd.DataFrame, spec: Any, role: str, *, exclude: Iterable[Hashable] = ()
 ) -> list[Hashable]:

@@ -12,10 +12,11 @@ from ..tables.data import Data
 from ..tables.inputs import as_frame
 from ..tables.options import is_auto
 from ..warnings import UNSEEN, expecting
+from .protocols import Learner
 from .weighting import fit_weighted
 
 
-def refit(model: Any, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Any:
+def refit(model: Learner, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Any:
     """Return a new model fitted to these rows, whose weights are positive.
 
     The SVR, backfitting and blending also keep their encoding and their number of tasks, and a
@@ -38,14 +39,14 @@ def refit(model: Any, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -
     return fit_weighted(clone(model).set_params(**tuned), table_for(model, frame), y, weights)
 
 
-def table_for(model: Any, frame: Any) -> Any:
+def table_for(model: Learner, frame: Any) -> Any:
     """``frame`` as ``model`` expects it: a model fitted on an array objects to column names."""
     unnamed = isinstance(frame, pd.DataFrame) and not any(isinstance(c, str) for c in frame.columns)
     ours = hasattr(model, "task")
     return frame.to_numpy() if unnamed and not ours else frame
 
 
-def predict_quietly(model: Any, frame: pd.DataFrame) -> np.ndarray:
+def predict_quietly(model: Learner, frame: pd.DataFrame) -> np.ndarray:
     """Folds and deletions leave tasks and categories out on purpose, which is no news."""
     with expecting(*UNSEEN):
         return np.asarray(model.predict(table_for(model, frame)), dtype=float).reshape(len(frame))

@@ -10,9 +10,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from ..warnings import OF_THE_ROWS, expecting
+from .protocols import Learner
 
 
-def weight_argument(model: Any) -> str | None:
+def weight_argument(model: Learner) -> str | None:
     """The keyword by which ``model.fit`` takes row weights, if it does."""
     if isinstance(model, Pipeline):
         name, last = model.steps[-1]
@@ -28,7 +29,7 @@ def weight_argument(model: Any) -> str | None:
 
 
 @expecting(*OF_THE_ROWS)
-def fit_weighted(model: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> Any:
+def fit_weighted(model: Learner, X: Any, y: np.ndarray, weights: np.ndarray) -> Any:
     """Fit ``model``, passing the weights unless all are 1, whether or not routing is on."""
     if np.all(weights == 1):
         return model.fit(X, y)
@@ -51,9 +52,12 @@ def fit_weighted(model: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> Any:
         return model.fit(X, y, **{"sample_weight" if routed else keyword: weights})
 
 
-def _members(model: Any) -> list[Any]:
+def _members(model: Learner) -> list[Any]:
     """The models inside a ``VotingRegressor`` or a ``StackingRegressor``; else none."""
     if not hasattr(type(model), "named_estimators"):
         return []
-    given = [*dict(model.estimators).values(), getattr(model, "final_estimator", None)]
+    given = [
+        *dict(model.get_params(deep=False)["estimators"]).values(),
+        getattr(model, "final_estimator", None),
+    ]
     return [member for member in given if hasattr(member, "fit")]

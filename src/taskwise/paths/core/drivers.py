@@ -10,10 +10,13 @@ from ...progress import track
 from ...solvers.path import Path, solve_path
 from ...solvers.threads import map_threads
 from ...tables.encoding import Encoding, Source, column_name
+from ...tables.schema import Schema
+from ...warnings import UNSEEN, expecting
 from .family import Sample
 from .features import evaluate
-from .folds import deal, seed_of
+from .folds import assign_folds, seed_of
 from .model import PathModel, require_rows
+from .stage import FirstStage, StoredRows
 from .tuning import thin
 
 _SHUFFLED_CELLS = 120_000  # rows times columns: wide tables get fewer rows, narrow ones more rounds
@@ -183,6 +186,24 @@ _READINGS: dict[str, Callable[[np.ndarray], Any]] = {
 }
 
 
+def held_out_scores(
+    stage: FirstStage[Any, Any], schema: Schema, stored: StoredRows
+) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """Return a function with the arguments of a probe's ``predict``, for a first stage's scores."""
+
+    def as_frame(table: np.ndarray) -> pd.DataFrame:
+        return decode(schema.encoding, stored.groupings, table)[list(schema.columns)]
+
+    base = stage.base and stage.base.held_out(stored, as_frame(stored.table))
+
+    @expecting(*UNSEEN)
+    def scores(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        x = table[:, : len(schema.encoding.terms)]
+        return stage.correct(x, base and base(as_frame(table), rows), stored.folds[rows])
+
+    return scores
+
+
 class Refits(NamedTuple):
     """A path with no first stage, fitted again without each fold of its stored rows."""
 
@@ -208,17 +229,17 @@ def refit_folds(model: PathModel, rows: Sample | None, random_state: Any) -> Ref
     rows = require_rows(rows, "Reading a model's drivers")
     if len(rows.x) < 2:
         raise ValueError("Reading a model's drivers needs at least 2 different rows.")
-    dealt = deal(rows.x, rows.target, rows.weights, seed_of(random_state), n_folds=4)
-    rows = rows.take(dealt.rows, (rows.weights / np.bincount(dealt.rows))[dealt.rows])
+    split = assign_folds(rows.x, rows.target, rows.weights, seed_of(random_state), n_folds=4)
+    rows = rows.take(split.rows, (rows.weights / np.bincount(split.rows))[split.rows])
     design, learned = model.features.expand(rows.x), model.representation
 
     def refit(fold: int) -> tuple[Path, np.ndarray]:
-        train = np.flatnonzero(dealt.folds != fold)
+        train = np.flatnonzero(split.folds != fold)
         offset, rest = model.family.center(model.features, design[train], rows.take(train))
         problem = model.family.pose(design[train], rest)
         return solve_path(problem, learned.alpha * rest.fraction, learned.factor).path, offset
 
-    return Refits(rows, dealt.folds, map_threads(refit, range(dealt.folds.max() + 1)))
+    return Refits(rows, split.folds, map_threads(refit, range(split.folds.max() + 1)))
 
 
 def path_probe(model: PathModel, thetas: np.ndarray, random_state: Any) -> Probe:

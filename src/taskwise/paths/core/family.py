@@ -1,11 +1,12 @@
 """What sets one continuum of tasks apart from another: the weights and the loss along θ."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ...solvers.path import Problem
+from ...solvers.path.solve import PathFit
 from ...solvers.sharing import path_tasks
 from .features import Features, evaluate
 from .tuning import Split, Trial, thin
@@ -55,7 +56,7 @@ class TaskFamily(Protocol):
         test = rows.take(split.test, np.ones(len(split.test)))
         held_out = self.pose(features.expand(test.x), test)
 
-        def losses(fit: Any) -> np.ndarray:
+        def losses(fit: PathFit) -> np.ndarray:
             total = np.zeros(len(split.test))
             for theta in np.interp((np.arange(48) + 0.5) / 48, (0, 1), held_out.span):
                 row, low, high = held_out.bounds.at(theta)

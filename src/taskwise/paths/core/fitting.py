@@ -20,7 +20,7 @@ from .representation import solve_tasks
 from .tuning import Grid, Trial, merged_splits, thin, tune
 
 _GRID = Grid(top=0.5, ratio=4.0, size=7)
-_KEPT_ROWS = 4_000
+_STORED_ROWS = 4_000
 
 
 class Encoded(NamedTuple):
@@ -50,8 +50,8 @@ def encode_rows(
     encoding = encoding or learn_encoding(data, merged, columns, options)
     member = np.empty(len(merged.y), dtype=np.intp)
     member[merged.place] = np.arange(len(data))
-    kept = tuple(values[member] for values in extra)
-    rows = Sample(encoding.transform(merged.frame), merged.y, merged.weights, extra=kept)
+    stored = tuple(values[member] for values in extra)
+    rows = Sample(encoding.transform(merged.frame), merged.y, merged.weights, extra=stored)
     return Encoded(Schema(tuple(data.frame.columns.tolist()), encoding), rows, data, merged.place)
 
 
@@ -99,7 +99,7 @@ def fit_at(
     tasks = path_tasks(family.pose(design, rows))
     alpha = float(alpha or _GRID.values(tasks)[0])
     representation, fit = solve_tasks(tasks, features, alpha, start, options)
-    sample = rows.take(thin(len(rows.x), _KEPT_ROWS))
+    sample = rows.take(thin(len(rows.x), _STORED_ROWS))
     return PathModel(schema, None, representation, fit.path, family, features, offset, sample)
 
 

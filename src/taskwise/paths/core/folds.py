@@ -15,8 +15,8 @@ from .fitting import Encoded
 _MOST_COPIES = 10
 
 
-class Dealt(NamedTuple):
-    """Rows dealt into folds. A row comes more than once only if its copies were parted."""
+class Folds(NamedTuple):
+    """Rows assigned to folds. A row comes more than once only if its copies were parted."""
 
     rows: np.ndarray  # positions among the rows given
     weights: np.ndarray  # in independent rows, whatever the scale of the weights given
@@ -33,10 +33,10 @@ def count_folds(n_rows: int) -> int:
     return 8 if n_rows < 1_000 else 5 if n_rows < 20_000 else 3
 
 
-def deal(
+def assign_folds(
     x: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, n_folds: int | None = None
-) -> Dealt:
-    """Deal distinct rows into folds that each span the range of ``y``.
+) -> Folds:
+    """Assign distinct rows to folds that each span the range of ``y``.
 
     The copies of a row stay together, or a model would be judged on rows that it has seen. The
     exception is a table so coarse that rows coincide by chance, which shows in equal features
@@ -57,13 +57,13 @@ def deal(
     rounds = generator.random((-(-len(rows) // n_folds), n_folds)).argsort()
     folds = np.empty(len(rows), dtype=np.intp)
     folds[order] = rounds.ravel()[: len(rows)]
-    return Dealt(rows, weights / mean, folds)
+    return Folds(rows, weights / mean, folds)
 
 
-def deal_by(
+def folds_for(
     cv: Any, encoded: Encoded, strata: np.ndarray, seed: int, usual: int | None = None
-) -> Dealt:
-    """Deal a model's training rows as its ``cv`` option asks.
+) -> Folds:
+    """Assign a model's training rows to folds as its ``cv`` option asks.
 
     The default of 5 stands for ``usual``, or a number that suits the rows. Groups stay whole.
     A splitter's test sets become the folds, and rows that it never tests make one more.
@@ -71,11 +71,11 @@ def deal_by(
     x, y, weights, *_ = encoded.rows
     if isinstance(cv, Integral) and encoded.data.groups is None:
         check_count("cv", cv, least=2)
-        return deal(x, y, weights, seed, usual if cv == 5 else int(cv))
+        return assign_folds(x, y, weights, seed, usual if cv == 5 else int(cv))
     folds = np.full(len(y), -1)
     for number, (_, test) in enumerate(make_splits(cv, encoded.data, strata, seed)):
         folds[encoded.place[test]] = number
     folds = np.unique(folds, return_inverse=True)[1]
     if not folds.any():
         raise ValueError(f"cv={cv!r} does not divide the rows into at least 2 folds.")
-    return Dealt(np.arange(len(y)), weights / weights.mean(), folds)
+    return Folds(np.arange(len(y)), weights / weights.mean(), folds)

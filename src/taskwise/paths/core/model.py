@@ -14,9 +14,10 @@ from ...tables.schema import Schema
 from .family import Sample, TaskFamily
 from .features import Features, evaluate
 from .representation import Representation
+from .stage import FirstStage
 
 Family = TypeVar("Family", bound=TaskFamily)
-Kept = TypeVar("Kept")
+Rows = TypeVar("Rows")
 
 _CHUNK = 2_048  # rows predicted at once
 
@@ -26,7 +27,7 @@ class PathModel(Generic[Family]):
     """f_θ(x) = (1, φ(x)) · (path(θ) + offset), where φ is ``features``."""
 
     schema: Schema
-    first_stage: Any  # a model fitted before the path, which the family knows how to use; or None
+    first_stage: FirstStage[Any, Any] | None
     representation: Representation
     path: Path
     family: Family
@@ -38,12 +39,12 @@ class PathModel(Generic[Family]):
         return self.path(theta) + self.offset
 
     def stored_rows(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Return the `column_terms` and the weights of the training rows kept, if there are any."""
+        """Return the `column_terms` and the weights of the stored rows, if there are any."""
         if self.sample is not None:
             return self.sample.x, self.sample.weights
         # A path over a first stage's outputs keeps no rows itself; the stage does.
-        kept = getattr(self.first_stage, "kept", None)
-        return kept and (kept.table[:, : len(self.schema.encoding.terms)], kept.weights)
+        stored = self.first_stage.stored if self.first_stage else None
+        return stored and (stored.table[:, : len(self.schema.encoding.terms)], stored.weights)
 
     def column_terms(self) -> tuple[Term, ...]:
         """Return the terms of the user's columns."""
@@ -63,7 +64,7 @@ class PathModel(Generic[Family]):
         return np.concatenate(map_threads(lambda at: work(self.features.expand(x[at]), at), chunks))
 
 
-def require_rows(rows: Kept | None, purpose: str) -> Kept:
+def require_rows(rows: Rows | None, purpose: str) -> Rows:
     """Return a model's training rows, or say that ``purpose`` cannot do without them."""
     if rows is None:
         raise ValueError(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+from ...estimator import Estimator
 from ...tables.options import check_choice, check_count, check_positive
 
 
@@ -31,6 +32,6 @@ class Options:
             check_choice("basis", self.basis, ["auto", "linear", "spline", "rbf"])
 
     @classmethod
-    def of(cls, estimator: Any) -> Self:
+    def of(cls, estimator: Estimator) -> Self:
         given = vars(estimator)
         return cls(**{each.name: given[each.name] for each in fields(cls) if each.name in given})

@@ -16,10 +16,10 @@ from ..core.base import PathEstimator
 from ..core.drivers import drivers_table
 from ..core.options import Options
 from .decisions import flag_rows
+from .effects import cost_effects, cost_probe
 from .family import Costs
 from .fitting import fit_costs
-from .probing import cost_effects, cost_probe
-from .staged import margins, probability
+from .prediction import first_stage_classifier, first_stage_kind, margins, probability
 
 _MOST_LISTED_COSTS = 20  # as many as there are rows may be chance up to here
 
@@ -82,8 +82,8 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
     classes_ = Fitted("family.classes")
     pos_label_ = Fitted(lambda model: model.family.classes.tolist()[model.family.positive])
     cost_range_ = Fitted("family.span")
-    first_stage_kind_ = Fitted(lambda model: model.first_stage and model.first_stage.kind)
-    first_stage_ = Fitted(lambda model: model.first_stage and model.first_stage.classifier)
+    first_stage_kind_ = Fitted(first_stage_kind)
+    first_stage_ = Fitted(first_stage_classifier)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit every cost. A row of weight k counts as k copies of that row."""

@@ -1,13 +1,13 @@
 """The support vector machines of all costs, and the cost at which each row's decision flips."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
 from ...solvers.path import Bounds, Path, Problem
+from ...solvers.path.solve import PathFit
 from ...solvers.sharing import path_tasks
 from ..core.family import Sample, TaskFamily
 from ..core.features import Features, evaluate
@@ -22,6 +22,7 @@ class Costs(TaskFamily):
     span: tuple[float, float]
     classes: np.ndarray
     positive: int  # its position among them
+    path_weight: float = 0.0  # after a first stage, of the path's flip point in the probability
 
     def pose(self, design: np.ndarray, rows: Sample) -> Problem:
         ends, signs = np.array(self.span)[:, None], rows.target
@@ -42,7 +43,7 @@ class Costs(TaskFamily):
         problem = self.pose(features.expand(train.x), train)
         held_out, positive = features.expand(rows.x[split.test]), rows.target[split.test] > 0
 
-        def losses(fit: Any) -> np.ndarray:
+        def losses(fit: PathFit) -> np.ndarray:
             # Twice the cost of a row's decisions, summed over all θ, is its Brier score.
             return (find_flips(held_out, *self.tabulate(fit.path, 41)) - positive) ** 2
 

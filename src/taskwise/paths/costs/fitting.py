@@ -8,24 +8,26 @@ from scipy.special import expit
 
 from ...tables.data import Data
 from ...tables.encoding import Encoding, column_name
+from ...tables.inputs import task_columns
 from ...tables.options import is_auto
 from ...tables.schema import Schema
 from ..core.family import Sample
 from ..core.features import Features
 from ..core.fitting import Encoded, candidate_bases, fit_at, fit_path
-from ..core.folds import Dealt, deal_by, seed_of
+from ..core.folds import Folds, folds_for, seed_of
 from ..core.model import PathModel
 from ..core.options import Options
+from ..core.stage import FirstStage
 from ..first_stage.ensemble import Rows
-from ..first_stage.kept import encode_apart, keep_rows, task_columns
 from ..first_stage.shares import additive_shares
+from ..first_stage.stored_rows import encode_apart, store_rows
+from .external import ExternalClassifier
 from .family import Costs, flip_points, thin_each_class
-from .given import Given
+from .prediction import path_inputs
 from .stack import fit_stack
-from .staged import Staged, path_inputs
 
 _FEWEST_ROWS = 8
-_PATH_ROWS, _KEPT_ROWS = 1_000, 2_000  # of each class
+_PATH_ROWS, _STORED_ROWS = 1_000, 2_000  # of each class
 _JUDGED_ROWS = 10_000
 _ALPHA = 0.3  # the path has two features, so it needs little penalty
 _PATH_WEIGHTS = np.array([0.0, 0.15, 0.3, 0.5])
@@ -41,26 +43,27 @@ def fit_costs(family: Costs, data: Data, first_stage: Any, options: Options) -> 
         return fit_path(family, encoded, options)
 
     terms, merged, seed = encoded.schema.encoding.terms, encoded.rows, seed_of(options.random_state)
-    scorer: Any
+    base, stack = None, None
     if isinstance(first_stage, str):
         # Each fold's model misses some rows, which trees feel; so as many as the time allows.
         n_folds = 8 if len(merged.x) < 10_000 else None
-        dealt = deal_by(options.cv, encoded, family.strata(signs), seed, n_folds)
-        if len(dealt.rows) < _FEWEST_ROWS:  # nothing could be held out
+        split = folds_for(options.cv, encoded, family.strata(signs), seed, n_folds)
+        if len(split.rows) < _FEWEST_ROWS:  # nothing could be held out
             return fit_path(family, encoded, options)
-        rows, target = Rows.prepare(terms, merged.x, dealt, seed), merged.target[dealt.rows] > 0
-        scorer, kind, scores = fit_stack(rows, 1.0 * target, trees_only=first_stage == "trees")
+        rows, target = Rows.prepare(terms, merged.x, split, seed), merged.target[split.rows] > 0
+        stack, scores = fit_stack(rows, 1.0 * target, trees_only=first_stage == "trees")
     else:
-        scorer, folds, scores = Given.learn(first_stage, data, positive, tasks, options)
-        dealt, kind = Dealt(encoded.place, data.weights / data.weights.mean(), folds), "classifier"
-        rows = Rows.prepare(terms, merged.x[dealt.rows], dealt, seed, kernel=False)
+        base, folds, scores = ExternalClassifier.learn(first_stage, data, positive, tasks, options)
+        split = Folds(encoded.place, data.weights / data.weights.mean(), folds)
+        rows = Rows.prepare(terms, merged.x[split.rows], split, seed, kernel=False)
 
-    signs = merged.target[dealt.rows]
-    model = _fit_on_scores(family, scores, signs, dealt.weights, options)
-    few, weights = thin_each_class(signs, dealt.weights, _KEPT_ROWS)
-    kept = keep_rows(encoded, tasks, dealt.rows[few], dealt.folds[few], np.zeros(len(data)))
-    weight = _weigh_path(family, scores, signs, dealt, options)
-    stage = Staged(scorer, kind, weight, kept._replace(weights=weights))
+    signs = merged.target[split.rows]
+    model = _fit_on_scores(family, scores, signs, split.weights, options)
+    few, weights = thin_each_class(signs, split.weights, _STORED_ROWS)
+    stored = store_rows(encoded, tasks, split.rows[few], split.folds[few], np.zeros(len(data)))
+    weight = _weigh_path(family, scores, signs, split, options)
+    stage = FirstStage(base, stack, stored._replace(weights=weights))
+    model = replace(model, family=replace(family, path_weight=weight))
     shares = additive_shares(
         rows, [column_name(term.column) for term in terms], scores[rows.sample]
     )
@@ -92,15 +95,15 @@ def _fit_on_scores(
 
 
 def _weigh_path(
-    family: Costs, scores: np.ndarray, signs: np.ndarray, dealt: Dealt, options: Options
+    family: Costs, scores: np.ndarray, signs: np.ndarray, split: Folds, options: Options
 ) -> float:
     """Return the weight of the path's flip point: none, unless it gains a standard error."""
-    odd, gains, masses = dealt.folds % 2 == 1, [], []
+    odd, gains, masses = split.folds % 2 == 1, [], []
     for train, test in (odd, ~odd), (~odd, odd):
         if len(np.unique(signs[train])) < 2:
             return 0.0
-        half = _fit_on_scores(family, scores[train], signs[train], dealt.weights[train], options)
-        few, weights = thin_each_class(signs[test], dealt.weights[test], _JUDGED_ROWS)
+        half = _fit_on_scores(family, scores[train], signs[train], split.weights[train], options)
+        few, weights = thin_each_class(signs[test], split.weights[test], _JUDGED_ROWS)
         log_odds, positive = scores[test][few], signs[test][few] > 0
         flips = flip_points(half, path_inputs(log_odds))
         mixed = np.outer(1 - _PATH_WEIGHTS, expit(log_odds)) + np.outer(_PATH_WEIGHTS, flips)

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from ...solvers.losses import Loss
 from ...solvers.ridge import fit_ridge
-from ...solvers.trees import Growth
+from ...solvers.trees import TreeOptions
 from ..first_stage.ensemble import (
     Ensemble,
     Member,
@@ -22,23 +22,27 @@ from ..first_stage.ensemble import (
 from ..first_stage.inputs import KERNEL
 
 LOG_LOSS = Loss("logistic")
-_SHALLOW = Growth(leaves=4, rate=0.15, least=1.0, penalty=2.0)
-_DEEP = Growth(leaves=32, rate=0.08, least=0.15, penalty=1.0, noise=2.0)
-_ON_CURVES = Growth(leaves=12, rate=0.08, least=1.0, penalty=2.0)
+_SHALLOW = TreeOptions(leaves=4, rate=0.15, min_hessian=1.0, penalty=2.0)
+_DEEP = TreeOptions(leaves=32, rate=0.08, min_hessian=0.15, penalty=1.0, noise=2.0)
+_ON_CURVES = TreeOptions(leaves=12, rate=0.08, min_hessian=1.0, penalty=2.0)
 _SLOPE_ERROR = 0.3
 _SHARPER = 3.0
 
 
 class Stack(NamedTuple):
-    """``model.predict(x)`` is the log odds of the positive class."""
+    """The ensemble of a cost model's first stage."""
 
     model: Ensemble
     kind: str  # "logistic", "trees" or "blend"
-    held_out: np.ndarray  # each row's log odds out of fold
+
+    def predict(
+        self, x: np.ndarray, base: np.ndarray | None, folds: np.ndarray | None = None
+    ) -> np.ndarray:
+        return np.atleast_2d(self.model.predict(x, folds))
 
 
-def fit_stack(rows: Rows, target: np.ndarray, *, trees_only: bool) -> Stack:
-    """Fit a ``target`` of 0 and 1."""
+def fit_stack(rows: Rows, target: np.ndarray, *, trees_only: bool) -> tuple[Stack, np.ndarray]:
+    """Fit a ``target`` of 0 and 1. Also return each row's log odds out of fold."""
     members = [] if trees_only else ridge_members(rows, target, LOG_LOSS)
     if members and rows.basis.kernel is not None:
         rows, members = _try_sharper_kernel(rows, members, target)
@@ -53,7 +57,7 @@ def fit_stack(rows: Rows, target: np.ndarray, *, trees_only: bool) -> Stack:
     slope, shift = calibrate(blended, target, rows.weights, _SLOPE_ERROR)
     model, held_out = combine(rows, members, slope * shares, shift)
     kind = "blend" if model.coefficients[:, 1:].any() else "trees"
-    return Stack(model, kind if model.forests or trees_only else "logistic", held_out)
+    return Stack(model, kind if model.forests or trees_only else "logistic"), held_out
 
 
 def _try_sharper_kernel(
@@ -108,8 +112,8 @@ def calibrate(
         stretched = np.exp(change[0]) * (scores - center)
         moved = center + stretched + change[1]
         value = weights @ LOG_LOSS.values(target, moved) + penalty @ change**2 / 2
-        pulls = weights * LOG_LOSS.derivatives(target, moved)[0]
-        return value, np.array([pulls @ stretched, pulls.sum()]) + penalty * change
+        gradient = weights * LOG_LOSS.derivatives(target, moved)[0]
+        return value, np.array([gradient @ stretched, gradient.sum()]) + penalty * change
 
     bounds = [(-12.0, 12.0), (None, None)]
     log_slope, shift = minimize(

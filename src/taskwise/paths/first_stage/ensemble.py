@@ -11,9 +11,9 @@ from scipy.optimize import minimize
 from ...progress import track
 from ...solvers.losses import Loss
 from ...solvers.ridge import fit_ridge
-from ...solvers.trees import Growth, Trees, boost
+from ...solvers.trees import TreeOptions, Trees, boost
 from ...tables.encoding import Term
-from ..core.folds import Dealt
+from ..core.folds import Folds
 from .inputs import CURVES, KERNEL, LEVELS, Columns, SmoothBasis
 
 Kind = Literal["least_squares", "trees", "blend"]
@@ -39,10 +39,10 @@ class Rows(NamedTuple):
 
     @classmethod
     def prepare(
-        cls, terms: Sequence[Term], x: np.ndarray, dealt: Dealt, seed: int, *, kernel: bool = True
+        cls, terms: Sequence[Term], x: np.ndarray, split: Folds, seed: int, *, kernel: bool = True
     ) -> Self:
-        _, weights, folds = dealt
-        x = x if len(x) == len(folds) else x[dealt.rows]
+        _, weights, folds = split
+        x = x if len(x) == len(folds) else x[split.rows]
         sample = np.sort(np.random.default_rng(seed).permutation(len(x))[:_RIDGE_ROWS])
         columns = Columns.learn(terms, x, weights)
         rank = min(len(x), 150) if kernel and len(x) <= _KERNEL_ROWS else 0
@@ -129,29 +129,33 @@ def ridge_members(
 
 
 def tree_members(
-    rows: Rows, target: np.ndarray, loss: Loss, plans: Sequence[tuple[Member, Growth]], label: str
+    rows: Rows,
+    target: np.ndarray,
+    loss: Loss,
+    plans: Sequence[tuple[Member, TreeOptions]],
+    label: str,
 ) -> list[Member]:
     """Boost trees on top of each ridge model given."""
     members = []
-    for number, (base, growth) in enumerate(track(plans, label)):
+    for number, (base, options) in enumerate(track(plans, label)):
         is_flat = not base.coefficients[:, 1:].any()
         start = base.coefficients[:, :1] if is_flat else rows.scores(base.coefficients)
         trees, added = boost(
             rows.columns.bins, rows.binned, target, rows.weights, rows.folds,
-            start, loss, grown_for(rows, growth), rows.seed + number,
+            start, loss, scale_to_rows(rows, options), rows.seed + number,
         )  # fmt: skip
         if trees.values.size:
             members.append(Member(base.coefficients, trees, base.held_out + added))
     return members
 
 
-def grown_for(rows: Rows, growth: Growth) -> Growth:
+def scale_to_rows(rows: Rows, options: TreeOptions) -> TreeOptions:
     """Adapt a plan: many rows afford larger trees and steps, and few columns need no sampling."""
     size = np.clip(len(rows.x) / 10_000, 1, 10)
-    return growth._replace(
-        leaves=int(growth.leaves * size**0.3),
-        rate=growth.rate * size**0.3,
-        column_share=max(growth.column_share, min(0.8, 12 / max(len(rows.binned), 1))),
+    return options._replace(
+        leaves=int(options.leaves * size**0.3),
+        rate=options.rate * size**0.3,
+        column_share=max(options.column_share, min(0.8, 12 / max(len(rows.binned), 1))),
     )
 
 

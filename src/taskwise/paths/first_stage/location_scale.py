@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...solvers.losses import Loss
-from ...solvers.trees import Growth
+from ...solvers.trees import TreeOptions
 from ...tables.encoding import Term
-from ..core.folds import Dealt
+from ..core.folds import Folds
 from ..core.tuning import thin
 from .ensemble import (
     Ensemble,
@@ -23,15 +23,17 @@ from .ensemble import (
     tree_members,
 )
 
-_SHALLOW = Growth(leaves=5, rate=0.15)
-_DEEP = Growth(leaves=24, rate=0.08, column_share=0.4)
-_ON_CURVES = Growth(leaves=12, rate=0.08, column_share=0.4)
-_OF_SCALE = Growth(leaves=6, rate=0.07, least=20.0, penalty=20.0, column_share=0.4, most_trees=300)
+_SHALLOW = TreeOptions(leaves=5, rate=0.15)
+_DEEP = TreeOptions(leaves=24, rate=0.08, column_share=0.4)
+_ON_CURVES = TreeOptions(leaves=12, rate=0.08, column_share=0.4)
+_OF_SCALE = TreeOptions(
+    leaves=6, rate=0.07, min_hessian=20.0, penalty=20.0, column_share=0.4, max_trees=300
+)
 _LOCATION = Term("location", ("location",), "numeric", None, False, 0.0, 0.0, 1.0)
 _CLIP = 2.0  # Huber's bound on an error, in mean absolute errors
 
 
-class Placed(NamedTuple):
+class Moments(NamedTuple):
     """Where some rows' targets lie, and how far they stray."""
 
     location: np.ndarray
@@ -39,7 +41,7 @@ class Placed(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class LocationScale:
+class LocationScaleModel:
     """Two ensembles, which correct a ``base`` location and scale that the caller supplies."""
 
     location: Ensemble
@@ -51,20 +53,33 @@ class LocationScale:
     spread: float
     log_limits: tuple[float, float]  # a scale is not extrapolated beyond those seen
     narrowing: float  # the mean of the folds' locations errs less than any one, by this factor
+    input_limits: np.ndarray  # (2, n_inputs): the path is not extrapolated beyond these inputs
 
-    def predict(self, x: np.ndarray, base: Placed, folds: np.ndarray | None = None) -> Placed:
-        location = self.center + base.location + self.unit * self.location.predict(x, folds)
+    def predict(
+        self, x: np.ndarray, base: np.ndarray | None, folds: np.ndarray | None = None
+    ) -> np.ndarray:
+        start = no_base(len(x)) if base is None else Moments(*base)
+        location = self.center + start.location + self.unit * self.location.predict(x, folds)
         log_scale = self.log_scale.predict(
             np.column_stack([x, (location - self.level) / self.spread]), folds
         )
-        scale = base.scale * np.exp(np.clip(log_scale, *self.log_limits))
+        scale = start.scale * np.exp(np.clip(log_scale, *self.log_limits))
         scale *= self.unit * (self.narrowing if folds is None else 1.0)
-        return Placed(location, scale)
+        return np.array([location, scale])
+
+
+def no_base(n_rows: int) -> Moments:
+    return Moments(np.zeros(n_rows), np.ones(n_rows))
+
+
+def path_inputs(moments: Moments) -> np.ndarray:
+    """Return what the path sees of each row."""
+    return np.column_stack([moments.location, np.log(moments.scale)])
 
 
 def fit_location_scale(
-    terms: Sequence[Term], rows: Rows, dealt: Dealt, y: np.ndarray, base: Placed, trees_only: bool
-) -> tuple[LocationScale, Placed]:
+    terms: Sequence[Term], rows: Rows, split: Folds, y: np.ndarray, base: Moments, trees_only: bool
+) -> tuple[LocationScaleModel, Moments]:
     """Return the model, and the training rows' locations and scales out of fold."""
     weights = rows.weights
     center = float(np.average(y - base.location, weights=weights))
@@ -90,7 +105,7 @@ def fit_location_scale(
     wider = Rows.prepare(
         [*terms, _LOCATION],
         np.column_stack([rows.x, (located - level) / spread]),
-        dealt,
+        split,
         rows.seed,
         kernel=False,
     )
@@ -103,10 +118,12 @@ def fit_location_scale(
     scale = base.scale * np.exp(np.clip(logs, low, high))
     narrowing = _narrowing(location, rows, scale, np.abs(target - fitted))
     kind = "trees" if trees_only else kind
-    model = LocationScale(
-        location, log_scale, kind, center, unit, level, spread, (low, high), narrowing
+    moments = Moments(located, unit * scale)
+    limits = np.quantile(path_inputs(moments), [0, 1], axis=0)
+    model = LocationScaleModel(
+        location, log_scale, kind, center, unit, level, spread, (low, high), narrowing, limits
     )
-    return model, Placed(located, unit * scale)
+    return model, moments
 
 
 def _narrowing(location: Ensemble, rows: Rows, scale: np.ndarray, errors: np.ndarray) -> float:

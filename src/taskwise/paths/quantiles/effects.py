@@ -14,10 +14,9 @@ from ...warnings import DataWarning, warn
 from ..core.differences import term_differences, unidentified_terms, warn_unidentified
 from ..core.effects import bootstrap_errors, effects_frame, find_contrasts
 from ..core.model import require_rows
-from .correcting import correct
-from .predicting import Model, base_of
-from .probing import hold_out
-from .staged import Staged
+from .debiasing import debias
+from .held_out import hold_out
+from .prediction import Model, base_of, ensembles_of
 
 _ROWS_IN_TAIL = 3
 
@@ -29,7 +28,7 @@ def quantile_effects(
         check_fraction("coverage", coverage)
         check_rows_for_bands(model, levels)
     scale = model.family.scale
-    if isinstance(model.first_stage, Staged) or (scale and scale.is_widened):
+    if ensembles_of(model) or (scale and scale.is_widened):
         frame = _by_differences(model, levels, coverage, random_state)
     else:
         frame = _from_coefficients(model, levels, coverage, random_state)
@@ -56,7 +55,7 @@ def check_rows_for_bands(model: Model, levels: np.ndarray) -> None:
 def _from_coefficients(
     model: Model, levels: np.ndarray, coverage: float | None, random_state: Any
 ) -> pd.DataFrame:
-    stage, errors = model.first_stage, None
+    stage, errors = base_of(model), None
     names, contrasts = find_contrasts(model.features, model.sample)
     if coverage is not None:
         if model.sample and (stage or model.family.least_squares):
@@ -88,7 +87,7 @@ def _by_differences(
         return frame if coverage is None else frame.assign(lower=np.nan, upper=np.nan)
 
     per_unit = np.diag([1 / terms[at].scale for at in shown])
-    shifts, sparsities, leverages, _ = correct(
+    shifts, sparsities, leverages, _ = debias(
         held_out, levels, model.family.span, probe.table[:, shown], per_unit
     )
     errors = np.sqrt((levels * (1 - levels))[:, None] * sparsities**2 @ leverages.T**2)

@@ -1,17 +1,17 @@
 """Quantiles as a continuum of tasks: the pinball loss at each level."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...solvers.path import Bounds, Problem
 from ...solvers.path.problem import center_and_spread
+from ...solvers.path.solve import PathFit
 from ...solvers.sharing import path_tasks
 from ..core.family import Sample, TaskFamily
 from ..core.features import Features, evaluate
 from ..core.tuning import Split, Trial, thin
-from ..first_stage.target import Scale, find_wild, tame
+from ..first_stage.transform import Scale, find_wild, winsorize
 from .location import least_squares
 
 # The levels, as parts of the fitted range, on which each row's quantiles are put in order.
@@ -21,7 +21,7 @@ _LEVELS = np.sort(np.concatenate([np.arange(201) / 200, _TAIL, 1 - _TAIL]))
 
 @dataclass(frozen=True)
 class Quantiles(TaskFamily):
-    """The pinball loss at level θ. A model's first stage is `Staged`, a `Location` or None."""
+    """The pinball loss at level θ."""
 
     span: tuple[float, float]
     logged: bool  # the path is of log y
@@ -58,10 +58,10 @@ class Quantiles(TaskFamily):
         offset, train = self.center(features, design, train)
         few = np.argsort(train.target)[thin(len(design))]
         held_out = features.expand(rows.x[split.test])
-        target = tame(rows.target)[split.test]  # or one row's loss would drown all differences
+        target = winsorize(rows.target)[split.test]  # or one row's loss would drown all differences
         levels = self.span[0] + np.ptp(self.span) * np.arange(1, 20) / 20
 
-        def losses(fit: Any) -> np.ndarray:
+        def losses(fit: PathFit) -> np.ndarray:
             quantiles = np.sort(evaluate(held_out, fit.path(levels) + offset), axis=1)
             return pinball(target, quantiles, levels)
 
@@ -73,7 +73,7 @@ class Quantiles(TaskFamily):
 
 
 def resolution_of(target: np.ndarray) -> float:
-    return 1e-8 * float(np.abs(tame(target) - np.median(target)).mean())
+    return 1e-8 * float(np.abs(winsorize(target) - np.median(target)).mean())
 
 
 def pinball(y: np.ndarray, quantiles: np.ndarray, levels: np.ndarray) -> np.ndarray:

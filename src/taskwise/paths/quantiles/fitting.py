@@ -13,6 +13,7 @@ from ...grouped.regressor import AdditiveRegressor
 from ...tables.bases import SplineBasis
 from ...tables.data import Data
 from ...tables.encoding import Encoding, column_name
+from ...tables.inputs import task_columns
 from ...tables.options import is_auto
 from ...tables.schema import Schema
 from ...tables.splits import make_splits
@@ -20,18 +21,18 @@ from ...wording import count
 from ..core.family import Sample
 from ..core.features import Features
 from ..core.fitting import Encoded, candidate_bases, encode_rows, fit_at, fit_path
-from ..core.folds import deal, deal_by, seed_of
+from ..core.folds import assign_folds, folds_for, seed_of
 from ..core.model import PathModel
 from ..core.options import Options
+from ..core.stage import FirstStage
 from ..core.tuning import thin
 from ..first_stage.ensemble import Rows
-from ..first_stage.kept import encode_apart, keep_rows, members, task_columns
-from ..first_stage.location_scale import Placed, fit_location_scale
+from ..first_stage.location_scale import Moments, fit_location_scale, no_base, path_inputs
 from ..first_stage.shares import additive_shares
-from ..first_stage.target import Scale, Warp, find_atoms, tame
+from ..first_stage.stored_rows import encode_apart, members, store_rows
+from ..first_stage.transform import Scale, Warp, find_atoms, winsorize
 from .family import Quantiles, resolution_of
-from .location import Location, least_squares, location_regressor
-from .staged import Staged, no_base, path_inputs
+from .location import Location, grouped_regressor, least_squares, location_regressor
 
 _ATOM = 0.05  # the share of the rows from which a value is an atom
 _LARGE_ATOM = 0.25  # and from which a model of the mean, shifted, cannot describe the rest
@@ -67,7 +68,7 @@ def fit_quantiles(data: Data, options: Options, request: Request) -> PathModel[Q
         warn_of_thin_groups(column, sizes.sum().to_numpy())
     if request.location in ("auto", "trees"):
         encoded = encode_apart(data, options, tasks)
-        if len(encoded.rows.x) >= _FEWEST_ROWS and np.ptp(tame(encoded.rows.target)):
+        if len(encoded.rows.x) >= _FEWEST_ROWS and np.ptp(winsorize(encoded.rows.target)):
             return _fit_staged(encoded, options, request, tasks)
         request = request._replace(location="least_squares")  # nothing could be held out
     return _fit_plain(data, options, request, tasks)
@@ -79,34 +80,34 @@ def _fit_staged(
     schema, merged, data, _ = encoded
     seed, terms = seed_of(options.random_state), schema.encoding.terms
     strata = pd.factorize(data.frame[tasks[0]])[0] if tasks else np.zeros(len(data), int)
-    dealt = deal_by(options.cv, encoded, strata, seed)
-    rows = Rows.prepare(terms, merged.x, dealt, seed)
-    y, tamed = merged.target[dealt.rows], tame(merged.target)
-    scale = _learn_scale(rows, merged, tamed[dealt.rows], request, may_warp=not tasks)
+    split = folds_for(options.cv, encoded, strata, seed)
+    rows = Rows.prepare(terms, merged.x, split, seed)
+    y, winsorized = merged.target[split.rows], winsorize(merged.target)
+    scale = _learn_scale(rows, merged, winsorized[split.rows], request, may_warp=not tasks)
 
-    base, start, pull = None, no_base(len(y)), np.zeros(len(data))
+    base, start, self_influence = None, no_base(len(y)), np.zeros(len(data))
     if tasks:
-        additive = location_regressor("least_squares", request.task, options)
-        on_scale = replace(data, y=scale.forward(tamed[encoded.place]))
+        additive = grouped_regressor(request.task, options)
+        on_scale = replace(data, y=scale.forward(winsorized[encoded.place]))
         base, held_out, _ = Location.learn(additive, on_scale, tasks, options)
-        fitted, given = base.predict(data.frame), members(encoded)[dealt.rows]
-        start = Placed(held_out[given], np.maximum(fitted.scale[given], 1e-9))
-        pull = fitted.location - held_out
-    target, trees_only = scale.forward(tamed[dealt.rows]), request.location == "trees"
-    ensembles, placed = fit_location_scale(terms, rows, dealt, target, start, trees_only)
+        fitted, given = Moments(*base.predict(data.frame)), members(encoded)[split.rows]
+        start = Moments(held_out[given], np.maximum(fitted.scale[given], 1e-9))
+        self_influence = fitted.location - held_out
+    target, trees_only = scale.forward(winsorized[split.rows]), request.location == "trees"
+    ensembles, moments = fit_location_scale(terms, rows, split, target, start, trees_only)
 
-    inputs = path_inputs(placed)
+    inputs = path_inputs(moments)
     few = thin(len(y), _PATH_ROWS)
-    at, values, weights = scale.spread_atoms(y[few], dealt.weights[few])
+    at, values, weights = scale.spread_atoms(y[few], split.weights[few])
     at = few[at]
-    residuals = (values - placed.location[at]) / placed.scale[at]
+    residuals = (values - moments.location[at]) / moments.scale[at]
     family = Quantiles(
         request.span,
         request.logged,
         False,
         resolution_of(residuals),
         scale,
-        float(dealt.weights.sum()),
+        float(split.weights.sum()),
     )
     model = _fit_shape(
         family,
@@ -114,13 +115,11 @@ def _fit_staged(
         options,
     )
 
-    location, spread = (each[rows.sample] for each in placed)
+    location, spread = (each[rows.sample] for each in moments)
     widths = spread / scale.warp.slope(scale.backward(location))
     shares = additive_shares(rows, [column_name(term.column) for term in terms], np.log(widths))
-    limits = np.array([inputs.min(axis=0), inputs.max(axis=0)])
-    stage = Staged(
-        ensembles, base, limits, keep_rows(encoded, tasks, dealt.rows, dealt.folds, pull)
-    )
+    stored = store_rows(encoded, tasks, split.rows, split.folds, self_influence)
+    stage = FirstStage(base, ensembles, stored)
     learned = replace(model.representation, column_shares=shares)
     return replace(model, schema=schema, first_stage=stage, representation=learned, sample=None)
 
@@ -128,7 +127,7 @@ def _fit_staged(
 def _learn_scale(
     rows: Rows, merged: Sample, y: np.ndarray, request: Request, *, may_warp: bool
 ) -> Scale:
-    atoms, warp = find_atoms(tame(merged.target), merged.weights, _ATOM), Warp()
+    atoms, warp = find_atoms(winsorize(merged.target), merged.weights, _ATOM), Warp()
     # A floor or a cap says nothing of the shape of the rest, but the values of a grid do.
     used = np.flatnonzero(~np.isin(y[rows.sample], atoms if len(atoms) < 3 else []))
     used = used[thin(len(used), 10_000)]
@@ -172,17 +171,17 @@ def _fit_plain(
         scale = Scale.learn(y, weights, atoms, Warp(), -np.inf)
     widened = scale if scale and scale.is_widened else None
 
-    stage, placed = None, no_base(len(data))
+    stage, moments = None, no_base(len(data))
     if regressor is not None:
-        tamed = tame(y)[encoded.place]
-        on_scale = replace(data, y=widened.forward(tamed) if widened else tamed)
+        winsorized = winsorize(y)[encoded.place]
+        on_scale = replace(data, y=widened.forward(winsorized) if widened else winsorized)
         stage, held_out, common = Location.learn(regressor, on_scale, tasks, options)
-        fitted = stage.predict(data.frame)
-        placed = Placed(held_out, np.maximum(fitted.scale, 1e-300))
-        pull = (fitted.location - held_out) * isinstance(stage.model, AdditiveRegressor)
-        dealt = deal(encoded.rows.x, y, weights, seed_of(options.random_state), n_folds=4)
-        kept = keep_rows(encoded, tasks, dealt.rows, dealt.folds, pull)
-        stage = replace(stage, kept=kept, is_given=regressor is request.location)
+        fitted = Moments(*stage.predict(data.frame))
+        moments = Moments(held_out, np.maximum(fitted.scale, 1e-300))
+        self_influence = (fitted.location - held_out) * isinstance(stage.model, AdditiveRegressor)
+        split = assign_folds(encoded.rows.x, y, weights, seed_of(options.random_state), n_folds=4)
+        stored = store_rows(encoded, tasks, split.rows, split.folds, self_influence)
+        stage = replace(stage, is_given=regressor is request.location)
 
     at = np.arange(len(data))
     if widened:
@@ -192,11 +191,11 @@ def _fit_plain(
         if not isinstance(options.cv, Integral):
             options = replace(options, cv=_carried_over(options.cv, encoded, rows))
         left = replace(
-            data.take(at), y=(values - placed.location[at]) / placed.scale[at], weights=parts
+            data.take(at), y=(values - moments.location[at]) / moments.scale[at], weights=parts
         )
         encoded = encode_rows(left, options, exclude=tasks, encoding=encoding)
     elif stage is not None:
-        left = replace(data, y=(data.y - placed.location) / placed.scale)
+        left = replace(data, y=(data.y - moments.location) / moments.scale)
         encoded = encode_rows(left, options, exclude=tasks)
     if stage is None:  # the path's rows lose their location, so they also keep the target itself
         encoded = encoded._replace(rows=encoded.rows._replace(extra=(encoded.rows.target,)))
@@ -215,7 +214,7 @@ def _fit_plain(
     family = replace(
         model.family, resolution=resolution_of(model.sample.target), scale=scale, n_spare=n_spare
     )
-    return replace(model, first_stage=stage, family=family)
+    return replace(model, first_stage=stage and FirstStage(stage, None, stored), family=family)
 
 
 def _unit(weights: np.ndarray, options: Options) -> float:

@@ -16,13 +16,13 @@ from ...tables.data import Data
 from ...tables.encoding import Encoding
 from ...tables.splits import make_splits
 from ...warnings import OF_THE_ROWS, UnseenCategoryWarning, expecting
+from ...wrappers.protocols import Learner
 from ...wrappers.refit import predict_quietly, table_for
 from ...wrappers.weighting import fit_weighted
 from ..core.features import Features
 from ..core.options import Options
-from ..first_stage.foreign import encoding_for, readable
-from ..first_stage.kept import Kept
-from ..first_stage.location_scale import Placed
+from ..core.stage import HeldOutScores, StoredRows
+from ..first_stage.external import encoding_for, readable
 
 
 def least_squares(
@@ -60,9 +60,9 @@ def _ridge(
     gram: np.ndarray, moment: np.ndarray, total: float, n: float, blocks: np.ndarray, free: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return ridge coefficients and (XᵀX + Λ)⁻¹, with a penalty a block set by the evidence."""
-    energy = np.bincount(blocks, np.diag(gram))[blocks] + 1e-300
-    least = 1e-9 * np.where(free, np.diag(gram), energy) + 1e-12 * energy + 1e-100
-    penalty = np.where(free, least, 1e-3 * energy + least)
+    information = np.bincount(blocks, np.diag(gram))[blocks] + 1e-300
+    least = 1e-9 * np.where(free, np.diag(gram), information) + 1e-12 * information + 1e-100
+    penalty = np.where(free, least, 1e-3 * information + least)
     for _ in range(12):  # the predictions have settled long before the penalties
         inverse = cho_solve(cho_factor(gram + np.diag(penalty)), np.eye(len(gram)))
         slopes = inverse @ moment
@@ -70,12 +70,12 @@ def _ridge(
         error = max(total - slopes @ (2 * moment - gram @ slopes), 1e-14 * total)
         noise = error / max(n - 1 - used.sum(), 1.0)
         squares, dof = np.bincount(blocks, slopes**2) / (noise + 1e-300), np.bincount(blocks, used)
-        variances = mackay_update(squares[blocks], dof[blocks], 1 / (1e4 * energy + least))
+        variances = mackay_update(squares[blocks], dof[blocks], 1 / (1e4 * information + least))
         penalty = np.where(free, least, np.maximum(1 / variances, least))
     return slopes, inverse
 
 
-def location_regressor(location: Any, task: Any, options: Options) -> Any:
+def location_regressor(location: Any, task: Any, options: Options) -> Learner | None:
     """Return the regressor that the ``location`` option stands for, if it stands for one."""
     if hasattr(location, "fit"):
         return location
@@ -86,6 +86,10 @@ def location_regressor(location: Any, task: Any, options: Options) -> Any:
             f"task={task!r} acts through the location, so location=None would ignore it. "
             "Leave out one of the two."
         )
+    return grouped_regressor(task, options)
+
+
+def grouped_regressor(task: Any, options: Options) -> AdditiveRegressor:
     smooth: Any = [] if options.basis == "linear" else "all"
     return AdditiveRegressor(
         task, smooth=smooth, categorical=options.categorical, standardize=options.standardize
@@ -96,16 +100,15 @@ def location_regressor(location: Any, task: Any, options: Options) -> Any:
 class Location:
     """Any regressor as the location."""
 
-    model: Any
+    model: Learner
     encoding: Encoding | None  # for a model that cannot read the table as it is
     typical_spread: float = 1.0
     projection: np.ndarray | None = None  # of its shared part on the path's basis, for effects
-    kept: Kept | None = None
     is_given: bool = True  # by the user, rather than as the least squares of tasks
 
     @classmethod
     def learn(
-        cls, model: Any, data: Data, tasks: list[Hashable], options: Options
+        cls, model: Learner, data: Data, tasks: list[Hashable], options: Options
     ) -> tuple[Self, np.ndarray, np.ndarray]:
         """Fit a clone of ``model``.
 
@@ -138,18 +141,33 @@ class Location:
         return cls(whole, encoding), held_out, in_sample
 
     @expecting(UnseenCategoryWarning)  # the path warns of them
-    def predict(self, frame: pd.DataFrame) -> Placed:
+    def predict(self, frame: pd.DataFrame) -> np.ndarray:
         """Return each row's mean, and its spread relative to the training rows'."""
         table = readable(frame, self.encoding)
         if isinstance(self.model, AdditiveRegressor):
             mean, spread = self.model.predict(table, return_std=True)
-            return Placed(mean, spread / self.typical_spread)
-        return Placed(
-            np.ravel(self.model.predict(table_for(self.model, table))), np.ones(len(frame))
-        )
+            return np.array([mean, spread / self.typical_spread])
+        mean = np.ravel(self.model.predict(table_for(self.model, table)))
+        return np.array([mean, np.ones(len(frame))])
 
-    def refitted(self, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> Self:
-        """Return a fresh fit of the same regressor to other rows."""
-        table = readable(frame, self.encoding)
-        fitted = fit_weighted(clone(self.model), table_for(self.model, table), y, weights)
-        return replace(self, model=fitted)
+    def held_out(self, stored: StoredRows, frame: pd.DataFrame) -> HeldOutScores:
+        """An additive model knows each row's influence on its own fit; any other is refitted."""
+
+        def without_influence(altered: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+            return self.predict(altered) - np.outer([1, 0], stored.self_influence[rows])
+
+        if isinstance(self.model, AdditiveRegressor):
+            return without_influence
+        table, refits = table_for(self.model, readable(frame, self.encoding)), {}
+        for fold in np.unique(stored.folds):
+            train = stored.folds != fold
+            rows = table[train], stored.y[train], stored.weights[train]
+            refits[fold] = replace(self, model=fit_weighted(clone(self.model), *rows))
+
+        def by_fold(altered: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+            scores, folds = np.empty((2, len(rows))), stored.folds[rows]
+            for fold in np.unique(folds):
+                scores[:, folds == fold] = refits[fold].predict(altered[folds == fold])
+            return scores
+
+        return by_fold

@@ -14,17 +14,17 @@ from ...tables.options import check_choice, check_fraction, read_levels, read_ra
 from ..core.base import PathEstimator
 from ..core.drivers import drivers_table, points_across
 from ..core.options import Options
-from .comparing import compare_levels
+from .comparison import compare_levels
 from .effects import quantile_effects
 from .fitting import Request, fit_quantiles
-from .predicting import (
+from .held_out import quantile_probe
+from .prediction import (
     check_enough_rows,
     location_kind,
     location_regressor_of,
     predict_cdf,
     predict_quantiles,
 )
-from .probing import quantile_probe
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -41,7 +41,7 @@ _INNER: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrappe
 _inner = njit(**_INNER, fastmath=False)
 _vectorized = njit(**_INNER, fastmath={"reassoc", "contract"})
 
-_MOVE_NOISE = 1e-14  # of the force: a smaller pull on w is rounding
+_MOVE_NOISE = 1e-14  # of the force: a smaller gradient in w is rounding
 _RATE_NOISE = 1e-12  # likewise for a multiplier nearing its bound, or a residual nearing zero
 _CACHED_ROWS = 50_000
 _WORK_PER_CALL = 200_000_000  # multiplications before returning, so that Ctrl-C is heard
@@ -127,18 +127,18 @@ def _refactor(features: np.ndarray, active: Active, n_active: int) -> None:
 @_vectorized
 def _find_direction(design: Design, active: Active, motion: Motion, at: Any) -> None:
     """Set the velocity of the fit and the rates of the active multipliers."""
-    q, r, rate, pull = active.q, active.r, active.rate, active.scratch
+    q, r, rate, projected = active.q, active.r, active.rate, active.scratch
     drive, velocity, features = motion.drive, motion.velocity, design.features
     d, phase, first = len(q), at.ramping, active.rows[0]
     n_columns = at.n_active - 1 if at.n_active else 0
     absorbed = drive[phase, 0, d] + drive[phase, 1, d] if at.n_active else 0.0
     for j in range(d):
-        pull[0, j] = drive[phase, 0, j] + drive[phase, 1, j] - absorbed * features[first, j]
+        projected[0, j] = drive[phase, 0, j] + drive[phase, 1, j] - absorbed * features[first, j]
         velocity[j] = 0.0
     for i in range(n_columns, d):
         along, size = 0.0, 0.0
         for j in range(d):
-            along += q[i, j] * pull[0, j]
+            along += q[i, j] * projected[0, j]
             size += abs(q[i, j]) * design.metric[j]
         if abs(along) > _MOVE_NOISE * motion.force[phase] * size:
             for j in range(d):
@@ -151,15 +151,15 @@ def _find_direction(design: Design, active: Active, motion: Motion, at: Any) -> 
     for i in range(n_columns):
         along = 0.0
         for j in range(d):
-            along += q[i, j] * pull[0, j]
-        pull[1, i] = -along
+            along += q[i, j] * projected[0, j]
+        projected[1, i] = -along
     rate[0] = -absorbed
     for column in range(n_columns - 1, -1, -1):
-        value = pull[1, column] / r[column, column]
+        value = projected[1, column] / r[column, column]
         rate[column + 1] = value
         rate[0] -= value
         for i in range(column):
-            pull[1, i] -= value * r[column, i]
+            projected[1, i] -= value * r[column, i]
 
 
 # The working sets

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..threads import map_threads, stop_if_cancelled
 from .kernel import fold, follow_events
+from .piecewise import Path
 from .problem import Bounds, Problem, best_intercept, find_breaks, find_jumps
-from .solution import Path
 from .state import Design, begin
 
 _JITTERS = (2e-11, 1e-10, 1e-9, 1e-9)  # of the targets' size, in the order in which they are tried

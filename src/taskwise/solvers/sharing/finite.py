@@ -85,15 +85,15 @@ def squared_tasks(X: np.ndarray, entries: Entries, n_tasks: int, pooling: Poolin
         rest = (moments - grams @ common) @ factor
         own = np.linalg.solve(system, rest[..., None])[..., 0] @ factor.T
         slopes = common + own
-        pull = 2 * (moments - (grams @ slopes[..., None])[..., 0])
+        descent = 2 * (moments - (grams @ slopes[..., None])[..., 0])
         if pooling.slopes:  # to D, the common slopes are one more task
-            own, pull = np.vstack([own, common]), np.vstack([pull, pull.sum(axis=0)])
+            own, descent = np.vstack([own, common]), np.vstack([descent, descent.sum(axis=0)])
         return FiniteFit(
             np.column_stack([levels - np.sum(origins * slopes, axis=1), slopes]),
             objective=max(total - float(np.vdot(moments, slopes)), 0.0),
             moment=own.T @ own,
-            gradient_moment=pull.T @ pull,
-            cross=pull.T @ own,
+            gradient_moment=descent.T @ descent,
+            cross=descent.T @ own,
         )
 
     return Tasks(solve, lambda: 2 * grams.mean(axis=0), d)

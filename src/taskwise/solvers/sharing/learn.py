@@ -114,11 +114,11 @@ def _blended_floor(
     offsets, descents = (np.array(values) for values in zip(*tangents, strict=True))
     axes = search.spectrum(descents.mean(axis=0))[1][:, :40]
     softness = accuracy / 8
-    gains, pulls = (offsets - offsets.mean()) / softness, axes.T @ descents @ axes / softness
-    flat = pulls.reshape(len(pulls), -1)
+    gains, projected = (offsets - offsets.mean()) / softness, axes.T @ descents @ axes / softness
+    flat = projected.reshape(len(projected), -1)
 
     def shortfall(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        values, vectors = search.spectrum((weights @ flat).reshape(pulls.shape[1:]))
+        values, vectors = search.spectrum((weights @ flat).reshape(projected.shape[1:]))
         top = np.logaddexp.reduce(values)
         slopes = flat @ ((vectors * np.exp(values - top)) @ vectors.T).ravel()
         return (top - weights @ gains) / 100, (slopes - gains) / 100

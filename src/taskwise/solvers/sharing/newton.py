@@ -13,13 +13,13 @@ NEW_DIRECTIONS = 12  # that one step may add to D, at least
 _MEMORY = 60
 _PATIENCE = 12  # steps before a reserve is tried
 _RESERVE_RANK = 256
-_LEAST_SLACK = 0.1  # of the pull on D's own directions; the floor of the curvature in any other
+_LEAST_SLACK = 0.1  # of the multiplier: the floor of the curvature outside D's own directions
 
 
 class _Iterate(NamedTuple):
     core: np.ndarray  # L, of unit length
     point: Point  # at D = (1 − reserve) LLᵀ + the reserve, spread evenly
-    pull: float  # tr(Lᵀ αN L)
+    multiplier: float  # Lagrange's, of tr D = 1: tr(Lᵀ αN L)
     gradient: np.ndarray  # in L, along the unit sphere
 
 
@@ -32,8 +32,10 @@ def quasi_newton(search: Search, point: Point, inverse_curvature: np.ndarray) ->
     """
     core, reserve, n_steps = point.factor, 0.0, 0
     while True:
-        kept, pulls, lacking = _missing(search, core, point)
-        n_spare = min(np.sum(pulls > 0.5 * point.penalty) + 2, max(NEW_DIRECTIONS, len(kept.T)))
+        kept, eigenvalues, lacking = _missing(search, core, point)
+        n_spare = min(
+            np.sum(eigenvalues > 0.5 * point.penalty) + 2, max(NEW_DIRECTIONS, len(kept.T))
+        )
         # Zero is a saddle for a column of L, so the spare ones start away from it.
         size = min(0.03, 0.3 * np.sqrt(reserve or 1.0))
         core = np.column_stack([kept, size * lacking[:, :n_spare]])
@@ -68,17 +70,19 @@ def _run(
     def evaluate(core: np.ndarray) -> _Iterate:
         core = core / np.linalg.norm(core)
         point = search.evaluate(np.column_stack([np.sqrt(1 - reserve) * core, padding]))
-        pulled = point.descent @ core
-        pull = float(np.vdot(core, pulled))
-        gradient = 2 * (1 - reserve) * (pull * core - pulled)
-        return _Iterate(core, point, pull, gradient * (core != 0) if search.diagonal else gradient)
+        product = point.descent @ core
+        multiplier = float(np.vdot(core, product))
+        gradient = 2 * (1 - reserve) * (multiplier * core - product)
+        return _Iterate(
+            core, point, multiplier, gradient * (core != 0) if search.diagonal else gradient
+        )
 
     current = evaluate(core)
     yield current.point
     pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     for n_steps in count():
-        excess = current.point.gap + current.point.penalty - current.pull
-        if n_steps >= limit or current.pull <= 0 or excess < reserve * current.pull:
+        excess = current.point.gap + current.point.penalty - current.multiplier
+        if n_steps >= limit or current.multiplier <= 0 or excess < reserve * current.multiplier:
             break
         if n_steps % 8 == 0 and (n_steps or not reserve) and _lacks_direction(search, current):
             break
@@ -104,12 +108,12 @@ def _run(
 def _missing(
     search: Search, core: np.ndarray, point: Point
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return L without negligible columns, and the pull and the axis of each direction it lacks."""
+    """Return L without negligible columns, and the eigenpairs of the directions that it lacks."""
     weights, axes = search.spectrum(core @ core.T)
     rank = int(np.sum(weights > 1e-6))
     kept, outside = axes[:, :rank] * np.sqrt(weights[:rank]), axes[:, rank:]
-    pulls, turned = search.spectrum(outside.T @ point.descent @ outside)
-    return kept, pulls, outside @ turned
+    eigenvalues, turned = search.spectrum(outside.T @ point.descent @ outside)
+    return kept, eigenvalues, outside @ turned
 
 
 def _lacks_direction(search: Search, at: _Iterate) -> bool:
@@ -125,31 +129,31 @@ def _newton_direction(
 
     Turning a heavy column of L towards a direction that D lacks and the data pin down is far
     stiffer than any other move, and plain L-BFGS spends most of its steps finding that out. The
-    softest moves are towards directions that are pulled almost as hard as those which D has.
+    softest moves are towards directions that are product almost as hard as those which D has.
     """
     freedom = at.core @ at.core.T + give
     if search.diagonal:
         ease, left = spectrum(freedom)
     else:  # one basis makes both curvatures diagonal
-        pulls, axes = spectrum(at.point.descent / at.pull)
-        slack = np.sqrt(np.abs(1 - pulls) + _LEAST_SLACK)
+        eigenvalues, axes = spectrum(at.point.descent / at.multiplier)
+        slack = np.sqrt(np.abs(1 - eigenvalues) + _LEAST_SLACK)
         ease, turn = spectrum((axes * slack).T @ freedom @ (axes * slack))
         left = axes / slack @ turn
     weights, right = spectrum(at.core.T @ at.core)
-    stiffness = 2 * at.pull * (1 + weights / np.maximum(ease, 1e-12)[:, None])
+    hessian = 2 * at.multiplier * (1 + weights / np.maximum(ease, 1e-12)[:, None])
 
-    def soften(matrix: np.ndarray) -> np.ndarray:
-        softened = left @ (left.T @ matrix @ right / stiffness) @ right.T
-        return softened * (at.core != 0) if search.diagonal else softened
+    def precondition(matrix: np.ndarray) -> np.ndarray:
+        result = left @ (left.T @ matrix @ right / hessian) @ right.T
+        return result * (at.core != 0) if search.diagonal else result
 
     direction, shares = at.gradient.copy(), []
     for move, turn in reversed(pairs):
         shares.append(np.vdot(move, direction) / np.vdot(move, turn))
         direction -= shares[-1] * turn
-    direction = soften(direction)
+    direction = precondition(direction)
     if pairs:
         move, turn = pairs[-1]
-        direction *= np.vdot(move, turn) / np.vdot(turn, soften(turn))
+        direction *= np.vdot(move, turn) / np.vdot(turn, precondition(turn))
     for (move, turn), share in zip(pairs, reversed(shares), strict=True):
         direction += (share - np.vdot(turn, direction) / np.vdot(move, turn)) * move
     return direction

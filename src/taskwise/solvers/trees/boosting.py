@@ -15,13 +15,13 @@ _BATCH = 10  # trees grown between two looks at the held-out loss
 _ROWS_A_TREE = 50_000
 
 
-class Growth(NamedTuple):
+class TreeOptions(NamedTuple):
     """How trees are grown. Weights count in rows, so they should average about 1."""
 
     leaves: int = 16
     rate: float = 0.08
-    most_trees: int = 1_000
-    least: float = 5.0  # curvature in a leaf: its rows, or their Σ p (1 − p) under log loss
+    max_trees: int = 1_000
+    min_hessian: float = 5.0  # curvature in a leaf: its rows, or their Σ p (1 − p) under log loss
     penalty: float = 5.0  # on the square of a leaf's value
     row_share: float = 0.7
     column_share: float = 0.5
@@ -68,7 +68,7 @@ def boost(
     folds: np.ndarray,
     start: np.ndarray,
     loss: Loss,
-    growth: Growth,
+    options: TreeOptions,
     seed: int,
 ) -> tuple[Trees, np.ndarray]:
     """Return the trees, and what they add to each row's score out of fold.
@@ -78,19 +78,19 @@ def boost(
     """
     n_folds, (n_columns, n_rows) = int(folds.max()) + 1, binned.shape
     scores = np.array(np.broadcast_to(start, (n_folds, n_rows)), dtype=float, order="C")
-    width = min(n_columns, max(int(np.ceil(growth.column_share * n_columns)), 3))
+    width = min(n_columns, max(int(np.ceil(options.column_share * n_columns)), 3))
     trains = [np.flatnonzero(folds != fold).astype(np.uint32) for fold in range(n_folds)]
     generators = [np.random.default_rng([seed, fold]) for fold in range(n_folds)]
-    settings = (growth.rate, growth.least, growth.penalty, float(loss.clip), growth.noise)
+    settings = (options.rate, options.min_hessian, options.penalty, float(loss.clip), options.noise)
     code, sizes, own = _CODES[loss.kind], bins.sizes, folds * n_rows + np.arange(n_rows)
 
     def grow(fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        splits = np.zeros((_BATCH, growth.leaves - 1, 4), np.int32)
-        subsets = np.zeros((_BATCH * (growth.leaves - 1), 32), np.uint8)
-        values = np.zeros((_BATCH, growth.leaves), np.float32)
+        splits = np.zeros((_BATCH, options.leaves - 1, 4), np.int32)
+        subsets = np.zeros((_BATCH * (options.leaves - 1), 32), np.uint8)
+        values = np.zeros((_BATCH, options.leaves), np.float32)
         columns = generators[fold].random((_BATCH, n_columns)).argsort()[:, :width].copy()
         state = generators[fold].integers(2**63, size=1, dtype=np.uint64)
-        share = np.full(_BATCH, min(growth.row_share, _ROWS_A_TREE / max(len(trains[fold]), 1)))
+        share = np.full(_BATCH, min(options.row_share, _ROWS_A_TREE / max(len(trains[fold]), 1)))
         kernel.grow_trees(
             binned, sizes, bins.is_category, target, weights, trains[fold], code, settings,
             share, columns, state, scores[fold], splits, subsets, values,
@@ -100,7 +100,7 @@ def boost(
     before = best = scores.take(own)
     history, kept = [weights @ loss.values(target, best)], 0
     batches: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = []
-    while n_columns and _BATCH * len(batches) < growth.most_trees:
+    while n_columns and _BATCH * len(batches) < options.max_trees:
         batches.append(map_threads(grow, range(n_folds)))
         held_out = scores.take(own)
         history.append(weights @ loss.values(target, held_out))
@@ -109,7 +109,7 @@ def boost(
             best, kept = held_out, len(batches)
         elif len(batches) - kept >= 2 + kept // 8:
             break
-    return _join(batches[:kept], n_folds, growth.leaves), best - before
+    return _join(batches[:kept], n_folds, options.leaves), best - before
 
 
 def _join(

@@ -17,7 +17,7 @@ UNUSED, GAPS_STAY, GAPS_MOVE, SUBSET = 0, 1, 2, 3
 HUBER, LOGISTIC, GAMMA = 0, 1, 2
 
 _BLOCK = 4_096  # rows that are evaluated together, and stay in the processor's cache
-_CLEARLY = 1 + 1e-7  # of two cuts with no row between them the first wins, whatever the rounding
+_TIE_MARGIN = 1 + 1e-7  # of two cuts with no row between them the first wins, whatever the rounding
 _CATEGORY_PENALTY = 10.0  # in rows: a subset is chosen from very many, so it overfits more
 
 
@@ -81,7 +81,7 @@ def grow_trees(
 
     Tree t sees ``columns[t]``, and a share ``row_draws[t]`` of the rows ``train``.
     """
-    rate, least, penalty, clip, noise = settings
+    rate, min_hessian, penalty, clip, noise = settings
     n_leaves, width = values.shape[1], columns.shape[1]
     rows, spare = np.empty(len(train) + 1, np.uint32), np.empty(len(train) + 1, np.uint32)
     pairs, ordered = np.empty((len(target), 2)), np.empty((len(train), 2))
@@ -99,12 +99,12 @@ def grow_trees(
             n_rows += _uniform(state) < row_draws[tree]
         squares, curvature = 0.0, 1e-300
         for row in rows[:n_rows]:
-            slope, bend = _derivatives(loss, target[row], scores[row], clip)
-            pairs[row, 0], pairs[row, 1] = weights[row] * slope, weights[row] * bend
-            squares += weights[row] * slope * slope
-            curvature += weights[row] * bend
-        chance = noise * squares / curvature  # times the gain of a split that is due to chance
-        _count(binned, columns[tree], sizes, rows[:n_rows], pairs, ordered, histograms[0])
+            gradient, hessian = _derivatives(loss, target[row], scores[row], clip)
+            pairs[row, 0], pairs[row, 1] = weights[row] * gradient, weights[row] * hessian
+            squares += weights[row] * gradient * gradient
+            curvature += weights[row] * hessian
+        null_gain = noise * squares / curvature  # times the gain of a split that is due to chance
+        _fill_histogram(binned, columns[tree], sizes, rows[:n_rows], pairs, ordered, histograms[0])
         slot[0], spans[0, 0], spans[0, 1] = 0, 0, n_rows
 
         leaf, new = 0, 0
@@ -116,10 +116,10 @@ def grow_trees(
                     sums[each, 0] += histogram[0, b, 0]
                     sums[each, 1] += histogram[0, b, 1]
                 gains[each] = 0.0
-                if sums[each, 1] >= 2 * least and new + 1 < n_leaves:
+                if sums[each, 1] >= 2 * min_hessian and new + 1 < n_leaves:
                     gains[each] = _best_split(
                         histogram, columns[tree], sizes, is_category, sums[each],
-                        least, penalty, chance, state, best[each], moving[each],
+                        min_hessian, penalty, null_gain, state, best[each], moving[each],
                     )  # fmt: skip
             leaf = 0
             for each in range(new + 1):
@@ -150,7 +150,7 @@ def grow_trees(
             slot[small] = new
             few, rest = histograms[new], histograms[slot[large]]
             members = rows[spans[small, 0] : spans[small, 1]]
-            _count(binned, columns[tree], sizes, members, pairs, ordered, few)
+            _fill_histogram(binned, columns[tree], sizes, members, pairs, ordered, few)
             for j in range(width):
                 whole, part = rest[j].reshape(-1), few[j].reshape(-1)
                 for b in range(2 * sizes[columns[tree, j]]):
@@ -170,16 +170,16 @@ def _uniform(state: np.ndarray) -> float:
 
 @compiled(nogil=True, error_model="numpy")
 def _derivatives(loss: int, target: float, score: float, clip: float) -> tuple[float, float]:
-    """Return the loss's slope in the score, and its curvature or the expected value of that."""
+    """Return the loss's gradient in the score, and its curvature or the expected value of that."""
     if loss == LOGISTIC:
         probability = 1 / (1 + np.exp(-score))
         return probability - target, probability * (1 - probability)
-    slope = score - target if loss == HUBER else 1 - target * np.exp(-score)
-    return min(max(slope, -clip), clip), 1.0
+    gradient = score - target if loss == HUBER else 1 - target * np.exp(-score)
+    return min(max(gradient, -clip), clip), 1.0
 
 
 @compiled(nogil=True)
-def _count(
+def _fill_histogram(
     binned: np.ndarray,
     columns: np.ndarray,
     sizes: np.ndarray,
@@ -188,7 +188,7 @@ def _count(
     ordered: np.ndarray,
     histogram: np.ndarray,
 ) -> None:
-    """Sum the slopes and curvatures of ``rows`` in each bin of each column."""
+    """Sum the gradients and curvatures of ``rows`` in each bin of each column."""
     for i in range(len(rows)):
         ordered[i, 0], ordered[i, 1] = pairs[rows[i], 0], pairs[rows[i], 1]
     flat = ordered.reshape(-1)
@@ -198,9 +198,9 @@ def _count(
             sums[b] = 0.0
         for i in range(len(rows)):
             at = np.uint64(2) * bins[rows[i]]
-            slope, bend = flat[2 * i], flat[2 * i + 1]
-            sums[at] += slope
-            sums[at + np.uint64(1)] += bend
+            gradient, hessian = flat[2 * i], flat[2 * i + 1]
+            sums[at] += gradient
+            sums[at + np.uint64(1)] += hessian
 
 
 @compiled(nogil=True)
@@ -224,9 +224,9 @@ def _best_split(
     sizes: np.ndarray,
     is_category: np.ndarray,
     total: np.ndarray,
-    least: float,
+    min_hessian: float,
     penalty: float,
-    chance: float,
+    null_gain: float,
     state: np.ndarray,
     best: np.ndarray,
     moving: np.ndarray,
@@ -236,19 +236,19 @@ def _best_split(
     Only some cuts of a number are tried, from a random start, and each column's gain gets some
     noise. The trees then differ more from each other, and their sum is smoother.
     """
-    slope, bend = total[0], total[1]
-    whole = slope * slope / (bend + penalty)
+    gradient, hessian = total[0], total[1]
+    whole = gradient * gradient / (hessian + penalty)
     top, top_gain = -np.inf, 0.0
     order, keys = np.empty(256, np.int64), np.empty(256)
     for j in range(len(columns)):
         sums, size = histogram[j], sizes[columns[j]]
         gain, cut, kind, n_present = 0.0, 0, UNUSED, 0
         if is_category[columns[j]]:
-            extra = penalty + _CATEGORY_PENALTY * least / 5
-            for b in range(size):  # an insertion sort by shrunken mean slope
-                if sums[b, 1] > 1e-9 * bend:
+            extra = penalty + _CATEGORY_PENALTY * min_hessian / 5
+            for b in range(size):  # an insertion sort by shrunken mean gradient
+                if sums[b, 1] > 1e-9 * hessian:
                     key, at = (
-                        (sums[b, 0] - slope * sums[b, 1] / bend) / (sums[b, 1] + extra),
+                        (sums[b, 0] - gradient * sums[b, 1] / hessian) / (sums[b, 1] + extra),
                         n_present,
                     )
                     while at and keys[at - 1] > key:
@@ -259,15 +259,19 @@ def _best_split(
             g, h, mass = 0.0, 0.0, 0.0
             for at in range(n_present - 1):
                 g, h = g + sums[order[at], 0], h + sums[order[at], 1]
-                if least <= h <= bend - least:
-                    tried = g * g / (h + penalty) + (slope - g) ** 2 / (bend - h + penalty) - whole
-                    if tried > gain * _CLEARLY:
+                if min_hessian <= h <= hessian - min_hessian:
+                    tried = (
+                        g * g / (h + penalty)
+                        + (gradient - g) ** 2 / (hessian - h + penalty)
+                        - whole
+                    )
+                    if tried > gain * _TIE_MARGIN:
                         gain, cut, kind, mass = tried, at, SUBSET, h
-            gain -= chance * 0.5 * (n_present - 2)
+            gain -= null_gain * 0.5 * (n_present - 2)
         else:
             stride = 1 + size // 12
             first = 1 + int(_uniform(state) * stride)
-            has_gaps = sums[0, 1] > 1e-9 * bend
+            has_gaps = sums[0, 1] > 1e-9 * hessian
             for way in range(GAPS_STAY, GAPS_STAY + 1 + has_gaps):
                 g, h = (sums[0, 0], sums[0, 1]) if way == GAPS_STAY else (0.0, 0.0)
                 due = first
@@ -275,16 +279,18 @@ def _best_split(
                     g, h = g + sums[b, 0], h + sums[b, 1]
                     if b == due or b == size - 1:
                         due += stride
-                        if least <= h <= bend - least:
-                            tried = g * g / (h + penalty) + (slope - g) ** 2 / (bend - h + penalty)
-                            if tried - whole > gain * _CLEARLY:
+                        if min_hessian <= h <= hessian - min_hessian:
+                            tried = g * g / (h + penalty) + (gradient - g) ** 2 / (
+                                hessian - h + penalty
+                            )
+                            if tried - whole > gain * _TIE_MARGIN:
                                 gain, cut, kind = tried - whole, b, way
-        ranked = gain + chance * 4 * _uniform(state)
+        ranked = gain + null_gain * 4 * _uniform(state)
         if kind != UNUSED and gain > 0 and ranked > top:
             top, top_gain = ranked, gain
             best[0], best[1], best[2] = columns[j], cut, kind
             if kind == SUBSET:
-                moving[:size] = 2 * mass < bend  # categories absent here join the larger side
+                moving[:size] = 2 * mass < hessian  # categories absent here join the larger side
                 for at in range(n_present):
                     moving[order[at]] = at > cut
     if top_gain > 0 and best[2] != SUBSET:

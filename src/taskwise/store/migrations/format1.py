@@ -18,6 +18,7 @@ from ...grouped.model import AdditiveModel
 from ...grouped.options import AdditiveOptions
 from ...paths.core.model import PathModel, require_rows
 from ...paths.core.representation import Representation
+from ...paths.core.stage import FirstStage
 from ...paths.costs.family import Costs
 from ...paths.drift.fixed import find_odds
 from ...paths.drift.model import DriftModel
@@ -34,6 +35,7 @@ from ...solvers.svr import dual as svr
 from ...solvers.svr.kernel import Kernel, Points
 from ...tables.schema import NO_FEATURES, Schema
 from .format2 import Format2Decoder
+from .format2.paths import with_targets
 
 State = dict[str, Any]
 
@@ -133,10 +135,13 @@ def _path_model(state: State, family: Any, stage: Any = None, time: Any = None) 
 def _quantiles(options: State, state: State) -> PathModel:
     is_given = options["location"] != "least_squares"
     stage = state["_location"]
-    stage = stage and replace(stage, projection=state["_mean_effects"], is_given=is_given)
+    if stage is not None:
+        location = replace(stage, projection=state["_mean_effects"], is_given=is_given)
+        stage = FirstStage(location, None, None)
     plain = stage is None and options["location"] is not None
     resolution = resolution_of(state["_sample"].target)
-    return _path_model(state, Quantiles(state["_span"], state["_logged"], plain, resolution), stage)
+    family = Quantiles(state["_span"], state["_logged"], plain, resolution)
+    return with_targets(_path_model(state, family, stage))
 
 
 def _costs(options: State, state: State) -> PathModel:

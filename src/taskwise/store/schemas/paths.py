@@ -4,27 +4,26 @@ from ...paths.core.family import Sample
 from ...paths.core.features import Features
 from ...paths.core.model import PathModel
 from ...paths.core.representation import Representation
+from ...paths.core.stage import FirstStage, StoredRows
 from ...paths.costs.classifier import CostPathClassifier
+from ...paths.costs.external import ExternalClassifier
 from ...paths.costs.family import Costs
-from ...paths.costs.given import Given
-from ...paths.costs.staged import Staged as CostStage
+from ...paths.costs.stack import Stack
 from ...paths.drift.adaptive import Checkpoint, Stream, Tuning
 from ...paths.drift.estimators import DriftPathClassifier, DriftPathRegressor
 from ...paths.drift.inputs import Lags, Ranges
 from ...paths.drift.model import DriftModel, Odds, SplicedPath
 from ...paths.drift.times import Drift, TimeAxis, Window
 from ...paths.finite import FiniteModel, SharedFeatureClassifier, SharedFeatureRegressor
-from ...paths.first_stage.kept import Kept
-from ...paths.first_stage.location_scale import LocationScale
-from ...paths.first_stage.target import Scale, Warp
+from ...paths.first_stage.location_scale import LocationScaleModel
+from ...paths.first_stage.transform import Scale, Warp
 from ...paths.general import General, ParametricTaskModel
 from ...paths.losses import Loss
 from ...paths.quantiles.family import Quantiles
 from ...paths.quantiles.location import Location
 from ...paths.quantiles.regressor import QuantilePathRegressor
-from ...paths.quantiles.staged import Staged
 from ...solvers.online import Standing
-from ...solvers.path.solution import Path
+from ...solvers.path.piecewise import Path
 from ...solvers.sharing.finite import Entries, Pooling
 from ..record import Record
 
@@ -55,20 +54,21 @@ RECORDS = {
     "path_sample": Record(Sample, "x target weights fraction extra"),
     # Quantiles
     "quantile_family": Record(Quantiles, "span logged least_squares resolution scale n_spare unit"),
-    "quantile_location": Record(
-        Location, "model encoding typical_spread projection is_given", "kept"
-    ),
-    "quantile_stage": Record(Staged, "ensembles base limits", rows="kept"),
-    "stage_rows": Record(Kept, "table groupings y weights folds pull"),
+    "quantile_location": Record(Location, "model encoding typical_spread projection is_given"),
+    "first_stage": Record(FirstStage, "base ensembles", rows="stored"),
+    "stage_rows": Record(StoredRows, "table groupings y weights folds pull:self_influence"),
     "location_scale": Record(
-        LocationScale, "location log_scale kind center unit level spread log_limits narrowing"
+        LocationScaleModel,
+        "location log_scale kind center unit level spread log_limits narrowing input_limits",
     ),
     "target_scale": Record(Scale, "warp atoms starts stops shifts limits is_widened"),
     "target_warp": Record(Warp, "origin bend reach"),
     # Costs
-    "cost_family": Record(Costs, "span classes positive"),
-    "cost_stage": Record(CostStage, "scorer kind path_weight", rows="kept"),
-    "cost_given": Record(Given, "model fold_models encoding positive floor slope shift"),
+    "cost_family": Record(Costs, "span classes positive path_weight"),
+    "cost_stack": Record(Stack, "model kind"),
+    "cost_given": Record(
+        ExternalClassifier, "model fold_models encoding positive floor slope shift"
+    ),
     # Drift
     "drift_model": Record(
         DriftModel,

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ...decoding import Decoder
+from . import paths
 
 # Each function takes a record's old fields by name, and returns today's value.
-_RECORDS: dict[str, Callable[..., Any]] = {}
+_RECORDS: dict[str, Callable[..., Any]] = {**paths.RECORDS}
 
 
 class Format2Decoder(Decoder):

@@ -1,19 +1,18 @@
 """Quantiles and probabilities from a fitted model."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...solvers.threads import map_threads
 from ...warnings import DataWarning, warn
+from ...wrappers.protocols import Learner
 from ..core.features import evaluate
 from ..core.model import PathModel
-from ..first_stage.location_scale import Placed
+from ..first_stage.location_scale import LocationScaleModel, Moments, no_base, path_inputs
 from .family import Quantiles
 from .location import Location
-from .staged import Staged, no_base
 
 _CHUNK = 8_192  # rows predicted at once
 
@@ -29,13 +28,13 @@ def predict_quantiles(
     part = (levels - grid[right - 1]) / (grid[right] - grid[right - 1])
     coefficients = model.coefficients(grid if noncrossing else levels)
 
-    def read(design: np.ndarray, placed: Placed, rows: slice) -> np.ndarray:
+    def read(design: np.ndarray, moments: Moments, rows: slice) -> np.ndarray:
         values = evaluate(design, coefficients)
         if noncrossing:
             values.sort()
             low, high = values[:, right - 1], values[:, right]
             values = np.minimum(low + part * (high - low), high)
-        return restore(model.family, placed, values)
+        return restore(model.family, moments, values)
 
     values = _map_rows(model, frame, read)
     return np.exp(values) if model.family.logged else values
@@ -50,9 +49,11 @@ def predict_cdf(model: Model, frame: pd.DataFrame, y: np.ndarray) -> np.ndarray:
         y = np.select([y < low, y >= high], [-1e150, 1e150], family.scale.forward(y, 1.0))
     on_grid = model.coefficients(grid)
 
-    def invert(design: np.ndarray, placed: Placed, rows: slice) -> np.ndarray:
+    def invert(design: np.ndarray, moments: Moments, rows: slice) -> np.ndarray:
         table = np.sort(evaluate(design, on_grid))
-        values = (y[rows] - placed.location) / np.maximum(placed.scale, 1e-100) + family.resolution
+        values = (y[rows] - moments.location) / np.maximum(
+            moments.scale, 1e-100
+        ) + family.resolution
         passed = np.sum(table <= values[:, None], axis=1)
         left, right = np.maximum(passed - 1, 0), np.minimum(passed, len(grid) - 1)
         low, high = (table[np.arange(len(table)), side] for side in (left, right))
@@ -62,34 +63,32 @@ def predict_cdf(model: Model, frame: pd.DataFrame, y: np.ndarray) -> np.ndarray:
     return _map_rows(model, frame, invert)
 
 
-def restore(family: Quantiles, placed: Placed, values: np.ndarray) -> np.ndarray:
+def restore(family: Quantiles, moments: Moments, values: np.ndarray) -> np.ndarray:
     """Turn the path's values into quantiles of the target, or of its logarithm."""
-    values = placed.location[:, None] + placed.scale[:, None] * values
+    values = moments.location[:, None] + moments.scale[:, None] * values
     return values if family.scale is None else family.scale.backward(values)
 
 
-def path_design(model: Model, x: np.ndarray, placed: Placed) -> np.ndarray:
-    """Return the path's features of encoded rows, which the first stage has ``placed``."""
-    if isinstance(model.first_stage, Staged):
+def path_design(model: Model, x: np.ndarray, moments: Moments) -> np.ndarray:
+    """Return the path's features of encoded rows, to which the first stage gave ``moments``."""
+    if ensembles := ensembles_of(model):
         terms = model.features.encoding.terms
-        x = model.first_stage.inputs(placed) - [term.center for term in terms]
+        x = np.clip(path_inputs(moments), *ensembles.input_limits)
+        x -= [term.center for term in terms]
         x /= [term.scale for term in terms]
     return model.features.expand(x)
 
 
 def _map_rows(
-    model: Model, frame: pd.DataFrame, work: Callable[[np.ndarray, Placed, slice], np.ndarray]
+    model: Model, frame: pd.DataFrame, work: Callable[[np.ndarray, Moments, slice], np.ndarray]
 ) -> np.ndarray:
     """Apply ``work`` to a few rows at a time, which bounds the memory."""
-    stage, regressor = model.first_stage, base_of(model)
-    x = model.schema.encoding.transform(frame)
-    base = regressor.predict(frame) if regressor else no_base(len(x))
+    stage, x = model.first_stage, model.schema.encoding.transform(frame)
+    location, scale = no_base(len(x)) if stage is None else stage.predict(frame, x)
 
     def on_chunk(rows: slice) -> np.ndarray:
-        placed = Placed(base.location[rows], base.scale[rows])
-        if isinstance(stage, Staged):
-            placed = stage.ensembles.predict(x[rows], placed)
-        return work(path_design(model, x[rows], placed), placed, rows)
+        moments = Moments(location[rows], scale[rows])
+        return work(path_design(model, x[rows], moments), moments, rows)
 
     chunks = [slice(start, start + _CHUNK) for start in range(0, len(x), _CHUNK)]
     return np.concatenate(map_threads(on_chunk, chunks))
@@ -97,22 +96,24 @@ def _map_rows(
 
 def base_of(model: Model) -> Location | None:
     """Return the regressor in a model's first stage, if it has one."""
-    stage = model.first_stage
-    return stage.base if isinstance(stage, Staged) else stage
+    return model.first_stage.base if model.first_stage else None
 
 
-def location_regressor_of(model: Model) -> Any:
+def ensembles_of(model: Model) -> LocationScaleModel | None:
+    return model.first_stage.ensembles if model.first_stage else None
+
+
+def location_regressor_of(model: Model) -> Learner | None:
     base = base_of(model)
-    return base and base.model
+    return base.model if base else None
 
 
 def location_kind(model: Model) -> str | None:
-    stage = model.first_stage
-    if isinstance(stage, Staged):
-        return stage.ensembles.kind
-    if stage is None:
-        return "least_squares" if model.family.least_squares else None
-    return "regressor" if stage.is_given else "least_squares"
+    if ensembles := ensembles_of(model):
+        return ensembles.kind
+    if base := base_of(model):
+        return "regressor" if base.is_given else "least_squares"
+    return "least_squares" if model.family.least_squares else None
 
 
 def rows_needed(coverage: float) -> int:

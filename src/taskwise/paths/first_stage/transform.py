@@ -15,7 +15,7 @@ _GOLDEN = (np.sqrt(5) - 1) / 2
 _MOST_PARTS = 16
 
 
-def tame(y: np.ndarray) -> np.ndarray:
+def winsorize(y: np.ndarray) -> np.ndarray:
     """Return the values with each wild one moved to the nearest end of the others' range."""
     others = y[~find_wild(y)]
     return np.clip(y, others.min(), others.max())
@@ -158,7 +158,7 @@ class Scale:
     @classmethod
     def snapping(cls, y: np.ndarray, atoms: np.ndarray, *, bounded: bool) -> Self:
         """Leave the target as it is, but round to an atom from within the solver's jitter."""
-        margin = 1e-7 * np.abs(np.append(tame(y), atoms) - np.median(y)).mean()
+        margin = 1e-7 * np.abs(np.append(winsorize(y), atoms) - np.median(y)).mean()
         low = y.min() if bounded and y.min() in atoms else -np.inf
         high = y.max() if bounded and y.max() in atoms else np.inf
         shifts = np.zeros(len(atoms) + 1)

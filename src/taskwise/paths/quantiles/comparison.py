@@ -10,10 +10,10 @@ from scipy.stats import norm
 
 from ..core.differences import unidentified, warn_unidentified
 from ..core.drivers import Change, find_changes
-from .correcting import correct
+from .debiasing import debias
 from .effects import check_rows_for_bands
-from .predicting import Model
-from .probing import HeldOut, hold_out
+from .held_out import HeldOut, hold_out
+from .prediction import Model
 
 
 def compare_levels(
@@ -43,9 +43,7 @@ def compare_changes(
         )
     regressors, rows = zip(*map(_regressors, changes), strict=True)
     design, contrasts = np.hstack(regressors), block_diag(*rows)
-    shifts, (at_low, at_high), leverages, scores = correct(
-        held_out, levels, span, design, contrasts
-    )
+    shifts, (at_low, at_high), leverages, scores = debias(held_out, levels, span, design, contrasts)
     low, high = levels
     variances = (
         low * (1 - low) * at_low**2

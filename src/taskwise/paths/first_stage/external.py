@@ -9,10 +9,11 @@ from sklearn.pipeline import Pipeline
 from ...tables.data import Data
 from ...tables.encoding import Encoding
 from ...tables.inputs import find_columns
+from ...wrappers.protocols import Learner
 
 
 def encoding_for(
-    model: Any, data: Data, tasks: list[Hashable], categorical: Any
+    model: Learner, data: Data, tasks: list[Hashable], categorical: Any
 ) -> Encoding | None:
     """Return an encoding of all columns, unless ``model`` can read them as they are."""
     frame = data.frame
@@ -28,7 +29,7 @@ def readable(frame: pd.DataFrame, encoding: Encoding | None) -> pd.DataFrame:
     return frame if encoding is None else pd.DataFrame(encoding.transform(frame))
 
 
-def _reads_tables(model: Any) -> bool:
+def _reads_tables(model: Learner) -> bool:
     """Whether the model, or one inside it, brings its own handling of columns."""
     inside = [model, *model.get_params().values()]
     return any(isinstance(part, Pipeline) or hasattr(part, "task") for part in inside)

@@ -1,33 +1,15 @@
-"""A fitted first stage, and the probabilities of a cost model with or without one."""
-
-from dataclasses import dataclass
-from typing import Any
+"""The probabilities of a cost model, with or without a first stage."""
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from ...solvers.threads import map_threads
+from ...wrappers.protocols import Learner
 from ..core.model import PathModel
-from ..first_stage.ensemble import Ensemble
-from ..first_stage.kept import Kept
+from .external import ExternalClassifier
 from .family import Costs, flip_points
-from .given import Given
 
-_CHUNK = 16_384  # rows scored at once
 _MOST_LOG_ODDS = 30.0  # beyond this a probability would round to 1
-
-
-@dataclass(frozen=True, eq=False)
-class Staged:
-    scorer: Ensemble | Given  # gives the log odds of the positive class
-    kind: str
-    path_weight: float  # of the path's flip point in the probability
-    kept: Kept | None
-
-    @property
-    def classifier(self) -> Any:
-        return self.scorer.model if isinstance(self.scorer, Given) else None
 
 
 def path_inputs(log_odds: np.ndarray) -> pd.DataFrame:
@@ -45,7 +27,7 @@ def probability(model: PathModel[Costs], frame: pd.DataFrame) -> np.ndarray:
 
 def probability_from(model: PathModel[Costs], log_odds: np.ndarray) -> np.ndarray:
     """Mix the first stage's probability with the flip point of the path."""
-    inputs, weight = path_inputs(log_odds), model.first_stage.path_weight
+    inputs, weight = path_inputs(log_odds), model.family.path_weight
     chance = inputs["probability"].to_numpy(copy=True)
     return chance + weight * (flip_points(model, inputs) - chance) if weight else chance
 
@@ -58,8 +40,16 @@ def margins(model: PathModel[Costs], frame: pd.DataFrame, costs: np.ndarray) -> 
 
 
 def _log_odds(model: PathModel[Costs], frame: pd.DataFrame) -> np.ndarray:
-    scorer, x = model.first_stage.scorer, model.schema.encoding.transform(frame)
-    if isinstance(scorer, Given):
-        return scorer.log_odds(frame)
-    chunks = [x[start : start + _CHUNK] for start in range(0, len(x), _CHUNK)]
-    return np.concatenate(map_threads(scorer.predict, chunks))
+    assert model.first_stage is not None
+    return model.first_stage.predict(frame, model.schema.encoding.transform(frame))[0]
+
+
+def first_stage_kind(model: PathModel[Costs]) -> str | None:
+    if (stage := model.first_stage) is None:
+        return None
+    return stage.ensembles.kind if stage.ensembles else "classifier"
+
+
+def first_stage_classifier(model: PathModel[Costs]) -> Learner | None:
+    base = model.first_stage and model.first_stage.base
+    return base.model if isinstance(base, ExternalClassifier) else None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import norm
 
-from .probing import HeldOut
+from .held_out import HeldOut
 
 _STEPS = 4
 _BLUR = 0.01  # of the width of a row's 80% interval
@@ -28,7 +28,7 @@ class Correction(NamedTuple):
     scores: np.ndarray  # (n_levels, n_rows): that indicator as it fell, centred, times the sparsity
 
 
-def correct(
+def debias(
     held_out: HeldOut,
     levels: np.ndarray,
     span: tuple[float, float],

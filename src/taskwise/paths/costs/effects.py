@@ -9,12 +9,11 @@ from scipy.special import ndtri
 from ...metrics.money import losses
 from ...tables.options import check_fraction
 from ..core.differences import term_differences, unidentified_terms, warn_unidentified
-from ..core.drivers import Probe, decode, refit_folds
+from ..core.drivers import Probe, held_out_scores, refit_folds
 from ..core.effects import effects_frame, path_effects
 from ..core.model import PathModel, require_rows
 from .family import Costs, find_flips
-from .given import Given
-from .staged import probability_from
+from .prediction import probability_from
 
 
 def cost_probe(model: PathModel[Costs], costs: np.ndarray | None, random_state: Any) -> Probe:
@@ -27,16 +26,12 @@ def cost_probe(model: PathModel[Costs], costs: np.ndarray | None, random_state: 
             model, lambda x, path, _: find_flips(x, *model.family.tabulate(path, 41))[:, None]
         )
     else:
-        kept = require_rows(stage.kept, "Reading a model's drivers")
-        table, groupings, signs, weights, folds, _ = kept
+        stored = require_rows(stage.stored, "Reading a model's drivers")
+        table, groupings, signs, weights, *_ = stored
+        scores = held_out_scores(stage, model.schema, stored)
 
         def predict(altered: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            if isinstance(stage.scorer, Given):
-                frame = decode(encoding, groupings, altered)[list(model.schema.columns)]
-                scores = stage.scorer.log_odds_out_of_fold(frame, folds[rows])
-            else:
-                scores = stage.scorer.predict(altered, folds[rows])
-            return probability_from(model, scores)[:, None]
+            return probability_from(model, scores(altered, rows)[0])[:, None]
 
     def judge(chances: np.ndarray, rows: np.ndarray) -> np.ndarray:
         positive = signs[rows, None] > 0
@@ -64,7 +59,8 @@ def _by_differences(
     model: PathModel[Costs], costs: np.ndarray, coverage: float | None
 ) -> pd.DataFrame:
     """Read the effects on the probability from altered rows, and their limits from residuals."""
-    kept = require_rows(model.first_stage.kept, "An effect under a first stage")
+    assert model.first_stage is not None
+    stored = require_rows(model.first_stage.stored, "An effect under a first stage")
     probe, terms = cost_probe(model, None, None), model.schema.encoding.terms
     shown = [at for at, term in enumerate(terms) if not term.is_reference]
     estimates = np.repeat(term_differences(probe, shown, 1), len(costs), axis=0)
@@ -75,9 +71,9 @@ def _by_differences(
     # The model shrinks each effect. Regressing its held-out residuals on the terms gives back what
     # is missing, with a sandwich error; the limits are about that, and hold the model's own too.
     check_fraction("coverage", coverage)
-    chance = probe.predict(kept.table, np.arange(len(kept.y)))[:, 0]
-    residuals, root = (kept.y > 0) - chance, np.sqrt(kept.weights)
-    design = kept.table[:, shown] - np.average(kept.table[:, shown], 0, kept.weights)
+    chance = probe.predict(stored.table, np.arange(len(stored.y)))[:, 0]
+    residuals, root = (stored.y > 0) - chance, np.sqrt(stored.weights)
+    design = stored.table[:, shown] - np.average(stored.table[:, shown], 0, stored.weights)
     leverages = np.linalg.pinv(design * root[:, None], 1e-7) * root
     leverages /= np.array([terms[at].scale for at in shown])[:, None]
     variances = np.maximum(leverages**2 @ residuals**2, leverages**2 @ (chance * (1 - chance)))

@@ -14,19 +14,21 @@ from ...tables.data import Data
 from ...tables.encoding import Encoding
 from ...tables.splits import make_splits
 from ...warnings import UNSEEN, UnseenCategoryWarning, expecting
+from ...wrappers.protocols import Learner
 from ...wrappers.refit import table_for
 from ...wrappers.weighting import fit_weighted
 from ..core.options import Options
-from ..first_stage.foreign import encoding_for, readable
+from ..core.stage import HeldOutScores, StoredRows
+from ..first_stage.external import encoding_for, readable
 from .stack import calibrate
 
 
 @dataclass(frozen=True, eq=False)
-class Given:
+class ExternalClassifier:
     """The classifier fitted on all rows and without each fold, with its Platt calibration."""
 
-    model: Any
-    fold_models: tuple[Any, ...]
+    model: Learner
+    fold_models: tuple[Learner, ...]
     encoding: Encoding | None  # for a classifier that cannot read the table as it is
     positive: Any  # the label
     floor: float = 1e-15  # stands in for a probability of zero
@@ -35,7 +37,7 @@ class Given:
 
     @classmethod
     def learn(
-        cls, classifier: Any, data: Data, positive: Any, tasks: list[Hashable], options: Options
+        cls, classifier: Learner, data: Data, positive: Any, tasks: list[Hashable], options: Options
     ) -> tuple[Self, np.ndarray, np.ndarray]:
         """Fit clones of ``classifier``. Also return each row's fold, and its log odds out of it."""
         if not (hasattr(classifier, "predict_proba") or hasattr(classifier, "decision_function")):
@@ -74,8 +76,13 @@ class Given:
         return replace(given, slope=slope, shift=shift), folds, slope * scores + shift
 
     @expecting(UnseenCategoryWarning)  # the caller warns of them
-    def log_odds(self, frame: pd.DataFrame) -> np.ndarray:
-        return self._score(self.model, frame)
+    def predict(self, frame: pd.DataFrame) -> np.ndarray:
+        return np.atleast_2d(self._score(self.model, frame))
+
+    def held_out(self, stored: StoredRows, frame: pd.DataFrame) -> HeldOutScores:
+        return lambda altered, rows: np.atleast_2d(
+            self.log_odds_out_of_fold(altered, stored.folds[rows])
+        )
 
     @expecting(*UNSEEN)
     def log_odds_out_of_fold(self, frame: pd.DataFrame, folds: np.ndarray) -> np.ndarray:
