@@ -13,8 +13,9 @@ from taskwise import AdditiveRegressor, DataWarning
 from taskwise.io.cells import Notation
 from taskwise.io.folders import read_for_cluster
 from taskwise.io.roles import Roles, read_for_fit
-from taskwise.jobs.groups.holdouts import hold_out
+from taskwise.jobs.groups.holdouts import hold_out_once
 from taskwise.jobs.groups.scores import score
+from taskwise.jobs.uses import Use
 from taskwise.tables.partitions import read_rows
 from taskwise.tables.tasks import TaskIndex
 
@@ -73,7 +74,9 @@ def test_both_routes_hold_out_and_score_alike(shops):
         source = read_rows(rows.drop(columns="sales"), rows["sales"], None)
         model = AdditiveRegressor("shop", smooth=[], varying=[])
         scores.append(
-            score(model, hold_out(source, groups, "last:day", 0)).tables["held_out"].frame
+            score(model, hold_out_once(source, groups, Use("last", "day", is_named=True), 0))
+            .tables["held_out"]
+            .frame
         )
     pd.testing.assert_frame_equal(*scores, rtol=1e-5)
 

@@ -13,7 +13,8 @@ import taskwise
 from taskwise.jobs.dispatch import findings_for
 from taskwise.jobs.findings import label, listed, number, percent, versus
 from taskwise.jobs.groups import lines
-from taskwise.jobs.holdout import held_out_splits
+from taskwise.jobs.holdout import hold_out
+from taskwise.jobs.uses import Use
 from taskwise.metrics import explained_variance, total_cost
 from taskwise.tables.data import Data
 from taskwise.tables.schema import Schema
@@ -25,7 +26,7 @@ def test_the_score_is_that_of_a_model_that_never_saw_the_held_out_rows():
     X, y = make_rows()
     model = fit(examples()["additive"])
     before = model.predict(X)
-    scores = findings_for(model, X, y, seed=3).tables["held_out"].frame
+    scores = findings_for(model, X, y, holdout="rows", seed=3).tables["held_out"].frame
     test = held_out(len(y), 3, X["shop"])
     assert X["shop"][test].value_counts().tolist() == [5, 5, 5]
     blind = clone(model).fit(X[~test], y[~test]).predict(X[test])
@@ -37,9 +38,9 @@ def test_costs_agree_with_the_metric():
     X, y = make_rows()
     labels = np.where(y > 0.3, "high", "low")
     model = taskwise.CostPathClassifier(pos_label="high", alpha=1.0, basis="linear").fit(X, labels)
-    by_cost = findings_for(model, X, labels).tables["by_cost"].frame
+    by_cost = findings_for(model, X, labels, holdout="rows").tables["by_cost"].frame
     rows, expected = Data.read(X, labels, labels=True), 0.0
-    for train, test in held_out_splits(rows, 0, labels).splits:
+    for train, test in hold_out(rows, Use("rows"), 0, labels).splits:
         decisions = clone(model).fit(train.frame, train.y).predict(test.frame, by_cost["cost"])
         expected += total_cost(test.y, decisions, by_cost["cost"], pos_label="high")
     assert by_cost["taskwise"].sum() * len(y) == pytest.approx(expected)

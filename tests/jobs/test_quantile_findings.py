@@ -5,7 +5,8 @@ from matplotlib import pyplot
 
 from taskwise import QuantilePathRegressor
 from taskwise.jobs.dispatch import findings_for
-from taskwise.jobs.holdout import against, held_out_splits, standard_error
+from taskwise.jobs.holdout import against, hold_out, standard_error
+from taskwise.jobs.uses import Use
 from taskwise.plots import DriversDisplay
 from taskwise.tables.data import Data
 
@@ -24,7 +25,7 @@ def test_the_findings_lead_with_the_column_that_matters_and_its_change():
     assert drivers["change"][0] == pytest.approx(
         np.ptp(X["size"].quantile([0.1, 0.9]) ** 2), rel=0.2
     )
-    assert findings.sentences[1].startswith("What matters most is size: from ")
+    assert findings.sentences[3].startswith("What matters most is size: from ")
     assert "boosted trees" in scores.frame["model"].tolist()
     assert scores.note.startswith("On all 90 rows")
     assert not findings.tables["effects"].is_for_people
@@ -49,10 +50,10 @@ def test_a_negative_quantile_of_a_positive_target_and_a_redundant_column_are_not
 
 def test_few_rows_are_all_scored_and_copies_do_not_shrink_the_error():
     data = Data.read(*rows(100))
-    scoring = held_out_splits(data, 0)
+    scoring = hold_out(data, Use("rows"), 0)
     assert np.array_equal(np.concatenate([test.y for _, test in scoring.splits]), scoring.test.y)
     assert sorted(scoring.test.y) == sorted(data.y)
-    assert len(held_out_splits(Data.read(*rows(2000)), 0).test) == 500
+    assert len(hold_out(Data.read(*rows(2000)), Use("rows"), 0).test) == 500
     copies = data.take(np.repeat(np.arange(100), 10))
     expected = data.y.std(ddof=1) / 10
     assert [standard_error(each.y, each) for each in (data, copies)] == pytest.approx(

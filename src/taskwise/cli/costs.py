@@ -8,7 +8,7 @@ from typer import Option
 import taskwise
 
 from .amounts import Budget, Cost, read_budget, read_cost
-from .options import Fitting, Reading
+from .options import Fitting, Holdout, Reading
 
 EXAMPLES = (
     "fit costs loans.csv --target outcome --positive default",
@@ -34,6 +34,7 @@ def command(
     ] = FirstStage.auto,
     cost: Cost = None,
     budget: Budget = None,
+    holdout: Holdout = "auto",
 ) -> None:
     """Decide between two classes, for every balance of the costs of the two errors."""
     from ..jobs.money import Stakes
@@ -50,7 +51,7 @@ def command(
         if isinstance(alarm, float) and isinstance(miss, float):  # the saved model's default
             estimator.set_params(cost=min(max(alarm / (alarm + miss), 1e-9), 1 - 1e-9))
     stakes = Stakes(costs, limit) if costs or limit is not None else None
-    fitting.deliver(fitting.fit(estimator, data, shared.seed, stakes=stakes), shared)
+    fitting.deliver(fitting.fit(estimator, data, shared.seed, holdout, stakes=stakes), shared)
 
 
 def _find_amounts(cost: float | str, X: Any) -> float | str:

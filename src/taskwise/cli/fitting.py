@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.utils.validation import has_fit_parameter
 
 import taskwise
 
+from ..estimator import Estimator
 from ..io.cells import Notation
 from ..io.columns import match_labels
 from ..io.files import is_parquet
@@ -18,8 +21,12 @@ from ..io.roles import Dataset, Roles, TargetKind, read_for_fit
 from ..jobs.dispatch import findings_for
 from ..jobs.findings import Findings
 from ..jobs.holdout import target_values
+from ..jobs.uses import find_uses, tuning_groups
 from ..progress import stage
+from ..tables.data import Data
+from ..tables.options import is_auto
 from ..tables.partitions import read_rows
+from ..tables.splits import find_time
 from ..wording import quote
 from .destinations import check_destinations
 from .options import Fitting, Reading
@@ -119,15 +126,24 @@ def names(lists: list[str] | None) -> list[str]:
     return [name for row in rows for name in row if name.strip()]
 
 
-def fit(estimator: Any, data: Dataset, seed: int, **choices: Any) -> Findings:
+def fit(
+    estimator: Estimator, data: Dataset, seed: int, holdout: str = "rows", **choices: Any
+) -> Findings:
+    """Fit on all rows, tuned for the leading use of ``holdout``, and describe the model."""
     estimator.set_params(categorical=list(data.roles.categorical) or None, random_state=seed)
     estimator.set_params(weight_kind=data.weight_kind)
+    rows = read_rows(data.X, data.y, data.weights, labels=is_classifier(estimator))
+    uses = find_uses(rows, holdout, data.roles.task_columns(), data.left_out)
+    given = {"sample_weight": data.weights}
+    if has_fit_parameter(estimator, "groups") and isinstance(rows, Data):
+        given["groups"] = tuning_groups(uses[0], rows)
+        is_dated = uses[0].kind != "last" and find_time(rows.frame) is not None
+        if is_dated and is_auto(estimator.get_params()["cv"]):  # which would tune for later dates
+            estimator.set_params(cv=5)
     with showing_progress():
         with stage("Fitting on all rows"):
-            estimator.fit(data.X, data.y, sample_weight=data.weights)
-        return findings_for(
-            estimator, data.X, data.y, sample_weight=data.weights, seed=seed, **choices
-        )
+            estimator.fit(data.X, data.y, **given)
+        return findings_for(estimator, data.X, data.y, holdout=uses, seed=seed, **given, **choices)
 
 
 def deliver(findings: Findings, options: Fitting, *writers: Callable[[], None]) -> None:

@@ -12,8 +12,8 @@ from ..io.headers import MissingColumnError, match_name
 from ..io.roles import Dataset, TargetKind
 from ..io.writing import write_csv
 from ..jobs.findings import Findings
-from ..jobs.groups.holdouts import check_time
-from ..tables.partitions import read_rows, stand_in
+from ..jobs.uses import check_holdout
+from ..tables.partitions import read_rows
 from ..wording import quote
 from .fitting import distinct_targets, names, positive_class
 from .modelling import Modelling
@@ -31,8 +31,7 @@ _FAMILIES_OF = {
 
 def check_options(options: Modelling, holdout: str) -> None:
     """Refuse what is wrong whatever the file holds."""
-    if holdout not in ("rows", "groups") and not (holdout.startswith("last:") and holdout[5:]):
-        raise ValueError(f"--holdout must be rows, groups, or last: and a column; got {holdout!r}.")
+    check_holdout(holdout)
     given = [each.name for each in fields(options) if getattr(options, each.name) != each.default]
     if options.model in _OTHER_MODELS:
         allowed = {
@@ -81,15 +80,6 @@ def require_groups(data: Dataset) -> None:
         raise ValueError(f"--effects and --prune compare groups, but {task!r} has only one value.")
 
 
-def read_holdout(holdout: str, data: Dataset) -> str:
-    """With its column, if it has one, spelt as in the file."""
-    if not holdout.startswith("last:"):
-        return holdout
-    time = _feature(holdout.removeprefix("last:"), data, "--holdout")
-    check_time(stand_in(data.X)[time])
-    return f"last:{time}"
-
-
 def estimator_for(options: Modelling, data: Dataset, holdout: str) -> tuple[Any, Dataset]:
     """Also return the data without any unused column, which ``predict`` then need not be given."""
     task, values = data.roles.task_option(), distinct_targets(data)
@@ -110,7 +100,8 @@ def estimator_for(options: Modelling, data: Dataset, holdout: str) -> tuple[Any,
     pairs = [_pair(text, data) for text in options.interaction or []]
     if "linear" in chosen and "smooth" in chosen:
         used = {name for part in (*chosen.values(), *pairs) for name in part}
-        data = _without(data, set(data.roles.features) - used - {holdout.removeprefix("last:")})
+        held = holdout.partition(":")[2].strip().casefold()
+        data = _without(data, {c for c in data.roles.features if c.casefold() != held} - used)
     chosen["interactions"] = pairs or ()
     if has_classes:
         return _classifier(

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from .modelling import Modelling
-from .options import Fitting, Reading, TaskColumns, output_option
+from .options import Fitting, Holdout, Reading, TaskColumns, output_option
 
 EXAMPLES = (
     "fit groups pupils.csv --target score --task school",
@@ -22,14 +22,7 @@ def command(
     reading: Reading,
     task: Annotated[list[str], TaskColumns],
     modelling: Modelling,
-    holdout: Annotated[
-        str,
-        Option(
-            metavar="KIND",
-            help="Score on more 'rows' of known groups, on new 'groups', or on each group's next "
-            "period with 'last:COL'.",
-        ),
-    ] = "rows",
+    holdout: Holdout = "auto",
     coverage: Annotated[
         float | None,
         output_option("0.95", "Of all intervals; by default 0.95 for coefficients, else 0.9."),
@@ -64,16 +57,15 @@ def command(
     )
     if effects or prune:
         grouped.require_groups(data)
-    holdout = grouped.read_holdout(holdout, data)
     estimator, data = grouped.estimator_for(modelling, data, holdout)
     findings = fitting.fit(
         estimator,
         data,
         shared.seed,
+        holdout,
         outliers=outliers,
         prune=prune,
         coverage=coverage,
-        holdout=holdout,
         suggest_family=grouped.leaves_family_open(modelling, estimator),
     )
     writers = [partial(grouped.write_effects, findings, effects)] if effects else []

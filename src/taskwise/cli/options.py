@@ -79,6 +79,14 @@ class Fitting:
     ] = False
 
 
+Holdout = Annotated[
+    str,
+    Option(
+        metavar="KIND",
+        help="What to score and tune for: more 'rows', new 'groups' or 'groups:COL', or later rows "
+        "with 'last:COL'. 'auto' scores each that the table allows.",
+    ),
+]
 TaskColumns = column_option(
     "COL", "The column of groups. Repeat it for several; school/class nests."
 )

@@ -7,7 +7,7 @@ from typer import Option
 
 import taskwise
 
-from .options import Fitting, Reading, TaskColumns
+from .options import Fitting, Holdout, Reading, TaskColumns
 
 EXAMPLES = (
     "fit quantiles wages.csv --target wage --log-target",
@@ -34,6 +34,7 @@ def command(
     location: Annotated[
         Location, Option(metavar="NAME", help="The first stage: auto, least-squares or trees.")
     ] = Location.auto,
+    holdout: Holdout = "auto",
 ) -> None:
     """Predict every quantile of a number, and see what drives the low and the high ones."""
     from . import fitting
@@ -47,4 +48,4 @@ def command(
     estimator = taskwise.QuantilePathRegressor(
         task=data.roles.task_option(), log_target=log_target, location=location.name
     )
-    fitting.deliver(fitting.fit(estimator, data, shared.seed), shared)
+    fitting.deliver(fitting.fit(estimator, data, shared.seed, holdout), shared)

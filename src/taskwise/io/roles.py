@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..warnings import warn
+from ..warnings import DataWarning, expecting, warn
 from ..wording import count
 from .cells import Notation, is_empty, is_missing, is_text, refuse_errors, to_numbers
 from .columns import to_feature, to_labels, to_times
@@ -58,6 +58,7 @@ class Dataset(NamedTuple):
     roles: Roles
     weight_kind: str = "frequency"
     cells: pd.DataFrame | None = None  # all rows of a stream, if some have no target yet
+    left_out: pd.DataFrame | None = None  # the columns that have no role, for holdouts
 
 
 def read_for_fit(
@@ -82,7 +83,18 @@ def read_for_fit(
     weights = None
     if roles.weight is not None:
         weights = complete(to_numbers(cells[roles.weight], notation), "weight")
-    return Dataset(pd.DataFrame(columns), y, weights, roles, cells=whole)
+    unused = [name for name in cells if name not in (*columns, *roles.special())]
+    left_out = pd.DataFrame({name: _read_unused(cells[name], notation) for name in unused})
+    return Dataset(pd.DataFrame(columns), y, weights, roles, cells=whole, left_out=left_out)
+
+
+def _read_unused(column: pd.Series, notation: Notation) -> pd.Series:
+    """A column that was left out may hold anything, so what is no feature stays as it is."""
+    try:
+        with expecting(DataWarning):
+            return to_feature(column, notation)
+    except ValueError:
+        return column
 
 
 def read_column(column: pd.Series, roles: Roles, notation: Notation) -> pd.Series:

@@ -1,6 +1,6 @@
 """The plain models that a user would otherwise reach for. Each is tuned on training rows alone."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,22 +9,69 @@ from sklearn.metrics import log_loss
 
 from ..tables.data import Data
 from ..tables.encoding import Encoding
-from ..tables.tasks import held_out
+from ..tables.inputs import find_columns
+from ..tables.tasks import TaskIndex, held_out, task_folds
 
 PENALTIES = np.logspace(-3, 4, 15)
+_MOST_INDICATORS = 50  # of one task column
+_ROUNDS = 3
 
 
 def encode(
-    model: Any, train: Data, test: Data, exclude: Hashable | list[Hashable] | None = None
+    train: Data,
+    test: Data,
+    categorical: Any,
+    tasks: Sequence[Hashable] = (),
+    y: np.ndarray | None = None,
+    *,
+    exclude: Hashable | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return standardised features for both sets of rows, with the categories of ``model``."""
-    left_out = exclude if isinstance(exclude, list) else [exclude]
-    columns = [label for label in train.frame.columns if label not in left_out]
-    categorical = getattr(model, "categorical", None)
-    encoding = Encoding.learn(train.frame, columns, train.weights, categorical=categorical)
-    if not encoding.terms:
-        return np.zeros((len(train), 1)), np.zeros((len(test), 1))
-    return encoding.transform(train.frame), encoding.transform(test.frame, warn=False)
+    """Return standardised features for both sets of rows, from all that the model is given.
+
+    A column of a few ``tasks`` is a category. One of many gives one feature, each task's effect on
+    ``y``, which by default is the target.
+    """
+    many = [task for task in tasks if train.frame[task].nunique() > _MOST_INDICATORS]
+    columns = [label for label in train.frame.columns if label not in (*many, exclude)]
+    declared = [*find_columns(train.frame, categorical, "categorical"), *tasks]
+    encoding = Encoding.learn(
+        train.frame, columns, train.weights, categorical=declared, seasonal=True
+    )
+    known, new = (
+        encoding.transform(rows.frame, warn=False) if encoding.terms else np.zeros((len(rows), 1))
+        for rows in (train, test)
+    )
+    for task in many:
+        index = TaskIndex.learn(train.frame[task])
+        target = np.asarray(train.y if y is None else y, float)
+        own, effects = _task_effects(known, target, train.weights, index.read(train.frame))
+        scale = own.std() or 1.0
+        known = np.column_stack([known, own / scale])
+        new = np.column_stack([new, effects[index.read(test.frame, warn=False)] / scale])
+    return known, new
+
+
+def _task_effects(
+    features: np.ndarray, y: np.ndarray, weights: np.ndarray, codes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return random intercepts beside a line: each row's out of fold, and each task's, then 0."""
+    table, weights = np.column_stack([np.ones(len(y)), features, y]), weights / weights.mean()
+    sizes, prior = np.bincount(codes, weights), 1.0
+    centres = np.column_stack([np.bincount(codes, weights * each) / sizes for each in table.T])
+    for _ in range(_ROUNDS):  # of generalised least squares, by taking out part of each task's mean
+        partial = table - ((1 - np.sqrt(prior / (prior + sizes)))[:, None] * centres)[codes]
+        gram = partial.T * weights @ partial
+        residuals = y - table[:, :-1] @ np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1])[0]
+        means = np.bincount(codes, weights * residuals) / sizes
+        within = weights @ (residuals - means[codes]) ** 2 / max(len(y) - len(sizes), 1)
+        between = (sizes @ means**2 - within * len(sizes)) / sizes.sum()
+        prior = (within + 1e-300) / max(between, 1e-3 * within + 1e-300)  # in rows
+    folds, own = task_folds(codes, 10, 0), np.empty(len(y))
+    for fold in np.unique(folds):
+        others = weights * (folds != fold)
+        without = np.bincount(codes, others * residuals) / (np.bincount(codes, others) + prior)
+        own[folds == fold] = without[codes[folds == fold]]
+    return own, np.append(means * sizes / (sizes + prior), 0.0)
 
 
 def linear_regression(features: np.ndarray, y: np.ndarray, weights: np.ndarray) -> RidgeCV:

@@ -1,6 +1,5 @@
 """Boosted trees as a baseline: scikit-learn's, so that the comparison is with another library."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from ..progress import track
 from ..tables.copies import find_copies, originals
-from ..tables.data import Data
 
 NAME = "boosted trees"
 _MOST_ROWS = 100_000
@@ -44,17 +42,6 @@ def boosted_probability(
         return np.full(len(new), float(positive[0]))
     model = HistGradientBoostingClassifier(**_options(len(positive), 10 * n_rarer))
     return model.fit(features, positive, _unless_equal(weights)).predict_proba(new)[:, 1]
-
-
-def task_levels(
-    train: Data, test: Data, task: Hashable, y: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return a task column as a feature: the rank of each row's task by its mean of ``y``."""
-    sums = pd.DataFrame({"y": y * train.weights, "n": train.weights})
-    sums = sums.groupby(train.frame[task], observed=True).sum()
-    ranks = (sums["y"] / sums["n"]).rank()
-    known, new = (ranks.reindex(each.frame[task]).fillna(ranks.median()) for each in (train, test))
-    return known.to_numpy(), new.to_numpy()
 
 
 def _options(n_rows: int, n_telling: int) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Findings for a cost model: what its decisions cost on held-out rows, and what drives them."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,13 +12,26 @@ from sklearn.metrics import roc_auc_score
 from ..metrics.money import losses
 from ..metrics.probabilities import calibration_table, gains
 from ..metrics.scores import COSTS
+from ..paths.costs.classifier import CostPathClassifier
 from ..tables.data import Data
+from ..tables.inputs import task_columns
 from ..warnings import UNSEEN, expecting
 from ..wording import count
 from . import baselines, boosted, paths
-from .findings import Findings, Table, label, percent
-from .holdout import Scoring, against, fit_afresh, held_out_splits, standard_error
+from .findings import Findings, Table, label, listed, percent
+from .holdout import (
+    Holdout,
+    against,
+    defeat,
+    fit_afresh,
+    further_table,
+    hold_out,
+    holdout_facts,
+    score_uses,
+    standard_error,
+)
 from .money import MODELS, Stakes, money_findings
+from .uses import Use, task_of
 
 _FEW_OF_A_CLASS = 200  # a quarter of them would give too rough a score
 _STAGES = {
@@ -24,9 +39,33 @@ _STAGES = {
     "trees": "boosted trees",
     "blend": "a blend of logistic regression and boosted trees",
 }
+_BASELINES = {
+    "boosted": "those of boosted trees",
+    "logistic": "those of logistic regression",
+    "constant": "giving every row the same answer",
+}
 
 
-def cost_findings(model: Any, rows: Data, seed: int, stakes: Stakes | None = None) -> Findings:
+class Scores(NamedTuple):
+    """How the model and its baselines did on one holdout. Each dictionary is by ``MODELS``."""
+
+    holdout: Holdout[Data]
+    costs: np.ndarray
+    chances: dict[str, np.ndarray]
+    flagged: np.ndarray  # the model's decisions, (n_rows, n_costs)
+    row_costs: dict[str, np.ndarray]
+    table: Table
+    comparison: str
+    warnings: list[str]
+
+
+def cost_findings(
+    model: CostPathClassifier,
+    rows: Data,
+    seed: int,
+    uses: Sequence[Use],
+    stakes: Stakes | None = None,
+) -> Findings:
     positive = model.pos_label_
     name = f"{rows.target} = {label(positive)}"
     n_rarer = int(min(np.sum(rows.y == positive), np.sum(rows.y != positive)))
@@ -35,13 +74,15 @@ def cost_findings(model: Any, rows: Data, seed: int, stakes: Stakes | None = Non
             f"One class of {rows.target} has a single row, so it cannot be both learned and held "
             "out. At least 2 are needed."
         )
-    scoring = held_out_splits(rows, seed, rows.y, "each class", in_turn=n_rarer < _FEW_OF_A_CLASS)
-    test, truth = scoring.test, scoring.test.y == positive
-    costs, chances, decisions = _try_out(model, scoring)
-    row_costs = {
-        key: losses(truth[:, None], flagged, costs, 1 - costs) for key, flagged in decisions.items()
-    }
-    scores, comparison = _scores(chances, row_costs, truth, scoring)
+
+    def score(use: Use, is_leading: bool) -> Scores:
+        in_turn = n_rarer < _FEW_OF_A_CLASS or None if is_leading else False
+        holdout = hold_out(rows, use, seed, rows.y, "each class", in_turn=in_turn)
+        return _scores(holdout, positive, *_predictions(model, holdout, is_leading))
+
+    (scores, *others), notes = score_uses(uses, score)
+    test, costs, chances = scores.holdout.test, scores.costs, scores.chances
+    truth = test.y == positive
     money, in_money = money_findings(stakes, chances, truth, test, rows) if stakes else ({}, [])
     reading = model if model.model_.stored_rows() else fit_afresh(model, rows)
     drivers, leaders = paths.drivers_findings(
@@ -56,7 +97,10 @@ def cost_findings(model: Any, rows: Data, seed: int, stakes: Stakes | None = Non
         + " --positive (pos_label) can name the rarer one."
         * (rate > 2 / 3 and model.pos_label is None),
         *in_money,
-        comparison,
+        scores.comparison,
+        *scores.warnings,
+        *(other.comparison for other in others),
+        *notes,
         *[f"That is rough: the rarer class has {count(n_rarer, 'row')}."] * (n_rarer < 30),
         *leaders,
         *catching * (not stakes or stakes.budget is None),
@@ -76,47 +120,52 @@ def cost_findings(model: Any, rows: Data, seed: int, stakes: Stakes | None = Non
     )
     shared = paths.shared_tables(model, "the classifiers")
     tables = {
-        "held_out": scores,
+        "held_out": scores.table,
         **money,
         "drivers": drivers,
-        "by_cost": _by_cost(row_costs, decisions["taskwise"], truth, test, costs, name),
+        "by_cost": _by_cost(scores.row_costs, scores.flagged, truth, test, costs, name),
         "calibration": calibration,
         **caught,
         **paths.beside_drivers(model, {"effects": effects, **shared}),
     }
-    facts = {"positive": positive, "positive_rate": rate, "first_stage": model.first_stage_kind_}
+    for other in others:
+        tables |= further_table(other.holdout, other.table)
+    facts = holdout_facts([each.holdout for each in [scores, *others]])
+    facts["lost_to_baseline"] = bool(scores.warnings)
+    facts |= {"positive": positive, "positive_rate": rate, "first_stage": model.first_stage_kind_}
     title = f"Decisions on {rows.target}, for every cost: {count(len(rows), 'row')}"
     return Findings("costs", title, sentences, tables, facts | paths.solver_facts(model), model)
 
 
-def _try_out(
-    model: Any, scoring: Scoring
-) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """Return the costs to score at, and each model's held-out probabilities and decisions."""
-    positive, parts, ours = model.pos_label_, [], []
+def _predictions(
+    model: CostPathClassifier, holdout: Holdout[Data], is_leading: bool
+) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
+    """Return the costs to score at, each model's held-out probabilities, and our decisions.
+
+    A use that does not lead has only the baseline that takes no time.
+    """
+    positive, parts, flagged = model.pos_label_, [], []
     with expecting(*UNSEEN):
-        trials = [fit_afresh(model, train) for train, _ in scoring.splits]
+        trials = [fit_afresh(model, train) for train, _ in holdout.splits]
         costs = _costs(model, *trials)
-        for trial, (train, test) in zip(trials, scoring.splits, strict=True):
-            known, new = baselines.encode(
-                model, train, test, getattr(model.first_stage, "task", None)
-            )
-            arguments = known, train.y == positive, train.weights, new
-            ours.append(trial.predict(test.frame, cost=costs) == positive)
-            parts.append(
-                [
-                    trial.predict_proba(test.frame)[:, trial.classes_.tolist().index(positive)],
-                    baselines.logistic_regression(*arguments),
-                    np.full(len(test), train.mean(train.y == positive)),
-                    boosted.boosted_probability(*arguments),
-                ]
-            )
-    chances = dict(zip(MODELS, np.hstack(parts), strict=True))
-    decisions = {key: chance[:, None] > costs for key, chance in chances.items()}
-    return costs, chances, decisions | {"taskwise": np.vstack(ours)}
+        for trial, (train, test) in zip(trials, holdout.splits, strict=True):
+            flagged.append(trial.predict(test.frame, cost=costs) == positive)
+            column, events = trial.classes_.tolist().index(positive), train.y == positive
+            part = {
+                "taskwise": trial.predict_proba(test.frame)[:, column],
+                "constant": np.full(len(test), train.mean(events)),
+            }
+            if is_leading:
+                tasks = task_columns(train.frame, task_of(model))
+                known, new = baselines.encode(train, test, model.categorical, tasks, events)
+                part["logistic"] = baselines.logistic_regression(known, events, train.weights, new)
+                part["boosted"] = boosted.boosted_probability(known, events, train.weights, new)
+            parts.append(part)
+    chances = {key: np.hstack([part[key] for part in parts]) for key in MODELS if key in parts[0]}
+    return costs, chances, np.vstack(flagged)
 
 
-def _costs(*models: Any) -> np.ndarray:
+def _costs(*models: CostPathClassifier) -> np.ndarray:
     """The usual costs and, for a rare class, more extreme ones, as far as the models reach."""
     low = max(model.cost_range_[0] for model in models)
     high = min(model.cost_range_[1] for model in models)
@@ -127,15 +176,22 @@ def _costs(*models: Any) -> np.ndarray:
 
 
 def _scores(
+    holdout: Holdout[Data],
+    positive: object,
+    costs: np.ndarray,
     chances: dict[str, np.ndarray],
-    row_costs: dict[str, np.ndarray],
-    truth: np.ndarray,
-    scoring: Scoring,
-) -> tuple[Table, str]:
-    test, records = scoring.test, []
+    flagged: np.ndarray,
+) -> Scores:
+    test, truth, records, surprises = holdout.test, holdout.test.y == positive, [], {}
+    decisions = {key: each[:, None] > costs for key, each in chances.items()} | {
+        "taskwise": flagged
+    }
+    row_costs = {
+        key: losses(truth[:, None], each, costs, 1 - costs) for key, each in decisions.items()
+    }
     mean_costs = {key: each.mean(axis=1) for key, each in row_costs.items()}
     for key, chance in chances.items():
-        surprise = -np.log(np.maximum(np.where(truth, chance, 1 - chance), 1e-15))
+        surprises[key] = surprise = -np.log(np.maximum(np.where(truth, chance, 1 - chance), 1e-15))
         # Each fold has its own constant, which ranks nothing.
         ranked = np.zeros(len(truth)) if key == "constant" else chance
         auc = roc_auc_score(truth, ranked, sample_weight=test.weights) if truth.std() else np.nan
@@ -152,16 +208,20 @@ def _scores(
     table = Table(
         "Held-out score",
         pd.DataFrame(records),
-        f"{scoring.note} The cost per row is averaged over the costs below. Each loss has its "
+        f"{holdout.note(len(test))} The cost per row is averaged over all costs. Each loss has its "
         "standard error; lower is better. The drivers are from a refit on all rows.",
         {"mean_cost": "cost per row", "se": "±", "log_loss_se": "±", "auc": "AUC"},
     )
-    versus = {key: against(mean_costs["taskwise"], each, test) for key, each in mean_costs.items()}
-    return table, (
-        f"Over all costs, the held-out decisions cost {versus['boosted']} those of boosted trees, "
-        f"{versus['logistic']} those of logistic regression, and {versus['constant']} giving "
-        "every row the same answer."
+    versus = listed(
+        f"{against(mean_costs['taskwise'], mean_costs[key], test)} {words}"
+        for key, words in _BASELINES.items()
+        if key in chances
     )
+    comparison = f"Predicting {holdout.question}, the held-out decisions cost {versus}"
+    auc = records[0]["auc"]
+    comparison += ", over all costs." + f" The AUC is {auc:.2f}." * bool(np.isfinite(auc))
+    warnings = defeat(surprises["taskwise"], surprises["constant"], holdout)
+    return Scores(holdout, costs, chances, flagged, row_costs, table, comparison, warnings)
 
 
 def _by_cost(
@@ -203,7 +263,7 @@ def _calibration(chance: np.ndarray, truth: np.ndarray, test: Data) -> tuple[Tab
     errors = bins["observed"] - bins["predicted"]
     misfits = bins["n"] * errors**2 / (bins["predicted"] * (1 - bins["predicted"]) + 1 / bins["n"])
     sentence = "The probabilities agree with the held-out outcomes, to within chance."
-    if chi2.sf(misfits.sum(), len(bins)) < 0.01:
+    if chi2.sf(misfits.sum() / _design_effect(truth - chance, test), len(bins)) < 0.01:
         worst = bins.loc[misfits.idxmax()]
         sentence = (
             f"The probabilities are off: held-out rows given about {percent(worst['predicted'])} "
@@ -219,6 +279,12 @@ def _calibration(chance: np.ndarray, truth: np.ndarray, test: Data) -> tuple[Tab
         brief=bins.head(0),
     )
     return table, sentence
+
+
+def _design_effect(residuals: np.ndarray, test: Data) -> float:
+    """How many times the variance of a mean grows, because the rows of a group are alike."""
+    apart = standard_error(residuals, replace(test, groups=None))
+    return max(standard_error(residuals, test) / apart, 1.0) ** 2 if apart else 1.0
 
 
 def _gains(

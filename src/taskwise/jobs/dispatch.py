@@ -1,16 +1,19 @@
 """From a fitted model to the findings of its job."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from sklearn.base import is_classifier, is_regressor
+import pandas as pd
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
 from ..estimator import model_of, weight_kind_of
 from ..paths.costs.family import Costs
 from ..paths.drift.times import Drift
 from ..paths.quantiles.family import Quantiles
+from ..tables.data import Data
+from ..tables.inputs import read_groups, task_columns
 from ..tables.partitions import read_rows
 from .costs import cost_findings
 from .drift import drift_findings
@@ -18,6 +21,7 @@ from .findings import Findings
 from .groups import group_findings
 from .holdout import target_values
 from .quantiles import quantile_findings
+from .uses import Use, find_uses, task_of
 
 # By a path model's family of tasks. Any other model has groups, or no job.
 _JOBS: dict[type, Callable[..., Findings]] = {
@@ -28,26 +32,31 @@ _JOBS: dict[type, Callable[..., Findings]] = {
 
 
 def findings_for(
-    model: Any, X: Any, y: Any, *, sample_weight: Any = None, seed: int = 0, **choices: Any
+    model: BaseEstimator,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    holdout: str | Sequence[Use] = "auto",
+    seed: int = 0,
+    **choices: Any,
 ) -> Findings:
-    """Describe ``model``, which was fitted on ``X`` and ``y``.
+    """Describe ``model``, which was fitted on ``X`` and ``y`` with these ``groups``.
 
-    A copy is refitted without a quarter of the rows, drawn with ``seed``, and scored on them beside
-    plain baselines. The ``choices`` go to the model's job.
+    For each use in ``holdout``, a copy is refitted without a quarter of the rows and scored on them
+    beside plain baselines. The ``choices`` go to the model's job.
     """
+    given = {"sample_weight": sample_weight, "groups": groups, "holdout": holdout, "seed": seed}
     if hasattr(model, "best_estimator_"):
-        findings = findings_for(
-            model.best_estimator_, X, y, sample_weight=sample_weight, seed=seed, **choices
-        )
+        findings = findings_for(model.best_estimator_, X, y, **given, **choices)
         caveat = (
             "The search chose its settings on all rows, so the held-out score may flatter them."
         )
         return dataclasses.replace(findings, sentences=[*findings.sentences, caveat])
     if isinstance(model, Pipeline):
         prepared = model[:-1].transform(X) if len(model) > 1 else X
-        findings = findings_for(
-            model[-1], prepared, y, sample_weight=sample_weight, seed=seed, **choices
-        )
+        findings = findings_for(model[-1], prepared, y, **given, **choices)
         caveats = [
             "Columns are named as the pipeline's last step sees them. Its earlier steps were "
             "fitted on all rows, so the held-out score flatters any that learn from the target."
@@ -71,6 +80,17 @@ def findings_for(
         weight_kind=weight_kind_of(model),
     )
     target_values(rows)
+    labels = None
+    if groups is not None and isinstance(rows, Data):
+        codes = read_groups(groups, len(rows.mask))
+        labels = pd.Series(codes, name=getattr(groups, "name", None) or "groups")
+        if job is not group_findings:  # whose models take none
+            rows = dataclasses.replace(rows, groups=codes[rows.mask])
+    if job is not drift_findings:  # which is always scored on later rows
+        if isinstance(holdout, str):
+            tasks = task_columns(rows.frame, task_of(model))
+            holdout = find_uses(rows, holdout, tasks, groups=labels)
+        choices["uses"] = holdout
     findings = job(model, rows, seed, **choices)
     common = {"model": type(model).__name__, "target": rows.target, "rows": sum(rows.collect(len))}
     return dataclasses.replace(findings, facts=common | findings.facts, rows=rows)

@@ -205,7 +205,9 @@ def _static(backtest: Backtest, period: np.ndarray) -> np.ndarray:
     """Forecast a period by a model that takes all the past as alike."""
     model, rows = backtest.estimator, backtest.rows
     past = rows.take(np.arange(backtest.holdout.n_known[period[0]]))
-    known, new = baselines.encode(model, past, rows.take(period), exclude=model.model_.schema.time)
+    known, new = baselines.encode(
+        past, rows.take(period), model.categorical, exclude=model.model_.schema.time
+    )
     if not is_classifier(model):
         return baselines.linear_regression(known, past.y, past.weights).predict(new)
     return baselines.logistic_regression(known, past.y > 0, past.weights, new) - 0.5

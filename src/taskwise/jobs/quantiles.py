@@ -1,44 +1,75 @@
 """Findings for a quantile path: held-out loss and coverage, and what drives each level."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..metrics.scores import QUANTILES
 from ..paths.core.drivers import find_changes, tabulate
+from ..paths.quantiles import held_out
 from ..paths.quantiles.comparison import compare_changes
 from ..paths.quantiles.effects import unidentified_terms
 from ..paths.quantiles.family import pinball
-from ..paths.quantiles.held_out import has_stored_rows, hold_out
 from ..paths.quantiles.prediction import rows_needed
+from ..paths.quantiles.regressor import QuantilePathRegressor
 from ..tables.data import Data
 from ..tables.encoding import column_name
 from ..tables.inputs import task_columns
 from ..warnings import UNSEEN, DataWarning, expecting
-from ..wording import count
+from ..wording import count, number
 from . import baselines, boosted, paths
 from .findings import Findings, Table, label, listed, percent
-from .holdout import Scoring, against, fit_afresh, held_out_splits, standard_error
+from .holdout import (
+    Holdout,
+    against,
+    defeat,
+    fit_afresh,
+    further_table,
+    hold_out,
+    holdout_facts,
+    score_uses,
+    standard_error,
+)
+from .uses import Use, task_of
 
 _SHOWN_LEVELS = (0.1, 0.25, 0.5, 0.75, 0.9)
 _LINEAR, _FLAT = "linear model, one spread", "ignoring the columns"
+_BASELINES = {
+    boosted.NAME: boosted.NAME,
+    _LINEAR: "a linear model with one spread for all rows",
+    _FLAT: _FLAT,
+}
 
 
-def quantile_findings(model: Any, rows: Data, seed: int) -> Findings:
-    key = model.task if model.task is not None else getattr(model.location, "task", None)
-    tasks = task_columns(rows.frame, key)
+class Scores(NamedTuple):
+    holdout: Holdout[Data]
+    quantiles: np.ndarray  # the model's, for the held-out rows
+    table: Table
+    comparison: str
+    covering: str
+    warnings: list[str]
+
+
+def quantile_findings(
+    model: QuantilePathRegressor, rows: Data, seed: int, uses: Sequence[Use]
+) -> Findings:
+    tasks = task_columns(rows.frame, task_of(model))
     levels = _within(QUANTILES, model.quantile_range)
-    if tasks:
-        scoring = held_out_splits(rows, seed, rows.frame[tasks[0]], f"each {column_name(tasks[0])}")
-    else:
-        scoring = held_out_splits(rows, seed, each="them")
-    with expecting(*UNSEEN):
-        folds = [_predictions(model, *split, tasks, levels) for split in scoring.splits]
-    predictions = {name: np.vstack([fold[name] for fold in folds]) for name in folds[0]}
-    scores, (comparison, covering) = _scores(predictions, scoring, levels, model.log_target)
+    within, each = (
+        (rows.frame[tasks[0]], f"each {column_name(tasks[0])}") if tasks else (None, "them")
+    )
+
+    def score(use: Use, is_leading: bool) -> Scores:
+        holdout = hold_out(rows, use, seed, within, each, in_turn=None if is_leading else False)
+        with expecting(*UNSEEN):
+            folds = [_predictions(model, *two, tasks, levels, is_leading) for two in holdout.splits]
+        predictions = {name: np.vstack([fold[name] for fold in folds]) for name in folds[0]}
+        return _scores(predictions, holdout, levels, model.log_target)
+
+    (scores, *others), notes = score_uses(uses, score)
 
     shown = _within(_SHOWN_LEVELS, model.quantile_range)
     drivers, tails = _read_columns(model, rows, levels, shown)
@@ -47,10 +78,13 @@ def quantile_findings(model: Any, rows: Data, seed: int) -> Findings:
     sample = rows.frame.iloc[:: max(1, len(rows.frame) // 5000)]
     ends = model.predict(sample, quantiles=levels[[0, -1]])
     sentences = [
-        comparison,
-        *leaders,
-        covering,
+        scores.comparison,
+        *scores.warnings,
+        scores.covering,
         *_spread(ends, tails),
+        *(f"{other.comparison} {other.covering}" for other in others),
+        *notes,
+        *leaders,
         *_cautions(model, rows, ends, levels),
     ]
     if model.model_.sample is not None:  # under a first stage, the path is only the last step
@@ -65,15 +99,19 @@ def quantile_findings(model: Any, rows: Data, seed: int) -> Findings:
             f"that quantile of {scale}",
         )
     tables = {
-        "held_out": scores,
+        "held_out": scores.table,
         "drivers": _by_level(driving, shown),
         "tails": _tails_table(tails, shown),
-        "calibration": _calibration(predictions["taskwise"], scoring.test, levels),
+        "calibration": _calibration(scores.quantiles, scores.holdout.test, levels),
         **paths.beside_drivers(
             model, {"effects": effects, **paths.shared_tables(model, "the quantiles")}
         ),
     }
+    for other in others:
+        tables |= further_table(other.holdout, other.table)
     facts = {
+        **holdout_facts([each.holdout for each in [scores, *others]]),
+        "lost_to_baseline": bool(scores.warnings),
         "log_target": model.log_target,
         "location": model.location_kind_,
         **paths.solver_facts(model),
@@ -98,33 +136,40 @@ def _within(levels: tuple[float, ...], fitted: tuple[float, float]) -> np.ndarra
 
 
 def _predictions(
-    model: Any, train: Data, test: Data, tasks: list[Hashable], levels: np.ndarray
+    model: QuantilePathRegressor,
+    train: Data,
+    test: Data,
+    tasks: list[Hashable],
+    levels: np.ndarray,
+    is_leading: bool,
 ) -> dict[str, np.ndarray]:
-    """Return the quantiles of the test rows, by a fresh fit of the model and by each baseline."""
+    """Return the quantiles of the test rows, by a fresh fit of the model and by each baseline.
+
+    A use that does not lead has only the baseline that takes no time.
+    """
 
     def quantiles_of(values: np.ndarray) -> np.ndarray:
         return np.quantile(values, levels, weights=train.weights, method="inverted_cdf")
 
+    ours = fit_afresh(model, train).predict(test.frame, quantiles=levels)
+    flat = np.tile(quantiles_of(train.y), (len(test), 1))
+    if not is_leading:
+        return {"taskwise": ours, _FLAT: flat}
     y, unlog = (np.log(train.y), np.exp) if model.log_target else (train.y, np.asarray)
-    known, new = baselines.encode(model, train, test, exclude=tasks)
+    known, new = baselines.encode(train, test, model.categorical, tasks, y)
     line = baselines.linear_regression(known, y, train.weights)
-    shifted = line.predict(new)[:, None] + quantiles_of(y - line.predict(known))
-    for task in tasks:
-        known_level, new_level = boosted.task_levels(train, test, task, y)
-        known, new = np.column_stack([known, known_level]), np.column_stack([new, new_level])
     return {
-        "taskwise": fit_afresh(model, train).predict(test.frame, quantiles=levels),
-        _LINEAR: unlog(shifted),
-        _FLAT: np.tile(quantiles_of(train.y), (len(test), 1)),
+        "taskwise": ours,
+        _LINEAR: unlog(line.predict(new)[:, None] + quantiles_of(y - line.predict(known))),
+        _FLAT: flat,
         boosted.NAME: unlog(boosted.boosted_quantiles(known, y, train.weights, new, levels)),
     }
 
 
 def _scores(
-    predictions: dict[str, np.ndarray], scoring: Scoring, levels: np.ndarray, logged: bool
-) -> tuple[Table, list[str]]:
-    """Return the held-out scores, with a sentence on the loss and one on the coverage."""
-    test, records = scoring.test, []
+    predictions: dict[str, np.ndarray], holdout: Holdout[Data], levels: np.ndarray, logged: bool
+) -> Scores:
+    test, records = holdout.test, []
     losses = {name: pinball(test.y, each, levels) for name, each in predictions.items()}
     covered = {name: (q[:, 0] <= test.y) & (test.y <= q[:, -1]) for name, q in predictions.items()}
     for name, each in predictions.items():
@@ -139,47 +184,51 @@ def _scores(
     table = Table(
         "Held-out score",
         pd.DataFrame(records),
-        f"{scoring.note} The loss is the mean over {len(levels)} levels, with its standard error; "
-        "lower is better. All else is from a refit on all rows.",
+        f"{holdout.note(len(test))} The loss is the mean over {len(levels)} levels, with its "
+        "standard error; lower is better. All else is from a refit on all rows.",
         {"se": "±", "log_pinball_loss": "in logs", "coverage": f"{aim} covers"},
         percent=("coverage",),
     )
-    versus = {name: against(losses["taskwise"], each, test) for name, each in losses.items()}
+    versus = listed(
+        f"{against(losses['taskwise'], losses[name], test)} that of {words}"
+        for name, words in _BASELINES.items()
+        if name in losses
+    )
     comparison = (
-        f"On held-out rows the pinball loss is {versus[boosted.NAME]} that of boosted trees, "
-        f"{versus[_LINEAR]} that of a linear model with one spread for all rows, and "
-        f"{versus[_FLAT]} that of ignoring the columns."
+        f"Predicting {holdout.question}, the held-out pinball loss is "
+        f"{number(records[0]['pinball_loss'])}, which is {versus}."
     )
     error = standard_error(covered["taskwise"], test)
     covering = (
         f"The interval from the {_level(levels[0])} to the {_level(levels[-1])} quantile covers "
-        f"{percent(records[0]['coverage'])} (± {percent(error)}) of held-out rows; "
+        f"{percent(records[0]['coverage'])} (± {percent(error)}) of those rows; "
         f"it aims at {aim}."
     )
     on_limit = test.mean((predictions["taskwise"][:, [0, -1]] == test.y[:, None]).any(axis=1))
     if on_limit >= 0.02 and records[0]["coverage"] > levels[-1] - levels[0]:
         covering += f" It covers more because {percent(on_limit)} lie exactly on a limit."
-    return table, [comparison, covering]
+    warnings = defeat(losses["taskwise"], losses[_FLAT], holdout)
+    return Scores(holdout, predictions["taskwise"], table, comparison, covering, warnings)
 
 
 def _read_columns(
-    model: Any, rows: Data, levels: np.ndarray, shown: np.ndarray
+    model: QuantilePathRegressor, rows: Data, levels: np.ndarray, shown: np.ndarray
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the drivers with their changes at the levels ``shown``, and those ends compared."""
     value = model.model_
-    if not has_stored_rows(value):
+    if not held_out.has_stored_rows(value):
         value = fit_afresh(model, rows).model_
-    held_out = hold_out(value, model.random_state)
-    changes = find_changes(held_out.probe(np.append(shown, levels)))
+    stored = held_out.hold_out(value, model.random_state)
+    changes = find_changes(stored.probe(np.append(shown, levels)))
     overall = [each._replace(change=each.change[len(shown) :]) for each in changes]
-    drivers = tabulate(held_out.probe(levels), overall, model.random_state)
+    drivers = tabulate(stored.probe(levels), overall, model.random_state)
     by_level = pd.DataFrame(
         [each.change[: len(shown)] for each in changes],
         [each.column.name for each in changes],
         [_level(level) for level in shown],
     )
     ends = [each._replace(change=each.change[[0, len(shown) - 1]]) for each in changes]
-    tails = compare_changes(held_out, ends, shown[[0, -1]], value.family.span, 0.9)
+    tails = compare_changes(stored, ends, shown[[0, -1]], value.family.span, 0.9)
     return drivers.join(by_level), tails
 
 
@@ -232,7 +281,9 @@ def _spread(ends: np.ndarray, tails: pd.DataFrame) -> list[str]:
     return [f"{sentence}, which goes most clearly with {listed(clear[:3])}."]
 
 
-def _cautions(model: Any, rows: Data, ends: np.ndarray, levels: np.ndarray) -> list[str]:
+def _cautions(
+    model: QuantilePathRegressor, rows: Data, ends: np.ndarray, levels: np.ndarray
+) -> list[str]:
     sentences, coverage = [], levels[-1] - levels[0]
     if model.model_.family.n_spare < rows_needed(coverage):
         sentences.append(
@@ -252,7 +303,7 @@ def _cautions(model: Any, rows: Data, ends: np.ndarray, levels: np.ndarray) -> l
     return sentences
 
 
-def _tasks(model: Any, rows: Data, task: Hashable) -> Table:
+def _tasks(model: QuantilePathRegressor, rows: Data, task: Hashable) -> Table:
     levels = _within(_SHOWN_LEVELS, model.quantile_range)
     levels = levels[[0, len(levels) // 2, -1]]
     names = [_level(level) for level in levels]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from ..io.writing import atomic_write, check_writable
 from ..jobs.dispatch import findings_for
@@ -34,12 +35,14 @@ class _Column(NamedTuple):
 
 
 def write_report(
-    model: Any,
+    model: BaseEstimator,
     X: Any,
     y: Any,
     path: str | os.PathLike[str],
     *,
     sample_weight: Any = None,
+    groups: Any = None,
+    holdout: str = "auto",
     random_state: int = 0,
 ) -> None:
     """Write what a fitted model found as one self-contained HTML file.
@@ -53,15 +56,19 @@ def write_report(
     model : fitted estimator
         A regressor with a ``task``, an ``AdditiveClassifier``, or a model of quantiles, costs or
         drift; a pipeline that ends in one; or a search, such as ``GridSearchCV``, over either.
-    X, y, sample_weight
+    X, y, sample_weight, groups
         The rows that it was fitted on. Give ``y`` as a named series to see its name on the page.
     path : str or path
         The file to write. If writing fails, an old file there stays whole.
+    holdout : "auto", "rows", "groups", "groups:COL" or "last:COL"
+        What the score speaks of, as on the command line.
     random_state : int
         Draws the held-out rows.
     """
     check_writable(path)
-    findings = findings_for(model, X, y, sample_weight=sample_weight, seed=random_state)
+    findings = findings_for(
+        model, X, y, sample_weight=sample_weight, groups=groups, holdout=holdout, seed=random_state
+    )
     write_findings(findings, path)
 
 

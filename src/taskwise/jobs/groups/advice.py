@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.stats import skew
+from sklearn.base import BaseEstimator
 
 from ...tables.data import Data
 from ...tables.encoding import column_name
@@ -14,7 +15,7 @@ from ...tables.schema import Schema
 from ...warnings import TaskwiseWarning, expecting
 from ..findings import listed, number
 from ..holdout import fit_afresh
-from .holdouts import Holdout
+from ..uses import Use
 from .scores import Scores
 
 _CODE_WORDS = re.compile(
@@ -79,9 +80,9 @@ def code_sentence(names: list[str]) -> str:
     )
 
 
-def time_sentences(schema: Schema, rows: Data, holdout: Holdout) -> list[str]:
+def time_sentences(schema: Schema, rows: Data, use: Use) -> list[str]:
     """Point to the holdout of the next period, if a column looks like time within the groups."""
-    if holdout.time is not None or not holdout.knows_groups:
+    if use.kind != "rows":
         return []
     groups = schema.codes(rows.frame)
     for source in schema.encoding.sources:
@@ -109,9 +110,10 @@ def time_sentences(schema: Schema, rows: Data, holdout: Holdout) -> list[str]:
     return []
 
 
-def family_sentences(model: Any, holdout: Holdout, scores: Scores) -> list[str]:
+def family_sentences(model: BaseEstimator, scores: Scores) -> list[str]:
     """For a skewed target, name the option that predicts the held-out rows better, if one does."""
-    train, test, errors = holdout.train.sample(_MOST_ROWS), scores.test, scores.squared_errors
+    train = scores.holdout.splits[0][0].sample(_MOST_ROWS)
+    test, errors = scores.test, scores.squared_errors
     lowest = min(train.y.min(), test.y.min())
     if lowest < 0 or not np.ptp(train.y) or skew(train.y) < _SKEWED:
         return []

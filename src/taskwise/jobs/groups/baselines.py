@@ -13,7 +13,8 @@ from ...tables.encoding import Encoding, column_name, tally_columns
 from ...tables.tallies import Tally
 from ...tables.tasks import TaskIndex
 from ..baselines import logistic_regression
-from .holdouts import Holdout, times_of
+from ..holdout import Holdout
+from ..uses import read_times
 from .lines import Lines
 from .outcome import Outcome
 
@@ -27,13 +28,15 @@ def predict_baselines(
     groups: TaskIndex,
     columns: Sequence[Hashable],
     categorical: Any,
+    seasonal: bool,
 ) -> dict[str, np.ndarray]:
     """Each baseline's means for ``test``, by name. ``groups`` are those of the training rows."""
-    train, name = holdout.train, column_name(groups.labels.name)
+    (train, _), use, name = holdout.splits[0], holdout.use, column_name(groups.labels.name)
     tallies = train.collect(
         lambda part: tally_columns(part.frame, columns, part.weights, categorical)
     )
-    encoding = Encoding.from_tallies([Tally.merge(each) for each in zip(*tallies, strict=True)])
+    merged = [Tally.merge(each) for each in zip(*tallies, strict=True)]
+    encoding = Encoding.from_tallies(merged, seasonal=seasonal)
     codes, sizes = groups.read(test.frame), outcome.sizes(test)
     if outcome.is_gaussian:
         pooled, separate = Lines.fit(train, groups, encoding).predict(test.frame)
@@ -50,11 +53,11 @@ def predict_baselines(
             f"pooled {kind} regression": sizes * pooled,
             f"mean per {name}": sizes * rates[codes],
         }
-    if not holdout.knows_groups:
+    if (codes < 0).all():
         found.popitem()
-    if holdout.time is not None and not outcome.is_share:
+    elif use.kind == "last" and use.values is None and not outcome.is_share:
         found[f"last value per {name}"] = (
-            sizes * _last_rates(train, outcome, groups, holdout.time)[codes]
+            sizes * _last_rates(train, outcome, groups, use.column)[codes]
         )
     return found
 
@@ -86,7 +89,7 @@ def _pooled_rates(
 def _last_rates(
     train: RowSource, outcome: Outcome, groups: TaskIndex, time: Hashable
 ) -> np.ndarray:
-    """Each group's mean in its latest period."""
+    """Each group's mean in its latest period, and then the mean of those for a new group."""
 
     def latest(table: pd.DataFrame) -> pd.DataFrame:
         return table[table["time"] == table.groupby("group")["time"].transform("max")]
@@ -96,12 +99,10 @@ def _last_rates(
             "y": rows.weights * outcome.numbers(rows),
             "size": rows.weights * outcome.sizes(rows),
         }
-        return latest(
-            pd.DataFrame({"group": groups.read(rows.frame), "time": times_of(rows, time)} | sums)
-        )
+        times = np.nan_to_num(read_times(rows.frame[time]), nan=-np.inf)
+        return latest(pd.DataFrame({"group": groups.read(rows.frame), "time": times} | sums))
 
     sums = latest(pd.concat(train.collect(read), ignore_index=True)).groupby("group").sum()
     # Half a count stands in for none, under which any count at all would be impossible.
-    return (
-        sums["y"].mask(sums["y"].eq(0) & outcome.likelihood.is_discrete, 0.5) / sums["size"]
-    ).to_numpy()
+    rates = sums["y"].mask(sums["y"].eq(0) & outcome.likelihood.is_discrete, 0.5) / sums["size"]
+    return np.append(rates, rates.mean())

@@ -1,54 +1,31 @@
-"""The three ways to hold rows out, each of which answers another question."""
+"""The holdouts of the groups job, where a named time means each group's next period."""
 
-from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ...tables.data import Data, RowSource
 from ...tables.encoding import column_name
-from ...tables.inputs import find_column, require_complete
-from ...tables.readings import read_finite, reading_of
 from ...tables.tasks import TaskIndex
-from ...wording import count
+from ..holdout import Holdout, divide, hold_out
+from ..uses import Use, read_times
 
 
-class Holdout(NamedTuple):
-    train: RowSource
-    test: RowSource
-    question: str  # what is predicted
-    how: str
-    knows_groups: bool = True
-    time: Hashable | None = None
-
-
-def hold_out(rows: RowSource, groups: TaskIndex, kind: str, seed: int) -> Holdout:
-    """``kind`` is "rows", "groups", or "last:" and a column."""
+def hold_out_once(rows: RowSource, groups: TaskIndex, use: Use, seed: int) -> Holdout[RowSource]:
+    """Return a holdout of one split."""
     name = column_name(groups.labels.name)
-    if kind == "rows":
-        question = "more rows of known groups"
-        if isinstance(rows, Data):
-            return Holdout(
-                *rows.split(seed, groups.read(rows.frame)), question, f"a quarter of each {name}"
-            )
-        return Holdout(*rows.holdout(seed), question, "a quarter of all, drawn at random")
-    if kind == "groups":
-        if len(groups) < 3:
-            raise ValueError(
-                f"To hold out whole groups takes at least 3, but {name!r} has {len(groups)}. Use "
-                "--holdout rows."
-            )
-        drawn = np.random.default_rng(seed).permutation(len(groups))[: max(len(groups) // 4, 1)]
-        sides = _divide(rows, lambda part: np.isin(groups.read(part.frame), drawn))
-        return Holdout(
-            *sides, "new groups", f"all those of {count(len(drawn), 'group')} of {name}", False
-        )
+    if use.kind == "last" and use.is_named:
+        return _next_period(rows, groups, use)
+    within = groups.read(rows.frame) if isinstance(rows, Data) else None
+    holdout = hold_out(rows, use, seed, within, f"each {name}", in_turn=False)
+    return replace(holdout, question="more rows of known groups") if use.kind == "rows" else holdout
 
-    time = find_column(rows.frame, kind.removeprefix("last:"), "holdout")
-    check_time(rows.frame[time])
-    spans = pd.concat(rows.collect(partial(_spans, groups, time))).groupby(level=0)
+
+def _next_period(rows: RowSource, groups: TaskIndex, use: Use) -> Holdout[RowSource]:
+    name, time = column_name(groups.labels.name), column_name(use.column)
+    spans = pd.concat(rows.collect(partial(_spans, groups, use))).groupby(level=0)
     first, last = spans["min"].min().to_numpy(), spans["max"].max().to_numpy()
     if not (first < last).any():
         raise ValueError(
@@ -56,31 +33,13 @@ def hold_out(rows: RowSource, groups: TaskIndex, kind: str, seed: int) -> Holdou
             "column that runs within the groups."
         )
     last = np.where(first < last, last, np.inf)  # a group of one period stays whole
-    sides = _divide(rows, lambda part: times_of(part, time) == last[groups.read(part.frame)])
-    how = f"the last {column_name(time)} of each {name}"
-    return Holdout(*sides, "each group's next period", how, time=time)
+    train, test = divide(
+        rows, lambda part: read_times(use.read(part)) == last[groups.read(part.frame)]
+    )
+    how = f"the last {time} of each {name}"
+    return Holdout(use, [(train, test)], test, "each group's next period", how)
 
 
-def check_time(column: pd.Series) -> None:
-    if reading_of(column) == "category":
-        raise ValueError(
-            f"--holdout last: needs numbers or dates, but {column.name!r} holds labels, whose "
-            "order is not known."
-        )
-
-
-def times_of(rows: Data, time: Hashable) -> np.ndarray:
-    require_complete(column := rows.frame[time], f"The column {time!r} of --holdout")
-    return read_finite(column, reading_of(column))
-
-
-def _spans(groups: TaskIndex, time: Hashable, rows: Data) -> pd.DataFrame:
-    return pd.Series(times_of(rows, time)).groupby(groups.read(rows.frame)).agg(["min", "max"])
-
-
-def _divide(rows: RowSource, is_test: Callable[[Data], np.ndarray]) -> tuple[RowSource, RowSource]:
-    def side(wanted: bool, part: Data) -> Data | None:
-        chosen = is_test(part) == wanted
-        return part.take(chosen) if chosen.any() else None  # as a partition without rows is
-
-    return rows.map(partial(side, False)), rows.map(partial(side, True))  # type: ignore[arg-type]
+def _spans(groups: TaskIndex, use: Use, rows: Data) -> pd.DataFrame:
+    times = pd.Series(read_times(use.read(rows)))
+    return times.groupby(groups.read(rows.frame)).agg(["min", "max"])

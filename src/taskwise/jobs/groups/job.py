@@ -1,6 +1,6 @@
 """The steps of the groups job. A diagnostic that cannot run leaves a note, and the rest stands."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,9 +17,11 @@ from ...tables.encoding import column_name
 from ...warnings import WeightWarning, expecting
 from ...wording import count
 from ..findings import Findings, Table, listed
+from ..holdout import further_table, holdout_facts, score_uses
+from ..uses import Use
 from . import advice
 from .effects import share_sentences, summary_tables, tests_table
-from .holdouts import hold_out
+from .holdouts import hold_out_once
 from .league import (
     League,
     definitions,
@@ -38,10 +40,10 @@ def group_findings(
     model: Any,
     rows: RowSource,
     seed: int,
+    uses: Sequence[Use],
     outliers: str = "test",
     prune: bool = False,
     coverage: float | None = None,
-    holdout: str = "rows",
     suggest_family: bool = False,
 ) -> Findings:
     """``outliers`` names the method that flags groups and, with ``prune``, drops them.
@@ -54,19 +56,26 @@ def group_findings(
     sentences: list[str] = []
     tables = {"held_out": Table("Held-out score", pd.DataFrame())}
     facts: dict[str, Any] = {"outlier_method": outliers, "family": outcome.likelihood.name}
-    facts |= {"holdout": holdout, "lost_to_baseline": None}
+    facts |= {"holdout": uses[0].option, "holdouts": [], "lost_to_baseline": None}
     if outcome.positive is not None:
         facts["positive"] = outcome.positive
 
-    split, sample = hold_out(rows, schema.tasks, holdout, seed), rows.sample(_SURVEYED_ROWS)
+    sample = rows.sample(_SURVEYED_ROWS)
+    holdouts = {use.kind: hold_out_once(rows, schema.tasks, use, seed) for use in uses}
     with _or_note(sentences, "The model could not be scored on held-out rows"):
-        scores = score(model, split, coverage or 0.9)
+        (scores, *others), notes = score_uses(
+            uses, lambda use, _: score(model, holdouts[use.kind], coverage or 0.9)
+        )
         tables |= scores.tables
+        for other in others:
+            tables |= further_table(other.holdout, other.tables["held_out"])
         sentences += filter(None, [scores.sentence, scores.warning])
+        sentences += [*(other.sentence for other in others), *notes]
+        facts |= holdout_facts([each.holdout for each in [scores, *others]])
         facts["lost_to_baseline"] = scores.warning is not None
-        sentences += advice.time_sentences(schema, sample, split)
+        sentences += advice.time_sentences(schema, sample, scores.holdout.use)
         if suggest_family:
-            sentences += advice.family_sentences(model, split, scores)
+            sentences += advice.family_sentences(model, scores)
     facts["code_like_columns"] = advice.code_like_columns(schema, sample, n_rows)
     if facts["code_like_columns"]:
         sentences.append(advice.code_sentence(facts["code_like_columns"]))

@@ -16,9 +16,8 @@ from ...tables.tallies import Spread
 from ...warnings import UNSEEN, DataWarning, expecting
 from ...wording import count
 from ..findings import Table, listed, number, percent
-from ..holdout import fit_afresh
+from ..holdout import Holdout, fit_afresh, standard_error
 from .baselines import predict_baselines
-from .holdouts import Holdout
 from .outcome import Outcome
 
 _MOST_ROWS = 250_000  # of those held out on a cluster, to be fetched and scored
@@ -32,6 +31,7 @@ _HEADINGS = {
 
 
 class Scores(NamedTuple):
+    holdout: Holdout
     tables: dict[str, Table]
     sentence: str
     warning: str | None  # if a baseline did better
@@ -44,26 +44,24 @@ def score(model: Any, holdout: Holdout, coverage: float = 0.9) -> Scores:
     test = holdout.test if isinstance(holdout.test, Data) else holdout.test.sample(_MOST_ROWS)
     # The fit on all rows has given the warnings that are about the data, and not this part of it.
     with expecting(*UNSEEN, DataWarning):
-        trial = fit_afresh(model, holdout.train)
+        trial = fit_afresh(model, holdout.splits[0][0])
         value = model_of(trial)
         outcome = Outcome.of(value, test.target)
         means = {"taskwise": (trial if outcome.positive is None else value).predict(test.frame)}
         with stage("Fitting the baselines"):
             columns, categorical = _features(value, outcome), getattr(model, "categorical", None)
+            seasonal = any(source.seasons for source in value.schema.encoding.sources)
             means |= predict_baselines(
-                holdout, test, outcome, value.schema.tasks, columns, categorical
+                holdout, test, outcome, value.schema.tasks, columns, categorical, seasonal
             )
         y, covered = outcome.numbers(test), ""
         if hasattr(trial, "predict_interval") and outcome.positive is None:
             lower, upper = trial.predict_interval(test.frame, coverage).T
-            covered = _coverage(test.mean((lower <= y) & (y <= upper)), coverage, len(test))
+            covered = _coverage((lower <= y) & (y <= upper), coverage, test)
 
     losses = {name: _losses(outcome, test, mean) for name, mean in means.items()}
     frame, shown = _score_frame(outcome, test, means, losses)
-    note = (
-        f"On {count(len(test), 'row')} held out, {holdout.how}: so it speaks of "
-        f"{holdout.question}. All else is from a refit on all rows."
-    )
+    note = f"{holdout.note(len(test))} All else is from a refit on all rows."
     if not outcome.is_gaussian:
         note = f"A lower {shown[1].replace('_', ' ')} is better. {note}"
     shares = ("explained_variance", "deviance_explained")
@@ -86,11 +84,13 @@ def score(model: Any, holdout: Holdout, coverage: float = 0.9) -> Scores:
     sentence = f"Predicting {holdout.question}, the model {result}, against {others}.{covered}"
     if len(test) < _FEW_ROWS:
         sentence += f" With only {count(len(test), 'row')} held out, these figures are rough."
-    return Scores(tables, sentence, _defeat(losses, test), test, (y - means["taskwise"]) ** 2)
+    errors = (y - means["taskwise"]) ** 2
+    return Scores(holdout, tables, sentence, _defeat(losses, test), test, errors)
 
 
-def _coverage(found: float, aim: float, n_rows: int) -> str:
-    is_short = found < aim - 0.02 - 3 * np.sqrt(aim * (1 - aim) / n_rows)
+def _coverage(covered: np.ndarray, aim: float, test: Data) -> str:
+    found = test.mean(covered)
+    is_short = found < aim - 0.02 - 3 * standard_error(covered, test)
     verdict = ", so they are too narrow for this" * bool(is_short)
     return f" Its {100 * aim:g}% intervals cover {percent(found)} of those rows{verdict}."
 
@@ -168,11 +168,11 @@ def _calibration(y: np.ndarray, sizes: np.ndarray, mean: np.ndarray, weights: np
 
 def _defeat(losses: dict[str, np.ndarray], test: Data) -> str | None:
     best = min(losses, key=lambda name: test.mean(losses[name]))
-    excess = Spread.of(losses["taskwise"] - losses[best], test.weights)
-    if excess.mean <= 1e-3 * test.mean(losses[best]):
+    excess = losses["taskwise"] - losses[best]
+    if test.mean(excess) <= 1e-3 * test.mean(losses[best]):
         return None
     opening = f"Warning: on the held-out rows the model lost to the {best}"
-    if excess.mean < 2 * excess.sd / np.sqrt(len(test)):
+    if test.mean(excess) < 2 * standard_error(excess, test):
         return (
             f"{opening}, though by no more than chance could explain. "
             "Read the ranking below with care."
