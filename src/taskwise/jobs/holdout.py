@@ -87,8 +87,8 @@ def hold_out(
         return _new_groups(rows, use, seed, in_turn)
     question = "more rows like these"
     if not isinstance(rows, Data):
-        train, test = rows.holdout(seed)
-        return Holdout(use, [(train, test)], test, question, "a quarter of all, drawn at random")
+        sides = rows.holdout(seed)
+        return Holdout(use, [sides], sides[1], question, "a quarter of all, drawn at random")
     if in_turn or (in_turn is None and len(rows) < _ENOUGH_FOR_ONE_SPLIT):
         strata = np.zeros(len(rows), int) if within is None else pd.factorize(within)[0]
         splits, test = _in_turn(rows, make_folds(4, replace(rows, groups=None), strata, seed), None)
@@ -149,7 +149,7 @@ def _later(rows: Rows, use: Use) -> Holdout[Rows]:
     train, test = divide(rows, lambda part: read_times(use.read(part)) >= start)
     if isinstance(test, Data):
         blocks = time_blocks(times[times >= start], test.weights, _ERROR_BLOCKS)
-        test = replace(test, groups=blocks if len(np.unique(blocks)) > 2 else None)  # type: ignore[assignment]
+        test = replace(test, groups=blocks if len(np.unique(blocks)) > 2 else None)
     first = column.iloc[np.argmax(times == start)]
     question = f"later values of {name}" if column.dtype.kind in "iuf" else "later dates"
     how = f"those with {name} from {label(first).removesuffix('.0')} on"

@@ -46,7 +46,8 @@ class Use(NamedTuple):
 def task_of(model: BaseEstimator) -> Any:
     """Return a model's ``task`` option or, if it has none, that of its first stage."""
     owners = [model, getattr(model, "location", None), getattr(model, "first_stage", None)]
-    return next((each.task for each in owners if getattr(each, "task", None) is not None), None)
+    options = [getattr(owner, "task", None) for owner in owners]
+    return next((task for task in options if task is not None), None)
 
 
 def check_holdout(holdout: str) -> None:
