@@ -27,3 +27,5 @@ from .warnings import UnseenCategoryWarning as UnseenCategoryWarning
 from .warnings import UnseenTaskWarning as UnseenTaskWarning
 from .warnings import WeightWarning as WeightWarning
 from .warnings import WildTargetWarning as WildTargetWarning
+
+__version__: str

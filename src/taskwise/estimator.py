@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .metrics.alignment import warn_unless_aligned
 from .tables.data import Data, RowSource
 from .tables.inputs import find_column, is_dask
 from .tables.partitions import Partitioned, read_rows
@@ -59,6 +61,23 @@ def _forgetting_on_failure(fit: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
+def _pairing_rows(score: Callable[..., float]) -> Callable[..., float]:
+    """scikit-learn's ``score`` pairs predictions with targets by position alone."""
+
+    @wraps(score)
+    def paired(self: "Estimator", X: Any, y: Any, sample_weight: Any = None) -> float:
+        if not is_dask(X) or not is_dask(y):
+            warn_unless_aligned(X, y=y, sample_weight=sample_weight)
+            return score(self, X, y, sample_weight)
+        labels = is_classifier(self)
+        rows = read_rows(X, y, sample_weight, model_of(self).schema, labels=labels)
+        parts = rows.collect(lambda data: (data.y, self.predict(data.frame), data.weights))
+        truth, predicted, weights = map(np.concatenate, zip(*parts, strict=True))
+        return (accuracy_score if labels else r2_score)(truth, predicted, sample_weight=weights)
+
+    return paired
+
+
 class Estimator(BaseEstimator):
     """The base of taskwise's estimators, each a dataclass of its options."""
 
@@ -68,6 +87,8 @@ class Estimator(BaseEstimator):
     def __init_subclass__(cls, **options: Any) -> None:
         if "fit" in vars(cls):
             cls.fit = _forgetting_on_failure(cls.fit)
+        if getattr(cls, "score", None) in (RegressorMixin.score, ClassifierMixin.score):
+            cls.score = _pairing_rows(cls.score)
         super().__init_subclass__(**options)
 
     def __sklearn_tags__(self) -> Tags:

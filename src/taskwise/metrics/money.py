@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from ..wording import count, quote
+from .alignment import require_aligned, warn_unless_aligned
 
 
 def money_lost(
@@ -25,6 +26,8 @@ def money_lost(
     for each row that is called positive. Each cost is a number, or one value a row. ``pos_label``
     defaults to the later of the two labels in sorted order.
     """
+    require_aligned(y, "y", false_positive=false_positive, false_negative=false_negative)
+    warn_unless_aligned(y, "y", flagged=flagged, sample_weight=sample_weight)
     truth, decided = column_or_1d(np.asarray(y)), column_or_1d(np.asarray(flagged))
     check_consistent_length(truth, decided, sample_weight)
     if missing := int(np.sum(pd.isna(truth) | pd.isna(decided))):

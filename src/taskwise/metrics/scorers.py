@@ -5,6 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 
+from .alignment import warn_unless_aligned
 from .scores import COSTS, QUANTILES, pinball_loss, total_cost
 
 
@@ -15,6 +16,7 @@ def pinball_scorer(
 
     Use it as ``scoring=pinball_scorer``; ``functools.partial`` sets other ``quantiles``.
     """
+    warn_unless_aligned(X, y=y)
     model, X = _last_step(estimator, X)
     return -pinball_loss(y, model.predict(X, quantiles=quantiles), quantiles)
 
@@ -24,6 +26,7 @@ def cost_scorer(estimator: Any, X: Any, y: ArrayLike, *, costs: ArrayLike = COST
 
     Use it as ``scoring=cost_scorer``; ``functools.partial`` sets other ``costs``.
     """
+    warn_unless_aligned(X, y=y)
     model, X = _last_step(estimator, X)
     decisions = model.predict(X, cost=costs)
     return -total_cost(y, decisions, costs, pos_label=model.pos_label_) / len(decisions)

@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import mean_pinball_loss, r2_score
 from sklearn.utils import check_consistent_length, column_or_1d
 
+from .alignment import warn_unless_aligned
+
 QUANTILES = tuple(round(0.05 * step, 2) for step in range(1, 20))
 COSTS = tuple(round(0.1 * step, 1) for step in range(1, 10))
 
@@ -19,6 +21,7 @@ def explained_variance(
     This is the EV of Miller and Zhang, and scikit-learn's ``r2_score``. Unlike scikit-learn's
     ``explained_variance_score``, it counts a constant bias as error.
     """
+    warn_unless_aligned(y_true, "y_true", y_pred=y_pred, sample_weight=sample_weight)
     return float(r2_score(y_true, y_pred, sample_weight=sample_weight))
 
 
@@ -33,6 +36,7 @@ def pinball_loss(
 
     ``y_pred`` has one column for each of ``quantiles``, by default 0.05, 0.10, ..., 0.95.
     """
+    warn_unless_aligned(y_true, "y_true", y_pred=y_pred, sample_weight=sample_weight)
     levels, columns = _by_level(quantiles, y_pred, "quantiles")
     losses = [
         mean_pinball_loss(y_true, column, alpha=level, sample_weight=sample_weight)
@@ -54,6 +58,7 @@ def total_cost(
     ``y_pred`` holds labels, in one column for each of ``costs``, by default 0.1, 0.2, ..., 0.9.
     ``pos_label`` defaults to the later of the two labels in sorted order.
     """
+    warn_unless_aligned(y_true, "y_true", y_pred=y_pred, sample_weight=sample_weight)
     levels, columns = _by_level(costs, y_pred, "costs")
     truth = column_or_1d(np.asarray(y_true))
     check_consistent_length(truth, columns, sample_weight)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from ..metrics.alignment import warn_unless_aligned
 from ..metrics.probabilities import calibration_table
 from ..tables.inputs import read_weights
 from ..tables.options import check_count
@@ -54,6 +55,7 @@ class CalibrationDisplay(Display):
         There are fewer than ``n_bins`` bins if the rarer class has under five rows for each.
         """
         check_count("n_bins", n_bins)
+        warn_unless_aligned(X, y=y, sample_weight=sample_weight)
         label = positive_label(model)
         probability = probability_of(label, model, X)
         positive = find_positives(model, y, len(probability))

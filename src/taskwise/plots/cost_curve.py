@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from ..metrics.alignment import warn_unless_aligned
 from ..paths.costs.classifier import CostPathClassifier
 from ..tables.inputs import read_weights
 from ..tables.options import read_levels
@@ -52,6 +53,7 @@ class CostCurveDisplay(Display):
         ``costs`` spans the model's ``cost_range_`` by default.
         """
         require_model(model, CostPathClassifier, "a CostPathClassifier")
+        warn_unless_aligned(X, y=y, sample_weight=sample_weight)
         if costs is None:
             costs = np.linspace(model.cost_range_[0], model.cost_range_[1], 91)
         costs = np.unique(read_levels("cost", costs, model.cost_range_, "cost_range"))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from ..metrics.alignment import warn_unless_aligned
 from ..metrics.probabilities import gains
 from ..tables.inputs import read_weights
 from ..wrappers.protocols import Classifier
@@ -51,6 +52,7 @@ class GainsDisplay(Display):
 
         ``baselines`` names other fitted classifiers to draw beside it.
         """
+        warn_unless_aligned(X, y=y, sample_weight=sample_weight)
         label = positive_label(model)
         models = [("taskwise" if hasattr(model, "model_") else "model", model)]
         names, members = zip(*models, *(baselines or {}).items(), strict=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from ..metrics.alignment import warn_unless_aligned
 from ..paths.core.tuning import thin
 from ..paths.quantiles.regressor import QuantilePathRegressor
 from ..tables.inputs import find_column, read_target, task_columns
@@ -145,6 +146,7 @@ def find_fan(
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Return the quantiles along one column, and the targets by that column."""
     require_model(model, QuantilePathRegressor, "a QuantilePathRegressor")
+    warn_unless_aligned(X, y=y, sample_weight=sample_weight)
     frame, weights, kept = read_rows(model, X, sample_weight)
     target = read_target(y, len(kept))[kept]
     span = low, high = model.quantile_range

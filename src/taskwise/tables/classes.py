@@ -1,9 +1,11 @@
 """Two class labels as signs."""
 
+import inspect
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 
 from ..wording import quote
 from .levels import find_levels
@@ -32,6 +34,29 @@ def find_positive(classes: np.ndarray, pos_label: Any) -> int:
     """Return the position of ``pos_label`` among the two classes; by default the later one."""
     if pos_label is None:
         return 1
-    if pos_label not in classes.tolist():
+    labels = classes.tolist()
+    if labels == [0, 1] and (pos_label not in labels or _is_recoded(pos_label)):
+        raise ValueError(
+            f"pos_label={pos_label!r} is not one of the classes, which arrive here as 0, 1. "
+            "scikit-learn's voting, stacking, bagging and cross_val_predict recode labels so. "
+            "Give them a target of booleans, as in y == label, and leave pos_label out."
+        )
+    if pos_label not in labels:
         raise ValueError(f"pos_label={pos_label!r} is not one of the classes {quote(classes)}.")
-    return int(classes.tolist().index(pos_label))
+    return int(labels.index(pos_label))
+
+
+def _is_recoded(code: int) -> bool:
+    """Whether an ensemble that is being fitted further up the stack has another label as ``code``.
+
+    It tells its members nothing of its labels, so of 1 and 2, a ``pos_label`` of 1 would name 2.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_code.co_name == "fit":
+            caller = frame.f_locals.get("self")
+            if isinstance(caller, BaseEstimator) and isinstance(caller, MetaEstimatorMixin):
+                labels = list(vars(caller).get("classes_", ()))
+                if len(labels) == 2 and labels[int(code)] != code:
+                    return True
+    return False

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from ..metrics.alignment import warn_unless_aligned
 from .copies import find_copies, originals
 from .inputs import as_frame, read_groups, read_target, read_weights, require_complete
 from .levels import factorize
@@ -88,6 +89,7 @@ class Data:
             raise ValueError("The model requires y to be passed, but the target y is None.")
         frame = as_frame(X) if schema is None else schema.read(X)
         values = read_target(y, len(frame), labels=labels)
+        warn_unless_aligned(X, y=y, sample_weight=sample_weight, groups=groups)
         name = getattr(y, "name", None)
         weights = weights_as(weight_kind, read_weights(sample_weight, len(frame)))
         codes = None if groups is None else read_groups(groups, len(frame))

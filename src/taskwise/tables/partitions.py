@@ -12,6 +12,13 @@ import pandas as pd
 from .data import Data, Result, RowSource
 from .inputs import as_frame, is_dask, read_target, read_weights
 from .schema import Schema
+from .shuffles import pairs_by_position, row_order
+
+_APART = (
+    "X and y (or sample_weight) are computed apart, and after a merge or any other shuffle Dask "
+    "gives their rows in different orders. Persist the whole frame, then take them all from it: "
+    "frame = frame.persist(), then frame.drop(columns='y') and frame['y']."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,17 +45,21 @@ class Partitioned:
                     f"X is a Dask frame, so {role} must be a Dask series with the same partitions. "
                     "Take both from one frame, as in frame.drop(columns='y') and frame['y']."
                 )
+        by_index = not all(pairs_by_position(X, values) for values in given.values())
+        if by_index and not all(each.known_divisions for each in [X, *given.values()]):
+            raise ValueError(_APART)
         # In one expression, so that Dask reads each file once, and only the columns in use.
         joined = dd.map_partitions(
-            _side_by_side,
+            partial(_side_by_side, by_index=by_index),
             X,
             *given.values(),
             meta=_side_by_side(*map(dd.utils.make_meta, [X, *given.values()])),
             align_dataframes=False,
             enforce_metadata=False,
         )
+        is_shuffled = row_order(X) == "shuffled"
         names = [values.name for values in given.values()]
-        work = partial(_check, Schema(tuple(frame.columns)), names, labels)
+        work = partial(_check, Schema(tuple(frame.columns)), names, labels, is_shuffled)
         check = dask.delayed(work, traverse=False)
         target = y.name if isinstance(y.name, str) and y.name else Data.target
         return cls(frame, [check(partition) for partition in joined.to_delayed()], target)
@@ -153,7 +164,9 @@ def _apply(rows: pd.DataFrame, model: Any, method: Callable[..., Any], names: li
     return pd.DataFrame(values.reshape(len(rows), len(names)), index=rows.index, columns=names)
 
 
-def _side_by_side(frame: pd.DataFrame, *others: pd.Series) -> pd.DataFrame:
+def _side_by_side(frame: pd.DataFrame, *others: pd.Series, by_index: bool = False) -> pd.DataFrame:
+    if by_index and not frame.index.is_unique:
+        raise ValueError(_APART)
     if not all(other.index.equals(frame.index) for other in others):
         raise ValueError(
             "The partitions of y or sample_weight hold other rows than those of X. Take them all "
@@ -162,9 +175,13 @@ def _side_by_side(frame: pd.DataFrame, *others: pd.Series) -> pd.DataFrame:
     return frame.assign(**{f"_taskwise_{at}": other.array for at, other in enumerate(others)})
 
 
-def _check(schema: Schema, names: list[Any], labels: bool, joined: pd.DataFrame) -> Data | None:
+def _check(
+    schema: Schema, names: list[Any], labels: bool, is_shuffled: bool, joined: pd.DataFrame
+) -> Data | None:
     if joined.empty:
         return None
+    if is_shuffled:  # holdouts and samples pick rows by position, in several passes
+        joined = joined.iloc[np.argsort(pd.util.hash_pandas_object(joined, index=False).to_numpy())]
     y, *weight = (joined[f"_taskwise_{at}"].rename(name) for at, name in enumerate(names))
     frame = schema.read(joined.iloc[:, : -len(names)])
     with _in_one_partition():

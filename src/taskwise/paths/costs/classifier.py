@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...estimator import Fitted, TwoClassMixin, model_of
+from ...metrics.alignment import require_aligned
 from ...metrics.money import read_costs
 from ...solvers.threads import using_threads
 from ...tables.classes import find_classes, find_positive
@@ -128,6 +129,7 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
             expected saving. If no cost is named, here or in the estimator, they are simply the
             most probable ones.
         """
+        require_aligned(X, false_positive=false_positive, false_negative=false_negative)
         with self._reading(X) as frame:
             if false_positive is None and false_negative is None and budget is None:
                 flagged = self._margins(frame, self.cost if cost is None else cost) > 0

@@ -40,11 +40,6 @@ class ExternalClassifier:
         cls, classifier: Learner, data: Data, positive: Any, tasks: list[Hashable], options: Options
     ) -> tuple[Self, np.ndarray, np.ndarray]:
         """Fit clones of ``classifier``. Also return each row's fold, and its log odds out of it."""
-        if not (hasattr(classifier, "predict_proba") or hasattr(classifier, "decision_function")):
-            raise ValueError(
-                "first_stage needs a classifier with predict_proba or decision_function, and "
-                f"{type(classifier).__name__} has neither."
-            )
         target, folds = (data.y == positive).astype(int), np.full(len(data), -1)
         for fold, (_, test) in enumerate(
             make_splits(options.cv, data, target, options.random_state)
@@ -62,12 +57,19 @@ class ExternalClassifier:
 
         def fitted(rows: Any) -> Any:
             X = table_for(classifier, table.iloc[rows])
-            return fit_weighted(clone(classifier), X, data.y[rows], data.weights[rows])
+            groups = None if data.groups is None else data.groups[rows]
+            return fit_weighted(clone(classifier), X, data.y[rows], data.weights[rows], groups)
 
+        whole = fitted(slice(None))  # a stack has neither method before it is fitted
+        if not (hasattr(whole, "predict_proba") or hasattr(whole, "decision_function")):
+            raise ValueError(
+                "first_stage needs a classifier with predict_proba or decision_function, and "
+                f"{type(classifier).__name__} has neither."
+            )
         members = tuple(map(fitted, track(trains, "Fitting the first stage out of fold")))
-        given = cls(fitted(slice(None)), members, encoding, positive)
+        given = cls(whole, members, encoding, positive)
         scores = given.log_odds_out_of_fold(data.frame, folds)
-        if hasattr(classifier, "predict_proba"):
+        if hasattr(whole, "predict_proba"):
             # Where no tree of a forest votes for a class, it is about half as likely as with one.
             limit = np.abs(scores[np.abs(scores) < 30]).max(initial=2.0) + np.log(2)
             limit = min(limit, 14.0)

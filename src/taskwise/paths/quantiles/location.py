@@ -120,7 +120,9 @@ class Location:
         table = readable(frame, encoding)
 
         def fitted(at: Any) -> Any:
-            return fit_weighted(clone(model), table_for(model, table.iloc[at]), y[at], weights[at])
+            X, groups = table_for(model, table.iloc[at]), data.groups
+            groups = None if groups is None else groups[at]
+            return fit_weighted(clone(model), X, y[at], weights[at], groups)
 
         with expecting(*OF_THE_ROWS):  # the caller speaks of those that bear on quantiles
             whole = fitted(slice(None))
@@ -161,7 +163,7 @@ class Location:
         table, refits = table_for(self.model, readable(frame, self.encoding)), {}
         for fold in np.unique(stored.folds):
             train = stored.folds != fold
-            rows = table[train], stored.y[train], stored.weights[train]
+            rows = table[train], stored.y[train], stored.weights[train], stored.folds[train]
             refits[fold] = replace(self, model=fit_weighted(clone(self.model), *rows))
 
         def by_fold(altered: pd.DataFrame, rows: np.ndarray) -> np.ndarray:

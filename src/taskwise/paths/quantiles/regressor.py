@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from ...estimator import Fitted, model_of
+from ...metrics.alignment import require_aligned
 from ...solvers.threads import using_threads
 from ...tables.inputs import read_target
 from ...tables.options import check_choice, check_fraction, read_levels, read_range
@@ -146,6 +147,7 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
 
     def cdf(self, X: Any, y: Any) -> np.ndarray:
         """Return the probability of at most ``y``, one value or one a row, within the range."""
+        require_aligned(X, y=y)
         with self._reading(X) as frame:
             values = read_target(np.full(len(frame), y) if np.isscalar(y) else y, len(frame))
             return predict_cdf(self.model_, frame, values)
