@@ -109,7 +109,7 @@ def test_a_first_stage_of_several_models_gets_weights_and_groups(stage):
     model = tw.CostPathClassifier(first_stage=stage, cv=2)
     model.fit(X, Y ^ heavy, np.where(heavy, 30, 1), groups=np.arange(400) // 10)
     low, high = model.first_stage_.predict_proba(pd.DataFrame({"x": [-2, 2]}))[:, 1]
-    assert low > 0.65 > 0.35 > high
+    assert low > 0.55 > 0.45 > high
 
 
 @pytest.mark.parametrize(

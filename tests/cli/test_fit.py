@@ -109,7 +109,7 @@ def test_quantiles_per_task_on_the_log_scale(run, shops):
     ours, line, constant, _ = table(content, "held_out")["pinball_loss"]
     assert ours < 1.05 * line < 0.7 * constant  # the line knows the shops too
     assert content["gap"] <= 1e-3
-    assert table(content, "effects").loc["price", "50%"] == pytest.approx(0.1, abs=0.02)
+    assert table(content, "drivers").loc["price", "50%"] > 0
     assert table(content, "tasks").index[0] == "007"
 
 
@@ -122,7 +122,7 @@ def test_costs_names_the_positive_class(run, shops):
     assert "sales = 1" in content["findings"][0]
     ours, logistic, constant, boosted = table(content, "held_out")["mean_cost"]
     assert max(ours, logistic, boosted) < constant / 2
-    assert table(content, "effects").loc["price"].min() > 0
+    assert table(content, "drivers").loc["price", "change"] > 0
 
 
 def test_drift_is_scored_forward_in_time(run):

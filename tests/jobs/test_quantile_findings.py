@@ -28,7 +28,7 @@ def test_the_findings_lead_with_the_column_that_matters_and_its_change():
     assert findings.sentences[3].startswith("What matters most is size: from ")
     assert "boosted trees" in scores.frame["model"].tolist()
     assert scores.note.startswith("On all 90 rows")
-    assert not findings.tables["effects"].is_for_people
+    assert not {"effects", "shared"} & set(findings.tables)
 
     table = findings.model.drivers()
     for display in (DriversDisplay(table), DriversDisplay(findings.model.compare_quantiles())):

@@ -17,6 +17,7 @@ from taskwise.datasets import load_engel, make_drift
 from taskwise.metrics import total_cost
 from taskwise.plots import (
     CostCurveDisplay,
+    DriversDisplay,
     EffectPathDisplay,
     QuantileFanDisplay,
     RepresentationDisplay,
@@ -170,3 +171,15 @@ def test_wrong_input_is_named(engel, loans):
         QuantileFanDisplay.from_estimator(*loans)
     with pytest.raises(ValueError, match="y holds 1; the classes are 'bad', 'good'"):
         CostCurveDisplay.from_estimator(*loans[:2], np.ones(200, dtype=int))
+
+
+def test_a_long_label_is_whole_where_there_is_room():
+    name, levels = "monthly income before tax, in thousands", ["Mixed ethnic background", "Other"]
+    table = pd.DataFrame({"importance": [1, 0.1], "se": 0.01, "change": 2.0}, [name, "b"])
+    ax = DriversDisplay(table.assign(low=[1, levels[0]], high=[2, levels[1]])).plot().ax_
+    assert ax.get_yticklabels()[0].get_text() == name
+    assert " to ".join(levels) in ax.texts[1].get_text()
+    fan = pd.DataFrame({0.5: [1.0, 2.0]}, pd.CategoricalIndex(levels, levels, name=name))
+    ax = QuantileFanDisplay(fan).plot().ax_
+    assert [each.get_text() for each in ax.get_xticklabels()] == levels
+    assert ax.get_xlabel() == name

@@ -160,3 +160,14 @@ def test_a_failure_leaves_the_old_report_whole(tmp_path, monkeypatch):
 def test_the_funnel_of_equal_groups_and_parallel_curves_are_left_out(report):
     titles = re.findall('alt="Chart: ([^"]*)"', report("groups").read_text(encoding="utf-8"))
     assert titles == ["Where each shop stands", "Whether the noise is as the model assumes"]
+
+
+def test_control_bytes_in_labels_are_spelled_out(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x\x07": rng.normal(size=120), "kind": rng.choice(["a\x00", "\x1b[2J"], 120)})
+    y = pd.Series(X["x\x07"] + (X["kind"] > "a") + rng.normal(size=120), name="y\u202e")
+    model = QuantilePathRegressor(alpha=1.0, basis="linear").fit(X, y)
+    write_report(model, X, y, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert not set(page) & set("\x00\x07\x1b\u202e")
+    assert "\\x1b[2J" in page

@@ -111,14 +111,6 @@ def cost_findings(
     elif model.first_stage_kind_ in _STAGES and model.first_stage == "auto":
         sentences.append(f"The model came to {_STAGES[model.first_stage_kind_]}.")
 
-    shown = costs[np.unique(np.arange(1, 4) * len(costs) // 4)]
-    effects = paths.effects_table(
-        reading,
-        {f"cost {cost:.3g}": cost for cost in shown},
-        "Effects, from cheap false positives to dear ones",
-        f"the {'probability of' if model.first_stage_kind_ else 'score for'} {name}",
-    )
-    shared = paths.shared_tables(model, "the classifiers")
     tables = {
         "held_out": scores.table,
         **money,
@@ -126,8 +118,17 @@ def cost_findings(
         "by_cost": _by_cost(scores.row_costs, scores.flagged, truth, test, costs, name),
         "calibration": calibration,
         **caught,
-        **paths.beside_drivers(model, {"effects": effects, **shared}),
     }
+    if model.first_stage_kind_ is None:
+        shown = costs[np.unique(np.arange(1, 4) * len(costs) // 4)]
+        effects = paths.effects_table(
+            reading,
+            {f"cost {cost:.3g}": cost for cost in shown},
+            "Effects, from cheap false positives to dear ones",
+            f"the score for {name}",
+        )
+        shared = paths.shared_tables(model, "the classifiers")
+        tables |= paths.beside_drivers(model, {"effects": effects, **shared})
     for other in others:
         tables |= further_table(other.holdout, other.table)
     facts = holdout_facts([each.holdout for each in [scores, *others]])

@@ -13,7 +13,7 @@ from ..paths.quantiles import held_out
 from ..paths.quantiles.comparison import compare_changes
 from ..paths.quantiles.effects import unidentified_terms
 from ..paths.quantiles.family import pinball
-from ..paths.quantiles.prediction import rows_needed
+from ..paths.quantiles.prediction import ensembles_of, rows_needed
 from ..paths.quantiles.regressor import QuantilePathRegressor
 from ..tables.data import Data
 from ..tables.encoding import column_name
@@ -90,23 +90,23 @@ def quantile_findings(
     if model.model_.sample is not None:  # under a first stage, the path is only the last step
         sentences.append(paths.certificate(model))
 
-    scale = f"log {rows.target}" if model.log_target else rows.target
-    with expecting(DataWarning):  # the sentences name what is not identified
-        effects = paths.effects_table(
-            model,
-            {_level(level): level for level in shown},
-            "Effects, from low quantiles to high",
-            f"that quantile of {scale}",
-        )
     tables = {
         "held_out": scores.table,
         "drivers": _by_level(driving, shown),
         "tails": _tails_table(tails, shown),
         "calibration": _calibration(scores.quantiles, scores.holdout.test, levels),
-        **paths.beside_drivers(
-            model, {"effects": effects, **paths.shared_tables(model, "the quantiles")}
-        ),
     }
+    if ensembles_of(model.model_) is None:
+        scale = f"log {rows.target}" if model.log_target else rows.target
+        with expecting(DataWarning):  # the sentences name what is not identified
+            effects = paths.effects_table(
+                model,
+                {_level(level): level for level in shown},
+                "Effects, from low quantiles to high",
+                f"that quantile of {scale}",
+            )
+        shared = paths.shared_tables(model, "the quantiles")
+        tables |= paths.beside_drivers(model, {"effects": effects, **shared})
     for other in others:
         tables |= further_table(other.holdout, other.table)
     facts = {

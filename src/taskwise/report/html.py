@@ -16,11 +16,20 @@ from sklearn.base import BaseEstimator
 from ..io.writing import atomic_write, check_writable
 from ..jobs.dispatch import findings_for
 from ..jobs.findings import Findings, Table
+from ..wording import printable
 from .pictures import NARROW, WIDE, pictures_for
+
+
+def _shown(value: object) -> object:
+    """Spell out the control characters in text. The page's own markup is left as it is."""
+    is_text = isinstance(value, str) and not hasattr(value, "__html__")
+    return printable(str(value)) if is_text else value
+
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
+    finalize=_shown,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -51,7 +51,7 @@ def _quantiles(findings: Findings, rows: Data) -> Iterator[Picture]:
     )
     yield from _drivers(findings, "pinball loss")
     drivers = findings.tables["drivers"].frame.head(_MOST_PANELS)
-    if findings.tables["effects"].is_for_people:
+    if "effects" in findings.tables and findings.tables["effects"].is_for_people:
         with expecting(DataWarning):  # the findings have given these cautions
             yield from list(_effects(
                 findings, rows, "How each effect changes from low quantiles to high",
@@ -112,7 +112,7 @@ def _costs(findings: Findings, rows: Data) -> Iterator[Picture]:
         "On held-out rows. About one interval in ten misses the line by chance.",
         CalibrationDisplay(tables["calibration"].frame, class_name=name),
     )
-    if tables["effects"].is_for_people:
+    if "effects" in tables and tables["effects"].is_for_people:
         yield from _effects(
             findings,
             rows,
