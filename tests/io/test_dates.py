@@ -28,7 +28,10 @@ TIME = Roles("sales", time="x")
 )
 @pytest.mark.parametrize("roles", [TIME, Roles("sales")], ids=["time", "feature"])
 def test_spellings(read, cell, expected, roles):
-    assert read(column_of(cell, cell), roles)["x"][0] == datetime.datetime.fromisoformat(expected)
+    found = read(column_of(cell, cell), roles)["x"][0]
+    assert (found.tz_convert(None) if found.tz else found) == datetime.datetime.fromisoformat(
+        expected
+    )
 
 
 def test_midnight_may_be_left_out_and_so_may_the_time_in_the_format(read):

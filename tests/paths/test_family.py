@@ -12,7 +12,7 @@ from taskwise.paths.core.fitting import encode_rows, fit_path
 from taskwise.paths.core.options import Options
 from taskwise.solvers.path import Bounds, Problem
 from taskwise.tables.data import Data
-from tests.store.examples import FROZEN, make_rows
+from tests.store.examples import examples, fit, make_rows
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def test_a_family_that_only_poses_its_problem_is_tuned_and_solved():
 
 
 def without_rows(name, folder):
-    model = tw.load(FROZEN / f"{name}.model")
+    model = fit(examples()[name])
     tw.save(model, folder / "bare", rows=False)
     return model, tw.load(folder / "bare")
 
@@ -57,7 +57,6 @@ def test_without_rows_only_intervals_of_linear_effects_are_refused(name, at, tmp
 
 
 def test_without_rows_effects_on_a_curved_basis_are_refused(tmp_path):
-    with pytest.warns(tw.DataWarning, match="centres"):
-        _, bare = without_rows("task_quantiles", tmp_path)
+    _, bare = without_rows("task_quantiles", tmp_path)
     with pytest.raises(ValueError, match="curved basis needs the training rows"):
         bare.effects(0.5)

@@ -113,3 +113,23 @@ def test_labels_of_every_type(labels):
     frame = pd.DataFrame({"x": np.arange(len(labels)), 0: labels.to_flat_index()}, index=labels)
     pd.testing.assert_frame_equal(there_and_back(frame), frame)
     pd.testing.assert_series_equal(there_and_back(frame[0]), frame[0])
+
+
+def test_long_columns_of_any_type_stay_out_of_the_manifest():
+    n = 3_000
+    labels = [f"é{at}\0" for at in range(n - 1)]
+    frame = pd.DataFrame(
+        {
+            "text": [*labels, None],
+            "objects": pd.Series([*labels, None], dtype=object),
+            "flags": pd.array(np.resize([True, False, None], n), dtype="boolean"),
+            "zoned": pd.date_range("2024-01-01", periods=n, freq="h", tz="dateutil/Europe/Paris"),
+        }
+    )
+    encoder = Encoder(rows=True)
+    tree = encoder.node(frame, "frame")
+    assert len(str(tree)) < 3_000
+    found = Decoder(encoder.arrays).value(tree)
+    assert found["zoned"].equals(frame["zoned"].dt.tz_convert("Europe/Paris"))
+    for name in ("text", "objects", "flags"):
+        assert found[name].dropna().to_dict() == frame[name].dropna().to_dict()

@@ -2,7 +2,6 @@
 
 import dataclasses
 import io
-import warnings
 import zipfile
 
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 import taskwise as tw
 from taskwise.store.record import Record
 from taskwise.store.schemas import RECORDS
-from tests.store.examples import FROZEN, examples, outputs
+from tests.store.examples import FROZEN, examples, fit, outputs
 
 
 @pytest.mark.parametrize("name", RECORDS)
@@ -31,11 +30,12 @@ def test_an_attribute_may_be_renamed_under_its_name_in_the_file():
     assert record.read(1 + 2j, rows=False) == {"re": 1, "im": None}
 
 
-@pytest.mark.parametrize("name", examples())
+WITH_SVR = ["svr", "backfit", "blend"]
+
+
+@pytest.mark.parametrize("name", [name for name in examples() if name not in WITH_SVR])
 def test_without_rows_a_model_predicts_the_same(name, tmp_path):
-    model = tw.load(FROZEN / f"{name}.model")
-    with warnings.catch_warnings(action="ignore", category=tw.DataWarning):
-        tw.save(model, tmp_path / "bare", rows=False)
+    tw.save(model := fit(examples()[name]), tmp_path / "bare", rows=False)
     np.testing.assert_equal(outputs(tw.load(tmp_path / "bare")), outputs(model))
 
 
@@ -64,7 +64,8 @@ def test_the_rows_are_gone_and_what_needs_them_refuses(model, at, tmp_path):
         tw.load(tmp_path / "bare").effects(at, coverage=0.9)
 
 
-@pytest.mark.parametrize("name", ["svr", "costs"])
-def test_kernel_centres_that_must_stay_are_announced(name, tmp_path):
-    with pytest.warns(tw.DataWarning, match="features of some training rows"):
+@pytest.mark.parametrize("name", [*WITH_SVR, "costs"])  # the released kernel is centred on rows
+def test_a_model_that_predicts_from_rows_is_not_saved_without_them(name, tmp_path):
+    with pytest.raises(ValueError, match="cannot be saved without its rows"):
         tw.save(tw.load(FROZEN / f"{name}.model"), tmp_path / "bare", rows=False)
+    assert not list(tmp_path.iterdir())

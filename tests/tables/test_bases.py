@@ -29,13 +29,13 @@ def test_spline_rank_follows_the_number_of_values(n_values, rank):
 def test_spline_is_level_outside_the_data_and_survives_a_far_outlier():
     x = np.r_[np.random.default_rng(0).normal(size=400), 1e5]
     basis = SplineBasis.learn(x, np.ones(401))
-    assert_allclose(basis.transform(np.array([-1e9])), basis.transform(x.min(keepdims=True)))
+    assert_allclose(basis.transform(np.array([-1e9])), basis.transform(x.min(keepdims=True) - 0.3))
     features = np.c_[np.ones(401), x, basis.transform(x)]
     target = np.sin(2 * x)
     assert np.std(target - features @ np.linalg.lstsq(features, target)[0]) < 0.05
 
 
-@pytest.mark.parametrize(("n", "rank", "error"), [(60, 60, 1e-7), (3000, 150, 2e-3)])
+@pytest.mark.parametrize(("n", "rank", "error"), [(60, 60, 1e-4), (3000, 150, 2e-3)])
 def test_rbf_features_reproduce_the_kernel(n, rank, error):
     X = np.random.default_rng(0).normal(size=(n, 3)) + 1e4
     features = RBFBasis.learn(X, np.ones(n), rank=rank, gamma=0.2).transform(X[:60])
@@ -51,6 +51,22 @@ def test_weights_are_frequencies_and_row_order_is_irrelevant(n):
         one = kind.learn(X[part], weights.astype(float), rank=12).transform(X[:20][part])
         other = kind.learn(repeated[part], np.ones(len(repeated)), rank=12).transform(X[:20][part])
         assert_allclose(one @ one.T, other @ other.T, atol=1e-9)
+
+
+@pytest.mark.parametrize(("n", "n_columns"), [(5, 1), (60, 1), (60, 4), (900, 4)])
+def test_a_basis_holds_no_training_row(n, n_columns):
+    X = np.random.default_rng(0).normal(size=(n, n_columns))
+    landmarks = RBFBasis.learn(X, np.full(n, 1.0 if n < 9 else 50.0), rank=60).landmarks
+    assert not np.isin(landmarks.round(9), X.round(9)).any()
+    low, high = SplineBasis.learn(X[:, 0], np.ones(n)).knots[[0, -1]]
+    assert 0 < X[:, 0].min() - low < 0.25
+    assert 0 < high - X[:, 0].max() < 0.25
+
+
+def test_a_kernel_on_a_few_cells_of_many_rows_is_exact():
+    X = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
+    features = RBFBasis.learn(X, np.full(4, 9.0), gamma=1.0).transform(X)
+    assert_allclose(features @ features.T, rbf_kernel(X, gamma=1.0))
 
 
 def test_distinct_rows_keeps_groups_apart():

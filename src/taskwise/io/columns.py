@@ -20,7 +20,7 @@ from .cells import (
     tidy_text,
     to_numbers,
 )
-from .dates import looks_like_dates, to_dates
+from .dates import in_own_zone, looks_like_dates, to_dates
 from .headers import tidy
 
 _TRUTH = {"true": True, "false": False}
@@ -124,14 +124,14 @@ def _by_value(text: pd.Series, known: pd.Index, notation: Notation) -> dict[str,
 
 
 def to_times(column: pd.Series, notation: Notation) -> pd.Series:
-    """A time column: numbers or dates."""
+    """A time column: numbers, or dates in the zone that their offsets show."""
     if not is_text(column):
         return column
     present = column[~is_missing(column)]
     if present.empty:
         return to_numbers(column, notation)
     if looks_like_dates(present, notation) or not _looks_like_numbers(present, notation):
-        return to_dates(column, notation)
+        return in_own_zone(to_dates(column, notation), column)
     return to_numbers(column, notation)
 
 

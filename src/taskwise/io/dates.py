@@ -8,6 +8,7 @@ from functools import partial
 import pandas as pd
 
 from .cells import Notation, is_missing, point_at, refuse_errors, tidy_text
+from .zones import find_zone, zone_with_offsets
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAY = re.compile(
@@ -19,6 +20,7 @@ _TIME = re.compile(
     r"(?:T|\b)(\d\d?:\d\d)(:\d\d)?(?:([.,]\d{1,6})\d*)? ?([AP]M)? ?(?:UTC|GMT|Z)?([+-]\d\d:?\d\d)?",
     re.IGNORECASE,
 )
+_OFFSET = r"(?i):\d\d(?:[.,]\d+)? ?(?:[AP]M)? ?(UTC|GMT|Z)? ?(?:([+-]\d\d):?(\d\d)?)?(?: \d{4})?$"
 _ORNAMENT = re.compile(
     r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|,|(?<=[a-z])\.|\.(?= )|(?<=\d)(?:st|nd|rd|th)\b",
     re.IGNORECASE,
@@ -69,6 +71,21 @@ def to_dates(column: pd.Series, notation: Notation) -> pd.Series:
     if "%y" in spelling:
         _check_short_years(text, spelling, dates)
     return dates.reindex(column.index)
+
+
+def in_own_zone(dates: pd.Series, cells: pd.Series) -> pd.Series:
+    """Give the result of `to_dates` a zone with the offsets of its ``cells``, if they have any."""
+    codes, distinct = pd.factorize(cells[dates.notna()])
+    name, hours, minutes = (
+        part for _, part in distinct.str.extract(_OFFSET).replace("", None).items()
+    )
+    if (name.isna() & hours.isna()).all():
+        return dates
+    sign = 1 - 2 * hours.str.startswith("-", na=False).astype(int)
+    offsets = 3600 * hours.astype(float).fillna(0) + 60 * sign * minutes.astype(float).fillna(0)
+    seconds = (dates.dropna() - pd.Timestamp(0, unit="s")).dt.total_seconds()
+    zone = zone_with_offsets(seconds.to_numpy(), offsets.to_numpy()[codes])
+    return dates.dt.tz_localize("UTC").dt.tz_convert(find_zone(zone))
 
 
 def _only_reading(text: pd.Series, readings: dict[str, pd.Series]) -> tuple[str, pd.Series]:

@@ -14,6 +14,7 @@ from typing import BinaryIO
 import pandas as pd
 
 from ..wording import printable
+from .locks import is_at, lock
 
 # A signed number starts like a formula, but is harmless and must stay a number.
 _FORMULA = r"[=+\-@\t\r]"
@@ -55,13 +56,16 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             with open(path, "wb") as stream:
                 yield stream
             return
-        with open(draft, "xb") as file:
+        _clear_abandoned(destination.parent)
+        with _locked_draft(draft) as file:
             if destination.exists():
                 shutil.copymode(destination, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(destination)
+            if sys.platform == "win32":  # which renames no open file
+                file.close()
+            draft.replace(destination)
     except OSError as error:
         if error.errno is None or error.filename not in (None, str(draft)):
             raise
@@ -70,6 +74,24 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+@contextmanager
+def _locked_draft(draft: Path) -> Iterator[BinaryIO]:
+    while True:
+        with open(draft, "xb") as file:
+            lock(file, wait=True)
+            if is_at(file, draft):  # else another writer cleared it before it was locked
+                yield file
+                return
+
+
+def _clear_abandoned(folder: Path) -> None:
+    """Delete the drafts of writers that were killed. A living writer holds the lock on its own."""
+    for draft in folder.glob(f".taskwise-{'[0-9a-f]' * 32}.part"):
+        with suppress(OSError), open(draft, "rb") as file:
+            if lock(file, wait=False):
+                draft.unlink()
 
 
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None) -> None:

@@ -2,12 +2,13 @@
 
 import datetime
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
+from ..io.zones import find_zone
 from .schemas import ESTIMATORS, RECORDS
 
 
@@ -91,6 +92,14 @@ class Decoder:
                 return frame.set_axis(index).set_axis(part("columns"), axis="columns")
             case "categorical":
                 return pd.Categorical.from_codes(part("codes"), part("categories"), part("ordered"))
+            case "zoned":
+                return pd.DatetimeIndex(part("utc"), tz="UTC").tz_convert(find_zone(node["zone"]))
+            case "coded":
+                values = np.fromiter([*part("distinct"), None], dtype=object)[part("codes")]
+                return values if node["is_object"] else values.tolist()
+            case "text":
+                joined = part("utf8").tobytes().decode(errors="surrogatepass")
+                return [joined[start:end] for start, end in pairwise([0, *part("ends").tolist()])]
             case "float":
                 return float(node["text"])
             case "decimal":
@@ -103,7 +112,7 @@ class Decoder:
                 return datetime.date.fromisoformat(node["text"])
             case "timestamp":
                 moment = pd.Timestamp(node["text"]).as_unit(node["unit"])
-                return moment.tz_convert(ZoneInfo(node["zone"]).key) if node["zone"] else moment
+                return moment.tz_convert(find_zone(node["zone"])) if node["zone"] else moment
             case "timedelta":
                 return pd.Timedelta(part("value"))
             case "period":

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..io.zones import zone_name, zone_of
 from .schemas import ESTIMATORS, RECORDS
 
 ARRAY_KINDS = "biufmMU"
+_LISTED = 100  # values of a column, at most, are written out in the manifest
 
 
 class Encoder:
@@ -24,7 +26,6 @@ class Encoder:
         self.arrays: list[np.ndarray] = []
         self.positions: dict[int, int] = {}
         self.names = {record.kind: name for name, record in RECORDS.items()}
-        self.reveals_rows = False
 
     def node(self, value: Any, where: str) -> Any:
         kind = type(value)
@@ -66,7 +67,6 @@ class Encoder:
 
     def record(self, value: Any, where: str) -> dict[str, Any]:
         record = RECORDS[name := self.names[type(value)]]
-        self.reveals_rows |= bool(record.reveals(value))
         fields = self.fields(record.read(value, rows=self.rows), where)
         return {"type": "record", "class": name, "fields": fields}
 
@@ -96,14 +96,32 @@ class Encoder:
             return {"type": "index", **node}
         return {"type": "series", "index": self.node(value.index, where), **node}
 
-    def values(self, column: Any, where: str) -> dict[str, Any]:
-        if isinstance(column.dtype, np.dtype):
-            return self.array(column.to_numpy(), where)
-        if isinstance(column.dtype, pd.CategoricalDtype):
+    def values(self, column: pd.Series | pd.Index, where: str) -> dict[str, Any]:
+        """A column goes in arrays, so that the manifest does not grow with the rows."""
+        dtype, content = column.dtype, pd.api.types.infer_dtype(column)
+        if isinstance(dtype, pd.CategoricalDtype):
             parts = {key: getattr(column.array, key) for key in ("codes", "categories", "ordered")}
             return {"type": "categorical", **self.fields(parts, where)}
+        if isinstance(dtype, np.dtype) and dtype.kind != "O":
+            return self.array(column.to_numpy(), where)
+        if dtype.kind == "M" and (zone := zone_of(column)):
+            utc = pd.DatetimeIndex(column).tz_convert(None).to_numpy()
+            return {"type": "zoned", "utc": self.array(utc, where), "zone": zone}
+        if len(column) > _LISTED and not content.startswith("mixed"):  # 1 and True hash alike
+            codes, distinct = pd.factorize(column)
+            parts = {"codes": codes.astype(np.min_scalar_type(-len(distinct) - 1))}
+            parts = self.fields(parts | {"is_object": dtype == np.dtype(object)}, where)
+            encode = self.text if content == "string" else self.node
+            return {"type": "coded", **parts, "distinct": encode(distinct.tolist(), where)}
         # The names of pandas' own types change between releases; it can infer them again.
-        return self.node(column.tolist(), where)
+        return self.node(
+            column.to_numpy() if isinstance(dtype, np.dtype) else column.tolist(), where
+        )
+
+    def text(self, strings: list[str], where: str) -> dict[str, Any]:
+        joined = np.frombuffer("".join(strings).encode(errors="surrogatepass"), np.uint8)
+        ends = np.cumsum([len(each) for each in strings], dtype=np.int64)
+        return {"type": "text", **self.fields({"utf8": joined, "ends": ends}, where)}
 
     def scalar(self, value: Any, where: str) -> dict[str, Any]:
         kind = type(value)
@@ -113,8 +131,7 @@ class Encoder:
             return {"type": "na" if value is pd.NA else "nat"}
         if kind in (pd.Timestamp, datetime.datetime):
             moment = pd.Timestamp(value)
-            zone = getattr(moment.tz, "key", None) or getattr(moment.tz, "zone", None)
-            text = moment.isoformat()
+            text, zone = moment.isoformat(), moment.tz and zone_name(moment.tz)
             return {"type": "timestamp", "text": text, "unit": moment.unit, "zone": zone}
         if kind in (pd.Timedelta, datetime.timedelta):
             return {"type": "timedelta", "value": self.array(pd.Timedelta(value).asm8, where)}

@@ -14,7 +14,6 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..io.writing import atomic_write
-from ..warnings import warn
 from .decoding import Decoder, UnknownClassError
 from .encoding import ARRAY_KINDS, Encoder
 from .migrations.format1 import Format1Decoder
@@ -52,13 +51,14 @@ def save(model: Any, path: str | os.PathLike[str], *, rows: bool = True) -> None
 
     The file takes the place of an older one only once it is complete. Nothing is pickled.
     With ``rows=False`` the training rows are left out: the model predicts as before, and the few
-    methods that need them refuse. A kernel's centres must stay, and a warning says so.
+    methods that need them refuse. A drift model then keeps only what forecasting needs.
 
     Raises
     ------
     ValueError
         If the model is not fitted, or if it is or holds anything that only code could restore,
         such as a function or another library's estimator. The message names that part.
+        Or if ``rows=False`` and it predicts from its rows, as an SVR and a model with lags do.
     """
     encoder = Encoder(rows=rows)
     tree, arrays = encoder.node(model, "model"), encoder.arrays
@@ -81,11 +81,6 @@ def save(model: Any, path: str | os.PathLike[str], *, rows: bool = True) -> None
         text = json.dumps(manifest, allow_nan=False)
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED)
         _check_size(archive, "The model")
-    if encoder.reveals_rows and not rows:
-        warn(
-            "The file has no training row's target, but the model predicts from a kernel whose "
-            "centres are the features of some training rows, so those stay in it."
-        )
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -14,7 +14,9 @@ class Record(NamedTuple):
     kind: type
     fields: str  # names, with spaces between
     rows: str = ""  # further fields, which hold training rows and are None without them
-    reveals: Callable[[Any], Any] = lambda value: False  # whether predicting needs rows' features
+    # For a file without rows: the value less whatever else would give rows away. It raises
+    # `needs_rows` if the value cannot predict without them.
+    without_rows: Callable[[Any], Any] = lambda value: value
 
     def attributes(self) -> dict[str, str]:
         """The attribute behind each name in the file."""
@@ -22,8 +24,15 @@ class Record(NamedTuple):
         return {name: attribute or name for name, _, attribute in pairs}
 
     def read(self, value: Any, *, rows: bool) -> dict[str, Any]:
+        value = value if rows else self.without_rows(value)
         left_out = [] if rows else [name.partition(":")[0] for name in self.rows.split()]
         return {
             name: None if name in left_out else getattr(value, attribute)
             for name, attribute in self.attributes().items()
         }
+
+
+def needs_rows(reason: str, remedy: str) -> ValueError:
+    return ValueError(
+        f"This model cannot be saved without its rows: {reason}. Save it with them, or {remedy}."
+    )

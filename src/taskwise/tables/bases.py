@@ -4,19 +4,26 @@ Both are built so that a plain ridge penalty on their coefficients is the natura
 for the spline, the kernel's norm for the RBF. Their features are orthogonal over the training
 rows and come largest first, so the first few are the best basis of that size. Weights are
 frequencies, and the order of the rows does not matter.
+
+A basis is saved with its model, so it holds no training row: a kernel's centres are means of
+several rows, and a spline's ends are rounded.
 """
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Self
 
 import numpy as np
 from scipy.interpolate import CubicSpline, PPoly
 from scipy.linalg import solve_triangular
+from scipy.spatial.distance import cdist
 
 # A basis is shaped on this many rows at most; more would change it very little.
 _SAMPLE_SIZE = 2000
 # Directions this much smaller than the largest are rounding error.
 _NEGLIGIBLE = 1e-10
+_ROWS_PER_CENTER = 3
+_NEIGHBORS = 8  # the nearest rows, among which a centre finds its others
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,7 @@ class SplineBasis:
 
     The features are orthogonal to a constant and to the column itself, which the caller adds.
     Their mean squares sum to 1, and for ``f = transform(x) @ w``, ``||w||^2`` is proportional
-    to the integral of ``f''(x)^2``. Outside the training range they keep their last value.
+    to the integral of ``f''(x)^2``. Outside the rounded training range they are level.
     """
 
     knots: np.ndarray  # (n_knots,)
@@ -40,6 +47,7 @@ class SplineBasis:
         if len(knots) < 3 or rank == 0:
             return cls(np.array([0.0, 1.0]), np.zeros((4, 1, 0)))
 
+        knots = with_rounded_ends(knots)
         kept, mass = _thin(mass, _SAMPLE_SIZE)
         values, root = values[kept], np.sqrt(mass / mass.sum())[:, None]
         unit = (knots - knots[0]) / (knots[-1] - knots[0])
@@ -70,13 +78,13 @@ class SplineBasis:
 class RBFBasis:
     """Nyström features whose inner products approximate ``exp(-gamma ||x - x'||^2)``.
 
-    The approximation is exact on the training rows when at most ``rank`` of them are distinct.
     Far from every training row, the features fall to zero.
     """
 
     landmarks: np.ndarray  # (n_landmarks, n_columns)
     gamma: float
     projection: np.ndarray  # (n_landmarks, rank)
+    holds_rows: bool = False  # whether the landmarks are single training rows
 
     @classmethod
     def learn(
@@ -85,21 +93,22 @@ class RBFBasis:
         """At most ``rank`` features; ``gamma`` defaults to 1 / (2 × the total variance of X)."""
         first, inverse = distinct_rows(X)
         kept, mass = _thin(np.bincount(inverse, weights), max(_SAMPLE_SIZE, 2 * rank))
+        # A table of a few cells has too few triples, but each cell is itself several rows.
+        is_cell = (mass >= _ROWS_PER_CENTER) & (len(first) <= _NEIGHBORS)
         points, mass = X[first[kept]], mass / mass.sum()
         if gamma is None:
             spread = float(mass @ np.sum((points - mass @ points) ** 2, axis=1))
             gamma = 0.5 / spread if len(points) > 1 else 1.0
 
-        if len(points) <= rank:
-            sizes, axes = np.linalg.eigh(_kernel(points, points, gamma))
-            large = sizes > _NEGLIGIBLE * sizes[-1]
-            features = axes[:, large] * np.sqrt(sizes[large])
-            landmarks, projection = points, features / sizes[large]
-        else:
-            pivots, features = _pivoted_cholesky(points, mass, gamma, rank)
-            landmarks = points[pivots]
-            projection = solve_triangular(features[pivots], np.eye(len(pivots)), lower=True).T
-        features = features * np.sqrt(mass)[:, None]
+        pivots = np.arange(len(points))
+        if len(points) > rank:
+            pivots = _choose_pivots(points, mass, gamma, rank)
+        cells, singles = pivots[is_cell[pivots]], pivots[~is_cell[pivots]]
+        landmarks = np.vstack([points[cells], _neighborhood_means(points, singles)])
+        sizes, axes = np.linalg.eigh(_kernel(landmarks, landmarks, gamma))
+        large = sizes > _NEGLIGIBLE * sizes[-1]
+        projection = axes[:, large] / np.sqrt(sizes[large])
+        features = _kernel(points, landmarks, gamma) @ projection * np.sqrt(mass)[:, None]
         axes = np.linalg.eigh(features.T @ features)[1][:, ::-1]
         return cls(landmarks, float(gamma), projection @ axes)
 
@@ -114,6 +123,21 @@ class RBFBasis:
     def transform(self, X: np.ndarray) -> np.ndarray:
         """Features of shape (n, rank) for rows of shape (n, n_columns)."""
         return _kernel(X, self.landmarks, self.gamma) @ self.projection
+
+
+def round_outward(end: np.ndarray, middle: np.ndarray) -> np.ndarray:
+    """Move the end of a range away from its ``middle``, by at most a sixteenth of the distance."""
+    distance = np.abs(end - middle)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # The tolerances keep rounding error from moving a value that is already round.
+        step = np.sign(end - middle) * 2 ** np.floor(np.log2(distance / 16) + 1e-9)
+        return np.where(distance > 0, np.ceil(end / step - 1e-9) * step, end)
+
+
+def with_rounded_ends(knots: np.ndarray) -> np.ndarray:
+    """Return sorted ``knots`` without the least and the greatest value of the training rows."""
+    first, last = round_outward(knots[[0, -1]], np.median(knots))
+    return np.r_[first, knots[1:-1], last]
 
 
 def distinct_rows(X: np.ndarray, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -191,10 +215,22 @@ def _kernel(X: np.ndarray, landmarks: np.ndarray, gamma: float) -> np.ndarray:
     return np.exp(exponent, out=exponent)
 
 
-def _pivoted_cholesky(
-    points: np.ndarray, mass: np.ndarray, gamma: float, rank: int
-) -> tuple[list[int], np.ndarray]:
-    """Landmarks drawn in proportion to the kernel mass not yet explained, and their factor.
+def _neighborhood_means(points: np.ndarray, pivots: np.ndarray) -> np.ndarray:
+    """Return the mean of each pivot and its nearest points, never of the same points twice."""
+    distances = cdist(points[pivots], points, "sqeuclidean")
+    # Rounded, so that the units of the columns do not decide between equal distances.
+    distances = (distances / (distances.max(initial=0) or 1.0)).astype(np.float32)
+    size, groups = min(_ROWS_PER_CENTER, len(points)), {}
+    for pivot, *nearest in np.argsort(distances, kind="stable")[:, : _NEIGHBORS + 1].tolist():
+        for others in combinations(nearest, size - 1):
+            if (group := tuple(sorted((pivot, *others)))) not in groups:
+                groups[group] = points[list(group)].mean(axis=0)
+                break
+    return np.reshape(list(groups.values()), (len(groups), points.shape[1]))
+
+
+def _choose_pivots(points: np.ndarray, mass: np.ndarray, gamma: float, rank: int) -> np.ndarray:
+    """Draw points in proportion to the kernel mass not yet explained: randomly pivoted Cholesky.
 
     Always taking the worst-explained row instead would spend the landmarks on outliers.
     """
@@ -213,4 +249,4 @@ def _pivoted_cholesky(
         factor[step] = column / np.sqrt(column[pivot])
         unexplained -= factor[step] ** 2
         pivots.append(pivot)
-    return pivots, factor[: len(pivots)].T
+    return np.array(pivots)

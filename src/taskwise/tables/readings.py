@@ -28,13 +28,13 @@ def read_numbers(column: pd.Series, reading: Reading) -> np.ndarray:
             f"Convert it to {reading}s."
         )
     if reading == "date":
-        spans = _in_utc(column) - pd.Timestamp(0, unit="s", tz="UTC")
+        spans = in_utc(column) - pd.Timestamp(0, unit="s", tz="UTC")
     else:
         spans = pd.to_timedelta(column)
     return (spans / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
 
 
-def _in_utc(column: pd.Series) -> pd.Series:
+def in_utc(column: pd.Series) -> pd.Series:
     try:
         return pd.to_datetime(column, utc=True)
     except pd.errors.OutOfBoundsDatetime:  # pandas 2 asks for nanoseconds, which end in 2262

@@ -9,7 +9,14 @@ from ...backfitting.svr import MultiTaskSVR
 from ...backfitting.svr_model import SVRModel
 from ...solvers.svr.dual import Limits, Loss
 from ...solvers.svr.kernel import Kernel, Points
-from ..record import Record
+from ..record import Record, needs_rows
+
+
+def _support_without_rows(points: Points) -> Points:
+    if points.features.size:
+        raise needs_rows("an SVR predicts from its support vectors", "use the additive model")
+    return points
+
 
 ESTIMATORS = [BackfitRegressor, BlendRegressor, MultiTaskSVR]
 RECORDS = {
@@ -19,7 +26,7 @@ RECORDS = {
     "svr_kernel": Record(Kernel, "coupling n_tasks gamma"),
     "svr_loss": Record(Loss, "C epsilon"),
     "svr_limits": Record(Limits, "tol max_iter megabytes"),
-    "svr_points": Record(Points, "features tasks", reveals=lambda points: points.features.size),
+    "svr_points": Record(Points, "features tasks", without_rows=_support_without_rows),
     "backfit_model": Record(BackfitModel, "method noise linear_fit smoother history"),
     "backfit_method": Record(
         Backfitting, "schema linear smooth task_variance first convergence to_convergence"

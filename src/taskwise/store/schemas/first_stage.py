@@ -7,11 +7,7 @@ from ..record import Record
 
 RECORDS = {
     "ensemble": Record(Ensemble, "basis coefficients columns forests"),
-    "smooth_basis": Record(
-        SmoothBasis,
-        "terms bent squash n_waves blocks families kernel",
-        reveals=lambda basis: basis.kernel,
-    ),
+    "smooth_basis": Record(SmoothBasis, "terms bent squash n_waves blocks families kernel"),
     "tree_columns": Record(Columns, "spans flags centers bins"),
     "tree_bins": Record(Bins, "points is_category"),
     "trees": Record(Trees, "splits subsets values"),

@@ -6,7 +6,14 @@ from ...tables.expressions import Expression
 from ...tables.schema import Schema
 from ...tables.seasons import Seasons
 from ...tables.tasks import TaskIndex
-from ..record import Record
+from ..record import Record, needs_rows
+
+
+def _kernel_without_rows(basis: RBFBasis) -> RBFBasis:
+    if basis.holds_rows:
+        raise needs_rows("its kernel is centred on training rows", "fit it again")
+    return basis
+
 
 RECORDS = {
     "schema": Record(Schema, "columns encoding groupings time"),
@@ -16,7 +23,9 @@ RECORDS = {
     "encoding_source": Record(Source, "column reading levels flag_missing seasons expression"),
     "encoding_term": Record(Term, "name column kind level is_reference mean center scale"),
     "expression": Record(Expression, "operator arguments value"),
-    "rbf_basis": Record(RBFBasis, "landmarks gamma projection", reveals=lambda basis: True),
+    "rbf_basis": Record(
+        RBFBasis, "landmarks gamma projection holds_rows", without_rows=_kernel_without_rows
+    ),
     "seasons": Record(Seasons, "epoch weekdays daily yearly"),
     "spline_basis": Record(SplineBasis, "knots coefficients"),
     "task_index": Record(TaskIndex, "labels parts combinations"),
