@@ -25,7 +25,7 @@ def fit_ridge(
     The first feature is the constant 1, which is not penalised. ``blocks`` numbers the block of
     each feature, and ``families`` the family of each block. The penalties maximise the evidence
     of all rows, by MacKay's updates. Pooling them within a family keeps a block from being
-    switched on by chance, which would flatter the fit out of fold.
+    switched on by chance, which would make the fit optimistic out of fold.
     """
     masks = [folds == fold for fold in range(folds.max() + 1)]
     coefficients = np.zeros(design.shape[1])
@@ -54,10 +54,7 @@ def fit_ridge(
             noise = weights @ residuals**2 / max(weights @ hessian - determined.sum(), 1.0) + 1e-12
         dof = np.bincount(blocks[1:], np.maximum(determined[1:], 0), len(families))
         squares = np.bincount(blocks[1:], coefficients[1:] ** 2, len(families)) / noise
-        pooled = (np.bincount(families, squares) / (np.bincount(families, dof) + 1e-12))[families]
-        by_block = 1 / mackay_update(
-            squares + _POOLING * pooled, dof + _POOLING, 1e-4 / information, 1e8 / information
-        )
+        by_block = pooled_penalties(squares, dof, families, information)
 
     fitted = []
     for mask, part in zip(masks, parts, strict=True):
@@ -66,6 +63,15 @@ def fit_ridge(
             _newton_steps(design, target, weights * ~mask, loss, penalty, factor, coefficients, 12)
         )
     return np.array(fitted)
+
+
+def pooled_penalties(
+    squares: np.ndarray, dof: np.ndarray, families: np.ndarray, information: np.ndarray
+) -> np.ndarray:
+    """Return each block's penalty after MacKay's update, drawn towards that of its family."""
+    pooled = (np.bincount(families, squares) / (np.bincount(families, dof) + 1e-12))[families]
+    limits = 1e-4 / information, 1e8 / information
+    return 1 / mackay_update(squares + _POOLING * pooled, dof + _POOLING, *limits)
 
 
 def _grams(design: np.ndarray, weights: np.ndarray, masks: list[np.ndarray]) -> list[np.ndarray]:

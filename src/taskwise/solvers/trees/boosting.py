@@ -1,5 +1,6 @@
 """Boost one model for each fold, and stop them all where their held-out loss is least."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ from ..threads import map_threads
 from . import kernel
 from .binning import Bins
 
-_CODES = {"huber": kernel.HUBER, "logistic": kernel.LOGISTIC, "gamma": kernel.GAMMA}
-_BATCH = 10  # trees grown between two looks at the held-out loss
+_CODES = {"huber": kernel.HUBER, "logistic": kernel.LOGISTIC, "gamma": kernel.GAMMA, "multinomial": kernel.LOGISTIC}
+_BATCH = 10  # trees grown for each score between two looks at the held-out loss
 _ROWS_A_TREE = 50_000
 
 
@@ -35,6 +36,7 @@ class Trees:
     splits: np.ndarray  # (n_folds, n_trees, n_leaves - 1, 4)
     subsets: np.ndarray  # (n_subsets, 32): a bit for each bin
     values: np.ndarray  # (n_folds, n_trees, n_leaves)
+    n_scores: int = 1  # with one for each of many classes, tree t adds to score t % n_scores
 
     def __post_init__(self) -> None:
         # The compiled loop checks no index, and these arrays may come from a damaged file.
@@ -50,14 +52,21 @@ class Trees:
 
     def predict(self, binned: np.ndarray, fold: int | None = None) -> np.ndarray:
         """Return the score of the model that never saw ``fold``, or the mean of all the models."""
+        if self.n_scores > 1:
+            return np.array([self.of_class(k).predict(binned, fold) for k in range(self.n_scores)])
         if self.splits.size and int(self.splits[..., 1].max()) >= len(binned):
             raise ValueError("The trees split on a column that the rows do not have.")
         folds = range(len(self.values)) if fold is None else [fold]
         scores = np.zeros(binned.shape[1])
         for each in folds:
-            splits = self.splits[each].astype(np.int32)
-            kernel.add_trees(binned, splits, self.subsets, self.values[each], scores)
+            splits = np.ascontiguousarray(self.splits[each], np.int32)
+            values = np.ascontiguousarray(self.values[each])
+            kernel.add_trees(binned, splits, self.subsets, values, scores)
         return scores / len(folds)
+
+    def of_class(self, at: int) -> "Trees":
+        own = slice(at, None, self.n_scores)
+        return Trees(self.splits[:, own], self.subsets, self.values[:, own])
 
 
 def boost(
@@ -73,54 +82,87 @@ def boost(
 ) -> tuple[Trees, np.ndarray]:
     """Return the trees, and what they add to each row's score out of fold.
 
+    Under the multinomial loss, that is up to a constant for each row.
+
     ``folds`` numbers each row's fold from 0. ``start`` is the score before any tree: one for all,
-    one a row, or shape (n_folds, n_rows). There may be no tree at all, if none helps.
+    one a row, or shape (n_folds, *target.shape). There may be no tree at all, if none helps.
     """
-    n_folds, (n_columns, n_rows) = int(folds.max()) + 1, binned.shape
-    scores = np.array(np.broadcast_to(start, (n_folds, n_rows)), dtype=float, order="C")
+    n_folds, n_columns = int(folds.max()) + 1, len(binned)
+    n_scores = target.size // len(folds)
+    scores = np.array(np.broadcast_to(start, (n_folds, *target.shape)), dtype=float, order="C")
     width = min(n_columns, max(int(np.ceil(options.column_share * n_columns)), 3))
     trains = [np.flatnonzero(folds != fold).astype(np.uint32) for fold in range(n_folds)]
     generators = [np.random.default_rng([seed, fold]) for fold in range(n_folds)]
     settings = (options.rate, options.min_hessian, options.penalty, float(loss.clip), options.noise)
-    code, sizes, own = _CODES[loss.kind], bins.sizes, folds * n_rows + np.arange(n_rows)
+    code, sizes, n_trees = _CODES[loss.kind], bins.sizes, _BATCH * n_scores
 
     def grow(fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        splits = np.zeros((_BATCH, options.leaves - 1, 4), np.int32)
-        subsets = np.zeros((_BATCH * (options.leaves - 1), 32), np.uint8)
-        values = np.zeros((_BATCH, options.leaves), np.float32)
-        columns = generators[fold].random((_BATCH, n_columns)).argsort()[:, :width].copy()
+        splits = np.zeros((n_trees, options.leaves - 1, 4), np.int32)
+        subsets = np.zeros((n_trees, options.leaves - 1, 32), np.uint8)
+        values = np.zeros((n_trees, options.leaves), np.float32)
+        columns = generators[fold].random((n_trees, n_columns)).argsort()[:, :width].copy()
         state = generators[fold].integers(2**63, size=1, dtype=np.uint64)
-        share = np.full(_BATCH, min(options.row_share, _ROWS_A_TREE / max(len(trains[fold]), 1)))
-        kernel.grow_trees(
-            binned, sizes, bins.is_category, target, weights, trains[fold], code, settings,
-            share, columns, state, scores[fold], splits, subsets, values,
-        )  # fmt: skip
-        return splits, subsets, values
+        share = np.full(n_trees, min(options.row_share, _ROWS_A_TREE / max(len(trains[fold]), 1)))
 
-    before = best = scores.take(own)
+        def fill(trees: slice, y: np.ndarray, score: np.ndarray) -> None:
+            kernel.grow_trees(
+                binned, sizes, bins.is_category, y, weights, trains[fold], code, settings,
+                share[trees], columns[trees], state, score,
+                splits[trees], subsets[trees].reshape(-1, 32), values[trees],
+            )  # fmt: skip
+
+        if n_scores == 1:
+            fill(slice(None), target, scores[fold])
+        else:
+            _each_class_in_turn(fill, target, scores[fold])
+        return splits, subsets.reshape(-1, 32), values
+
+    before = best = out_of_fold(scores, folds)
     history, kept = [weights @ loss.values(target, best)], 0
     batches: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = []
     while n_columns and _BATCH * len(batches) < options.max_trees:
         batches.append(map_threads(grow, range(n_folds)))
-        held_out = scores.take(own)
+        held_out = out_of_fold(scores, folds)
         history.append(weights @ loss.values(target, held_out))
         # The more trees there are, the more a batch has to gain to be worth its time and room.
         if history[-1] < history[kept] * (1 - 2e-4 * max(1, (kept / 15) ** 2)):
             best, kept = held_out, len(batches)
         elif len(batches) - kept >= 2 + kept // 8:
             break
-    return _join(batches[:kept], n_folds, options.leaves), best - before
+    return _join(batches[:kept], n_folds, options.leaves, n_scores), best - before
+
+
+def out_of_fold(scores: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Pick from (n_folds, ..., n_rows) each row's score under the model that has not seen it."""
+    return np.ascontiguousarray(scores[folds, ..., np.arange(len(folds))].T)
+
+
+def _each_class_in_turn(
+    fill: Callable[[slice, np.ndarray, np.ndarray], None], target: np.ndarray, scores: np.ndarray
+) -> None:
+    """With the other scores fixed, a class's loss is the logistic loss of its log odds."""
+    for first in range(0, _BATCH * len(target), len(target)):
+        scores -= scores.max(axis=0)
+        odds = np.exp(scores)
+        total = odds.sum(axis=0)
+        for k in range(len(target)):
+            others = np.maximum(total - odds[k], 1e-12)
+            log_odds = scores[k] - (offset := np.log(others))
+            fill(slice(first + k, first + k + 1), target[k], log_odds)
+            scores[k] = log_odds + offset
+            total = others + np.exp(scores[k])
 
 
 def _join(
-    batches: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]], n_folds: int, n_leaves: int
+    batches: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]], n_folds: int, n_leaves: int, n_scores: int
 ) -> Trees:
     """Put the batches of trees end to end, with one table of the subsets that they use."""
-    splits = np.zeros((n_folds, _BATCH * len(batches), n_leaves - 1, 4), np.int32)
-    values = np.zeros((n_folds, _BATCH * len(batches), n_leaves), np.float32)
+    size = _BATCH * n_scores
+    splits = np.zeros((n_folds, size * len(batches), n_leaves - 1, 4), np.int32)
+    values = np.zeros((n_folds, size * len(batches), n_leaves), np.float32)
     tables, n_subsets = [np.zeros((0, 32), np.uint8)], 0
     for number, batch in enumerate(batches):
-        trees = slice(_BATCH * number, _BATCH * (number + 1))
+        trees = slice(size * number, size * (number + 1))
         for fold, (grown, subsets, leaf_values) in enumerate(batch):
             used = grown[..., 3] == kernel.SUBSET
             tables.append(subsets[used.ravel()])
@@ -131,4 +173,4 @@ def _join(
     subsets, place = np.unique(np.concatenate(tables), axis=0, return_inverse=True)
     used = splits[..., 3] == kernel.SUBSET
     splits[used, 2] = place.ravel()[splits[used, 2]]
-    return Trees(splits.astype(np.min_scalar_type(splits.max(initial=0))), subsets, values)
+    return Trees(splits.astype(np.min_scalar_type(splits.max(initial=0))), subsets, values, n_scores)
