@@ -127,3 +127,13 @@ def test_few_distinct_rows_with_mixed_labels(run, read_data):
     ours, logistic, *_ = (row["log_loss"] for row in json.loads(out)["tables"]["held_out"])
     assert status == 0
     assert ours < 1.01 * logistic
+
+
+def test_the_amount_to_stock_takes_its_costs_from_numbers_or_columns(run):
+    X, y = make_rows()
+    model = tw.QuantilePathRegressor(alpha=1.0, basis="linear").fit(X, np.round(10 * y))
+    tw.save(model, "model")
+    (rows := X.assign(margin=np.arange(len(X)) + 1)).to_csv("new.csv", index=False)
+    amounts = run("predict model new.csv --under margin --over 2").csv()["prediction"]
+    assert_array_equal(amounts, model.predict(X, under=rows["margin"], over=2))
+    assert "Give both --under and --over" in run("predict model new.csv --under 4")[2]

@@ -1,4 +1,4 @@
-"""Reading ``--cost`` and ``--budget``, which ``fit costs`` and ``predict`` share."""
+"""Reading the options of ``fit costs`` and ``predict`` that are amounts of money or rows."""
 
 import math
 from typing import Annotated
@@ -34,6 +34,19 @@ def read_cost(text: str | None) -> tuple[float | str, float | str] | None:
                 f"share such as 0.3; got {text!r}."
             )
     return false_positive, false_negative
+
+
+def read_stock_costs(under: str | None, over: str | None) -> dict[str, float | str]:
+    """Return ``under`` and ``over`` by name, each an amount or the column that holds it."""
+    if under is None and over is None:
+        return {}
+    if under is None or over is None:
+        raise ValueError("Give both --under and --over: what a unit too few and too many cost.")
+    costs = {"under": _number_or_name(under), "over": _number_or_name(over)}
+    for name, cost in costs.items():
+        if not (0 < cost < math.inf if isinstance(cost, float) else cost):
+            raise ValueError(f"--{name} takes a positive amount or a column; got {cost!r}.")
+    return costs
 
 
 def read_budget(text: str | None) -> float | int | None:

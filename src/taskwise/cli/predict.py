@@ -11,6 +11,7 @@ from .request import Request
 EXAMPLES = (
     "predict school.model new_pupils.csv --interval 0.9 --output scores.csv",
     "predict wage.model people.csv --quantiles 0.1,0.5,0.9",
+    "predict demand.model next_week.csv --under 4 --over 1",
     "predict loan.model applicants.csv --cost 15:200 --probability",
     "predict churn.model customers.csv --cost offer:value --budget 5%",
 )

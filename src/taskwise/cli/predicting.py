@@ -22,7 +22,7 @@ from ..progress import stage
 from ..store.files import load
 from ..tables.rereading import needed_columns, read_for_predict
 from ..warnings import warn
-from .amounts import read_budget, read_cost
+from .amounts import read_budget, read_cost, read_stock_costs
 from .destinations import check_destinations
 from .options import Reading
 from .request import Request
@@ -57,6 +57,7 @@ def _check_request(request: Request, on_cluster: bool) -> None:
     """Refuse what is wrong whatever the model, before any file is read."""
     _read_quantiles(request.quantiles)
     read_cost(request.cost)
+    read_stock_costs(request.under, request.over)
     if read_budget(request.budget) is not None and on_cluster:
         raise ValueError(
             "--budget ranks all rows against each other, and --scheduler predicts them part by "
@@ -73,6 +74,7 @@ def _check_offered(request: Request, model: Any) -> None:
         ("interval", hasattr(model, "predict_interval"), "'fit groups' or 'fit quantiles'"),
         ("probability", hasattr(model, "predict_proba"), "'fit costs'"),
         ("cost", "cost" in accepted, "'fit costs'"),
+        ("under", "under" in accepted, "'fit quantiles'"),
         ("budget", "budget" in accepted, "'fit costs'"),
     ]:
         if getattr(request, option) not in (None, False) and not offered:
@@ -89,6 +91,8 @@ def _with_predictions(
     if costs := read_cost(request.cost):
         amounts = [_amounts(cells, cost, notation) for cost in costs]
         terms["false_positive"], terms["false_negative"] = amounts
+    for name, cost in read_stock_costs(request.under, request.over).items():
+        terms[name] = _amounts(cells, cost, notation)
     if request.budget is not None:
         terms["budget"] = read_budget(request.budget)
     columns = _name_predictions(np.asarray(model.predict(X, **terms)))
@@ -106,7 +110,7 @@ def _with_predictions(
 
 
 def _amounts(cells: pd.DataFrame, cost: float | str, notation: Notation) -> Any:
-    """One side of ``--cost``: a number, or the values of the column that it names."""
+    """A cost: a number, or the values of the column that it names."""
     if isinstance(cost, float):
         return cost
     column = complete(to_numbers(cells[match_name(cost, list(cells))], notation), "cost")

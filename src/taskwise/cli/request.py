@@ -23,3 +23,11 @@ class Request:
     ] = False
     cost: Cost = None
     budget: Budget = None
+    under: Annotated[
+        str | None,
+        Option(metavar="4", help="What a unit too few costs: an amount or a column. With --over."),
+    ] = None
+    over: Annotated[
+        str | None,
+        Option(metavar="1", help="What a unit too many costs. The prediction then costs least."),
+    ] = None

@@ -66,25 +66,30 @@ def read_costs(false_positive: Any, false_negative: Any, n_rows: int) -> tuple[A
     """Check the two costs, of which each is a number or one value a row."""
     if false_positive is None or false_negative is None:
         raise ValueError("Give both false_positive and false_negative: what each error costs.")
-    amounts = []
-    for name, given in ("false_positive", false_positive), ("false_negative", false_negative):
-        values = np.asarray(given)
-        if values.shape not in [(), (n_rows,)]:
-            raise ValueError(
-                f"{name} must be a number, or one value for each of the {count(n_rows, 'row')}, "
-                f"but has shape {values.shape}."
-            )
-        try:
-            if values.dtype.kind not in "iufO":
-                raise TypeError
-            values = np.where(pd.isna(values), np.nan, values).astype(float)
-        except (TypeError, ValueError):
-            raise ValueError(f"{name} must hold amounts, not {quote(values.flat[:3])}.") from None
-        if (bad := ~(np.isfinite(values) & (values >= 0))).any():
-            where = f" in {count(int(bad.sum()), 'row')}" if values.ndim else ""
-            raise ValueError(
-                f"{name} is {quote(np.unique(values[bad]), 3)}{where}. A cost must be a finite "
-                "amount of zero or more."
-            )
-        amounts.append(values)
-    return amounts[0], amounts[1]
+    return (
+        read_amounts("false_positive", false_positive, n_rows),
+        read_amounts("false_negative", false_negative, n_rows),
+    )
+
+
+def read_amounts(name: str, given: object, n_rows: int) -> np.ndarray:
+    """Check a cost that is a number, or one value a row."""
+    values = np.asarray(given)
+    if values.shape not in [(), (n_rows,)]:
+        raise ValueError(
+            f"{name} must be a number, or one value for each of the {count(n_rows, 'row')}, "
+            f"but has shape {values.shape}."
+        )
+    try:
+        if values.dtype.kind not in "iufO":
+            raise TypeError
+        values = np.where(pd.isna(values), np.nan, values).astype(float)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must hold amounts, not {quote(values.flat[:3])}.") from None
+    if (bad := ~(np.isfinite(values) & (values >= 0))).any():
+        where = f" in {count(int(bad.sum()), 'row')}" if values.ndim else ""
+        raise ValueError(
+            f"{name} is {quote(np.unique(values[bad]), 3)}{where}. A cost must be a finite "
+            "amount of zero or more."
+        )
+    return values

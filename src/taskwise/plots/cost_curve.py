@@ -1,7 +1,7 @@
 """What a classifier's decisions cost at each balance of costs, beside simpler rules."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,11 +11,13 @@ from ..metrics.alignment import warn_unless_aligned
 from ..paths.costs.classifier import CostPathClassifier
 from ..tables.inputs import read_weights
 from ..tables.options import read_levels
+from ..wording import spell
 from ._base import Display, require_model
 from ._classes import find_positives, probability_of
-from ._style import BLUE, MUTED, PALETTE, label_axes, legend_below, shorten
+from ._style import BLUE, INK, MUTED, PALETTE, label_axes, legend_below, shorten
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 ONE_ANSWER = "one answer for all"
@@ -30,9 +32,15 @@ class CostCurveDisplay(Display):
     losses : DataFrame
         Indexed by θ, with one column a rule. The first is the model, and the last the rule that
         gives every row the same answer.
+    false_positive, false_negative : float, optional
+        What each error costs the user. Both axes are then in that money, with a false negative
+        at its price and a false positive at a range of prices, and a line marks the user's own.
     """
 
     losses: pd.DataFrame
+    _: KW_ONLY
+    false_positive: float | None = None
+    false_negative: float | None = None
 
     @classmethod
     def from_estimator(
@@ -43,6 +51,8 @@ class CostCurveDisplay(Display):
         *,
         baselines: Mapping[str, Any] | None = None,
         costs: Any = None,
+        false_positive: float | None = None,
+        false_negative: float | None = None,
         sample_weight: Any = None,
         ax: "Axes | None" = None,
     ) -> Self:
@@ -56,6 +66,7 @@ class CostCurveDisplay(Display):
         warn_unless_aligned(X, y=y, sample_weight=sample_weight)
         if costs is None:
             costs = np.linspace(model.cost_range_[0], model.cost_range_[1], 91)
+        _read_prices(false_positive, false_negative)
         costs = np.unique(read_levels("cost", costs, model.cost_range_, "cost_range"))
         flagged = model.predict(X, costs) == model.pos_label_
         truth = find_positives(model, y, len(flagged))[:, None]
@@ -71,10 +82,15 @@ class CostCurveDisplay(Display):
             curves.append((name, loss(probability[:, None] > costs)))
         curves.append((ONE_ANSWER, np.minimum(loss(True), loss(False))))
         names, values = zip(*curves, strict=True)
-        return cls(pd.DataFrame(np.transpose(values), pd.Index(costs, name="cost"), names)).plot(ax)
+        table = pd.DataFrame(np.transpose(values), pd.Index(costs, name="cost"), names)
+        return cls(table, false_positive=false_positive, false_negative=false_negative).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         costs, table = self.losses.index.to_numpy(dtype=float), self.losses.to_numpy(dtype=float).T
+        if prices := _read_prices(self.false_positive, self.false_negative):
+            inside = (costs > 0) & (costs < 1)
+            unit = prices[1] / (1 - costs[inside])  # the two prices together
+            costs, table = unit * costs[inside], unit * table[:, inside]
         dots = {"marker": "o", "ms": 4} if len(costs) < 20 else {}
         ax.fill_between(costs, table[0], table[-1], color=BLUE, alpha=0.07, linewidth=0)
         entries = []
@@ -85,7 +101,28 @@ class CostCurveDisplay(Display):
             elif at == len(table) - 1:
                 style = {"color": MUTED, "lw": 1.2, "linestyle": (0, (5, 2.5))}
             entries.append((ax.plot(costs, curve, **style)[0], shorten(name)))
-        ax.set_xlim(0, 1)
         ax.set_ylim(bottom=0)
-        label_axes(ax, "cost of a false positive", "cost per row")
+        if prices:
+            entries.append(_mark_prices(ax, *prices))
+        else:
+            ax.set_xlim(0, 1)
+            label_axes(ax, "cost of a false positive", "cost per row")
         legend_below(ax, entries)
+
+
+def _read_prices(alarm: float | None, miss: float | None) -> tuple[float, float] | None:
+    if alarm is None and miss is None:
+        return None
+    if alarm is None or miss is None or np.ndim(alarm) or np.ndim(miss) or min(alarm, miss) <= 0:
+        raise ValueError("Give false_positive and false_negative as one positive amount each.")
+    return float(alarm), float(miss)
+
+
+def _mark_prices(ax: "Axes", alarm: float, miss: float) -> tuple["Artist", str]:
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter("{x:,.12g}")
+    ax.tick_params(axis="x", which="minor", labelbottom=False)
+    ax.yaxis.set_major_formatter("{x:,.12g}")
+    label = f"cost of a false positive, when a false negative costs {spell(miss)}"
+    label_axes(ax, label, "money lost per row")
+    return ax.axvline(alarm, color=INK, linewidth=1), f"your cost, {spell(alarm)}"

@@ -30,6 +30,7 @@ class Quantiles(TaskFamily):
     scale: Scale | None = None  # from the (logged) target to what the location and the path fit
     n_spare: float = np.inf  # rows less fitted terms, which bounds the coverage that can be had
     unit: float = 1.0  # the weight that least squares counts as one row
+    is_whole: bool = False  # every target was a whole number
 
     def pose(self, design: np.ndarray, rows: Sample) -> Problem:
         ends = np.array(self.span)[:, None]

@@ -33,6 +33,7 @@ from ..first_stage.stored_rows import encode_apart, members, store_rows
 from ..first_stage.transform import Scale, Warp, find_atoms, winsorize
 from .family import Quantiles, resolution_of
 from .location import Location, grouped_regressor, least_squares, location_regressor
+from .stock import is_whole
 
 _ATOM = 0.05  # the share of the rows from which a value is an atom
 _LARGE_ATOM = 0.25  # and from which a model of the mean, shifted, cannot describe the rest
@@ -53,6 +54,11 @@ class Request(NamedTuple):
 
 def fit_quantiles(data: Data, options: Options, request: Request) -> PathModel[Quantiles]:
     """Fit the location, then the path of what it leaves."""
+    model = _fit(data, options, request)
+    return replace(model, family=replace(model.family, is_whole=is_whole(data.y)))
+
+
+def _fit(data: Data, options: Options, request: Request) -> PathModel[Quantiles]:
     if request.logged:
         if bad := int(np.sum(data.y <= 0)):
             raise ValueError(

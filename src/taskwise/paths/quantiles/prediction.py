@@ -8,7 +8,7 @@ import pandas as pd
 from ...solvers.threads import map_threads
 from ...warnings import DataWarning, warn
 from ...wrappers.protocols import Learner
-from ..core.features import evaluate
+from ..core.features import evaluate, evaluate_each
 from ..core.model import PathModel
 from ..first_stage.location_scale import LocationScaleModel, Moments, no_base, path_inputs
 from .family import Quantiles
@@ -22,18 +22,23 @@ Model = PathModel[Quantiles]
 def predict_quantiles(
     model: Model, frame: pd.DataFrame, levels: np.ndarray, noncrossing: bool
 ) -> np.ndarray:
-    """Return shape (n, k) for k levels."""
+    """Return shape (n, k) for k levels, or for each row's own, given with shape (n, 1)."""
+    by_row = levels.ndim == 2
     grid = model.family.grid
     right = np.clip(np.searchsorted(grid, levels, "right"), 1, len(grid) - 1)
     part = (levels - grid[right - 1]) / (grid[right] - grid[right - 1])
-    coefficients = model.coefficients(grid if noncrossing else levels)
+    coefficients = model.coefficients(grid if noncrossing else levels.ravel())
 
     def read(design: np.ndarray, moments: Moments, rows: slice) -> np.ndarray:
-        values = evaluate(design, coefficients)
         if noncrossing:
-            values.sort()
-            low, high = values[:, right - 1], values[:, right]
-            values = np.minimum(low + part * (high - low), high)
+            table = np.sort(evaluate(design, coefficients))
+            at, share = (right[rows], part[rows]) if by_row else (right[None], part)
+            low, high = (np.take_along_axis(table, each, axis=1) for each in (at - 1, at))
+            values = np.minimum(low + share * (high - low), high)
+        elif by_row:
+            values = evaluate_each(design, coefficients[rows])[:, None]
+        else:
+            values = evaluate(design, coefficients)
         return restore(model.family, moments, values)
 
     values = _map_rows(model, frame, read)

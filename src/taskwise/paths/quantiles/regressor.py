@@ -26,6 +26,7 @@ from .prediction import (
     predict_cdf,
     predict_quantiles,
 )
+from .stock import critical_levels, whole_amounts
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -132,8 +133,21 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
             self.model_ = fit_quantiles(data, options, request)
         return self
 
-    def predict(self, X: Any, quantiles: Any = None) -> np.ndarray:
-        """Predict one level, by default ``quantile``, or a list of k levels as shape (n, k)."""
+    def predict(
+        self, X: Any, quantiles: Any = None, *, under: Any = None, over: Any = None
+    ) -> np.ndarray:
+        """Predict one level, by default ``quantile``, or a list of k levels as shape (n, k).
+
+        Parameters
+        ----------
+        under, over : float or one value a row, optional
+            What a unit too few and a unit too many cost, in place of ``quantiles``. The result is
+            the amount with the least expected cost, and a whole number if the targets were.
+        """
+        if under is not None or over is not None:
+            if quantiles is not None:
+                raise ValueError("Give either quantiles, or under and over; not both.")
+            return self._best_amounts(X, under, over)
         with self._reading(X) as frame:
             levels = self._levels(self.quantile if quantiles is None else quantiles)
             values = predict_quantiles(self.model_, frame, levels.ravel(), self.noncrossing)
@@ -193,6 +207,13 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
         levels = self._levels([low, high])
         with using_threads(self.n_jobs):
             return compare_levels(self.model_, levels, coverage, self.random_state)
+
+    def _best_amounts(self, X: Any, under: Any, over: Any) -> np.ndarray:
+        with self._reading(X) as frame:
+            family, levels = self.model_.family, critical_levels(X, len(frame), under, over)
+            read_levels("under / (under + over)", np.unique(levels), family.span, "quantile_range")
+            amounts = predict_quantiles(self.model_, frame, levels[:, None], self.noncrossing)
+        return whole_amounts(amounts[:, 0]) if family.is_whole else amounts[:, 0]
 
     def _location(self) -> Any:
         """Return ``location``, where options that fix the path make "auto" least squares."""

@@ -11,7 +11,12 @@ from ..threads import map_threads
 from . import kernel
 from .binning import Bins
 
-_CODES = {"huber": kernel.HUBER, "logistic": kernel.LOGISTIC, "gamma": kernel.GAMMA, "multinomial": kernel.LOGISTIC}
+_CODES = {
+    "huber": kernel.HUBER,
+    "logistic": kernel.LOGISTIC,
+    "gamma": kernel.GAMMA,
+    "multinomial": kernel.LOGISTIC,
+}
 _BATCH = 10  # trees grown for each score between two looks at the held-out loss
 _ROWS_A_TREE = 50_000
 
@@ -154,7 +159,10 @@ def _each_class_in_turn(
 
 
 def _join(
-    batches: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]], n_folds: int, n_leaves: int, n_scores: int
+    batches: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]],
+    n_folds: int,
+    n_leaves: int,
+    n_scores: int,
 ) -> Trees:
     """Put the batches of trees end to end, with one table of the subsets that they use."""
     size = _BATCH * n_scores
@@ -173,4 +181,6 @@ def _join(
     subsets, place = np.unique(np.concatenate(tables), axis=0, return_inverse=True)
     used = splits[..., 3] == kernel.SUBSET
     splits[used, 2] = place.ravel()[splits[used, 2]]
-    return Trees(splits.astype(np.min_scalar_type(splits.max(initial=0))), subsets, values, n_scores)
+    return Trees(
+        splits.astype(np.min_scalar_type(splits.max(initial=0))), subsets, values, n_scores
+    )

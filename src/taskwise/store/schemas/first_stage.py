@@ -10,5 +10,5 @@ RECORDS = {
     "smooth_basis": Record(SmoothBasis, "terms bent squash n_waves blocks families kernel"),
     "tree_columns": Record(Columns, "spans flags centers bins"),
     "tree_bins": Record(Bins, "points is_category"),
-    "trees": Record(Trees, "splits subsets values"),
+    "trees": Record(Trees, "splits subsets values n_scores"),
 }

@@ -53,7 +53,9 @@ RECORDS = {
     "path_features": Record(Features, "encoding linear curves kernel transformer"),
     "path_sample": Record(Sample, "x target weights fraction extra"),
     # Quantiles
-    "quantile_family": Record(Quantiles, "span logged least_squares resolution scale n_spare unit"),
+    "quantile_family": Record(
+        Quantiles, "span logged least_squares resolution scale n_spare unit is_whole"
+    ),
     "quantile_location": Record(Location, "model encoding typical_spread projection is_given"),
     "first_stage": Record(FirstStage, "base ensembles", rows="stored"),
     "stage_rows": Record(StoredRows, "table groupings y weights folds pull:self_influence"),

@@ -15,6 +15,7 @@ from ....paths.first_stage.ensemble import Ensemble
 from ....paths.first_stage.location_scale import LocationScaleModel
 from ....paths.quantiles.family import Quantiles
 from ....paths.quantiles.location import Location
+from ....paths.quantiles.stock import is_whole
 
 Stage = FirstStage[Any, Any]
 
@@ -48,12 +49,21 @@ def _path_model(**fields: Any) -> PathModel[Any]:
 
 
 def with_targets(model: PathModel[Any]) -> PathModel[Any]:
-    """A quantile path that was fitted under format 1 stored its residuals alone."""
-    rows = model.sample
-    if not isinstance(model.family, Quantiles) or model.first_stage or rows is None or rows.extra:
+    """Give a model of quantiles what is now kept of its targets, as far as its rows show it."""
+    family, rows, stage = model.family, model.sample, model.first_stage
+    if not isinstance(family, Quantiles):
         return model
-    target = rows.target + evaluate(model.features.expand(rows.x), model.offset)
-    return replace(model, sample=rows._replace(extra=(target,)))
+    if stage and stage.stored:
+        y = stage.stored.y
+    elif rows is not None and not stage:
+        if not rows.extra:  # it was fitted under format 1, which stored the residuals alone
+            target = rows.target + evaluate(model.features.expand(rows.x), model.offset)
+            rows = rows._replace(extra=(target,))
+        y = family.scale.backward(rows.extra[0]) if family.scale else rows.extra[0]
+    else:
+        return model
+    family = replace(family, is_whole=is_whole(np.exp(y) if family.logged else y))
+    return replace(model, family=family, sample=rows)
 
 
 RECORDS: dict[str, Callable[..., Any]] = {
