@@ -98,11 +98,13 @@ def listed(values: Iterable[Any], most: int = 6) -> str:
 
 def reference_levels(encoding: Encoding) -> str:
     """The end of a note on effects, which says what the levels of each category are set against."""
+    dated = [source.column for source in encoding.sources if source.seasons]
     references = [
         f"{column_name(source.column)}[{source.levels[0]}]"
         for source in encoding.sources
         if source.levels is not None and len(source.levels) > 1
     ]
+    references += [t.name for t in encoding.terms if t.is_reference and t.column in dated]
     return f"; levels are set against {listed(references, 10)}." if references else "."
 
 

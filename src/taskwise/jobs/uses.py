@@ -5,11 +5,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import f as f_distribution
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
 
 from ..io.headers import MissingColumnError, match_name
+from ..tables.clustering import intraclass_correlation
 from ..tables.data import Data, RowSource
 from ..tables.encoding import column_name
 from ..tables.levels import factorize
@@ -113,22 +113,6 @@ def group_codes(column: pd.Series) -> np.ndarray:
 
 def read_times(column: pd.Series) -> np.ndarray:
     return read_finite(column, reading_of(column))
-
-
-def intraclass_correlation(values: np.ndarray, codes: np.ndarray) -> tuple[float, float]:
-    """Return the estimate by one-way analysis of variance, and the p-value of its being zero.
-
-    ``values`` has one or more columns, whose sums of squares are pooled.
-    """
-    sizes, centred = np.bincount(codes), values - values.mean(axis=0)
-    n_rows, n_groups, total = len(codes), len(sizes), np.sum(centred**2)
-    if not (1 < n_groups < n_rows and total > 0):
-        return 0.0, 1.0
-    explained = sum(np.sum(np.bincount(codes, each) ** 2 / sizes) for each in centred.T)
-    between, within = explained / (n_groups - 1), max(total - explained, 0) / (n_rows - n_groups)
-    size = (n_rows - sizes @ sizes / n_rows) / (n_groups - 1)
-    p_value = f_distribution.sf(between / (within or 1e-300), n_groups - 1, n_rows - n_groups)
-    return float((between - within) / (between + (size - 1) * within)), float(p_value)
 
 
 def _find_group(rows: RowSource, left_out: pd.DataFrame) -> pd.Series | None:

@@ -36,7 +36,7 @@ def _difference(probe: Probe, rows: np.ndarray, at: int) -> np.ndarray:
         step = term.scale * np.average(upper[:, at] - lower[:, at], weights=weights) or np.inf
     else:
         for index, other in enumerate(terms):
-            if other.column == term.column and term.kind in (other.kind, "level"):
+            if other.column == term.column and other.kind in (term.kind, "missing"):
                 lower[:, index] = other.is_reference - other.center
                 upper[:, index] = (index == at) - other.center
     after, before = np.split(probe.predict(np.vstack([upper, lower]), np.tile(rows, 2)), 2)

@@ -59,7 +59,12 @@ def learn_encoding(data: Data, merged: Merged, columns: list[Hashable], how: Opt
     # Whether a column looks like an id is judged on the rows as given, before merging.
     categories = find_categories(data.frame, columns, how.categorical)
     return Encoding.learn(
-        merged.frame, columns, merged.weights, categorical=categories, standardize=how.standardize
+        merged.frame,
+        columns,
+        merged.weights,
+        categorical=categories,
+        standardize=how.standardize,
+        seasonal=how.seasonal,
     )
 
 

@@ -4,12 +4,14 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
 from ...tables.bases import distinct_rows
+from ...tables.clustering import design_effect
 from ...tables.copies import count_ties
-from ...tables.options import check_count
-from ...tables.splits import make_splits
+from ...tables.options import check_count, is_auto
+from ...tables.splits import auto_folds, find_time, make_splits
 from .fitting import Encoded
 
 _MOST_COPIES = 10
@@ -21,6 +23,7 @@ class Folds(NamedTuple):
     rows: np.ndarray  # positions among the rows given
     weights: np.ndarray  # in independent rows, whatever the scale of the weights given
     folds: np.ndarray
+    design_effect: float = 1.0  # how many rows of the ``groups`` are worth one independent row
 
 
 def seed_of(random_state: Any) -> int:
@@ -65,17 +68,24 @@ def folds_for(
 ) -> Folds:
     """Assign a model's training rows to folds as its ``cv`` option asks.
 
-    The default of 5 stands for ``usual``, or a number that suits the rows. Groups stay whole.
-    A splitter's test sets become the folds, and rows that it never tests make one more.
+    "auto" makes ``usual`` folds, or a number that suits the rows. Groups stay whole. A splitter's
+    test sets become the folds, and rows that it never tests make one more.
     """
-    x, y, weights, *_ = encoded.rows
-    if isinstance(cv, Integral) and encoded.data.groups is None:
-        check_count("cv", cv, least=2)
-        return assign_folds(x, y, weights, seed, usual if cv == 5 else int(cv))
+    (x, y, weights, *_), data = encoded.rows, encoded.data
     folds = np.full(len(y), -1)
-    for number, (_, test) in enumerate(make_splits(cv, encoded.data, strata, seed)):
-        folds[encoded.place[test]] = number
+    if isinstance(cv, Integral) and data.groups is None:
+        check_count("cv", cv, least=2)
+        return assign_folds(x, y, weights, seed, int(cv))
+    if not is_auto(cv):
+        for number, (_, test) in enumerate(make_splits(cv, data, strata, seed)):
+            folds[encoded.place[test]] = number
+    elif data.groups is None and find_time(data.frame) is None:
+        return assign_folds(x, y, weights, seed, usual)
+    else:
+        order = np.argsort(encoded.place, kind="stable")  # so that the rows' order cannot matter
+        folds[encoded.place] = auto_folds(usual or count_folds(len(y)), data, strata, seed, order)
     folds = np.unique(folds, return_inverse=True)[1]
     if not folds.any():
         raise ValueError(f"cv={cv!r} does not divide the rows into at least 2 folds.")
-    return Folds(np.arange(len(y)), weights / weights.mean(), folds)
+    effect = 1.0 if data.groups is None else design_effect(rankdata(data.y), data.groups)
+    return Folds(np.arange(len(y)), weights / weights.mean(), folds, effect)

@@ -21,6 +21,7 @@ class Options:
     random_state: Any
     basis: Any = "linear"
     cv: Any = 5
+    seasonal: bool = False  # whether dates get seasonal terms, as under a first stage of our own
 
     def __post_init__(self) -> None:
         check_positive("alpha", self.alpha, auto=True)

@@ -78,7 +78,7 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
     pos_label: Any = None
     first_stage: Any = "auto"
     noncrossing: bool = True
-    cv: Any = 5
+    cv: Any = "auto"
 
     classes_ = Fitted("family.classes")
     pos_label_ = Fitted(lambda model: model.family.classes.tolist()[model.family.positive])

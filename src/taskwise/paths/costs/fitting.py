@@ -21,6 +21,7 @@ from ..core.stage import FirstStage
 from ..first_stage.ensemble import Rows
 from ..first_stage.shares import additive_shares
 from ..first_stage.stored_rows import encode_apart, store_rows
+from ..first_stage.trend import learner_inputs
 from .external import ExternalClassifier
 from .family import Costs, flip_points, thin_each_class
 from .prediction import path_inputs
@@ -38,6 +39,7 @@ def fit_costs(family: Costs, data: Data, first_stage: Any, options: Options) -> 
     positive = family.classes.tolist()[family.positive]
     signs = np.where(data.y == family.classes[family.positive], 1.0, -1.0)
     tasks = task_columns(data.frame, getattr(first_stage, "task", None))
+    options = replace(options, seasonal=isinstance(first_stage, str))
     encoded = encode_apart(replace(data, y=signs), options, tasks)
     if first_stage is None:
         return fit_path(family, encoded, options)
@@ -50,7 +52,10 @@ def fit_costs(family: Costs, data: Data, first_stage: Any, options: Options) -> 
         split = folds_for(options.cv, encoded, family.strata(signs), seed, n_folds)
         if len(split.rows) < _FEWEST_ROWS:  # nothing could be held out
             return fit_path(family, encoded, options)
-        rows, target = Rows.prepare(terms, merged.x, split, seed), merged.target[split.rows] > 0
+        rows, target = (
+            Rows.prepare(terms, learner_inputs(encoded, options.cv), split, seed),
+            merged.target[split.rows] > 0,
+        )
         stack, scores = fit_stack(rows, 1.0 * target, trees_only=first_stage == "trees")
     else:
         base, folds, scores = ExternalClassifier.learn(first_stage, data, positive, tasks, options)

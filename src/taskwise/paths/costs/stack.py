@@ -27,6 +27,8 @@ _DEEP = TreeOptions(leaves=32, rate=0.08, min_hessian=0.15, penalty=1.0, noise=2
 _ON_CURVES = TreeOptions(leaves=12, rate=0.08, min_hessian=1.0, penalty=2.0)
 _SLOPE_ERROR = 0.3
 _SHARPER = 3.0
+_CHANCE_GAIN = 4.0  # in deviance, of which each fitted number gains about 1
+_LEAST_KEPT = 0.05  # so that a budget can still rank the rows
 
 
 class Stack(NamedTuple):
@@ -55,9 +57,23 @@ def fit_stack(rows: Rows, target: np.ndarray, *, trees_only: bool) -> tuple[Stac
     shares = blend(rows, members, target, LOG_LOSS)
     blended = combine(rows, members, shares)[1]
     slope, shift = calibrate(blended, target, rows.weights, _SLOPE_ERROR)
+    level = LOG_LOSS.constant(target, rows.weights)
+    kept = _shrinkage(rows, target, slope * blended + shift, level)
+    slope, shift = kept * slope, level + kept * (shift - level)
     model, held_out = combine(rows, members, slope * shares, shift)
     kind = "blend" if model.coefficients[:, 1:].any() else "trees"
     return Stack(model, kind if model.forests or trees_only else "logistic"), held_out
+
+
+def _shrinkage(rows: Rows, target: np.ndarray, scores: np.ndarray, level: float) -> float:
+    """Return the James-Stein factor that draws held-out ``scores`` towards a constant ``level``.
+
+    Early stopping and blending gain some deviance even on noise, and more in proportion to the
+    design effect, which their own penalties do not allow for.
+    """
+    gains = LOG_LOSS.values(target, np.full(len(target), level)) - LOG_LOSS.values(target, scores)
+    by_chance = _CHANCE_GAIN * (rows.design_effect - 1)
+    return max(1 - by_chance / max(2 * rows.weights @ gains, 1e-9), _LEAST_KEPT)
 
 
 def _try_sharper_kernel(

@@ -36,19 +36,31 @@ class Rows(NamedTuple):
     sample: np.ndarray  # the rows that ridge models are fitted on
     design: np.ndarray  # and their features
     seed: int
+    design_effect: float
 
     @classmethod
     def prepare(
         cls, terms: Sequence[Term], x: np.ndarray, split: Folds, seed: int, *, kernel: bool = True
     ) -> Self:
-        _, weights, folds = split
+        weights, folds = split.weights, split.folds
         x = x if len(x) == len(folds) else x[split.rows]
         sample = np.sort(np.random.default_rng(seed).permutation(len(x))[:_RIDGE_ROWS])
         columns = Columns.learn(terms, x, weights)
         rank = min(len(x), 150) if kernel and len(x) <= _KERNEL_ROWS else 0
         basis = SmoothBasis.learn(terms, x[sample], weights[sample], rank)
         design = basis.expand(x[sample])
-        return cls(x, weights, folds, columns, columns.binned(x), basis, sample, design, seed)
+        return cls(
+            x,
+            weights,
+            folds,
+            columns,
+            columns.binned(x),
+            basis,
+            sample,
+            design,
+            seed,
+            split.design_effect,
+        )
 
     def scores(self, coefficients: np.ndarray) -> np.ndarray:
         """Return each row's score under each fold's coefficients, as (n_folds, n_rows)."""

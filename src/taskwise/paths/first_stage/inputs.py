@@ -1,6 +1,6 @@
 """What the first stage's models see of the encoded rows: smooth features, or binned columns."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -27,15 +27,16 @@ class Columns:
 
     @classmethod
     def learn(cls, terms: Sequence[Term], x: np.ndarray, weights: np.ndarray) -> Self:
-        places: dict[object, list[int]] = {}
+        places: dict[tuple[Hashable, object], list[int]] = {}
         flagged = {}
         for index, term in enumerate(terms):
             if term.kind == "missing":
                 flagged[term.column] = index
-            else:
-                places.setdefault(term.column, []).append(index)
+            else:  # a date's trend, its weekday and each of its waves are a column each
+                part = index if term.kind == "wave" else term.kind
+                places.setdefault((term.column, part), []).append(index)
         spans = np.array([[at[0], at[-1] + 1] for at in places.values()], int).reshape(-1, 2)
-        flags = np.array([flagged.get(column, -1) for column in places], int)
+        flags = np.array([flagged.get(column, -1) for column, _ in places], int)
         centers = np.array([term.center for term in terms])
         is_category = spans[:, 1] - spans[:, 0] > 1
         unbinned = cls(spans, flags, centers, Bins((), is_category))

@@ -31,6 +31,7 @@ from ..first_stage.location_scale import Moments, fit_location_scale, no_base, p
 from ..first_stage.shares import additive_shares
 from ..first_stage.stored_rows import encode_apart, members, store_rows
 from ..first_stage.transform import Scale, Warp, find_atoms, winsorize
+from ..first_stage.trend import learner_inputs
 from .family import Quantiles, resolution_of
 from .location import Location, grouped_regressor, least_squares, location_regressor
 from .stock import is_whole
@@ -73,7 +74,7 @@ def _fit(data: Data, options: Options, request: Request) -> PathModel[Quantiles]
         sizes = pd.Series(data.weights).clip(lower=1).groupby(data.frame[column], observed=True)
         warn_of_thin_groups(column, sizes.sum().to_numpy())
     if request.location in ("auto", "trees"):
-        encoded = encode_apart(data, options, tasks)
+        encoded = encode_apart(data, replace(options, seasonal=True), tasks)
         if len(encoded.rows.x) >= _FEWEST_ROWS and np.ptp(winsorize(encoded.rows.target)):
             return _fit_staged(encoded, options, request, tasks)
         request = request._replace(location="least_squares")  # nothing could be held out
@@ -87,7 +88,7 @@ def _fit_staged(
     seed, terms = seed_of(options.random_state), schema.encoding.terms
     strata = pd.factorize(data.frame[tasks[0]])[0] if tasks else np.zeros(len(data), int)
     split = folds_for(options.cv, encoded, strata, seed)
-    rows = Rows.prepare(terms, merged.x, split, seed)
+    rows = Rows.prepare(terms, learner_inputs(encoded, options.cv), split, seed)
     y, winsorized = merged.target[split.rows], winsorize(merged.target)
     scale = _learn_scale(rows, merged, winsorized[split.rows], request, may_warp=not tasks)
 

@@ -78,8 +78,9 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
         Centre all terms, and scale numeric ones to unit variance.
     weight_kind : "frequency" or "precision"
         Whether a weight counts copies of its row, or only how much it matters beside the others.
-    cv : int or splitter
-        The folds for what is ``"auto"``. On large data only the first few are used.
+    cv : "auto", int or splitter
+        The folds for tuning. They keep ``groups`` together, and with ``"auto"`` they are blocks
+        of time if a column holds dates. On large data only the first few are used.
     max_iter : int
         The most paths to solve while learning D.
     n_jobs : int, optional
@@ -116,7 +117,7 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
     location: Any = "auto"
     noncrossing: bool = True
     log_target: bool = False
-    cv: Any = 5
+    cv: Any = "auto"
 
     location_ = Fitted(location_regressor_of)
     location_kind_ = Fitted(location_kind)
