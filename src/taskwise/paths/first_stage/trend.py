@@ -20,7 +20,7 @@ def learner_inputs(encoded: Encoded, cv: Any) -> np.ndarray:
     A spell of bad weather moves the target for weeks. Trees learn that from the date and carry the
     last spell into all the future, and folds with training rows on both sides do not show the harm.
     So three forecasts of the level are tried from rolling origins: the mean so far, the recent
-    mean, and a line. The trend is kept unless the first is the best, or ``cv`` asks for other folds.
+    mean, and a line. Under ``cv="auto"`` the trend is dropped if the first is the best.
     """
     terms, (x, y, weights, *_) = encoded.schema.encoding.terms, encoded.rows
     columns = [source.column for source in encoded.schema.encoding.sources]
