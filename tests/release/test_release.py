@@ -19,7 +19,10 @@ PREDICTIONS = {
     "cdf", "quantiles", "cost", "theta", "later",
 }  # fmt: skip
 # Defaults that were changed on purpose. Each released value can still be asked for.
-NEW_DEFAULTS = {"taskwise.QuantilePathRegressor": {"location": "'auto'"}}
+NEW_DEFAULTS = {
+    "taskwise.QuantilePathRegressor": {"location": "'auto'", "cv": "'auto'"},
+    "taskwise.CostPathClassifier": {"cv": "'auto'"},
+}
 
 
 def recorded(release, name):
