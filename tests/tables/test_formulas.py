@@ -12,6 +12,8 @@ from taskwise.tables.formulas.coding import Block, code_formula
 from taskwise.tables.formulas.learning import Learner, tally_derived
 from taskwise.tables.formulas.terms import read_formula
 from taskwise.tables.partitions import read_rows
+from taskwise.tables.response import Response
+from taskwise.tables.schema import Schema
 from taskwise.tables.tallies import Tally
 
 RNG = np.random.default_rng(0)
@@ -213,3 +215,31 @@ def test_any_text_is_read_or_refused_with_a_message(pieces):
         assert refusal.endswith("^")
     else:
         assert set(formula.columns) <= set(FRAME.columns)
+
+
+def read_with(text, X, y=None, weights=None):
+    formula = read_formula(text, X.columns, has_y=y is not None)
+    response = Response(formula.response.name, formula.response.expression, tuple(formula.columns))
+    return read_rows(X, y, weights, Schema(tuple(formula.columns), response=response))
+
+
+def test_the_target_is_the_left_side_however_it_is_given():
+    X, logs = FRAME.drop(columns="x"), np.log(FRAME.x)
+    for given_ in [(FRAME,), (FRAME, FRAME.x), (FRAME, logs), (X, FRAME.x)]:
+        rows = read_with("log(x) ~ z", *given_)
+        assert_allclose(rows.y, logs)
+        assert_allclose(read_with("log(x) ~ z", *rows.arguments).y, logs)
+    with pytest.raises(ValueError, match=r"y is neither log\(x\) nor a column in it"):
+        read_with("log(x) ~ z", FRAME, FRAME.y)
+
+
+def test_rows_with_a_gap_in_a_column_of_the_formula_are_dropped():
+    dd = pytest.importorskip("dask.dataframe")
+    gaps = FRAME.assign(x=FRAME.x[5:], a=FRAME.a[:-40], y=FRAME.y.mask(FRAME.k == 1), z=np.nan)
+    weights, kept = (FRAME.c != "u") * 1.0, gaps[["x", "a", "y"]].notna().all(axis=1)
+    rows = read_with("y ~ x + (1 | a)", gaps, weights=weights)
+    assert rows.mask.tolist() == (kept & (weights > 0)).tolist()
+    parts = read_with("y ~ x + (1 | a)", dd.from_pandas(gaps, npartitions=4))
+    assert_allclose(np.concatenate(parts.collect(lambda data: data.y)), gaps.y[kept])
+    with pytest.raises(ValueError, match="Every row has a gap"):
+        read_with("y ~ z", gaps)

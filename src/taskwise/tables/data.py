@@ -11,6 +11,7 @@ from ..metrics.alignment import warn_unless_aligned
 from .copies import find_copies, originals
 from .inputs import as_frame, read_groups, read_target, read_weights, require_complete
 from .levels import factorize
+from .response import Response
 from .schema import Schema
 from .tasks import held_out
 from .weights import weights_as
@@ -40,6 +41,9 @@ class RowSource(Protocol):
 
     def map(self, work: Callable[["Data"], "Data"]) -> Self:
         """Return the rows as ``work`` changes each part. The columns must stay as they are."""
+
+    def observed(self, response: Response, labels: bool) -> Self:
+        """Return the rows with the response as their target, and without those that it drops."""
 
     def regroup(self, work: Callable[["Data"], np.ndarray], width: int, n_groups: int) -> list[Any]:
         """Send rows to their groups, and return an array (delayed, unless local) for each.
@@ -80,15 +84,23 @@ class Data:
         schema: Schema | None = None,
         weight_kind: str = "frequency",
         groups: Any = None,
+        as_given: bool = False,
     ) -> Self:
         """Check the arguments of ``fit``, or with a ``schema`` the rows of a fitted model.
 
-        With ``labels``, ``y`` keeps its type; else it is float.
+        With ``labels``, ``y`` keeps its type; else it is float. With ``as_given`` its values are
+        left for `observed` to check.
         """
+        if schema is not None and (response := schema.response):
+            given = X, response.given(X, y), sample_weight
+            options = {"weight_kind": weight_kind, "groups": groups, "as_given": True}
+            return cls.read(*given, schema=schema.with_target(X), **options).observed(
+                response, labels
+            )
         if y is None:
             raise ValueError("The model requires y to be passed, but the target y is None.")
         frame = as_frame(X) if schema is None else schema.read(X)
-        values = read_target(y, len(frame), labels=labels)
+        values = read_target(y, len(frame), labels=labels, as_given=as_given)
         warn_unless_aligned(X, y=y, sample_weight=sample_weight, groups=groups)
         name = getattr(y, "name", None)
         weights = weights_as(weight_kind, read_weights(sample_weight, len(frame)))
@@ -116,6 +128,24 @@ class Data:
             return None
         require_complete(column := self.frame[self.task], f"The task column {self.task!r}")
         return factorize(column)[0]
+
+    def observed(self, response: Response, labels: bool, *, is_part: bool = False) -> Self:
+        """With the response as the target, and without the rows that it drops."""
+        frame = response.with_columns(self.frame, self.y)
+        y, name = response.values(frame, self.y), response.name or self.target
+        data, complete = replace(self, frame=frame, y=y, target=name), response.complete(frame, y)
+        if not complete.any() and not is_part:
+            raise ValueError(
+                "Every row has a gap in the target or in one of the model's columns, so none is "
+                "left. Leave out the column with the most gaps, or use missing='impute'."
+            )
+        if not complete.all():
+            kept = self.mask.copy()
+            kept[kept] = complete
+            data = replace(data.take(complete), kept=kept)
+        # Labels that gaps had made objects get their own type back.
+        y = pd.Series(data.y, name=None if name == Data.target else name).infer_objects()
+        return replace(data, y=read_target(y, len(y), labels=labels))
 
     def without_weightless(self) -> Self:
         kept = self.weights > 0

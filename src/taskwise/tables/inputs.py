@@ -90,10 +90,12 @@ def read_columns(X: Any, columns: list[Hashable], reader: str) -> pd.DataFrame:
     return frame.set_axis(columns, axis="columns")
 
 
-def read_target(y: Any, n_rows: int, *, labels: bool = False) -> np.ndarray:
-    """Check one target value a row."""
+def read_target(y: Any, n_rows: int, *, labels: bool = False, as_given: bool = False) -> np.ndarray:
+    """Check one target value a row. ``as_given`` allows any values, and gaps."""
     name = _describe(y, "The target")
     values = _one_per_row(y, n_rows, name)
+    if as_given:
+        return values
     if not labels:
         values = to_numbers(pd.Series(values), name)
     require_complete(values, name)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from .data import Data, Result, RowSource
 from .inputs import as_frame, is_dask, read_target, read_weights
+from .response import Response
 from .schema import Schema
 from .shuffles import pairs_by_position, row_order
 
@@ -32,11 +33,22 @@ class Partitioned:
 
     @classmethod
     def read(
-        cls, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None, labels: bool = False
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        schema: Schema | None = None,
+        labels: bool = False,
+        as_given: bool = False,
     ) -> Self:
         import dask
         import dask.dataframe as dd
 
+        if schema is not None and (response := schema.response):
+            rows = cls.read(
+                X, response.given(X, y), sample_weight, schema.with_target(X), as_given=True
+            )
+            return rows.observed(response, labels)
         frame = as_frame(stand_in(X)) if schema is None else schema.read(stand_in(X))
         given = {"y": y} if sample_weight is None else {"y": y, "sample_weight": sample_weight}
         for role, values in given.items():
@@ -59,7 +71,8 @@ class Partitioned:
         )
         is_shuffled = row_order(X) == "shuffled"
         names = [values.name for values in given.values()]
-        work = partial(_check, Schema(tuple(frame.columns)), names, labels, is_shuffled)
+        read = partial(read_target, labels=labels, as_given=as_given)
+        work = partial(_check, Schema(tuple(frame.columns)), names, read, is_shuffled)
         check = dask.delayed(work, traverse=False)
         target = y.name if isinstance(y.name, str) and y.name else Data.target
         return cls(frame, [check(partition) for partition in joined.to_delayed()], target)
@@ -78,6 +91,10 @@ class Partitioned:
 
     def map(self, work: Callable[[Data], Data]) -> Self:
         return replace(self, partitions=self._each(lambda data, _: work(data)))
+
+    def observed(self, response: Response, labels: bool) -> Self:
+        parts = self._each(lambda data, _: data.observed(response, labels, is_part=True) or None)
+        return replace(self, partitions=parts, target=response.name or self.target)
 
     def regroup(self, work: Callable[[Data], np.ndarray], width: int, n_groups: int) -> list[Any]:
         import dask
@@ -125,13 +142,22 @@ def read_rows(
     *,
     labels: bool = False,
     weight_kind: str = "frequency",
+    as_given: bool = False,
 ) -> RowSource:
     """As `Data.read`, for a model that can work part by part. Dask's weights are unscaled."""
     if isinstance(X, Partitioned):  # one side of a holdout, which has its targets with it
         return X
     if is_dask(X):
-        return Partitioned.read(X, y, sample_weight, schema, labels)
-    return Data.read(X, y, sample_weight, labels=labels, schema=schema, weight_kind=weight_kind)
+        return Partitioned.read(X, y, sample_weight, schema, labels, as_given)
+    return Data.read(
+        X,
+        y,
+        sample_weight,
+        labels=labels,
+        schema=schema,
+        weight_kind=weight_kind,
+        as_given=as_given,
+    )
 
 
 def stand_in(X: Any) -> Any:
@@ -176,7 +202,11 @@ def _side_by_side(frame: pd.DataFrame, *others: pd.Series, by_index: bool = Fals
 
 
 def _check(
-    schema: Schema, names: list[Any], labels: bool, is_shuffled: bool, joined: pd.DataFrame
+    schema: Schema,
+    names: list[Any],
+    read: Callable[..., np.ndarray],
+    is_shuffled: bool,
+    joined: pd.DataFrame,
 ) -> Data | None:
     if joined.empty:
         return None
@@ -185,7 +215,7 @@ def _check(
     y, *weight = (joined[f"_taskwise_{at}"].rename(name) for at, name in enumerate(names))
     frame = schema.read(joined.iloc[:, : -len(names)])
     with _in_one_partition():
-        target = read_target(y, len(frame), labels=labels)
+        target = read(y, len(frame))
         weights = read_weights(weight[0] if weight else None, len(frame), is_part=True)
     return Data(frame, target, weights).without_weightless() or None
 

@@ -1,7 +1,7 @@
 """What a fitted model knows of its columns: their order, their roles and their encoding."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from ..wording import quote
 from .encoding import Encoding
 from .inputs import read_columns
+from .response import Response
 from .tasks import TaskIndex
 
 NO_FEATURES = Encoding((), ())
@@ -21,6 +22,7 @@ class Schema:
     encoding: Encoding = NO_FEATURES
     groupings: tuple[TaskIndex, ...] = ()
     time: Hashable | None = None  # the column that holds it
+    response: Response | None = None  # if y is derived from columns, or rows with gaps are dropped
 
     @classmethod
     def learn(
@@ -56,13 +58,19 @@ class Schema:
         """Return ``X`` as a frame with these columns. ``reader`` is whom an error speaks for."""
         return read_columns(X, list(self.columns), reader)
 
+    def with_target(self, X: Any) -> Self:
+        """The schema that reads the response's columns of ``X`` too, and does no more with them."""
+        found = self.response.columns_in(X) if self.response else []
+        return replace(self, columns=tuple(dict.fromkeys([*self.columns, *found])), response=None)
+
     def codes(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
         """Each row's position among the ``tasks``, or -1 for one not seen in fit."""
         return self.tasks.read(frame, warn=warn)
 
     def levels(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
         """The same for every grouping, with shape (n, groupings)."""
-        return np.column_stack([grouping.read(frame, warn=warn) for grouping in self.groupings])
+        codes = [grouping.read(frame, warn=warn) for grouping in self.groupings]
+        return np.column_stack(codes) if codes else np.empty((len(frame), 0), dtype=np.intp)
 
     def find_grouping(self, grouping: Any) -> int:
         """The position of a grouping given by its name or its columns; the first for ``None``."""
@@ -70,5 +78,7 @@ class Schema:
             names = (None, index.labels.name, index.columns)
             if isinstance(grouping, Hashable) and grouping in names:
                 return at
+        if not self.groupings:
+            raise ValueError("The model has no groups. Give it a task, or a term like (1 | group).")
         known = quote([index.labels.name for index in self.groupings])
         raise ValueError(f"grouping={grouping!r} is not one of the model's groupings: {known}.")

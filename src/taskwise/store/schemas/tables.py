@@ -3,6 +3,7 @@
 from ...tables.bases import RBFBasis, SplineBasis
 from ...tables.encoding import Encoding, Factor, Product, Source, Term
 from ...tables.expressions import Expression
+from ...tables.response import Response
 from ...tables.schema import Schema
 from ...tables.seasons import Seasons
 from ...tables.tasks import TaskIndex
@@ -16,7 +17,7 @@ def _kernel_without_rows(basis: RBFBasis) -> RBFBasis:
 
 
 RECORDS = {
-    "schema": Record(Schema, "columns encoding groupings time"),
+    "schema": Record(Schema, "columns encoding groupings time response"),
     "encoding": Record(Encoding, "sources terms products interactions"),
     "encoding_factor": Record(Factor, "term is_centred is_complement"),
     "encoding_product": Record(Product, "first second first_shift second_shift"),
@@ -26,6 +27,7 @@ RECORDS = {
     "rbf_basis": Record(
         RBFBasis, "landmarks gamma projection holds_rows", without_rows=_kernel_without_rows
     ),
+    "response": Record(Response, "name expression required"),
     "seasons": Record(Seasons, "epoch weekdays daily yearly"),
     "spline_basis": Record(SplineBasis, "knots coefficients"),
     "task_index": Record(TaskIndex, "labels parts combinations"),

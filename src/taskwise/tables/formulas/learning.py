@@ -57,7 +57,7 @@ class Learner:
         _, mean, sd = self._spread(x, name)
         z = Expression("/", (Expression("-", (x, constant(mean))), constant(sd or 1.0)))
         parts = self.rows.collect(partial(_powers_factor, z, name, degree, self.is_weighted))
-        factor = np.linalg.qr(np.vstack(parts), mode="r")
+        factor = np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
         diagonal = factor.diagonal()
         if len(factor) <= degree or np.any(abs(diagonal) <= 1e-9 * np.linalg.norm(factor, axis=0)):
             raise ValueError(f"{name} needs more than {degree} different values. Lower its degree.")

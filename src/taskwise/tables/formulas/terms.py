@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..encoding import MAX_TERMS, column_name
 from ..expressions import Expression, column
 from .syntax import Node, parse
-from .variables import Columns, Variable, read_arguments, read_count
+from .variables import CONSTANTS, Columns, Variable, read_arguments, read_count
 
 ModelTerm = tuple[Variable, ...]  # the product of these
 _PENALISED_BASES = ("tp", "ts", "cr", "cs", "ps", "bs")  # mgcv's, for which ours can stand
@@ -83,7 +83,8 @@ def read_formula(
     columns = Columns({column_name(label): label for label in labels})
     response, trials = _read_left(left, columns, has_y) if left else (None, None)
     taken = [*reserved, *(c for v in (response, trials) if v for c in v.expression.columns)]
-    taken += [columns.labels.get(name) for name in _names_with_roles(right)]
+    offsets = [n.value for c in _outside_calls(right) if c.is_call("offset") for n in names_in(c)]
+    taken += [columns.labels.get(name) for name in (*grouping_names(right), *offsets)]
     expansion = _Expansion(columns, [c for c in columns.labels.values() if c not in taken])
     written = expansion.terms(right, is_top=True)
 
@@ -97,7 +98,10 @@ def read_formula(
     offset = None
     for each in expansion.offsets:
         offset = each if offset is None else _added(offset, each)
-    smooths, random = (tuple(dict.fromkeys(each)) for each in (expansion.smooths, expansion.random))
+    smooths, random = (
+        tuple(dict.fromkeys(expansion.smooths)),
+        tuple(dict.fromkeys(expansion.random)),
+    )
     formula = Formula(response, trials, fixed, lines, smooths, random, offset)
     if not (fixed.has_intercept or fixed.terms):
         raise right.error("The formula has neither an intercept nor a fixed term. Add one.")
@@ -107,7 +111,7 @@ def read_formula(
 
 
 def _read_left(left: Node, columns: Columns, has_y: bool) -> tuple[Variable, Variable | None]:
-    absent = [name for name in _names(left) if name not in columns.labels]
+    absent = [n.value for n in names_in(left) if n.value not in (*columns.labels, *CONSTANTS)]
     if has_y and absent:
         columns = Columns({**columns.labels, absent[0]: absent[0]})
     if left.is_call("factor", "as.factor"):
@@ -132,17 +136,20 @@ def _added(first: Variable, second: Variable) -> Variable:
     return Variable(f"{first.name} + {second.name}", total)
 
 
-def _names(node: Node) -> list[str]:
+def names_in(node: Node) -> list[Node]:
+    """The names that may be columns, which those of arguments are not."""
     children = node.children[node.is_infix("=") :]
-    return [node.value] if node.kind == "name" else [n for c in children for n in _names(c)]
+    return [node] if node.kind == "name" else [name for c in children for name in names_in(c)]
 
 
-def _names_with_roles(node: Node) -> list[str]:
-    if node.is_infix("|", "||"):
-        return _names(node.children[1])
-    if node.kind == "call":
-        return _names(node) if node.value == "offset" else []
-    return [name for child in node.children for name in _names_with_roles(child)]
+def grouping_names(right: Node) -> list[str]:
+    bars = [node for node in _outside_calls(right) if node.is_infix("|", "||")]
+    return list(dict.fromkeys(name.value for bar in bars for name in names_in(bar.children[1])))
+
+
+def _outside_calls(node: Node) -> list[Node]:
+    children = () if node.kind == "call" else node.children
+    return [node, *(each for child in children for each in _outside_calls(child))]
 
 
 _Set = frozenset[Variable]  # a term; the empty one is the intercept

@@ -11,7 +11,7 @@ from ..expressions import ARITHMETIC, FUNCTIONS, LOGIC, OF_TWO, Expression, colu
 from .syntax import Node
 
 _FACTORS = ("factor", "as.factor", "relevel")
-_CONSTANTS = {"pi": math.pi, "TRUE": 1.0, "T": 1.0, "FALSE": 0.0, "F": 0.0}
+CONSTANTS = {"pi": math.pi, "TRUE": 1.0, "T": 1.0, "FALSE": 0.0, "F": 0.0}
 _MAX_DEGREE = 12
 _IN_OTHER_WORDS = {
     "C": "Write factor(x).",
@@ -71,8 +71,8 @@ class Columns(NamedTuple):
         if node.kind == "number":
             return constant(float(node.value))
         if node.kind == "name":
-            is_constant = node.value in _CONSTANTS and node.value not in self.labels
-            return constant(_CONSTANTS[node.value]) if is_constant else column(self.find(node))
+            is_constant = node.value in CONSTANTS and node.value not in self.labels
+            return constant(CONSTANTS[node.value]) if is_constant else column(self.find(node))
         if node.kind == "call":
             return self._call(node)
         if node.is_infix("==", "!=") and node.children[1].kind == "text":
@@ -105,6 +105,9 @@ class Columns(NamedTuple):
                 for each in read_arguments(node, ("x", "base")).values()
             ]
             return reduce(lambda x, base: Expression("/", (x, base)), logs)
+        if name == "dummy" and [child.kind for child in node.children] == ["name", "text"]:
+            same = Expression("is", (self.expression(node.children[0]),), node.children[1].value)
+            return Expression("as.numeric", (same,))
         if name in OF_TWO and len(node.children) == 2:
             return Expression(name, tuple(map(self.expression, node.children)))
         if name in ("I", "mean", "sd", *FUNCTIONS):
