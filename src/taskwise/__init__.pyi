@@ -9,6 +9,7 @@ from .diagnostics.influence import task_influence as task_influence
 from .diagnostics.pruning import prune_tasks as prune_tasks
 from .grouped.classifier import AdditiveClassifier as AdditiveClassifier
 from .grouped.regressor import AdditiveRegressor as AdditiveRegressor
+from .inspection.checks import check as check
 from .paths.costs.classifier import CostPathClassifier as CostPathClassifier
 from .paths.drift.estimators import DriftPathClassifier as DriftPathClassifier
 from .paths.drift.estimators import DriftPathRegressor as DriftPathRegressor
@@ -19,12 +20,14 @@ from .paths.quantiles.regressor import QuantilePathRegressor as QuantilePathRegr
 from .report.html import write_report as write_report
 from .store.files import load as load
 from .store.files import save as save
+from .warnings import BaselineWarning as BaselineWarning
 from .warnings import ConvergenceWarning as ConvergenceWarning
 from .warnings import DataWarning as DataWarning
 from .warnings import DesignWarning as DesignWarning
 from .warnings import TaskwiseWarning as TaskwiseWarning
 from .warnings import UnseenCategoryWarning as UnseenCategoryWarning
 from .warnings import UnseenTaskWarning as UnseenTaskWarning
+from .warnings import UnseenValueWarning as UnseenValueWarning
 from .warnings import WeightWarning as WeightWarning
 from .warnings import WildTargetWarning as WildTargetWarning
 

@@ -1,11 +1,12 @@
 """The scikit-learn face of a model: options go in, and one frozen value is held in ``model_``."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from copy import copy
 from dataclasses import replace
 from functools import wraps
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,21 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .inspection.scores import RowScores, warn_if_lost
+from .inspection.unfamiliar import warn_of_unfamiliar
 from .metrics.alignment import warn_unless_aligned
 from .tables.data import Data, RowSource
 from .tables.inputs import find_column, is_dask
 from .tables.partitions import Partitioned, read_rows
+from .tables.profile import Profile
+from .tables.rereading import column_readings
 from .tables.schema import Schema
 from .tables.weights import warn_unless_counts
+
+Rows = TypeVar("Rows", bound=RowSource)
+
+# The rows that the estimator being fitted has read, if one is being fitted.
+_training: ContextVar[list[RowSource] | None] = ContextVar("training", default=None)
 
 
 class Fitted:
@@ -47,18 +57,35 @@ def _feature_names(model: Any) -> np.ndarray:
     return np.array(model.schema.columns, dtype=object)
 
 
-def _forgetting_on_failure(fit: Callable[..., Any]) -> Callable[..., Any]:
-    """After a fit that failed, an earlier model must not pass for its result, as in ``save``."""
+def _profiling(fit: Callable[..., Any]) -> Callable[..., Any]:
+    """Have ``fit`` end with a profile of its rows, or with no model at all.
+
+    After a fit that failed, an earlier model must not pass for its result, as in ``save``.
+    """
 
     @wraps(fit)
-    def guarded(self: Any, *arguments: Any, **options: Any) -> Any:
+    def profiled(self: Any, *arguments: Any, **options: Any) -> Any:
+        is_outermost, read = _training.get() is None, list[RowSource]()
+        token = _training.set(read)
+        vars(self).pop("profile_", None)
         try:
-            return fit(self, *arguments, **options)
+            fit(self, *arguments, **options)
+            if is_outermost and read:
+                self.profile_ = self._profile(read[0])
         except BaseException:
             vars(self).pop("model_", None)
             raise
+        finally:
+            _training.reset(token)
+        return self
 
-    return guarded
+    return profiled
+
+
+def _recorded(rows: Rows) -> Rows:
+    if (read := _training.get()) is not None:
+        read.append(rows)
+    return rows
 
 
 def _pairing_rows(score: Callable[..., float]) -> Callable[..., float]:
@@ -81,12 +108,13 @@ def _pairing_rows(score: Callable[..., float]) -> Callable[..., float]:
 class Estimator(BaseEstimator):
     """The base of taskwise's estimators, each a dataclass of its options."""
 
+    profile_: Profile | None = None  # of the training rows; a model inside another has none
     n_features_in_ = Fitted(lambda model: len(model.schema.columns))
     feature_names_in_ = Fitted(_feature_names)
 
     def __init_subclass__(cls, **options: Any) -> None:
         if "fit" in vars(cls):
-            cls.fit = _forgetting_on_failure(cls.fit)
+            cls.fit = _profiling(cls.fit)
         if getattr(cls, "score", None) in (RegressorMixin.score, ClassifierMixin.score):
             cls.score = _pairing_rows(cls.score)
         super().__init_subclass__(**options)
@@ -107,18 +135,35 @@ class Estimator(BaseEstimator):
         task = getattr(self, "task", None)
         while isinstance(task, list | tuple) and task:  # the first grouping's first column
             task = task[0]
-        return data if task is None else replace(data, task=find_column(data.frame, task, "task"))
+        if task is not None:
+            data = replace(data, task=find_column(data.frame, task, "task"))
+        return _recorded(data)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any, *, labels: bool = False) -> RowSource:
         """As ``_data``, for a model that can work part by part."""
         if is_dask(X) or isinstance(X, Partitioned):
-            return read_rows(X, y, sample_weight, labels=labels)
+            return _recorded(read_rows(X, y, sample_weight, labels=labels))
         return self._data(X, y, sample_weight, labels=labels)
 
     def _frame(self, X: Any) -> pd.DataFrame:
         """``X`` as a frame with the columns seen in fit."""
         schema: Schema = model_of(self).schema
-        return schema.read(X, type(self).__name__)
+        frame = schema.read(X, type(self).__name__)
+        if self.profile_ is not None:
+            warn_of_unfamiliar(self.profile_, frame)
+        return frame
+
+    def _profile(self, rows: RowSource) -> Profile:
+        model = model_of(self)
+        profile = Profile.learn(rows, model.schema, column_readings(model).values())
+        if (scores := self._held_out(rows)) is None:
+            return profile
+        warn_if_lost(scores)
+        return replace(profile, held_out=scores.summary())
+
+    def _held_out(self, rows: RowSource) -> RowScores | None:
+        """Score some of the training ``rows`` out of fold, if that takes no further fit."""
+        return None
 
 
 class TwoClassMixin(ClassifierMixin):

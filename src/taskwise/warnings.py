@@ -37,13 +37,21 @@ class UnseenCategoryWarning(TaskwiseWarning):
     """Rows hold a category not seen in fit, which counts as average."""
 
 
+class UnseenValueWarning(DataWarning):
+    """Rows have a gap in a column that had none in fit, or a value far outside its range."""
+
+
+class BaselineWarning(TaskwiseWarning):
+    """Out of fold, the model did clearly worse than ignoring the columns."""
+
+
 class ConvergenceWarning(TaskwiseWarning, exceptions.ConvergenceWarning):
     """A solver stopped short of its tolerance. It is scikit-learn's class of that name too."""
 
 
-UNSEEN = (UnseenTaskWarning, UnseenCategoryWarning)
+UNSEEN = (UnseenTaskWarning, UnseenCategoryWarning, UnseenValueWarning)
 # What a fit says of its rows. A model that fits others on parts of them says it once, itself.
-OF_THE_ROWS = (WeightWarning, WildTargetWarning, DesignWarning)
+OF_THE_ROWS = (WeightWarning, WildTargetWarning, DesignWarning, BaselineWarning)
 
 _expected: ContextVar[tuple[type[Warning], ...]] = ContextVar("expected", default=())
 

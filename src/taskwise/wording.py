@@ -48,6 +48,11 @@ def number(value: float) -> str:
     return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
 
 
+def percent(fraction: float) -> str:
+    decimals = 3 if 0 < abs(fraction) < 0.001 else 1
+    return f"{round(100 * fraction, decimals) + 0.0:,.{decimals}f}%"  # adding 0.0 turns -0 into 0
+
+
 def spell(value: Any) -> str:
     """A value of a user's column in short: 1995 stays a year, and 0.123456 is rounded."""
     if isinstance(value, float):

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from taskwise.jobs import baselines
-from taskwise.jobs.holdout import hold_out, standard_error
+from taskwise.jobs.holdout import hold_out
 from taskwise.jobs.uses import Use, find_uses, tuning_groups
+from taskwise.tables.clustering import standard_error
 from taskwise.tables.data import Data
 
 PLAIN = "--location least-squares --json"

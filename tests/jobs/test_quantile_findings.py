@@ -5,9 +5,10 @@ from matplotlib import pyplot
 
 from taskwise import QuantilePathRegressor
 from taskwise.jobs.dispatch import findings_for
-from taskwise.jobs.holdout import against, hold_out, standard_error
+from taskwise.jobs.holdout import against, hold_out
 from taskwise.jobs.uses import Use
 from taskwise.plots import DriversDisplay
+from taskwise.tables.clustering import standard_error
 from taskwise.tables.data import Data
 
 

@@ -13,6 +13,7 @@ from ..metrics.money import losses
 from ..metrics.probabilities import calibration_table, gains
 from ..metrics.scores import COSTS
 from ..paths.costs.classifier import CostPathClassifier
+from ..tables.clustering import standard_error
 from ..tables.data import Data
 from ..tables.inputs import task_columns
 from ..warnings import UNSEEN, expecting
@@ -28,7 +29,6 @@ from .holdout import (
     hold_out,
     holdout_facts,
     score_uses,
-    standard_error,
 )
 from .money import MODELS, Stakes, money_findings
 from .uses import Use, task_of

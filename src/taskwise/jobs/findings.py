@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..tables.encoding import Encoding, column_name
-from ..wording import number
+from ..wording import number, percent
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +69,6 @@ class Findings:
     leagues: Sequence[Any] = ()  # groups: a League for each grouping
     pruning: Any = None  # groups: what prune_tasks gave, if it was asked for
     rows: Any = None  # the RowSource that the model was fitted on
-
-
-def percent(fraction: float) -> str:
-    decimals = 3 if 0 < abs(fraction) < 0.001 else 1
-    return f"{round(100 * fraction, decimals) + 0.0:,.{decimals}f}%"  # adding 0.0 turns -0 into 0
 
 
 def p_value(value: float) -> str:

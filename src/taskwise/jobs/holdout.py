@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
+from ..inspection.scores import loses_clearly
 from ..progress import stage
-from ..tables.copies import find_copies
+from ..tables.clustering import standard_error
 from ..tables.data import Data, RowSource
 from ..tables.encoding import column_name
 from ..tables.splits import make_folds, time_blocks
@@ -197,21 +198,9 @@ def _in_turn(
     return splits, replace(rows, groups=units).take(np.argsort(folds, kind="stable"))
 
 
-def standard_error(values: np.ndarray, test: Data) -> float:
-    """Return that of the weighted mean of one value a row.
-
-    A group, or else a row and its copies, counts as one observation.
-    """
-    terms = test.weights * (values - test.mean(values)) / test.weights.sum()
-    units = find_copies(test.frame, test.y) if test.groups is None else pd.factorize(test.groups)[0]
-    terms = terms if units is None else np.bincount(units, terms)
-    return float(np.linalg.norm(terms) * np.sqrt(len(terms) / max(len(terms) - 1, 1)))
-
-
 def defeat(losses: np.ndarray, baseline: np.ndarray, holdout: Holdout[Data]) -> list[str]:
     """A warning, if the model is clearly worse than the ``baseline`` that ignores the columns."""
-    excess, test = losses - baseline, holdout.test
-    if test.mean(excess) <= max(2 * standard_error(excess, test), 0.01 * test.mean(baseline)):
+    if not loses_clearly(losses, baseline, holdout.test):
         return []
     return [
         f"Warning: predicting {holdout.question}, the model does worse than ignoring the columns. "

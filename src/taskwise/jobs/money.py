@@ -7,10 +7,11 @@ import pandas as pd
 
 from ..metrics.money import losses, read_costs
 from ..paths.costs.decisions import flag_rows, rows_allowed
+from ..tables.clustering import standard_error
 from ..tables.data import Data
 from ..wording import count, number
 from .findings import Table, percent
-from .holdout import against, standard_error
+from .holdout import against
 
 # The keys are columns in JSON.
 MODELS = {

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..metrics.scores import QUANTILES
+from ..inspection.scores import scored_levels
 from ..paths.core.drivers import find_changes, tabulate
 from ..paths.quantiles import held_out
 from ..paths.quantiles.comparison import compare_changes
@@ -15,6 +15,7 @@ from ..paths.quantiles.effects import unidentified_terms
 from ..paths.quantiles.family import pinball
 from ..paths.quantiles.prediction import ensembles_of, rows_needed
 from ..paths.quantiles.regressor import QuantilePathRegressor
+from ..tables.clustering import standard_error
 from ..tables.data import Data
 from ..tables.encoding import column_name
 from ..tables.inputs import task_columns
@@ -31,7 +32,6 @@ from .holdout import (
     hold_out,
     holdout_facts,
     score_uses,
-    standard_error,
 )
 from .uses import Use, task_of
 
@@ -57,7 +57,7 @@ def quantile_findings(
     model: QuantilePathRegressor, rows: Data, seed: int, uses: Sequence[Use]
 ) -> Findings:
     tasks = task_columns(rows.frame, task_of(model))
-    levels = _within(QUANTILES, model.quantile_range)
+    levels = scored_levels(model.quantile_range)
     within, each = (
         (rows.frame[tasks[0]], f"each {column_name(tasks[0])}") if tasks else (None, "them")
     )
@@ -71,7 +71,7 @@ def quantile_findings(
 
     (scores, *others), notes = score_uses(uses, score)
 
-    shown = _within(_SHOWN_LEVELS, model.quantile_range)
+    shown = scored_levels(model.quantile_range, _SHOWN_LEVELS)
     drivers, tails = _read_columns(model, rows, levels, shown)
     outcome = f"the predicted {rows.target}"
     driving, leaders = paths.drivers_findings(drivers, "pinball loss", outcome)
@@ -127,12 +127,6 @@ def quantile_findings(
 
 def _level(level: float) -> str:
     return f"{100 * level:.4g}%"
-
-
-def _within(levels: tuple[float, ...], fitted: tuple[float, float]) -> np.ndarray:
-    """Those of the usual levels that were fitted or, in a narrow range, as many across it."""
-    inside = np.array([level for level in levels if fitted[0] <= level <= fitted[1]])
-    return inside if len(inside) > 2 else np.linspace(*fitted, len(levels) + 2)[1:-1]
 
 
 def _predictions(
@@ -304,7 +298,7 @@ def _cautions(
 
 
 def _tasks(model: QuantilePathRegressor, rows: Data, task: Hashable) -> Table:
-    levels = _within(_SHOWN_LEVELS, model.quantile_range)
+    levels = scored_levels(model.quantile_range, _SHOWN_LEVELS)
     levels = levels[[0, len(levels) // 2, -1]]
     names = [_level(level) for level in levels]
     predictions = pd.DataFrame(model.predict(rows.frame, quantiles=levels), columns=names)

@@ -34,7 +34,10 @@ class Decoder:
 
     def estimator(self, node: dict[str, Any]) -> Any:
         options, model = self.fields(node["parameters"]), self.value(node["model"])
-        return self.build(node["class"], options, model)
+        estimator = self.build(node["class"], options, model)
+        if (profile := self.value(node.get("profile"))) is not None:
+            estimator.profile_ = profile
+        return estimator
 
     def build(self, name: str, options: dict[str, Any], model: Any) -> Any:
         """Return the estimator, holding ``model`` unless it is an unfitted option of another."""

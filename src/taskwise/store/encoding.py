@@ -63,6 +63,7 @@ class Encoder:
             "class": type(value).__name__,
             "parameters": self.fields(value.get_params(deep=False), where),
             "model": self.node(getattr(value, "model_", None), where),
+            "profile": self.node(value.profile_, where),
         }
 
     def record(self, value: Any, where: str) -> dict[str, Any]:

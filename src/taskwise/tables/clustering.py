@@ -1,7 +1,11 @@
 """How alike the rows of a group are, and how many independent rows they are worth."""
 
 import numpy as np
-from scipy.stats import f as f_distribution
+import pandas as pd
+from scipy.special import fdtrc
+
+from .copies import find_copies
+from .data import Data
 
 
 def intraclass_correlation(values: np.ndarray, codes: np.ndarray) -> tuple[float, float]:
@@ -16,7 +20,7 @@ def intraclass_correlation(values: np.ndarray, codes: np.ndarray) -> tuple[float
     explained = sum(np.sum(np.bincount(codes, each) ** 2 / sizes) for each in centred.T)
     between, within = explained / (n_groups - 1), max(total - explained, 0) / (n_rows - n_groups)
     size = (n_rows - sizes @ sizes / n_rows) / (n_groups - 1)
-    p_value = f_distribution.sf(between / (within or 1e-300), n_groups - 1, n_rows - n_groups)
+    p_value = fdtrc(n_groups - 1, n_rows - n_groups, between / max(within, 1e-12 * between))
     return float((between - within) / (between + (size - 1) * within)), float(p_value)
 
 
@@ -25,3 +29,14 @@ def design_effect(values: np.ndarray, codes: np.ndarray) -> float:
     codes = np.unique(codes, return_inverse=True)[1]
     sizes, (correlation, _) = np.bincount(codes), intraclass_correlation(values[:, None], codes)
     return float(1 + (sizes @ sizes / len(codes) - 1) * max(correlation, 0.0))
+
+
+def standard_error(values: np.ndarray, rows: Data) -> float:
+    """Return that of the weighted mean of one value a row.
+
+    A group, or else a row and its copies, counts as one observation.
+    """
+    terms = rows.weights * (values - rows.mean(values)) / rows.weights.sum()
+    units = find_copies(rows.frame, rows.y) if rows.groups is None else pd.factorize(rows.groups)[0]
+    terms = terms if units is None else np.bincount(units, terms)
+    return float(np.linalg.norm(terms) * np.sqrt(len(terms) / max(len(terms) - 1, 1)))

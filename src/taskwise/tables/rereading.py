@@ -34,13 +34,7 @@ def read_for_predict(cells: pd.DataFrame, model: Any, notation: Notation) -> pd.
         )
     names = [match_name(str(label), list(cells)) for label in labels] if by_name else list(cells)
 
-    readings: dict[Hashable, Source | TaskIndex] = {}
-    for part in _column_records(model):
-        if isinstance(part, TaskIndex):
-            readings[part.labels.name] = part
-        else:
-            readings.setdefault(part.column, part)
-    columns = {}
+    readings, columns = column_readings(model), {}
     for label, name in zip(labels, names, strict=True):
         reading, column = readings.get(label), cells[name]
         if isinstance(reading, TaskIndex):
@@ -53,6 +47,17 @@ def read_for_predict(cells: pd.DataFrame, model: Any, notation: Notation) -> pd.
         else:
             columns[label] = column
     return pd.DataFrame(columns)
+
+
+def column_readings(model: object) -> dict[Hashable, Source | TaskIndex]:
+    """How a fitted model, or any model nested in it, reads each column that it uses."""
+    readings: dict[Hashable, Source | TaskIndex] = {}
+    for part in _column_records(model):
+        if isinstance(part, TaskIndex):
+            readings[part.labels.name] = part
+        else:
+            readings.setdefault(part.column, part)
+    return readings
 
 
 def _read_as(source: Source, column: pd.Series, notation: Notation) -> pd.Series:

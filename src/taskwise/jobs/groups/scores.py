@@ -11,12 +11,13 @@ from ...estimator import model_of
 from ...grouped.logarithm import inner_of
 from ...metrics.probabilities import calibration_table
 from ...progress import stage
+from ...tables.clustering import standard_error
 from ...tables.data import Data
 from ...tables.tallies import Spread
 from ...warnings import UNSEEN, DataWarning, expecting
 from ...wording import count
 from ..findings import Table, listed, number, percent
-from ..holdout import Holdout, fit_afresh, standard_error
+from ..holdout import Holdout, fit_afresh
 from .baselines import predict_baselines
 from .outcome import Outcome
 

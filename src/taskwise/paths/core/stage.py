@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ...solvers.threads import map_threads
+from ...tables.data import Data, RowSource
+from ...tables.splits import find_time
 
 _CHUNK = 8_192  # rows scored at once
 
@@ -24,6 +26,16 @@ class StoredRows(NamedTuple):
     weights: np.ndarray
     folds: np.ndarray
     self_influence: np.ndarray  # (..., n_rows): a grouped base's scores less those out of fold
+
+    def as_data(self, y: np.ndarray, training: RowSource) -> Data:
+        """Return the rows with this ``y``, for scoring them.
+
+        Where the ``training`` rows come in groups or runs of time, only the folds are independent.
+        """
+        assert isinstance(training, Data)
+        is_clustered = training.groups is not None or find_time(training.frame) is not None
+        units = self.folds if is_clustered else None
+        return Data(pd.DataFrame(self.table), y, self.weights, groups=units)
 
 
 class Base(Protocol):

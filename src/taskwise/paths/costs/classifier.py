@@ -1,23 +1,27 @@
 """A classifier for every ratio of error costs, from one fit."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ...estimator import Fitted, TwoClassMixin, model_of
+from ...inspection.scores import RowScores
+from ...inspection.unfamiliar import average_probabilities
 from ...metrics.alignment import require_aligned
 from ...metrics.money import read_costs
 from ...solvers.threads import using_threads
 from ...tables.classes import find_classes, find_positive
+from ...tables.data import RowSource
 from ...tables.options import check_choice, check_fraction, is_auto, read_levels, read_range
 from ...warnings import warn
 from ..core.base import PathEstimator
 from ..core.drivers import drivers_table
 from ..core.options import Options
 from .decisions import flag_rows
-from .effects import cost_effects, cost_probe
+from .effects import cost_effects, cost_probe, score_out_of_fold
 from .family import Costs
 from .fitting import fit_costs
 from .prediction import first_stage_classifier, first_stage_kind, margins, probability
@@ -146,7 +150,7 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probabilities of ``classes_``. Each is the cost at which a decision flips."""
         with self._reading(X) as frame:
-            chance = probability(self.model_, frame)
+            chance = self._probability(frame)
         return np.column_stack([1 - chance, chance][:: 1 if self.model_.family.positive else -1])
 
     def effects(self, at: Any, coverage: float | None = None) -> pd.DataFrame:
@@ -173,6 +177,13 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         with using_threads(self.n_jobs):
             return drivers_table(cost_probe(model, costs, self.random_state), self.random_state)
 
+    def _held_out(self, rows: RowSource) -> RowScores | None:
+        with using_threads(self.n_jobs):
+            return score_out_of_fold(self.model_, rows)
+
+    def _probability(self, frame: pd.DataFrame) -> np.ndarray:
+        return average_probabilities(self.profile_, frame, partial(probability, self.model_))
+
     def _first_stage(self) -> Any:
         """Return ``first_stage``, where options that fix the path make "auto" None."""
         if hasattr(self.first_stage, "fit"):
@@ -185,7 +196,7 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         """Scores that are above zero for ``pos_label_``."""
         costs = self._costs(cost)
         if self.noncrossing:
-            return np.subtract.outer(probability(self.model_, frame), costs)
+            return np.subtract.outer(self._probability(frame), costs)
         return margins(self.model_, frame, costs)
 
     def _prices(
@@ -207,7 +218,7 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
             theta, (low, high) = alarm / (alarm + miss), self.cost_range_
             if low <= theta <= high:  # the exact path has a machine for this very ratio
                 return self._margins(frame, theta) > 0
-        return flag_rows(probability(self.model_, frame), alarm, miss, budget)
+        return flag_rows(self._probability(frame), alarm, miss, budget)
 
     def _find_range(self, rate: float) -> tuple[float, float]:
         if is_auto(self.cost_range):

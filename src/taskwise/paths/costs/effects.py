@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from ...inspection.scores import RowScores, score_probabilities
 from ...metrics.money import losses
+from ...tables.data import RowSource
 from ...tables.options import check_fraction
 from ..core.differences import term_differences, unidentified_terms, warn_unidentified
 from ..core.drivers import Probe, held_out_scores, refit_folds
@@ -40,6 +42,16 @@ def cost_probe(model: PathModel[Costs], costs: np.ndarray | None, random_state: 
         return losses(positive, chances > costs, costs, 1 - costs).mean(axis=1)
 
     return Probe(encoding, table, weights, predict, judge, groupings)
+
+
+def score_out_of_fold(model: PathModel[Costs], training: RowSource) -> RowScores | None:
+    """Score the stored rows, if the first stage has a model for each fold."""
+    stage = model.first_stage
+    if stage is None or stage.ensembles is None or (stored := stage.stored) is None:
+        return None
+    chance = cost_probe(model, None, None).predict(stored.table, np.arange(len(stored.y)))[:, 0]
+    own = np.where(stored.y > 0, chance, 1 - chance)
+    return score_probabilities(stored.as_data(stored.y, training), own)
 
 
 def cost_effects(

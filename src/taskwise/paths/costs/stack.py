@@ -57,7 +57,7 @@ def fit_stack(rows: Rows, target: np.ndarray, *, trees_only: bool) -> tuple[Stac
     shares = blend(rows, members, target, LOG_LOSS)
     blended = combine(rows, members, shares)[1]
     slope, shift = calibrate(blended, target, rows.weights, _SLOPE_ERROR)
-    level = LOG_LOSS.constant(target, rows.weights)
+    level = float(LOG_LOSS.constant(target, rows.weights))
     kept = _shrinkage(rows, target, slope * blended + shift, level)
     slope, shift = kept * slope, level + kept * (shift - level)
     model, held_out = combine(rows, members, slope * shares, shift)

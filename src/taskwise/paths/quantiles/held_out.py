@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ...inspection.scores import RowScores, score_quantiles, scored_levels
+from ...tables.data import RowSource
 from ..core.drivers import Probe, held_out_scores, refit_folds
 from ..core.features import evaluate
 from ..core.model import require_rows
@@ -28,6 +30,16 @@ def has_stored_rows(model: Model) -> bool:
 
 def quantile_probe(model: Model, levels: np.ndarray, random_state: Any) -> Probe:
     return hold_out(model, random_state).probe(levels)
+
+
+def score_out_of_fold(model: Model, training: RowSource) -> RowScores | None:
+    """Score the stored rows, if the first stage has a model for each fold."""
+    stage = model.first_stage
+    if stage is None or stage.ensembles is None or stage.stored is None:
+        return None
+    held_out, levels = hold_out(model, None), scored_levels(model.family.span)
+    quantiles = held_out.probe(levels).predict(stage.stored.table, np.arange(len(held_out.y)))
+    return score_quantiles(stage.stored.as_data(held_out.y, training), quantiles, levels)
 
 
 def hold_out(model: Model, random_state: Any, *, in_logs: bool = False) -> HeldOut:

@@ -1,6 +1,7 @@
 """The estimator of all conditional quantiles."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +9,11 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from ...estimator import Fitted, model_of
+from ...inspection.scores import RowScores
+from ...inspection.unfamiliar import widen_cdf, widen_quantiles
 from ...metrics.alignment import require_aligned
 from ...solvers.threads import using_threads
+from ...tables.data import RowSource
 from ...tables.inputs import read_target
 from ...tables.options import check_choice, check_fraction, read_levels, read_range
 from ..core.base import PathEstimator
@@ -18,7 +22,7 @@ from ..core.options import Options
 from .comparison import compare_levels
 from .effects import quantile_effects
 from .fitting import Request, fit_quantiles
-from .held_out import quantile_probe
+from .held_out import quantile_probe, score_out_of_fold
 from .prediction import (
     check_enough_rows,
     location_kind,
@@ -151,7 +155,7 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
             return self._best_amounts(X, under, over)
         with self._reading(X) as frame:
             levels = self._levels(self.quantile if quantiles is None else quantiles)
-            values = predict_quantiles(self.model_, frame, levels.ravel(), self.noncrossing)
+            values = self._quantiles(frame, levels.ravel())
         return values.reshape(len(frame), *levels.shape)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
@@ -165,7 +169,7 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
         require_aligned(X, y=y)
         with self._reading(X) as frame:
             values = read_target(np.full(len(frame), y) if np.isscalar(y) else y, len(frame))
-            return predict_cdf(self.model_, frame, values)
+            return widen_cdf(self.profile_, frame, values, partial(predict_cdf, self.model_))
 
     def effects(self, at: Any, coverage: float | None = None) -> pd.DataFrame:
         """Return each term's effect on the quantiles ``at``, the location's part included.
@@ -213,8 +217,19 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
         with self._reading(X) as frame:
             family, levels = self.model_.family, critical_levels(X, len(frame), under, over)
             read_levels("under / (under + over)", np.unique(levels), family.span, "quantile_range")
-            amounts = predict_quantiles(self.model_, frame, levels[:, None], self.noncrossing)
+            amounts = self._quantiles(frame, levels[:, None])
         return whole_amounts(amounts[:, 0]) if family.is_whole else amounts[:, 0]
+
+    def _held_out(self, rows: RowSource) -> RowScores | None:
+        with using_threads(self.n_jobs):
+            return score_out_of_fold(self.model_, rows)
+
+    def _quantiles(self, frame: pd.DataFrame, levels: np.ndarray) -> np.ndarray:
+        def predict(rows: pd.DataFrame, at: np.ndarray) -> np.ndarray:
+            at = at.clip(*self.model_.family.span)
+            return predict_quantiles(self.model_, rows, at, self.noncrossing)
+
+        return widen_quantiles(self.profile_, frame, levels, predict)
 
     def _location(self) -> Any:
         """Return ``location``, where options that fix the path make "auto" least squares."""

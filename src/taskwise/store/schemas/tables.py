@@ -3,6 +3,7 @@
 from ...tables.bases import RBFBasis, SplineBasis
 from ...tables.encoding import Encoding, Factor, Product, Source, Term
 from ...tables.expressions import Expression
+from ...tables.profile import ColumnProfile, HeldOut, Profile
 from ...tables.response import Response
 from ...tables.schema import Schema
 from ...tables.seasons import Seasons
@@ -24,6 +25,11 @@ RECORDS = {
     "encoding_source": Record(Source, "column reading levels flag_missing seasons expression"),
     "encoding_term": Record(Term, "name column kind level is_reference mean center scale"),
     "expression": Record(Expression, "operator arguments value"),
+    "profile": Record(Profile, "n_rows columns correlations new_tasks target held_out"),
+    "profile_column": Record(
+        ColumnProfile, "column reading levels points shares low high missing unseen design_effect"
+    ),
+    "profile_held_out": Record(HeldOut, "measure loss loss_se coverage coverage_se"),
     "rbf_basis": Record(
         RBFBasis, "landmarks gamma projection holds_rows", without_rows=_kernel_without_rows
     ),

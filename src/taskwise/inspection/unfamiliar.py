@@ -1,0 +1,131 @@
+"""Predicting rows with a cell unlike any seen in fit: a gap, a category or a far value.
+
+The model cannot know what such a cell means. So the row is also predicted with the cell replaced by
+values spread over the column's training distribution, and those predictions are pooled.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from ..tables.profile import ColumnProfile, Profile
+from ..warnings import UNSEEN, UnseenValueWarning, expecting, warn
+from ..wording import count, spell
+
+_DRAWS = 20  # for each row
+_CHUNK = 1_000  # rows completed at once
+_EDGES = ndtr(np.linspace(-3.2, 3.2, 42))  # of the slices in which a distribution is pooled
+
+
+def warn_of_unfamiliar(profile: Profile, frame: pd.DataFrame) -> None:
+    """Warn of new gaps and far values. The encoding itself warns of new categories."""
+    found = []
+    for column in profile.columns:
+        name = f"Column {column.column!r}"
+        if not column.missing and (n_gaps := int(frame[column.column].isna().sum())):
+            found.append(f"{name} is empty in {count(n_gaps, 'row')}, and never was in fit.")
+        if column.levels is None and (far := column.is_far(values := column.read(frame))).any():
+            (first,) = spell_values(column, values[far][:1])
+            found.append(
+                f"{name} is far outside {spell_range(column)}, its range in fit, in "
+                f"{count(int(far.sum()), 'row')} (first: {first}). Check its units."
+            )
+    if found:
+        warn(f"{' '.join(found)} Predictions for those rows are less certain.", UnseenValueWarning)
+
+
+def spell_values(column: ColumnProfile, values: np.ndarray) -> list[str]:
+    return [spell(value) for value in column.write(values).tolist()]
+
+
+def spell_range(column: ColumnProfile) -> str:
+    return " to ".join(spell_values(column, np.array([column.low, column.high])))
+
+
+def find_unfamiliar(profile: Profile, frame: pd.DataFrame, *, far: bool = True) -> np.ndarray:
+    """Mark the unfamiliar cells, with shape (n_columns, n_rows); far values only with ``far``."""
+    marks = np.zeros((len(profile.columns), len(frame)), bool)
+    for mark, column in zip(marks, profile.columns, strict=True):
+        values = column.read(frame)
+        mark |= values < 0 if column.levels is not None else column.is_far(values) & far
+        mark |= np.isnan(values) & (not column.missing)
+    return marks
+
+
+def widen_quantiles(
+    profile: Profile | None,
+    frame: pd.DataFrame,
+    levels: np.ndarray,
+    predict: Callable[[pd.DataFrame, np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Return ``predict(frame, levels)``, of shape (n, k), widened for the unfamiliar rows.
+
+    Each quantile moves outwards to that of the pooled predictions. The median stays, and so an
+    interval holds both what the model makes of the cell and what it would say without it.
+    ``levels`` has shape (k,) or (n, k).
+    """
+    quantiles = predict(frame, levels)
+    if (levels == 0.5).all():
+        return quantiles
+    every_level = np.broadcast_to(levels, quantiles.shape)
+    grid, masses = (_EDGES[1:] + _EDGES[:-1]) / 2, np.tile(np.diff(_EDGES), _DRAWS)
+    for rows, completed in _completions(profile, frame, far=True):
+        with expecting(*UNSEEN):
+            pooled = predict(completed, grid).reshape(len(rows), -1)
+        order, own = pooled.argsort(), quantiles[rows]
+        below, wanted = masses[order].cumsum(axis=1) / masses.sum(), every_level[rows]
+        places = np.array([np.searchsorted(*pair) for pair in zip(below, wanted, strict=True)])
+        wide = np.take_along_axis(np.sort(pooled), places.clip(max=len(masses) - 1), axis=1)
+        outer = np.minimum(own, wide), np.maximum(own, wide)
+        quantiles[rows] = np.select([wanted < 0.5, wanted > 0.5], outer, own)
+    return quantiles
+
+
+def widen_cdf(
+    profile: Profile | None,
+    frame: pd.DataFrame,
+    y: np.ndarray,
+    cdf: Callable[[pd.DataFrame, np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Return ``cdf(frame, y)`` for the distributions that `widen_quantiles` describes."""
+    chances = cdf(frame, y)
+    for rows, completed in _completions(profile, frame, far=True):
+        with expecting(*UNSEEN):
+            pooled = cdf(completed, y[rows].repeat(_DRAWS)).reshape(len(rows), -1).mean(axis=1)
+        chances[rows] = np.median([chances[rows], pooled, np.full(len(rows), 0.5)], axis=0)
+    return chances
+
+
+def average_probabilities(
+    profile: Profile | None, frame: pd.DataFrame, predict: Callable[[pd.DataFrame], np.ndarray]
+) -> np.ndarray:
+    """Return ``predict(frame)``, averaged over the possible values of new gaps and categories."""
+    chances = predict(frame)
+    for rows, completed in _completions(profile, frame, far=False):
+        with expecting(*UNSEEN):
+            chances[rows] = (
+                predict(completed).reshape(len(rows), _DRAWS, *chances.shape[1:]).mean(1)
+            )
+    return chances
+
+
+def _completions(
+    profile: Profile | None, frame: pd.DataFrame, *, far: bool
+) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
+    """Yield the positions of some unfamiliar rows, and a run of completed copies of each."""
+    if profile is None:
+        return
+    marks = find_unfamiliar(profile, frame, far=far)
+    affected = np.flatnonzero(marks.any(axis=0))
+    for start in range(0, len(affected), _CHUNK):
+        rows = affected[start : start + _CHUNK]
+        copies = rows.repeat(_DRAWS)
+        completed = frame.iloc[copies].reset_index(drop=True)
+        for at in np.flatnonzero(marks[:, rows].any(axis=1)):
+            column = profile.columns[at]
+            draws = np.random.default_rng(at).permutation(column.spread(_DRAWS))
+            values = np.where(marks[at, copies], np.tile(draws, len(rows)), column.read(completed))
+            completed[column.column] = column.write(values)
+        yield rows, completed
