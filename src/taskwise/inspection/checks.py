@@ -132,7 +132,7 @@ def check(model: BaseEstimator, X: Any, y: Any = None, *, sample_weight: Any = N
         scores = score_rows(
             model, replace(rows, groups=_new_tasks(schema, rows)), usual and usual.measure
         )
-    problems += _score_problems(scores, usual)
+    problems += score_problems(scores, usual)
     return Check(columns, _scores_table(scores.summary(), usual), problems, len(rows))
 
 
@@ -307,7 +307,7 @@ def _spread(column: ColumnProfile) -> float:
     return (1 - column.missing) * (1 - masses.max(initial=0))
 
 
-def _score_problems(scores: RowScores, usual: HeldOut | None) -> list[str]:
+def score_problems(scores: RowScores, usual: HeldOut | None) -> list[str]:
     new, problems = scores.summary(), []
     if usual is None:
         return [f"On the new rows {defeat}."] if (defeat := scores.defeat()) else []

@@ -1,0 +1,141 @@
+"""A prediction as a baseline plus one part for each of the user's columns.
+
+The parts are Shapley values. A column that is left out takes its values from its own training
+distribution, independently of the others, so the baseline is the mean prediction for such rows.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from ..tables.encoding import Encoding, column_name
+from ..tables.profile import Profile
+from ..tables.schema import Schema
+from ..warnings import UNSEEN, expecting
+
+BASELINE = "(baseline)"
+
+_BACKGROUND_ROWS = 200
+_ORDERS = 16  # of the columns, each taken forwards and backwards from its own background row
+_CELLS = 2_000_000  # predicted at once
+
+
+class Parts(NamedTuple):
+    """Each row's score is its ``baseline`` plus the sum of its ``values``."""
+
+    baseline: float | np.ndarray  # one for all rows, or one a row
+    values: np.ndarray  # (n_rows, n_columns), in the order of the schema's columns
+
+    @property
+    def total(self) -> np.ndarray:
+        return self.baseline + self.values.sum(axis=1)
+
+    def plus(self, other: "Parts") -> Self:
+        return type(self)(self.baseline + other.baseline, self.values + other.values)
+
+    def times(self, factor: float, shift: float = 0.0) -> Self:
+        return type(self)(shift + factor * self.baseline, factor * self.values)
+
+    def rescaled(self, baseline: float | np.ndarray, total: np.ndarray) -> Self:
+        """Carry the parts through a link, which takes their two ends to ``baseline`` and ``total``.
+
+        They are scaled in proportion. Where they cancel, what is left goes to them by their sizes.
+        """
+        sums, sizes = self.values.sum(axis=1), np.abs(self.values)
+        scaled = np.abs(sums) > 1e-6 * sizes.sum(axis=1)
+        factor = np.divide(total - baseline, sums, out=np.ones(len(sums)), where=scaled)
+        return type(self)(baseline, self.values * factor[:, None]).completed(total, sizes)
+
+    def completed(self, total: np.ndarray, shares: np.ndarray) -> Self:
+        """Reach ``total``, by adding to the columns in proportion to their ``shares``.
+
+        In a row that has none, the baseline takes it.
+        """
+        rest, sums = total - self.total, shares.sum(axis=1)
+        each = np.divide(rest, sums, out=np.zeros(len(sums)), where=sums > 0)
+        return type(self)(self.baseline + rest * (sums == 0), self.values + each[:, None] * shares)
+
+
+def explanation_frame(parts: Parts, schema: Schema, X: Any) -> pd.DataFrame:
+    """Return the result of ``explain``, on the index of ``X`` if it has one."""
+    table = np.column_stack([np.broadcast_to(parts.baseline, len(parts.values)), parts.values])
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    return pd.DataFrame(table + 0.0, index, [BASELINE, *map(column_name, schema.columns)])
+
+
+def background_terms(encoding: Encoding, profile: Profile | None) -> np.ndarray:
+    """Return encoded rows that stand for the training rows; without a profile, just their mean."""
+    if profile is None:
+        return np.array([[(term.mean - term.center) / term.scale for term in encoding.terms]])
+    return encoding.transform(profile.typical_rows(_BACKGROUND_ROWS), warn=False)
+
+
+def positions_of(columns: Sequence[Hashable], schema: Schema) -> np.ndarray:
+    place = {label: at for at, label in enumerate(schema.columns)}
+    return np.array([place[label] for label in columns], dtype=np.int64)
+
+
+def sum_by_owner(values: np.ndarray, owners: np.ndarray, n_owners: int) -> np.ndarray:
+    """Add up the columns of ``values`` that have the same owner."""
+    return values @ (owners[:, None] == np.arange(n_owners))
+
+
+def linear_parts(
+    intercept: float | np.ndarray, contributions: np.ndarray, encoding: Encoding, schema: Schema
+) -> Parts:
+    """Explain a linear score, given each centred term times its coefficient."""
+    owners = positions_of([term.column for term in encoding.terms], schema)
+    return Parts(intercept, sum_by_owner(contributions, owners, len(schema.columns)))
+
+
+def sampled_parts(
+    score: Callable[[pd.DataFrame], np.ndarray],
+    frame: pd.DataFrame,
+    schema: Schema,
+    profile: Profile | None,
+) -> Parts:
+    """Explain any ``score`` of a frame, by changing its columns one by one in a few orders.
+
+    The parts sum to the score, and are the Shapley values if the score is additive. Otherwise they
+    estimate them.
+    """
+    if profile is None:
+        raise ValueError(
+            "This model was saved by an earlier release, which kept no summary of the training "
+            "rows to explain it by. Fit it again."
+        )
+    typical, random = profile.typical_rows(_ORDERS), np.random.default_rng(0)
+    for index in (part for each in schema.groupings for part in each.parts or (each,)):
+        drawn = random.permutation((np.arange(_ORDERS) + 0.5) * len(index) / _ORDERS)
+        typical[index.labels.name] = index.labels[drawn.astype(int)]
+    own = {each.column: each for each in profile.columns if each.levels is None}
+    frame = frame.astype(dict.fromkeys(set(typical) - set(own), object))
+    for label, column in own.items():  # in the types of the typical rows
+        frame[label] = column.write(column.read(frame))
+    places = positions_of(list(typical), schema)
+    orders = [random.permutation(len(places)) for _ in range(_ORDERS)]
+    baseline, values = np.zeros(len(frame)), np.zeros(frame.shape)
+    step = max(_CELLS // frame.shape[1] // (len(places) + 1), 1)
+    for start in range(0, len(frame), step):
+        rows = slice(start, start + step)
+        for at, order in [*enumerate(orders), *enumerate(each[::-1] for each in orders)]:
+            with expecting(*UNSEEN):
+                scores = score(_stages(frame[rows], typical.iloc[at : at + 1, order]))
+            scores = scores.reshape(len(order) + 1, -1) / (2 * _ORDERS)
+            changes = np.diff(scores, axis=0)
+            # A matrix product may round equal rows differently, which is no column's doing.
+            changes[np.abs(changes) <= 1e-13 * np.abs(scores[1:])] = 0.0
+            baseline[rows] += scores[0]
+            values[rows, places[order]] += changes.T
+    return Parts(baseline, values)
+
+
+def _stages(frame: pd.DataFrame, typical: pd.DataFrame) -> pd.DataFrame:
+    """Stack copies of ``frame``, of which the k-th has the ``typical`` row from column k on."""
+    n_stages = typical.shape[1] + 1
+    stacked = frame.iloc[np.tile(np.arange(len(frame)), n_stages)].reset_index(drop=True)
+    for at, (label, value) in enumerate(typical.items(), 1):
+        stacked[label] = stacked[label].mask(stacked.index < at * len(frame), value.iloc[0])
+    return stacked

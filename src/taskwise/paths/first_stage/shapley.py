@@ -1,0 +1,74 @@
+"""Exact Shapley values of an ensemble: its additive terms, its kernel and its trees."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ...inspection.explanations import Parts, sum_by_owner
+from ...solvers.trees.shapley import quadrature, tree_shapley
+from .ensemble import Ensemble
+from .inputs import KERNEL, SmoothBasis
+
+_CHUNK = 8_192  # rows expanded at once
+_KERNEL_CELLS = 200_000  # rows times centres times players, at once
+_MOST_NODES = 8  # exact up to 16 players; beyond, the integrand is close to an exponential
+
+
+def explain_ensemble(
+    ensemble: Ensemble, x: np.ndarray, background: np.ndarray, owners: np.ndarray, n_owners: int
+) -> Parts:
+    """Explain the scores of encoded rows, where ``owners`` numbers the player of each term."""
+    basis, coefficients = ensemble.basis, ensemble.coefficients.mean(axis=0)
+    is_kernel = basis.families[basis.blocks] == KERNEL
+    is_kernel[0] = False  # the constant
+    additive = coefficients[~is_kernel]
+    terms = np.append(basis.terms, np.tile(basis.terms[basis.bent], basis.n_waves))
+    means = basis.expand(background)[:, : len(additive)].mean(axis=0)
+    values = [
+        sum_by_owner(((design - means) * additive)[:, 1:], owners[terms], n_owners)
+        for start in range(0, len(x), _CHUNK)
+        for design in [basis.expand(x[start : start + _CHUNK])[:, : len(additive)]]
+    ]
+    parts = Parts(float(means @ additive), np.vstack(values))
+    if basis.kernel is not None:
+        kernel = _kernel_parts(basis, coefficients[is_kernel], x, background, owners, n_owners)
+        parts = parts.plus(kernel)
+    if ensemble.forests:
+        columns = ensemble.columns
+        arguments = columns.binned(x), columns.binned(background), owners[columns.spans[:, 0]]
+        for trees in ensemble.forests:
+            parts = parts.plus(Parts(*tree_shapley(trees, *arguments, n_owners)))
+    return parts
+
+
+def _kernel_parts(
+    basis: SmoothBasis,
+    coefficients: np.ndarray,
+    x: np.ndarray,
+    background: np.ndarray,
+    owners: np.ndarray,
+    n_owners: int,
+) -> Parts:
+    """A Gaussian kernel is a product over the players, so each centre is a game like a leaf."""
+    assert basis.kernel is not None
+    centres, gamma = basis.kernel.landmarks, basis.kernel.gamma
+    heights, owners = basis.kernel.projection @ coefficients, owners[basis.terms]
+    players = np.unique(owners)
+
+    def factors(rows: np.ndarray) -> np.ndarray:
+        """Return shape (n_players, n_rows, n_centres)."""
+        points = basis.points(rows[:, basis.terms])
+        masks = (owners == player for player in players)
+        distances = [cdist(points[:, own], centres[:, own], "sqeuclidean") for own in masks]
+        return np.exp(-gamma * np.array(distances))
+
+    shares = factors(background).mean(axis=1, keepdims=True) + 1e-100
+    rule = quadrature(min((len(players) + 1) // 2, _MOST_NODES))
+    values = np.zeros((len(x), n_owners))
+    step = max(_KERNEL_CELLS // shares.size, 1)
+    for start in range(0, len(x), step):
+        gains = factors(x[start : start + step]) - shares
+        for node, weight in zip(*rule, strict=True):
+            mixed = shares + node * gains
+            product = weight * heights * mixed.prod(axis=0)
+            values[start : start + step, players] += np.einsum("jil,il->ij", gains / mixed, product)
+    return Parts(float(shares.prod(axis=0)[0] @ heights), values)
