@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from . import costs, demo, drift, groups, predict, quantiles, update
+from . import check, costs, demo, drift, groups, predict, quantiles, update
 from .options import OnceOnly, as_command
 from .terminal import console_session, say
 
@@ -41,6 +41,7 @@ app.add_typer(fit, name="fit")
 for _parent, _module in [
     (app, demo),
     (app, predict),
+    (app, check),
     (app, update),
     (fit, groups),
     (fit, quantiles),

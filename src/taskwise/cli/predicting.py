@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..estimator import model_of
+from ..inspection.explanations import reasons
 from ..io.cells import Notation, point_at, to_numbers
 from ..io.files import is_parquet, read_cells
 from ..io.headers import match_name
@@ -75,6 +76,7 @@ def _check_offered(request: Request, model: Any) -> None:
         ("probability", hasattr(model, "predict_proba"), "'fit costs'"),
         ("cost", "cost" in accepted, "'fit costs'"),
         ("under", "under" in accepted, "'fit quantiles'"),
+        ("explain", hasattr(model, "explain"), "each 'fit' command"),
         ("budget", "budget" in accepted, "'fit costs'"),
     ]:
         if getattr(request, option) not in (None, False) and not offered:
@@ -106,6 +108,9 @@ def _with_predictions(
         columns |= dict(zip(names, model.predict(X, quantiles=levels).T, strict=True))
     if request.interval is not None:
         columns["lower"], columns["upper"] = model.predict_interval(X, coverage=request.interval).T
+    if request.explain:
+        for rank, words in enumerate(reasons(model.explain(X), X, request.explain), 1):
+            columns[f"reason_{rank}"] = words
     return _beside(cells, columns)
 
 

@@ -21,6 +21,9 @@ class Request:
     probability: Annotated[
         bool, Option("--probability", metavar="", help="Add the positive class's probability.")
     ] = False
+    explain: Annotated[
+        int | None, Option(metavar="3", min=1, help="Add each row's main reasons, up to so many.")
+    ] = None
     cost: Cost = None
     budget: Budget = None
     under: Annotated[

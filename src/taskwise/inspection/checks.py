@@ -113,25 +113,40 @@ def check(model: BaseEstimator, X: Any, y: Any = None, *, sample_weight: Any = N
     if isinstance(model, Pipeline):
         prepared = model[:-1].transform(X) if len(model) > 1 else X
         return check(model[-1], prepared, y, sample_weight=sample_weight)
+    rows = read_new_rows(model, X, y, sample_weight)
+    return check_rows(model, rows, None if y is None else rows)
+
+
+def require_profile(model: BaseEstimator) -> Profile:
     if not hasattr(model, "profile_"):
-        raise TypeError(f"check takes a taskwise model, not a {type(model).__name__}.")
+        raise TypeError(f"This needs a taskwise model, not a {type(model).__name__}.")
     check_is_fitted(model, "model_")
-    schema: Schema = model.model_.schema
-    if (profile := model.profile_) is None:
+    if model.profile_ is None:
         raise ValueError(
             "This model was saved by an earlier release, which kept no summary of the training "
             "rows to check against. Fit it again."
         )
-    targets = np.zeros(len(schema.read(X))) if y is None else y
-    rows = Data.read(X, targets, sample_weight, schema=schema, labels=is_classifier(model))
-    columns, problems = _check_columns(profile, schema, rows)
+    return model.profile_
+
+
+def read_new_rows(model: BaseEstimator, X: Any, y: Any = None, sample_weight: Any = None) -> Data:
+    """Check the arguments as ``fit`` would. Without ``y``, every target is 0."""
+    require_profile(model)
+    schema: Schema = model.model_.schema
     if y is None:
+        schema, y = replace(schema, response=None), np.zeros(len(schema.read(X)))
+    return Data.read(X, y, sample_weight, schema=schema, labels=is_classifier(model))
+
+
+def check_rows(model: BaseEstimator, rows: Data, scored: Data | None) -> Check:
+    """Check the columns of the ``rows``, and the predictions for those that can be ``scored``."""
+    profile, schema = require_profile(model), model.model_.schema
+    columns, problems = _check_columns(profile, schema, rows)
+    if scored is None:
         return Check(columns, None, problems, len(rows))
-    usual = profile.held_out
+    usual, scored = profile.held_out, replace(scored, groups=_new_tasks(schema, scored))
     with expecting(*UNSEEN, DataWarning):  # the problems say it
-        scores = score_rows(
-            model, replace(rows, groups=_new_tasks(schema, rows)), usual and usual.measure
-        )
+        scores = score_rows(model, scored, usual.measure if usual else None)
     problems += score_problems(scores, usual)
     return Check(columns, _scores_table(scores.summary(), usual), problems, len(rows))
 

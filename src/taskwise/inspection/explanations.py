@@ -14,6 +14,7 @@ from ..tables.encoding import Encoding, column_name
 from ..tables.profile import Profile
 from ..tables.schema import Schema
 from ..warnings import UNSEEN, expecting
+from ..wording import number, spell
 
 BASELINE = "(baseline)"
 
@@ -58,11 +59,31 @@ class Parts(NamedTuple):
         return type(self)(self.baseline + rest * (sums == 0), self.values + each[:, None] * shares)
 
 
-def explanation_frame(parts: Parts, schema: Schema, X: Any) -> pd.DataFrame:
-    """Return the result of ``explain``, on the index of ``X`` if it has one."""
+def explanation_frame(
+    parts: Parts, schema: Schema, X: Any, total: str = "the prediction"
+) -> pd.DataFrame:
+    """Return the result of ``explain``, on the index of ``X``. ``total`` names the sum of a row."""
     table = np.column_stack([np.broadcast_to(parts.baseline, len(parts.values)), parts.values])
     index = X.index if isinstance(X, pd.DataFrame) else None
-    return pd.DataFrame(table + 0.0, index, [BASELINE, *map(column_name, schema.columns)])
+    frame = pd.DataFrame(table + 0.0, index, [BASELINE, *map(column_name, schema.columns)])
+    frame.attrs["sum"] = total
+    return frame
+
+
+def reasons(explanation: pd.DataFrame, frame: pd.DataFrame, most: int) -> list[list[str]]:
+    """Put the largest parts of each row of ``frame`` in words. The result is one list a rank."""
+    parts, cells = explanation.to_numpy()[:, 1:], frame.astype(object).to_numpy()
+    names, total = explanation.columns[1:].tolist(), explanation.attrs["sum"]
+
+    def reason(row: int, at: int) -> str:
+        part, cell = float(parts[row, at]), cells[row, at]
+        if not part:
+            return ""
+        value = "empty" if pd.isna(cell) else spell(cell)
+        return f"{names[at]} is {value}, which {'raises' if part > 0 else 'lowers'} {total} by {number(abs(part))}"
+
+    ranked = np.argsort(-np.abs(parts), axis=1, kind="stable")[:, :most]
+    return [[reason(row, at) for row, at in enumerate(rank)] for rank in ranked.T]
 
 
 def background_terms(encoding: Encoding, profile: Profile | None) -> np.ndarray:

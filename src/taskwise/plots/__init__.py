@@ -9,12 +9,14 @@ from .calibration import CalibrationDisplay
 from .cost_curve import CostCurveDisplay
 from .drivers import DriversDisplay
 from .effect_path import EffectPathDisplay
+from .explanation import ExplanationDisplay
 from .funnel import FunnelDisplay
 from .gains import GainsDisplay
 from .influence_density import InfluenceDensityDisplay
 from .quantile_fan import QuantileFanDisplay
 from .representation import RepresentationDisplay
 from .residuals import ResidualDisplay
+from .shift import ShiftDisplay
 from .task_curves import TaskCurvesDisplay
 from .task_effects import TaskEffectsDisplay
 from .task_influence import TaskInfluenceDisplay
@@ -25,12 +27,14 @@ __all__ = [
     "CostCurveDisplay",
     "DriversDisplay",
     "EffectPathDisplay",
+    "ExplanationDisplay",
     "FunnelDisplay",
     "GainsDisplay",
     "InfluenceDensityDisplay",
     "QuantileFanDisplay",
     "RepresentationDisplay",
     "ResidualDisplay",
+    "ShiftDisplay",
     "TaskCurvesDisplay",
     "TaskEffectsDisplay",
     "TaskInfluenceDisplay",

@@ -17,6 +17,7 @@ from ..io.writing import atomic_write, check_writable
 from ..jobs.dispatch import findings_for
 from ..jobs.findings import Findings, Table
 from ..wording import printable
+from .picture import Picture
 from .pictures import NARROW, WIDE, pictures_for
 
 
@@ -81,7 +82,10 @@ def write_report(
     write_findings(findings, path)
 
 
-def write_findings(findings: Findings, path: str | os.PathLike[str]) -> None:
+def write_findings(
+    findings: Findings, path: str | os.PathLike[str], pictures: list[Picture] | None = None
+) -> None:
+    """By default the ``pictures`` are those of the findings' job."""
     tables = {
         key: replace(table, frame=frame)
         for key, table in findings.tables.items()
@@ -94,7 +98,7 @@ def write_findings(findings: Findings, path: str | os.PathLike[str]) -> None:
         findings=findings,
         held_out=held_out,
         bars=held_out and _bars(held_out.frame.iloc[:, 1]),
-        pictures=pictures_for(findings),
+        pictures=pictures_for(findings) if pictures is None else pictures,
         leagues=leagues,
         tables=list(tables.values()),
         columns_of=_columns,

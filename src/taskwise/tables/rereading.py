@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
@@ -12,7 +13,7 @@ from ..io.columns import match_labels, to_times, warn_of_missing_words
 from ..io.dates import to_dates
 from ..io.headers import match_name
 from ..io.roles import complete
-from ..wording import count
+from ..wording import count, quote
 from .encoding import Source
 from .schema import Schema
 from .tasks import TaskIndex
@@ -47,6 +48,19 @@ def read_for_predict(cells: pd.DataFrame, model: Any, notation: Notation) -> pd.
         else:
             columns[label] = column
     return pd.DataFrame(columns)
+
+
+def read_known_targets(
+    column: pd.Series, classes: np.ndarray | None, notation: Notation
+) -> pd.Series:
+    """Return the targets that have arrived: numbers, or labels among the ``classes``."""
+    if classes is None:
+        return to_numbers(column, notation, "The model was fitted on numbers; correct it.").dropna()
+    labels = match_labels(column, pd.Index(classes), notation, is_task=True)
+    known = labels.isin(classes)
+    if (stray := ~known & ~is_missing(column)).any():
+        raise ValueError(f"{point_at(column, stray)} is not one of the classes {quote(classes)}.")
+    return labels[known].infer_objects()
 
 
 def column_readings(model: object) -> dict[Hashable, Source | TaskIndex]:
