@@ -27,7 +27,7 @@ def command(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Compare new rows with those that a model was fitted on. Exits with 1 if there is a problem."""
+    """Compare new rows with those that a model was fitted on. A problem gives status 1."""
     from . import checking
 
     if checking.check(model, file, reading, target, report, json).problems:

@@ -80,7 +80,8 @@ def reasons(explanation: pd.DataFrame, frame: pd.DataFrame, most: int) -> list[l
         if not part:
             return ""
         value = "empty" if pd.isna(cell) else spell(cell)
-        return f"{names[at]} is {value}, which {'raises' if part > 0 else 'lowers'} {total} by {number(abs(part))}"
+        verb = "raises" if part > 0 else "lowers"
+        return f"{names[at]} is {value}, which {verb} {total} by {number(abs(part))}"
 
     ranked = np.argsort(-np.abs(parts), axis=1, kind="stable")[:, :most]
     return [[reason(row, at) for row, at in enumerate(rank)] for rank in ranked.T]

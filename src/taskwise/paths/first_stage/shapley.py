@@ -1,16 +1,15 @@
 """Exact Shapley values of an ensemble: its additive terms, its kernel and its trees."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ...inspection.explanations import Parts, sum_by_owner
-from ...solvers.trees.shapley import quadrature, tree_shapley
+from ...solvers.shapley import gaussian_factors, product_shapley
+from ...solvers.trees.shapley import tree_shapley
 from .ensemble import Ensemble
 from .inputs import KERNEL, SmoothBasis
 
 _CHUNK = 8_192  # rows expanded at once
 _KERNEL_CELLS = 200_000  # rows times centres times players, at once
-_MOST_NODES = 8  # exact up to 16 players; beyond, the integrand is close to an exponential
 
 
 def explain_ensemble(
@@ -55,20 +54,12 @@ def _kernel_parts(
     players = np.unique(owners)
 
     def factors(rows: np.ndarray) -> np.ndarray:
-        """Return shape (n_players, n_rows, n_centres)."""
-        points = basis.points(rows[:, basis.terms])
-        masks = (owners == player for player in players)
-        distances = [cdist(points[:, own], centres[:, own], "sqeuclidean") for own in masks]
-        return np.exp(-gamma * np.array(distances))
+        masks = [owners == player for player in players]
+        return gaussian_factors(basis.points(rows[:, basis.terms]), centres, gamma, masks)
 
-    shares = factors(background).mean(axis=1, keepdims=True) + 1e-100
-    rule = quadrature(min((len(players) + 1) // 2, _MOST_NODES))
-    values = np.zeros((len(x), n_owners))
-    step = max(_KERNEL_CELLS // shares.size, 1)
+    means, values = factors(background).mean(axis=1, keepdims=True), np.zeros((len(x), n_owners))
+    step = max(_KERNEL_CELLS // means.size, 1)
     for start in range(0, len(x), step):
-        gains = factors(x[start : start + step]) - shares
-        for node, weight in zip(*rule, strict=True):
-            mixed = shares + node * gains
-            product = weight * heights * mixed.prod(axis=0)
-            values[start : start + step, players] += np.einsum("jil,il->ij", gains / mixed, product)
-    return Parts(float(shares.prod(axis=0)[0] @ heights), values)
+        rows = slice(start, start + step)
+        values[rows, players] = product_shapley(factors(x[rows]), means, heights)
+    return Parts(float(means.prod(axis=0)[0] @ heights), values)

@@ -1,18 +1,10 @@
 """Exact Shapley values of sums of trees.
 
 Each player owns some columns. A player that is left out of a coalition takes its values from a
-background row drawn at random, independently of the other players. A leaf of value v is then the
-product game
-
-    v Π_{j in S} o_j Π_{j not in S} p_j,
-
-where o_j is 1 if the row meets the leaf's conditions on player j, and p_j is the share of the
-background that does. Its Shapley values are
-
-    φ_j = v (o_j − p_j) ∫₀¹ Π_{i ≠ j} (p_i + t (o_i − p_i)) dt,
-
-which Gauss-Legendre quadrature gives exactly. They depend on a row only by the pattern of its o_j,
-so a leaf computes each pattern once.
+background row drawn at random, independently of the other players. A leaf is then a product as in
+``solvers.shapley``: o_j is 1 if the row meets the leaf's conditions on player j, and p_j is the
+share of the background that does. The values depend on a row only by the pattern of its o_j, so a
+leaf computes each pattern once.
 """
 
 from functools import cache
@@ -20,6 +12,7 @@ from functools import cache
 import numpy as np
 
 from ..compiling import compiled
+from ..shapley import quadrature
 from .boosting import Trees
 from .kernel import GAPS_MOVE, SUBSET, UNUSED
 
@@ -33,7 +26,7 @@ def tree_shapley(
 ) -> tuple[float, np.ndarray]:
     """Return the expected score, and each player's part of each row's, as (n_rows, n_players).
 
-    ``binned`` and ``background`` have shape (n_columns, n_rows), and ``players`` one number a column.
+    ``binned`` and ``background`` have shape (n_columns, n_rows), and ``players`` (n_columns,).
     """
     trees.predict(background[:, :1].copy())  # which refuses splits on columns that are not there
     n_folds, n_trees, n_leaves = trees.values.shape
@@ -47,12 +40,6 @@ def tree_shapley(
         block = parts[start : start + _BLOCK]
         expected = _add_parts(both, splits, trees.subsets, values, players, *_rules(), block)
     return expected, parts
-
-
-def quadrature(n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the nodes and weights on (0, 1) that are exact below the degree ``2 * n_nodes``."""
-    nodes, weights = np.polynomial.legendre.leggauss(n_nodes)
-    return (nodes + 1) / 2, weights / 2
 
 
 @cache
