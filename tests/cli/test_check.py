@@ -41,7 +41,9 @@ def test_a_problem_gives_status_one_and_a_page(run, saved):
         "Column '<b>size'",
         "The pinball loss",
     ]
-    assert {each["column"]: each["missing"] for each in content["tables"]["columns"]}["<b>size"] == 1
+    assert {each["column"]: each["missing"] for each in content["tables"]["columns"]}[
+        "<b>size"
+    ] == 1
     page = Path("check.html").read_text()
     assert "price: a problem" in page
     assert "<b>size" not in page

@@ -103,7 +103,7 @@ class SmoothBasis:
         basis = cls(used, bent, squash, n_waves, np.array(blocks), np.array(families or [LINEAR]))
         if not kernel or len(used) < 2:
             return basis
-        points = basis._points(x)
+        points = basis.points(x)
         variance = np.average((points - np.average(points, 0, weights)) ** 2, 0, weights).sum()
         gamma = (1 + 6 / len(used)) / variance  # in few dimensions the rows resolve finer detail
         rbf = RBFBasis.learn(points, weights, rank=kernel, gamma=gamma)
@@ -117,7 +117,7 @@ class SmoothBasis:
     def sharpened(self, x: np.ndarray, weights: np.ndarray, factor: float) -> Self:
         """Return the same basis with its kernel's gamma multiplied by ``factor``."""
         assert self.kernel is not None
-        points, rank = self._points(x[:, self.terms]), self.kernel.rank
+        points, rank = self.points(x[:, self.terms]), self.kernel.rank
         rbf = RBFBasis.learn(points, weights, rank=rank, gamma=factor * self.kernel.gamma)
         blocks = np.append(self.blocks[:-rank], np.full(rbf.rank, self.blocks[-1]))
         return replace(self, blocks=blocks, kernel=rbf)
@@ -131,14 +131,14 @@ class SmoothBasis:
             parts.append(wave / frequency**1.5)  # so that a ridge penalty is one on roughness
             before, wave = wave, 2 * first * wave - before
         if self.kernel is not None:
-            parts.append(self.kernel.transform(self._points(x)))
+            parts.append(self.kernel.transform(self.points(x)))
         return np.hstack(parts)
 
     def _unit(self, x: np.ndarray) -> np.ndarray:
         center, scale, start, width = self.squash
         return np.clip((np.arcsinh((x[:, self.bent] - center) / scale) - start) / width, 0, 1)
 
-    def _points(self, x: np.ndarray) -> np.ndarray:
+    def points(self, x: np.ndarray) -> np.ndarray:
         points = x.copy()
         points[:, self.bent] = 4 * self._unit(x)  # about unit variance
         return points
