@@ -76,12 +76,13 @@ def reasons(explanation: pd.DataFrame, frame: pd.DataFrame, most: int) -> list[l
     names, total = explanation.columns[1:].tolist(), explanation.attrs["sum"]
 
     def reason(row: int, at: int) -> str:
-        part, cell = float(parts[row, at]), cells[row, at]
-        if not part:
+        if not (part := float(parts[row, at])):
             return ""
-        value = "empty" if pd.isna(cell) else spell(cell)
-        verb = "raises" if part > 0 else "lowers"
-        return f"{names[at]} is {value}, which {verb} {total} by {number(abs(part))}"
+        change = f"{'raises' if part > 0 else 'lowers'} {total} by {number(abs(part))}"
+        if at >= cells.shape[1]:  # a part that is no column of the user's, such as a lag
+            return f"{names[at]} {change}"
+        cell = cells[row, at]
+        return f"{names[at]} is {'empty' if pd.isna(cell) else spell(cell)}, which {change}"
 
     ranked = np.argsort(-np.abs(parts), axis=1, kind="stable")[:, :most]
     return [[reason(row, at) for row, at in enumerate(rank)] for rank in ranked.T]

@@ -60,7 +60,7 @@ class ExplanationDisplay(Display):
             raise ValueError(f"row must be a position among the {len(frame):,} of X; got {row!r}.")
         chosen = frame.iloc[[row]]
         table = model.explain(chosen, **({} if label is None else {"label": label}))
-        values = chosen.astype(object).iloc[0].set_axis(table.columns[1:])
+        values = chosen.astype(object).iloc[0].set_axis(table.columns[1 : 1 + frame.shape[1]])
         return cls(
             table.iloc[0], values=values, value_name=table.attrs["sum"], max_columns=max_columns
         ).plot(ax)
@@ -72,8 +72,9 @@ class ExplanationDisplay(Display):
         parts = self.parts.drop(BASELINE)
         parts = parts[parts != 0].sort_values(key=np.abs, ascending=False, kind="stable")
         n_shown = self.max_columns + (len(parts) == self.max_columns + 1)
+        values = {} if self.values is None else self.values
         steps = [
-            (name if self.values is None else f"{name} = {spell(self.values[name])}", part)
+            (f"{name} = {spell(values[name])}" if name in values else name, part)
             for name, part in parts.iloc[:n_shown].items()
         ]
         rest = parts.iloc[n_shown:]
