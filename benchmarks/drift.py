@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from taskwise import DriftPathClassifier, DriftPathRegressor
 from taskwise.estimator import holding
 from taskwise.paths.drift.adaptive import WINDOWS
-from taskwise.paths.drift.backtest import hold_out_latest, run_backtest, slide, stream_of
+from taskwise.paths.drift.backtest import hold_out_latest, run_backtest, slide, timeline_of
 from taskwise.tables.data import Data
 
 from .harness import Headline, Row, Section, Settings, Table, seconds, warm_seconds
@@ -70,7 +70,7 @@ def compare(label: str, X: pd.DataFrame, y: np.ndarray) -> list[Row]:
         scores = 100 * (1 - backtest.errors().mean())
         # Both delays share one scaling, and so the peer's fits.
         scaled_until = hold_out_latest(X["t"], max(DELAYS), 0.75)
-        line = stream_of(model, data, X["t"].to_numpy(float), scaled_until)
+        line = timeline_of(backtest.stream, None, scaled_until)
         fits = fits or cache(partial(sliding_logistic, line.raw[:, 1:], y))
         first = backtest.holdout.first
         peer = slide(line, first, lambda window, _, fits=fits: fits(window))

@@ -55,7 +55,7 @@ def test_an_update_with_the_grown_file_equals_a_fit_to_it(run, days, classes):
         days[:90].to_csv("early.csv", index=False)
     run(f"fit drift early.csv {FIT} --save model")
     result = run("update model all.csv --save model --json")
-    assert "Left out 90 rows from no later than the model's last 'day'" in result.err
+    assert "Left out 90 rows that the model has already learned" in result.err
     assert content(result)["rows"] == 27
     whole = content(run(f"fit drift all.csv {FIT} --save whole --json"))
     assert content(result)["tables"]["waiting"] == whole["tables"]["waiting"]
@@ -64,7 +64,7 @@ def test_an_update_with_the_grown_file_equals_a_fit_to_it(run, days, classes):
 
     again = run("update model all.csv --save again")
     assert again.status == 2
-    assert "No row has a target and is later" in again.err
+    assert "No row has a target that the model has yet to learn" in again.err
     assert not Path("again").exists()
 
 
@@ -82,3 +82,45 @@ def test_update_names_what_it_lacks(run, days):
     ]:
         result = run(command)
         assert (result.status, message in result.err) == (2, True), result.err
+
+
+@pytest.fixture
+def shops(run):
+    """Three shops of very different sizes, at local midnight across a change of the clocks."""
+    rng = np.random.default_rng(0)
+    days = pd.date_range("2023-08-01", periods=100, tz="Europe/Berlin")
+    frame = pd.DataFrame({"day": days.repeat(3), "shop": np.resize(["a", "b", "007"], 300)})
+    week = np.array([9, 8, 8, 9, 12, 20, 2])[frame["day"].dt.day_of_week]
+    frame["sales"] = np.resize([1, 5, 20], 300) * week + rng.normal(size=300).round(2)
+    frame.to_csv("all.csv", index=False)
+    return frame
+
+
+def test_series_get_their_own_lags_and_baselines(run, shops):
+    command = "fit drift all.csv --target sales --time day --delay 7d --lags 7d,14d"
+    assert "give task='shop', or --task shop" in run(command).err
+    found = content(run(f"{command} --task shop --json"))
+    scores = {row["model"]: row["mean_absolute_error"] for row in found["tables"]["held_out"]}
+    errors = {k: shops.groupby("shop")["sales"].diff(k)[225:].abs().mean() for k in (7, 8, 14)}
+    assert scores["repeating each series' last known value"] == pytest.approx(errors[8])
+    assert scores["repeating each series' value of 14d before"] == pytest.approx(errors[14])
+    assert scores["taskwise"] < errors[7]
+
+
+def test_late_rows_are_learned_and_a_mistyped_date_changes_nothing(run, shops):
+    fit = "--target sales --time day --task shop --lags 1w"
+    shops.assign(sales=shops["sales"].mask((shops.index > 280) & (shops["shop"] != "a"))).to_csv(
+        "early.csv", index=False
+    )
+    run(f"fit drift early.csv {fit} --save model")
+    saved = Path("model").read_bytes()
+    Path("typo.csv").write_text(Path("all.csv").read_text().replace("2023-11-08", "2032-11-08", 1))
+    refused = run("update model typo.csv --save model")
+    assert "Row 299 has 'day' 2032-11-08" in refused.err
+    assert Path("model").read_bytes() == saved
+    assert run("update model typo.csv --save other --allow-gap").status == 0
+
+    found = content(run("update model all.csv --save model --json"))
+    assert (found["rows"], found["late"], found["skipped"]) == (13, 11, 287)
+    run(f"fit drift all.csv {fit} --save whole")
+    assert run("predict model all.csv").csv().equals(run("predict whole all.csv").csv())

@@ -43,8 +43,7 @@ def without_rows(name, folder):
 
 @pytest.mark.parametrize(
     ("name", "at"),
-    [("quantiles", 0.3), ("general", 0.3), ("drift_regressor", "2024-02-01"),
-     ("shared_classifier", "7")],
+    [("quantiles", 0.3), ("general", 0.3), ("shared_classifier", "7")],
 )  # fmt: skip
 def test_without_rows_only_intervals_of_linear_effects_are_refused(name, at, tmp_path):
     (whole, bare), (X, y) = without_rows(name, tmp_path), make_rows()

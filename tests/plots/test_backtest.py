@@ -6,9 +6,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from taskwise import DriftPathRegressor
 from taskwise.paths.core.family import Sample
-from taskwise.paths.drift.adaptive import Timeline
 from taskwise.paths.drift.backtest import refit_windows
-from taskwise.paths.drift.times import Window
+from taskwise.paths.drift.timeline import Timeline
 from taskwise.plots import BacktestDisplay, EffectPathDisplay
 from tests.paths.test_drift import turning
 
@@ -38,7 +37,9 @@ def test_the_sliding_baseline_fits_what_scikit_learn_does(classifies):
     X, y = turning(300)
     x, y = np.insert(X.to_numpy()[:, :3], 0, 1, axis=1), np.sign(y) if classifies else y
     rows = Sample(x, y, np.ones(300), extra=(np.arange(300.0) // 2,))
-    at, fits = refit_windows(Timeline.of(x, rows, Window(1, True, 0), classifies), 32, 100)
+    family = DriftPathRegressor("t", window=9, alpha=1.0).fit(X[:9], y[:9]).model_.family
+    line = Timeline.of(x, rows, family)[0]._replace(classifies=classifies)
+    at, fits = refit_windows(line, 32, 100)
     window = slice(2 * at[5] - 62, 2 * at[5] + 2)
     peer = LogisticRegression(C=10, tol=1e-8) if classifies else Ridge(0.1)
     peer.fit(x[window, 1:], y[window])

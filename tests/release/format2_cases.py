@@ -165,14 +165,15 @@ def _drift(table):
     numbers, classes = (_rows(few, "day price size hours", name) for name in ("sales", "grade"))
     zoned = few.assign(day=few["day"].dt.tz_localize("Europe/Berlin"), step=np.arange(100) // 2)
     past, fixed = {"past_only": True, "delay": "2D"}, {"window": "20D", "alpha": 1.0}
+    adaptive = past | {"window": "adaptive"}
     return {
         "drift_both_sides": (regressor("day"), numbers),
         "drift_fixed": (regressor("day", **past, **fixed), numbers),
         "drift_fixed_lags": (regressor("day", lags=["7D"], **past, **fixed), numbers),
         "drift_fixed_classes": (classifier("day", **past, **fixed), classes),
-        "drift_adaptive": (regressor("day", **past), numbers),
-        "drift_adaptive_lags": (regressor("day", lags=["3D", "7D"], **past), numbers),
-        "drift_adaptive_classes": (classifier("day", lags=["7D"], **past), classes),
+        "drift_adaptive": (regressor("day", **adaptive), numbers),
+        "drift_adaptive_lags": (regressor("day", lags=["3D", "7D"], **adaptive), numbers),
+        "drift_adaptive_classes": (classifier("day", lags=["7D"], **adaptive), classes),
         "drift_tuned_until": (regressor("day", tune_until="2024-03-01", **past), numbers),
         "drift_zoned": (regressor("day", lags=["7D"], **past), _rows(zoned, "day price", "sales")),
         "drift_steps": (

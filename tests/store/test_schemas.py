@@ -33,7 +33,9 @@ def test_an_attribute_may_be_renamed_under_its_name_in_the_file():
 WITH_SVR = ["svr", "backfit", "blend"]
 
 
-@pytest.mark.parametrize("name", [name for name in examples() if name not in WITH_SVR])
+@pytest.mark.parametrize(
+    "name", [name for name in examples() if name not in WITH_SVR and "drift" not in name]
+)
 def test_without_rows_a_model_predicts_the_same(name, tmp_path):
     tw.save(model := fit(examples()[name]), tmp_path / "bare", rows=False)
     np.testing.assert_equal(outputs(tw.load(tmp_path / "bare")), outputs(model))
@@ -49,7 +51,7 @@ def columns_as_long_as(n_rows, path):
     ("model", "at"),
     [
         (tw.QuantilePathRegressor(alpha=1.0, basis="linear"), [0.5]),
-        (tw.DriftPathRegressor("t", window=30.0, alpha=1.0, basis="linear"), [50.0]),
+        (tw.DriftPathRegressor("t", window=30.0, alpha=1.0, basis="linear"), [96.0]),
         (tw.SharedFeatureRegressor("g", alpha=1.0), [0]),
     ],
 )

@@ -8,7 +8,7 @@ from .options import Fitting, Reading, column_option
 
 EXAMPLES = (
     "fit drift prices.csv --target direction --time date --delay 7d",
-    "fit drift sales.csv --target units --time day --lags 1d,7d --save sales.model",
+    "fit drift sales.csv --target units --time day --task shop --lags 1d,7d --save sales.model",
 )
 
 
@@ -16,12 +16,15 @@ def command(
     shared: Fitting,
     reading: Reading,
     time: Annotated[str, column_option("COL", "The column of times: numbers or dates.")],
+    task: Annotated[
+        str | None, column_option("COL", "The column that tells series apart, such as shops.")
+    ] = None,
     delay: Annotated[
         str,
         Option(
             metavar="D",
             help="How long a target takes to become known: in the time column's units or, for "
-            "dates, such as 7d or 12h.",
+            "dates, such as 12h, 7d or 1mo.",
         ),
     ] = "0",
     window: Annotated[
@@ -39,4 +42,4 @@ def command(
     """Predict a number or one of two classes when the pattern changes over time."""
     from . import streaming
 
-    streaming.fit(shared, reading, time, delay, window, lags)
+    streaming.fit(shared, reading, time, task, delay, window, lags)

@@ -1,22 +1,30 @@
 """The work of ``taskwise fit drift`` and ``taskwise update``."""
 
-import math
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ..io.cells import Notation, is_empty, is_missing, point_at, to_numbers
 from ..io.columns import match_labels
+from ..io.durations import Length
 from ..io.files import read_cells
 from ..io.headers import match_name
+from ..io.locks import exclusive
 from ..io.roles import complete
 from ..jobs.drift import update_findings, with_waiting
+from ..jobs.findings import Findings
 from ..paths.drift.backtest import hold_out_latest
-from ..paths.drift.estimators import DriftPathClassifier, DriftPathRegressor
+from ..paths.drift.estimators import (
+    DriftEstimator,
+    DriftPathClassifier,
+    DriftPathRegressor,
+    plan_update,
+)
 from ..progress import stage
 from ..store.files import load, save
-from ..tables.data import Data
+from ..tables.calendars import TimeAxis
 from ..tables.rereading import needed_columns, read_for_predict
 from ..warnings import DataWarning, warn
 from ..wording import count, quote
@@ -28,21 +36,32 @@ from .terminal import say, showing_progress
 
 
 def fit(
-    options: Fitting, reading: Reading, time: str, delay: str, window: str, lags: str | None
+    options: Fitting,
+    reading: Reading,
+    time: str,
+    task: str | None,
+    delay: str,
+    window: str,
+    lags: str | None,
 ) -> None:
     if lags and options.save_without_rows:
         raise ValueError("--lags predicts from past targets, so leave out --save-without-rows.")
-    data = fitting.read(options, reading, "either", time=time)
+    data = fitting.read(options, reading, "either", task=task, time=time)
     times = data.X[data.roles.time]
+    axis = TimeAxis.learn(times)
+
+    def length(option: str, text: str) -> Length:
+        duration = axis.duration(option, text)
+        return duration.nominal_days if axis.reading == "number" else str(duration)
+
     kind = DriftPathClassifier if data.y.nunique() == 2 else DriftPathRegressor
     estimator = kind(
         data.roles.time,
-        window=window if window in ("adaptive", "auto") else _length("--window", window, times),
+        task=data.roles.task_option(),
+        window=window if window in ("adaptive", "auto") else length("--window", window),
         past_only=True,
-        delay=_length("--delay", delay, times),
-        lags=tuple(_length("--lags", lag.strip(), times) for lag in lags.split(","))
-        if lags
-        else (),
+        delay=length("--delay", delay),
+        lags=tuple(length("--lags", lag) for lag in lags.split(",")) if lags else (),
     )
     counted = times if data.weights is None else times[data.weights != 0]
     until = hold_out_latest(counted, estimator.delay).until
@@ -62,59 +81,26 @@ def fit(
     fitting.deliver(findings, options)
 
 
-def update(
-    path: Path,
-    file: Path,
-    reading: Reading,
-    output: Path,
-    target: str | None,
-    weight: str | None,
-    as_object: bool,
-) -> None:
-    check_destinations([output], [file])
-    estimator, notation = load(path), reading.notation()
-    if not isinstance(estimator, DriftPathClassifier | DriftPathRegressor):
-        raise ValueError(
-            f"This {type(estimator).__name__} cannot be updated; the model of 'fit drift' can. "
-            "Fit it again on all rows."
-        )
-    model = estimator.model_
-    target = target or model.target
-    if target is None:
-        raise ValueError("The model does not know the name of its target. Give it with --target.")
-    if weight is None and model.weight_unit is not None:
-        raise ValueError("The model was fitted with weights. Name their column with --weight.")
+class UpdateRequest(NamedTuple):
+    file: Path
+    notation: Notation
+    target: str | None
+    weight: str | None
+    allow_gap: bool
 
-    with showing_progress(), stage("Updating"):
-        names = [target, *filter(None, [weight])]
-        cells = read_cells(file, [*needed_columns(model.schema), *names], notation)
-        target, *weighing = names = [match_name(name, list(cells)) for name in names]
-        X = read_for_predict(
-            cells if model.schema.is_named else cells.drop(columns=names), model, notation
-        )
-        y = _read_target(cells[target], model.family.classes, notation)
-        is_new = model.family.axis.read(X[model.schema.time]) > model.family.last_time
-        if n_old := int((~is_new[X.index.isin(y.index)]).sum()):
-            warn(
-                f"Left out {count(n_old, 'row')} from no later than the model's last "
-                f"{model.schema.time!r}, {estimator.time_range_[1]}.",
-                DataWarning,
-            )
-        waiting = X[is_new & ~X.index.isin(y.index)]
-        new = X[is_new & X.index.isin(y.index)]
-        if new.empty:
+
+def update(path: Path, request: UpdateRequest, output: Path, *, as_object: bool) -> None:
+    check_destinations([output], [request.file])
+    with exclusive(path, lambda: say(f"Waiting for another update of {path}")):
+        estimator = load(path)
+        if not isinstance(estimator, DriftEstimator):
             raise ValueError(
-                f"No row has a target and is later than the model's last {model.schema.time!r}, "
-                f"{estimator.time_range_[1]}. To predict rows, use 'taskwise predict'."
+                f"This {type(estimator).__name__} cannot be updated; the model of 'fit drift' can. "
+                "Fit it again on all rows."
             )
-        y, weights = y[new.index], None
-        if weighing:
-            weights = complete(to_numbers(cells[weighing[0]][new.index], notation), "weight")
-        estimator.update(new, y, weights)
-        labels = model.family.classes is not None
-        findings = update_findings(estimator, Data.read(new, y, weights, labels=labels))
-        findings = with_waiting(findings, waiting) if len(waiting) else findings
-    save(estimator, output)
+        with showing_progress(), stage("Updating"):
+            findings = _learn(estimator, request)
+        save(estimator, output)
     if as_object:
         print_json(as_json(findings))
     else:
@@ -122,7 +108,38 @@ def update(
     say(f"Saved the model to {output}")
 
 
-def _read_target(column: pd.Series, classes: Any, notation: Notation) -> pd.Series:
+def _learn(estimator: DriftEstimator, request: UpdateRequest) -> Findings:
+    model, notation = estimator.model_, request.notation
+    if (target := request.target or model.target) is None:
+        raise ValueError("The model does not know the name of its target. Give it with --target.")
+    if request.weight is None and model.weight_unit is not None:
+        raise ValueError("The model was fitted with weights. Name their column with --weight.")
+    names = [target, *filter(None, [request.weight])]
+    cells = read_cells(request.file, [*needed_columns(model.schema), *names], notation)
+    target, *weighing = names = [match_name(name, list(cells)) for name in names]
+    X = read_for_predict(
+        cells if model.schema.is_named else cells.drop(columns=names), model, notation
+    )
+    y, weights = _read_target(cells[target], model.family.classes, notation), None
+    if y.empty:
+        raise ValueError("No row has a target. To predict rows, use 'taskwise predict'.")
+    if weighing:
+        weights = complete(to_numbers(cells[weighing[0]][y.index], notation), "weight")
+    change = plan_update(estimator, X.loc[y.index], y, weights, allow_gap=request.allow_gap)
+    if not len(change.learned):
+        raise ValueError(
+            "No row has a target that the model has yet to learn. To predict rows, use "
+            "'taskwise predict'."
+        )
+    if change.n_skipped:
+        say(f"Left out {count(change.n_skipped, 'row')} that the model has already learned.")
+    estimator.model_ = change.model
+    findings = update_findings(estimator, change, model)
+    waiting = X.drop(y.index)
+    return with_waiting(findings, waiting) if len(waiting) else findings
+
+
+def _read_target(column: pd.Series, classes: np.ndarray | None, notation: Notation) -> pd.Series:
     """Return the targets that have arrived."""
     if classes is None:
         return to_numbers(column, notation, "The model was fitted on numbers; correct it.").dropna()
@@ -131,22 +148,3 @@ def _read_target(column: pd.Series, classes: Any, notation: Notation) -> pd.Seri
     if (stray := ~known & ~is_missing(column)).any():
         raise ValueError(f"{point_at(column, stray)} is not one of the classes {quote(classes)}.")
     return labels[known].infer_objects()
-
-
-def _length(option: str, text: str, times: pd.Series) -> Any:
-    dated = times.dtype.kind in "mM"
-    try:
-        if dated:
-            # A bare number means days. pandas wants a capital for those, and for weeks.
-            is_bare = text.replace(".", "", 1).isdigit()
-            length = pd.Timedelta(
-                f"{text}D" if is_bare else text.upper() if text[-1:] in "dw" else text
-            )
-            if length >= pd.Timedelta(0):
-                return length
-        elif 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    form = "a duration such as 7d or 12h" if dated else f"a number in the units of {times.name!r}"
-    raise ValueError(f"{option} must be {form}, and not negative; got {text!r}.")

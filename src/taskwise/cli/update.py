@@ -19,9 +19,13 @@ def command(
         str | None, Option(metavar="COL", help="The target, if it is not named as in fit.")
     ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="The weights, as in fit.")] = None,
+    allow_gap: Annotated[
+        bool, Option("--allow-gap", help="Accept a time that lies far from the model's.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Let a drift model take in later rows, and predict those that have no target yet."""
+    """Let a drift model learn new, late and corrected rows, and predict those with no target."""
     from . import streaming
 
-    streaming.update(model, file, reading, save, target, weight, json)
+    request = streaming.UpdateRequest(file, reading.notation(), target, weight, allow_gap)
+    streaming.update(model, request, save, as_object=json)

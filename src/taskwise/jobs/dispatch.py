@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from ..estimator import model_of, weight_kind_of
 from ..paths.costs.family import Costs
-from ..paths.drift.times import Drift
+from ..paths.drift.family import Drift
 from ..paths.quantiles.family import Quantiles
 from ..tables.data import Data
 from ..tables.inputs import read_groups, task_columns

@@ -1,5 +1,6 @@
 """Findings for a drift path: a backtest on the latest rows, and how the effects have moved."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -7,13 +8,18 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from ..estimator import model_of
-from ..paths.drift.backtest import Backtest, rival_names, run_backtest
+from ..io.durations import Duration
+from ..paths.drift.backtest import Backtest, run_backtest
+from ..paths.drift.estimators import DriftEstimator
+from ..paths.drift.fitting import Update
+from ..paths.drift.lags import first_arrived
+from ..paths.drift.model import DriftModel
 from ..plots.backtest import mean_by_period
 from ..progress import track
+from ..tables.calendars import TimeAxis
 from ..tables.data import Data
 from ..tables.encoding import column_name
-from ..tables.readings import reading_of
+from ..warnings import UNSEEN, expecting
 from ..wording import count
 from . import baselines, paths
 from .findings import Findings, Table, label, listed, number, percent
@@ -21,21 +27,24 @@ from .findings import Findings, Table, label, listed, number, percent
 _PERIODS = 5
 _MOMENTS = 4
 _SHOWN_WAITING = 10
+_USUAL_ROWS = 5_000  # at most so many of the latest rows give the usual error
 
 
-def drift_findings(model: Any, rows: Data, seed: int) -> Findings:
-    time = model_of(model).schema.time
-    name, classifies = column_name(time), is_classifier(model)
-    backtest = run_backtest(model, rows)
-    rows, first = backtest.rows, backtest.holdout.first
-    times, delay = _clock(rows.frame[time], model.delay)
+def drift_findings(model: DriftEstimator, data: Data, seed: int) -> Findings:
+    value: DriftModel = model.model_
+    axis, delay = value.family.axis, value.family.window.delay
+    name, classifies = column_name(axis.column), value.family.classes is not None
+    backtest = run_backtest(model, data)
+    rows, first = backtest.stream.with_lags(), backtest.holdout.first
+    times = _moments(axis, rows.frame)
     periods = np.array_split(np.arange(first, len(rows)), min(_PERIODS, len(rows) - first))
-    static = [_static(backtest, period) for period in track(periods, "Fitting the baseline")]
+    static = [_static(backtest, rows, period) for period in track(periods, "Fitting the baseline")]
     backtest.forecasts["static"] = np.concatenate(static)
-    names = rival_names(classifies)
+    plain = f"{'logistic' if classifies else 'linear'} regression"
+    names = {"taskwise": "taskwise", "static": plain} | backtest.names
     errors, weights = backtest.errors()[list(names)], rows.weights[first:]
 
-    measure, spell = ("accuracy", percent) if classifies else ("mean_absolute_error", number)
+    measure, spell = _measure(value)
     words, by_row = measure.replace("_", " "), 1 - errors if classifies else errors
     scores = dict(zip(names, np.average(by_row, 0, weights), strict=True))
     by_period = pd.DataFrame(
@@ -45,7 +54,8 @@ def drift_findings(model: Any, rows: Data, seed: int) -> Findings:
     by_period.insert(0, "from", [times[period[0]] for period in periods])
     over_time = mean_by_period(errors, times[first:], weights).rename_axis("at").reset_index()
 
-    waiting = f"after a delay of {_span(delay)}" if delay else "at once"
+    length = count(delay.months, "month") if delay.months else _span(axis.show(delay))
+    waiting = f"after a delay of {length}" if any(delay) else "at once"
     rivals = listed(f"{spell(scores[key])} for {names[key]}" for key in list(names)[1:])
     sentences = [
         f"Predicting the latest quarter of the rows from the past, with each target known "
@@ -53,12 +63,13 @@ def drift_findings(model: Any, rows: Data, seed: int) -> Findings:
     ]
     best = list(names)[int(np.argmin(np.average(errors, 0, weights)))]
     if spell(scores[best]) != spell(scores["taskwise"]):
-        hint = " Try lags of the target." * (best == "last_known" and not model.model_.lags.names)
+        hint = " Try lags of the target." * (best == "last_known" and not value.lags.names)
         sentences.append(f"So {names[best]} does better on this data.{hint}")
+    sentences += _lag_sentences(value)
     sentences += _window_sentences(model, backtest.estimator, times, first)
     shared = paths.shared_tables(model, "all times")
     sentences += paths.leading_columns(shared, "The predictions depend")
-    if model.model_.windows is None:
+    if not value.tracker.is_adaptive:
         sentences.append(paths.certificate(model))
 
     tables = {
@@ -76,7 +87,7 @@ def drift_findings(model: Any, rows: Data, seed: int) -> Findings:
             f"The {words} in each held-out period",
             by_period,
             "Each period has as many rows.",
-            {"from": f"from {name}", "static": names["static"], "sliding": names["sliding"]},
+            {"from": f"from {name}", **names},
             percent=tuple(names) if classifies else (),
             labels=("from",),
             brief=by_period.head(0),
@@ -85,51 +96,72 @@ def drift_findings(model: Any, rows: Data, seed: int) -> Findings:
             "The error over time",
             over_time,
             "In shorter periods, each named by its middle.",
-            {"at": name, "static": names["static"], "sliding": names["sliding"]},
+            {"at": name, **names},
             percent=tuple(names) if classifies else (),
             labels=("at",),
             brief=over_time.head(0),
         ),
-        "effects": _effects(model, times, rows.target),
+        "effects": _effects(model, times, data.target),
         **shared,
     }
     facts = {
         "time": name,
-        "delay": delay,
-        **_window_facts(model),
-        "scored_window": backtest.estimator.window_,
+        "delay": _fact(axis, delay),
+        **_window_facts(value),
+        "scored_window": _fact(axis, backtest.stream.family.window.length),
         **paths.solver_facts(model),
     }
-    title = f"{rows.target} over {name}: {count(len(rows), 'row')}"
+    title = f"{data.target} over {name}: {count(len(rows), 'row')}"
     return Findings("drift", title, sentences, tables, facts, model)
 
 
-def update_findings(model: Any, new: Data) -> Findings:
-    """Describe a model that has just taken in the ``new`` rows."""
-    value, classifies = model_of(model), is_classifier(model)
-    name, end = column_name(value.schema.time), label(model.time_range_[1]).removesuffix(".0")
+def update_findings(model: DriftEstimator, update: Update, before: DriftModel) -> Findings:
+    """Describe a model that has just been updated from ``before``."""
+    value, new = update.model, update.learned
+    name, end = column_name(value.schema.time), label(value.family.time_range[1]).removesuffix(".0")
     sentences = [f"The model now reaches {name} {end}."]
-    facts: dict[str, Any] = {}
+    revised = {"late": update.n_late, "corrected": update.n_corrected}
+    if kinds := [count(n, f"{kind} row") for kind, n in revised.items() if n]:
+        sentences.append(f"It has learned {listed(kinds)}.")
+    facts: dict[str, Any] = {**revised, "skipped": update.n_skipped}
     if value.family.window.past_only:
-        made = model.predict(new.frame)
-        score = new.mean(made == new.y if classifies else np.abs(made - new.y))
-        measure, spell = ("accuracy", percent) if classifies else ("mean_absolute_error", number)
-        facts[measure] = score
+        measure, spell = _measure(value)
+        score, usual = _score(value, new.frame, update.targets, new.weights), _usual_score(before)
+        facts |= {measure: score, f"usual_{measure}": usual}
         sentences.append(
             f"On the new rows, each predicted from earlier ones alone, the "
-            f"{measure.replace('_', ' ')} is {spell(score)}."
+            f"{measure.replace('_', ' ')} is {spell(score)}, against {spell(usual)} on the latest "
+            "rows before them."
         )
-    sentences.append(f"The window is {'now ' * (value.windows is not None)}{_span(model.window_)}.")
+    sentences.append(f"The window is {'now ' * value.tracker.is_adaptive}{_span(model.window_)}.")
     common = {"model": type(model).__name__, "target": new.target, "rows": len(new), "time": name}
     title = f"{new.target} over {name}: {count(len(new), 'new row')}"
-    facts = common | _window_facts(model) | facts
-    return Findings("update", title, sentences, {}, facts, model)
+    return Findings("update", title, sentences, {}, common | _window_facts(value) | facts, model)
+
+
+def _measure(model: DriftModel) -> tuple[str, Callable[[float], str]]:
+    return (
+        ("mean_absolute_error", number) if model.family.classes is None else ("accuracy", percent)
+    )
+
+
+def _score(model: DriftModel, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> float:
+    with expecting(*UNSEEN):  # the update has said so
+        made = model.forecast(frame)
+    by_row = np.abs(made - y) if model.family.classes is None else (made > 0) == (y > 0)
+    return float(np.average(by_row, weights=weights))
+
+
+def _usual_score(model: DriftModel) -> float:
+    history = model.stream("An update").history
+    rows = history.take(slice(-min(len(history) // 4 + 1, _USUAL_ROWS), None))
+    return _score(model, rows.frame, rows.y, rows.weights)
 
 
 def with_waiting(findings: Findings, frame: pd.DataFrame) -> Findings:
     """Add predictions for rows that have no target yet, indexed by their place in the file."""
     model, name = findings.model, findings.facts["time"]
-    times = _clock(frame[model_of(model).schema.time], 0)[0]
+    times = _moments(model.model_.family.axis, frame)
     table = pd.DataFrame({"row": frame.index, "at": times, "prediction": model.predict(frame)})
     headings = {"at": name}
     if is_classifier(model):
@@ -148,15 +180,38 @@ def with_waiting(findings: Findings, frame: pd.DataFrame) -> Findings:
     return replace(findings, tables=findings.tables | {"waiting": waiting})
 
 
-def _window_facts(model: Any) -> dict[str, Any]:
-    value = model_of(model)
-    lags = [value.family.axis.show(length) for length in value.lags.lengths]
-    return {"window": model.window_, "adaptive": value.windows is not None, "lags": lags}
+def _window_facts(model: DriftModel) -> dict[str, Any]:
+    axis, task = model.family.axis, model.lags.task
+    return {
+        **({} if task is None else {"task": column_name(task)}),
+        "window": _fact(axis, model.family.window.length),
+        "adaptive": model.tracker.is_adaptive,
+        "lags": [_fact(axis, length) for length in model.lags.lengths],
+    }
 
 
-def _window_sentences(model: Any, scored: Any, times: pd.Series, first: int) -> list[str]:
+def _fact(axis: TimeAxis, duration: Duration) -> float | pd.Timedelta | str:
+    """JSON has lengths in ISO 8601, and a timedelta cannot hold months."""
+    if not duration.months:
+        return axis.show(duration)
+    return f"P{duration.months}M{axis.show(duration._replace(months=0)).isoformat()[1:]}"
+
+
+def _lag_sentences(model: DriftModel) -> list[str]:
+    axis, delay = model.family.axis, model.family.window.delay
+    return [
+        f"The target of {axis.spell(lag)} before has not arrived yet after that delay, so {name} "
+        "holds the latest that has."
+        for name, lag in zip(model.lags.names, model.lags.lengths, strict=True)
+        if first_arrived(lag, delay) > 1
+    ]
+
+
+def _window_sentences(
+    model: DriftEstimator, scored: DriftEstimator, times: pd.Series, first: int
+) -> list[str]:
     window, length = model.window_, times.iloc[-1] - times.iloc[0]
-    if model.model_.windows is not None:
+    if model.model_.tracker.is_adaptive:
         recent = model.windows_.iloc[times[:first].nunique() :]
         usual = recent.sort_values().iloc[len(recent) // 2]
         usually, now = (
@@ -181,39 +236,37 @@ def _window_sentences(model: Any, scored: Any, times: pd.Series, first: int) -> 
     return sentences
 
 
-def _effects(model: Any, times: pd.Series, target: str) -> Table:
+def _effects(model: DriftEstimator, times: pd.Series, target: str) -> Table:
     moments = times[np.linspace(0, len(times) - 1, _MOMENTS).astype(int)]
     outcome = f"the score for {label(model.classes_[1])}" if is_classifier(model) else target
     at = {label(moment): moment for moment in moments}
     table = paths.effects_table(model, at, f"Effects at each {column_name(times.name)}", outcome)
-    if not model_of(model).family.window.past_only:
+    if not model.model_.family.window.past_only:
         return table
     return replace(table, shown=("term", *list(at)[1:]))  # at first, nothing was known yet
 
 
-def _clock(column: pd.Series, delay: Any) -> tuple[pd.Series, Any]:
-    """The times and the delay, in types that can be subtracted."""
-    if reading_of(column) == "number":
-        times = pd.to_numeric(column)
-        is_whole = ((times % 1 == 0) & (times.abs() < 2**53)).all()
-        return times.astype(int) if is_whole else times, delay
-    times = pd.to_datetime(column) if reading_of(column) == "date" else pd.to_timedelta(column)
-    return times, pd.Timedelta(days=delay) if pd.api.types.is_number(delay) else pd.Timedelta(delay)
+def _moments(axis: TimeAxis, frame: pd.DataFrame) -> pd.Series:
+    """The rows' times, as they are best shown."""
+    times = axis.normalize(frame[axis.column])
+    is_whole = axis.reading == "number" and ((times % 1 == 0) & (times.abs() < 2**53)).all()
+    return times.astype(int) if is_whole else times
 
 
-def _static(backtest: Backtest, period: np.ndarray) -> np.ndarray:
+def _static(backtest: Backtest, rows: Data, period: np.ndarray) -> np.ndarray:
     """Forecast a period by a model that takes all the past as alike."""
-    model, rows = backtest.estimator, backtest.rows
+    model, stream = backtest.estimator, backtest.stream
     past = rows.take(np.arange(backtest.holdout.n_known[period[0]]))
+    tasks = [] if stream.lags.series is None else [stream.lags.task]
     known, new = baselines.encode(
-        past, rows.take(period), model.categorical, exclude=model.model_.schema.time
+        past, rows.take(period), model.categorical, tasks, exclude=stream.family.axis.column
     )
     if not is_classifier(model):
         return baselines.linear_regression(known, past.y, past.weights).predict(new)
     return baselines.logistic_regression(known, past.y > 0, past.weights, new) - 0.5
 
 
-def _span(span: Any) -> str:
+def _span(span: float | pd.Timedelta) -> str:
     if pd.api.types.is_number(span):
         return f"{span:,.4g}" if span < 1000 else number(span)
     seconds = pd.Timedelta(span).total_seconds()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ..paths.drift.backtest import rival_names, run_backtest
+from ..paths.drift.backtest import run_backtest
 from ..paths.drift.estimators import DriftPathClassifier, DriftPathRegressor
 from ..tables.data import Data
 from ..tables.options import check_fraction
@@ -49,7 +49,8 @@ class BacktestDisplay(Display):
     ) -> Self:
         """Replay the latest ``test_size`` of the rows that a drift model was fitted on.
 
-        The rivals are a sliding linear model, whose window adapts too, and the last known target.
+        The rivals are a sliding linear model, whose window adapts too, the last known target and,
+        with lags, the target of the best of them.
         If the model has seen ahead of those rows, even only to tune, a copy is fitted that has not.
         """
         require_model(model, (DriftPathClassifier, DriftPathRegressor), "a drift model")
@@ -59,8 +60,8 @@ class BacktestDisplay(Display):
             X, y, sample_weight, labels=classifies, schema=schema, weight_kind=model.weight_kind
         )
         backtest = run_backtest(model, data, test_size)
-        test = backtest.rows.take(np.arange(backtest.holdout.first, len(data)))
-        errors = backtest.errors().rename(columns=rival_names(classifies))
+        test = backtest.stream.history.take(slice(backtest.holdout.first, None))
+        errors = backtest.errors().rename(columns=backtest.names)
         by_period = mean_by_period(errors, test.frame[schema.time], test.weights)
         return cls(by_period, classifies=classifies).plot(ax)
 

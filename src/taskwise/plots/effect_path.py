@@ -11,7 +11,7 @@ import pandas as pd
 from ..paths.core.base import PathEstimator
 from ..paths.core.model import require_rows
 from ..paths.costs.family import Costs
-from ..paths.drift.times import Drift
+from ..paths.drift.family import Drift
 from ..paths.general import General
 from ..paths.quantiles.family import Quantiles
 from ..tables.options import is_auto

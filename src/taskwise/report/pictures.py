@@ -5,7 +5,6 @@ from typing import Any
 
 from ..jobs.findings import Findings
 from ..jobs.money import MODELS
-from ..paths.drift.backtest import rival_names
 from ..plots import (
     BacktestDisplay,
     CalibrationDisplay,
@@ -124,11 +123,12 @@ def _costs(findings: Findings, rows: Data) -> Iterator[Picture]:
 
 def _drift(findings: Findings, rows: Data) -> Iterator[Picture]:
     classifies = hasattr(findings.model, "classes_")
-    errors = findings.tables["errors"].frame.set_index("at").rename_axis(findings.facts["time"])
+    table = findings.tables["errors"]
+    errors = table.frame.set_index("at").rename_axis(findings.facts["time"])
     yield Picture(
         "The error over time",
         "On the held-out rows, each predicted from earlier ones alone. Lower is better.",
-        BacktestDisplay(errors.rename(columns=rival_names(classifies)), classifies=classifies),
+        BacktestDisplay(errors.rename(columns=table.headings), classifies=classifies),
     )
     yield from _effects(
         findings,

@@ -1,4 +1,9 @@
-"""Learning from forecasts as their targets arrive: whom to trust, and what a margin is worth.
+"""Learning from forecasts as their targets arrive: how to blend them, and what a margin is worth.
+
+The blend is ML-Poly (Gaillard, Stoltz and van Erven, 2014). A candidate's weight is its regret over
+the sum of its squared regrets, so there is no learning rate and the target's scale is immaterial.
+As in regret matching+, a regret cannot fall far below zero, so a candidate that was useless leads
+soon after it starts to do better.
 
 Rows are in time order, and those of time j are ``edges[j]:edges[j + 1]``. What is known after time
 j depends on no later row.
@@ -10,147 +15,181 @@ import numpy as np
 
 from .compiling import compiled
 
-# Two rules weigh the candidates by exp(−rate × discounted loss): one is steady, and one reacts
-# within a few times. The rules are weighed in the same way, by the loss of their own blends.
-_RATES = np.array([0.02, 0.4])
-_KEEP = 1 - 1 / np.array([2000.0, 30.0])
-_RULE_RATE, _RULE_KEEP = 0.05, 1 - 1 / 1000
-# Nobody falls further behind than this, so that a window that was useless can soon lead again.
-_MOST_BEHIND, _MOST_RULE_BEHIND = 12.0, 5.0
-_NEGLIGIBLE = 1e-4  # a smaller weight is none: it could still be attached to a wild forecast
-_GROSS = 8.0  # typical errors; a candidate that is so wrong about the newest rows is out of date
+_MEMORY = 3_000  # times, over which regrets are forgotten
+# A regret may fall this many of its standard deviations below zero, so that a poor candidate has no
+# weight at all: any would pass on a wild forecast. Classes, which that cannot ruin, need none.
+_MOST_BEHIND = 0.25
+_SCALE_MEMORY = 50  # the same for the typical loss
+_JUMP = 8.0  # typical losses; a larger one is a jump in level, or a wild target
+_ROUNDING = 1e-5  # typical losses; smaller differences must not decide the weights
 
 FIRST_SLOPE, FIRST_INFORMATION = 1.5, 4.0  # of the log odds on the margin, before any row
-_ODDS_KEEP = 1 - 1 / 1000
+_SLOPE_MEMORY = 1_000  # rows
 
 
-class Standing(NamedTuple):
-    """The record of the candidates so far."""
+class Regrets(NamedTuple):
+    """The record of the candidates so far, and the weights that it gives them."""
 
-    losses: np.ndarray  # (n_rules, n_candidates), discounted
-    rule_losses: np.ndarray
-    error: np.ndarray  # the blend's typical absolute error, and the number of times behind it
-    weights: np.ndarray  # (n_times, n_rules, n_candidates) at the latest times, oldest first
+    sums: np.ndarray
+    squares: np.ndarray
+    weights: np.ndarray
+    scale: np.ndarray  # the blend's typical loss, and the number of times behind it
 
     @classmethod
-    def even(cls, n_candidates: int) -> Self:
-        shape = len(_RATES), n_candidates
-        return cls(np.zeros(shape), np.zeros(len(_RATES)), np.zeros(2), np.zeros((0, *shape)))
+    def none(cls, n_candidates: int) -> Self:
+        zeros = np.zeros(n_candidates)
+        return cls(zeros, zeros, zeros + 1 / n_candidates, np.zeros(2))
 
 
-def weigh(
-    standing: Standing,
+def aggregate(
+    regrets: Regrets,
     forecasts: np.ndarray,
-    fresh: np.ndarray,
+    undelayed: np.ndarray,
     target: np.ndarray,
     weights: np.ndarray,
     edges: np.ndarray,
-    known: np.ndarray,
+    is_forecast: np.ndarray,
     classifies: bool,
-) -> tuple[Standing, np.ndarray]:
-    """Return the standing after these times, and the weight of each candidate after each.
+) -> tuple[Regrets, np.ndarray]:
+    """Return the regrets after these times, and the weight of each candidate after each.
 
-    ``forecasts``, of shape (n_rows, n_candidates), were made with the targets known up to
-    ``known``: for each time, a position in ``standing.weights`` followed by these times, or −1 if
-    none was known. ``fresh`` are the forecasts of one time ahead. With a delay they could not have
-    been used, but they are the first to show that a level has jumped. Classes are ±1.
+    ``forecasts`` has shape (n_rows, n_candidates), and counts at the times where ``is_forecast``.
+    The ``undelayed`` ones knew the time before. With a delay they could not have been used, but
+    they are the first to show which candidates have followed a jump. Classes are ±1.
     """
-    n_times, shape = len(edges) - 1, standing.losses.shape
-    history = np.concatenate([standing.weights, np.empty((n_times, *shape))])
-    after = Standing(*(field.copy() for field in standing[:3]), history)  # type: ignore[call-arg]
-    blended = np.empty((n_times, shape[1]))
-    _weigh(*after, forecasts, fresh, target, weights, edges, known, classifies, blended)
-    return after, blended
+    after = Regrets(*map(np.copy, regrets))
+    if classifies:  # as in their probabilities; a short window's margins can be in the hundreds
+        forecasts = np.arcsinh(forecasts)
+    blend = np.empty((len(edges) - 1, len(after.weights)))
+    _aggregate(*after, forecasts, undelayed, target, weights, edges, is_forecast, classifies, blend)
+    return after, blend
 
 
 @compiled(nogil=True)
-def _loss(forecast: float, target: float, typical: float, classifies: bool) -> float:
-    if classifies:  # Brier's score, reading a margin from −1 to 1 as a probability
-        return (1 - target * min(max(forecast, -1.0), 1.0)) ** 2 / 2
-    return abs(forecast - target) / typical
+def _loss(forecast: float, target: float, classifies: bool) -> float:
+    return np.logaddexp(0.0, -2 * target * forecast) / 2 if classifies else abs(forecast - target)
 
 
 @compiled(nogil=True)
-def _favour(losses: np.ndarray, most: float, weights: np.ndarray) -> None:
-    """Measure the losses from the least, bound them, and turn them into weights."""
-    least, total = np.inf, 0.0
-    for loss in losses:
-        least = min(least, loss)
-    for k in range(len(losses)):
-        losses[k] = min(losses[k] - least, most)
-        weights[k] = max(np.exp(-losses[k]) - _NEGLIGIBLE, 0.0)
-        total += weights[k]
-    for k in range(len(losses)):
-        weights[k] /= total
+def _mean(values: np.ndarray, shares: np.ndarray) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k] * shares[k]
+    return total
 
 
 @compiled(nogil=True)
-def _weigh(
-    losses: np.ndarray,
-    rule_losses: np.ndarray,
-    error: np.ndarray,
-    history: np.ndarray,
+def _regrets(
     forecasts: np.ndarray,
-    fresh: np.ndarray,
+    target: np.ndarray,
+    weights: np.ndarray,
+    shares: np.ndarray,
+    typical: float,
+    classifies: bool,
+    regret: np.ndarray,
+) -> None:
+    """Find by how much each candidate did better than the blend, on the rows of one time.
+
+    The regret of the losses finds the best candidate quickly, and that of the gradient finds the
+    best mixture. Each is a bound on the blend's own regret, and so is their mean.
+    """
+    regret[:] = 0.0
+    for row in range(len(target)):
+        made, y = _mean(forecasts[row], shares), target[row]
+        slope = min(max((made - y) / (_ROUNDING * typical), -1.0), 1.0)
+        if classifies:
+            slope = -y / (1 + np.exp(2 * y * made))
+        for k in range(len(shares)):
+            loss = _loss(forecasts[row, k], y, classifies)
+            regret[k] -= weights[row] * (loss + slope * (forecasts[row, k] - made)) / 2
+    regret -= _mean(regret, shares)
+
+
+@compiled(nogil=True)
+def _reweigh(
+    sums: np.ndarray,
+    squares: np.ndarray,
+    shares: np.ndarray,
+    regret: np.ndarray,
+    missed: np.ndarray,
+    unit: float,
+    most_behind: float,
+) -> None:
+    """Add one time's ``regret``, in which ``unit`` is a typical loss, and renew the ``shares``.
+
+    A candidate that has ``missed`` the newest rows by far more than another gets no weight. If the
+    blend itself has, the level has jumped, and all records start again.
+    """
+    keep, limit = 1 - 1 / _MEMORY, missed.min() + _JUMP * unit
+    is_restart = _mean(missed, shares) > limit
+    total = 0.0
+    for k in range(len(shares)):
+        if is_restart:
+            sums[k], squares[k] = 0.0, 0.0
+        elif missed[k] > limit:
+            sums[k] = min(sums[k], 0.0)
+        else:
+            # One wild forecast must not fill the sums of squares for good.
+            clipped = min(max(regret[k], -_JUMP * unit), _JUMP * unit)
+            squares[k] = keep * squares[k] + clipped * clipped
+            sums[k] = max(keep * sums[k] + clipped, -most_behind * np.sqrt(squares[k]))
+        regret[k] = max(sums[k] - _ROUNDING * unit, 0.0) / (squares[k] + unit * unit)
+        total += regret[k]
+    if total == 0:
+        for k in range(len(shares)):
+            regret[k] = (1.0 if is_restart else shares[k]) * (missed[k] <= limit)
+            total += regret[k]
+    for k in range(len(shares)):
+        shares[k] = regret[k] / total
+
+
+@compiled(nogil=True)
+def _aggregate(
+    sums: np.ndarray,
+    squares: np.ndarray,
+    shares: np.ndarray,
+    scale: np.ndarray,
+    forecasts: np.ndarray,
+    undelayed: np.ndarray,
     target: np.ndarray,
     weights: np.ndarray,
     edges: np.ndarray,
-    known: np.ndarray,
+    is_forecast: np.ndarray,
     classifies: bool,
-    blended: np.ndarray,
+    blend: np.ndarray,
 ) -> None:
-    n_rules, n_candidates = losses.shape
-    trust = np.empty(n_rules)
-    for time in range(len(known)):
-        now, then = len(history) - len(known) + time, known[time]
-        if then >= 0:
-            mass, missed = 0.0, 0.0
-            for row in range(edges[time], edges[time + 1]):
-                mass += weights[row]
+    n_candidates = len(shares)
+    regret, missed = np.empty(n_candidates), np.empty(n_candidates)
+    for time in range(len(is_forecast)):
+        mass, loss = 0.0, 0.0
+        for row in range(edges[time], edges[time + 1]):
+            mass += weights[row]
+            loss += weights[row] * _loss(_mean(forecasts[row], shares), target[row], classifies)
+        loss /= mass
+        is_jump = not classifies and scale[1] > 5 and _JUMP * scale[0] < loss < 1e6 * scale[0]
+        if is_forecast[time]:
+            scale[1] = min(scale[1] + 1, _SCALE_MEMORY)
+            scale[0] += ((2 * scale[0] if is_jump else loss) - scale[0]) / scale[1]
+        typical = scale[0]
+        if is_forecast[time] and typical > 1e-100:
+            rows, unit = slice(edges[time], edges[time + 1]), mass * typical
+            y, mass_of = target[rows], weights[rows]
+            # Forecasts from before a jump all miss alike.
+            judged = undelayed[rows] if is_jump else forecasts[rows]
+            _regrets(judged, y, mass_of, shares, typical, classifies, regret)
+            missed[:] = 0.0
+            for row in range(0 if classifies else len(y)):
                 for k in range(n_candidates):
-                    share = weights[row] * history[then, -1, k]
-                    missed += share * abs(forecasts[row, k] - target[row])
-            missed, error[1] = missed / mass, min(error[1] + 1, 50.0)
-            is_settled = error[1] > 5 and error[0] > 1e-6 * missed
-            # Forecasts from before a jump all miss alike, so the fresh ones are judged instead.
-            judged, most = forecasts, 3.0
-            if is_settled and not classifies and then < now - 1 and missed > _GROSS * error[0]:
-                judged, then, most = fresh, now - 1, 1.5
-            # A running mean that one wild target cannot inflate. It grows even from zero.
-            limit = most * error[0] if is_settled else missed
-            error[0] += (min(missed, limit) - error[0]) / error[1]
-            typical = max(error[0], 1e-300)
-
-            # Rows of one time share their luck, so they count as the root of their number.
-            evidence = np.sqrt(mass)
-            for rule in range(n_rules):
-                rule_losses[rule] *= _RULE_KEEP**evidence
-                for k in range(n_candidates):
-                    losses[rule, k] *= _KEEP[rule] ** evidence
-            for row in range(edges[time], edges[time + 1]):
-                share = weights[row] / evidence
-                for rule in range(n_rules):
-                    blend = 0.0
-                    for k in range(n_candidates):
-                        blend += history[then, rule, k] * judged[row, k]
-                        loss = _loss(judged[row, k], target[row], typical, classifies)
-                        gross = _loss(fresh[row, k], target[row], typical, classifies) - _GROSS
-                        losses[rule, k] += share * (_RATES[rule] * loss + max(gross, 0.0) / _GROSS)
-                    loss = _loss(blend, target[row], typical, classifies)
-                    rule_losses[rule] += share * _RULE_RATE * loss
-                    if rule == 0:  # after a jump, the steady rule's long memory misleads
-                        rule_losses[0] += share * min(max(loss / _GROSS - 1, 0.0), 2.0)
-        _favour(rule_losses, _MOST_RULE_BEHIND, trust)
+                    missed[k] += mass_of[row] * abs(undelayed[rows][row, k] - y[row])
+            _reweigh(
+                sums, squares, shares, regret, missed, unit, 0.0 if classifies else _MOST_BEHIND
+            )
         for k in range(n_candidates):
-            blended[time, k] = 0.0
-        for rule in range(n_rules):
-            _favour(losses[rule], _MOST_BEHIND, history[now, rule])
-            for k in range(n_candidates):
-                blended[time, k] += trust[rule] * history[now, rule, k]
+            blend[time, k] = shares[k]
 
 
 @compiled(nogil=True)
-def track_odds(
+def track_slope(
     scores: np.ndarray,
     signs: np.ndarray,
     weights: np.ndarray,
@@ -171,6 +210,8 @@ def track_odds(
             pull += weights[row] * wrong * margin
             gained += weights[row] * wrong * (1 - wrong) * margin * margin
             mass += weights[row]
-        information += gained - (information - FIRST_INFORMATION) * (1 - _ODDS_KEEP**mass)
+        information += gained - (information - FIRST_INFORMATION) * (
+            1 - (1 - 1 / _SLOPE_MEMORY) ** mass
+        )
         step = min(max(pull / information, -slope / 2), 1.0)
         states[time + 1, 0], states[time + 1, 1] = min(max(slope + step, 0.01), 20.0), information

@@ -2,35 +2,36 @@
 
 Each candidate window is one exact path, along the count of distinct times, and the model after a
 time is their blend. The stream is solved in blocks whose ends depend on nothing, with scales, α and
-D from the rows up to each block's start. An update solves the last block again, so its result is
-that of a fit to all rows.
+D from the rows up to each block's start. An update solves again from the block of its earliest row,
+so its result is that of a fit to all rows.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ...io.durations import Duration
 from ...progress import track
-from ...solvers.online import Standing, weigh
+from ...solvers.online import Regrets, aggregate
 from ...solvers.path import Path, PathFit, Problem, solve_path
-from ...solvers.path.problem import center_and_spread
 from ...solvers.sharing.tasks import spectrum
 from ...solvers.threads import map_threads
-from ...tables.data import Data
+from ...tables.calendars import TimeAxis
 from ...tables.encoding import Encoding
 from ...tables.options import is_auto
-from ..core.family import Sample
 from ..core.features import Features
 from ..core.options import Options
 from ..core.representation import Representation, read_sharing
 from ..core.tuning import thin
-from .fixed import KEPT_ROWS, encode
-from .inputs import Ranges, raw_terms, term_scales
-from .model import DriftModel, Odds
-from .times import Drift, Window
+from .calibration import Calibration
+from .family import Window
+from .model import DriftModel
+from .ranges import raw_terms, term_scales
+from .stream import STORED_ROWS, Stream
+from .timeline import Scaling, Timeline
 
 WINDOWS = 4 ** np.arange(9)  # in distinct times
 _BLOCK = 1_024  # times, once the stream is that long; later an eighth of the stream
@@ -41,6 +42,7 @@ _UNSHARED = 0.1  # of D stays with the identity, so that a column that starts to
 # Where in each step the path is read. At a simple fraction the weights of two sides often tie
 # exactly, and then rounding would pick the intercept.
 _PHASE = 0.381966
+_STEPS = TimeAxis(None, "number", None)
 
 
 class Tuning(NamedTuple):
@@ -54,135 +56,96 @@ class Checkpoint(NamedTuple):
 
     start: int
     tuning: Tuning
-    standing: Standing
-    candidates: np.ndarray  # (n_times, n_windows, 1 + n_terms) at the times of standing.weights
+    regrets: Regrets
+    candidates: np.ndarray  # (n_times, n_windows, 1 + n_terms): models yet to be judged
     leader: int  # the window in force
 
 
-class Stream(NamedTuple):
-    """What an update starts from."""
+@dataclass(frozen=True, eq=False)
+class AdaptiveWindow:
+    """The `Tracker` that blends the ``WINDOWS``."""
 
-    frame: pd.DataFrame  # with the lags
-    y: np.ndarray
-    weights: np.ndarray
-    until: float  # nothing is tuned after it
-    checkpoint: Checkpoint  # at the start of the last block
+    # At the starts of the last two blocks, since a late row may fall in the one before the last.
+    checkpoints: tuple[Checkpoint, ...] | None = None
+    leaders: np.ndarray | None = None  # the window in force after each time
+    is_adaptive = True
+
+    def fit(self, stream: Stream, options: Options) -> DriftModel:
+        return _follow(stream, options, None)
+
+    def update(
+        self, model: DriftModel, stream: Stream, since: float, options: Options
+    ) -> DriftModel:
+        """Take up from the last checkpoint before ``since``, or else replay the stream."""
+        n_unchanged = int(np.searchsorted(np.unique(stream.history.times), since))
+        valid = tuple(each for each in self.checkpoints or () if each.start <= n_unchanged)
+        if not valid or self.leaders is None:
+            return self.fit(stream, options)
+        n_times = valid[-1].start
+        blend, layout = model.path.vertices[1 : n_times + 1], _layout(model.features.encoding)
+        return _follow(stream, options, _Progress(valid, blend, self.leaders[:n_times], layout))
+
+
+class _Progress(NamedTuple):
+    """What an earlier fit found for the times up to its last checkpoint."""
+
+    checkpoints: tuple[Checkpoint, ...]
+    blend: np.ndarray
     leaders: np.ndarray
+    layout: list[tuple[object, ...]]
 
 
-class Timeline(NamedTuple):
-    """Merged rows in time order. Those of time j are ``edges[j]:edges[j + 1]``."""
-
-    raw: np.ndarray  # as from raw_terms
-    tamed: np.ndarray  # the same, as they are forecast
-    target: np.ndarray
-    weights: np.ndarray
-    step: np.ndarray  # each row's j
-    edges: np.ndarray
-    known: np.ndarray  # for each time, the last j whose targets have arrived by then, or −1
-    classifies: bool
-
-    @classmethod
-    def of(cls, raw: np.ndarray, rows: Sample, window: Window, classifies: bool) -> Self:
-        times = rows.extra[0]
-        distinct, starts, step = np.unique(times, return_index=True, return_inverse=True)
-        known = np.searchsorted(window.peaks(distinct), distinct) - 1
-        edges = np.append(starts, len(step))
-        return cls(raw, raw, rows.target, rows.weights, step, edges, known, classifies)
-
-    def rows(self, start: int, stop: int) -> slice:
-        return slice(self.edges[max(start, 0)], self.edges[stop])
-
-
-class Scaling(NamedTuple):
-    """The solver sees (raw − mean) × gain, and a gap as zero."""
-
-    mean: np.ndarray
-    gain: np.ndarray
-    target: tuple[float, float]  # a typical one, and a typical distance from it
-
-    @classmethod
-    def learn(cls, line: Timeline, last: int, scaled: np.ndarray) -> Self:
-        """Learn from the times up to ``last``. Only the ``scaled`` terms get unit variance."""
-        rows = line.rows(0, last + 1)
-        present = ~np.isnan(line.raw)
-        first = np.nan_to_num(line.raw[present.argmax(axis=0), np.arange(len(scaled))])
-        moves = np.nan_to_num(line.raw - first)
-        weights = line.weights[rows, None] * present[rows]
-        mass = np.maximum(weights.sum(axis=0), 1e-300)
-        mean = np.sum(weights * moves[rows], axis=0) / mass
-        spread = np.sqrt(np.sum(weights * (moves[rows] - mean) ** 2, axis=0) / mass)
-        # A column that has not moved yet is scaled by its first move. That is no look ahead, since
-        # the column has no slope, whatever its scale, until that row is known.
-        still = np.flatnonzero(spread == 0)
-        spread[still] = np.abs(moves[(moves[:, still] != 0).argmax(axis=0), still])
-        gain = 1 / np.where(scaled & (spread > 0), spread, 1.0)
-        recent = line.target[line.rows(last - _BLOCK, last + 1)]
-        return cls(first + mean, gain, (0.0, 1.0) if line.classifies else center_and_spread(recent))
-
-    def design(self, raw: np.ndarray) -> np.ndarray:
-        return np.nan_to_num((raw - self.mean) * self.gain)
-
-
-def fit_adaptive(
-    family: Drift,
-    data: Data,
-    times: np.ndarray,
-    until: float,
-    options: Options,
-    earlier: DriftModel | None = None,
-) -> DriftModel:
-    """Follow the whole stream, or take up where the model of its ``earlier`` rows left off."""
-    schema, rows, _, place = encode(family, data, times, options)
+def _follow(stream: Stream, options: Options, earlier: _Progress | None) -> DriftModel:
+    family, (schema, rows, data, place) = stream.family, stream.encode(options)
     encoding, member = schema.encoding, np.empty(len(rows.x), dtype=np.intp)
     member[place] = np.arange(len(data))
-    raw, peaks = raw_terms(encoding, data.frame)[member], family.window.peaks(rows.extra[0])
-    ranges = Ranges.empty(-np.inf, raw.shape[1]).widened(raw, peaks)
-    line = Timeline.of(raw, rows, family.window, family.classes is not None)
-    line = line._replace(tamed=ranges.tame(raw, rows.extra[0]))
-    distinct, width = rows.extra[0][line.edges[:-1]], 1 + raw.shape[1]
+    line, ranges = Timeline.of(raw_terms(encoding, data.frame)[member], rows, family)
+    distinct, width = rows.extra[0][line.edges[:-1]], 1 + len(encoding.terms)
 
     blend, leaders = np.zeros((len(distinct), width)), np.zeros(len(distinct), dtype=int)
     none = np.zeros((0, len(WINDOWS), width))
-    state = Checkpoint(0, Tuning(0, _ALPHAS[0], None), Standing.even(len(WINDOWS)), none, 0)
+    checkpoints = [Checkpoint(0, Tuning(0, _ALPHAS[0], None), Regrets.none(len(WINDOWS)), none, 0)]
     # A new category, or a column's first gap, changes the terms. Then the stream is replayed.
-    if earlier is not None and _layout(earlier.features.encoding) == _layout(encoding):
-        state = earlier.resume.checkpoint
-        blend[: state.start] = earlier.path.vertices[1 : state.start + 1]
-        leaders[: state.start] = earlier.resume.leaders[: state.start]
+    if earlier is not None and earlier.layout == _layout(encoding):
+        checkpoints = list(earlier.checkpoints)
+        blend[: len(earlier.blend)], leaders[: len(earlier.blend)] = earlier.blend, earlier.leaders
 
     scaled = np.array([options.standardize and t.kind == "numeric" for t in encoding.terms], bool)
-    last_tuned = int(np.searchsorted(distinct, until, "right")) - 1
-    for start, stop in track(_blocks(state.start, len(distinct)), "Following the stream"):
-        checkpoint, scaling = state, Scaling.learn(line, min(start, last_tuned), scaled)
+    last_tuned = int(np.searchsorted(distinct, stream.tuned_until, "right")) - 1
+    for start, stop in track(_blocks(checkpoints[-1].start, len(distinct)), "Following the stream"):
+        state, scaling = checkpoints[-1], Scaling.learn(line, min(start, last_tuned), scaled)
         if start <= last_tuned and start >= 2 * state.tuning.n_times:
             state = state._replace(tuning=_retune(line, scaling, state, options))
         alpha = _alpha(state.tuning, scaling, options)
         state, blend[start:stop], leaders[start:stop], fit = _advance(
             line, scaling, state, stop, alpha, _flags(encoding)
         )
+        checkpoints.append(state)
 
     widths = _widths(distinct, leaders)
-    window = family.window._replace(width=float(widths[-1]))
+    window = family.window.of_width(float(widths[-1]))
     moments = pd.Index(data.frame[family.axis.column].iloc[member[line.edges[:-1]]])
     features, path = Features(encoding), _step_path(window, distinct, blend, encoding)
     model = DriftModel(
-        replace(schema, time=family.axis.column),
+        stream.schema(encoding),
         None,
         _representation(state.tuning, alpha, fit, path, features, options),
         path,
         replace(family, window=window, scale=scaling.target),
         features,
         np.zeros(width),
-        rows.take(thin(len(rows.x), KEPT_ROWS)),
+        rows.take(thin(len(rows.x), STORED_ROWS)),
+        tracker=AdaptiveWindow(tuple(checkpoints[-3:-1]), leaders),
+        history=stream.history,
+        lags=stream.lags,
+        tuned_until=stream.tuned_until,
         ranges=ranges,
         windows=pd.Series(widths, moments, name="window"),
-        resume=Stream(data.frame, data.y, data.weights, until, checkpoint, leaders),
     )
     if not line.classifies:
         return model
-    margins = model.evaluate(raw, rows.extra[0])
-    return replace(model, odds=Odds.constant().learning(margins, rows, peaks))
+    margins, arrivals = model.evaluate(line.raw, rows.extra[0]), window.arrivals(rows.extra[0])
+    return replace(model, calibration=Calibration.constant().update(margins, rows, arrivals))
 
 
 def _layout(encoding: Encoding) -> list[tuple[object, ...]]:
@@ -216,7 +179,9 @@ def _pose(line: Timeline, scaling: Scaling, window: int, start: int, stop: int) 
     target, weights = line.target[rows], line.weights[rows]
     low, high = (target.clip(max=0), target.clip(min=0)) if line.classifies else (-1, 1)
     since = (line.step[rows] - start).astype(float)
-    bounds = Window(window, True, 0.0).bounds(since, low * weights, high * weights)
+    bounds = Window(_STEPS, Duration(days=window), True, Duration()).bounds(
+        since, low * weights, high * weights
+    )
     span = (0.0, stop - start - 0.5)
     return Problem(scaling.design(line.raw[rows]), target, bounds, span, *scaling.target)
 
@@ -241,7 +206,7 @@ def _advance(
 
     candidates, first = np.concatenate([state.candidates, own]), start - len(state.candidates)
     rows, known = line.rows(start, stop), line.known[start:stop]
-    step, x = line.step[rows], np.nan_to_num(line.tamed[rows])
+    step, x = line.step[rows], np.nan_to_num(line.winsorized[rows])
 
     def forecasts(models: np.ndarray) -> np.ndarray:
         at = np.maximum(models - first, 0)
@@ -249,20 +214,19 @@ def _advance(
             [each[at, 0] + np.vecdot(each[at, 1:], x) for each in candidates.swapaxes(0, 1)]
         )
 
-    standing, shares = weigh(
-        state.standing,
+    regrets, shares = aggregate(
+        state.regrets,
         forecasts(line.known[step]),
         forecasts(step - 1),
         line.target[rows],
         line.weights[rows],
         line.edges[start : stop + 1] - rows.start,
-        known - first,
+        known >= 0,
         line.classifies,
     )
     middle = np.sum(shares.cumsum(axis=1) < 0.5, axis=1)  # the weighted median
     waiting = slice(max(known[-1] - first, 0), None)  # models whose forecasts are not yet judged
-    standing = standing._replace(weights=standing.weights[waiting])
-    after = Checkpoint(end, state.tuning, standing, candidates[waiting], int(windows[middle[-1]]))
+    after = Checkpoint(end, state.tuning, regrets, candidates[waiting], int(windows[middle[-1]]))
     blend = np.einsum("tk,tkj->tj", shares, own)
     return after, blend, windows[middle], fits[which[middle[-1]]]
 
@@ -280,7 +244,7 @@ def _retune(line: Timeline, scaling: Scaling, state: Checkpoint, options: Option
     rows = np.flatnonzero(line.known[line.step[: line.edges[stop]]] >= start)
 
     if is_auto(options.alpha) and len(rows) >= 16:
-        design, target = scaling.design(line.tamed[rows]), line.target[rows]
+        design, target = scaling.design(line.winsorized[rows]), line.target[rows]
 
         def losses(alpha: float) -> np.ndarray:
             path = solve_path(problem, alpha / scaling.target[1], tuning.factor).path

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,24 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from ...estimator import model_of
+from ...io.durations import Duration, Length
 from ...progress import stage
-from ...solvers.online import Standing, weigh
+from ...solvers.online import Regrets, aggregate
+from ...tables.calendars import TimeAxis
 from ...tables.data import Data
 from ...tables.encoding import Encoding, column_name
 from ...warnings import UNSEEN, WeightWarning, expecting
 from ..core.family import Sample
-from .adaptive import WINDOWS, Timeline
-from .estimators import signs_of
-from .inputs import Ranges, encode_raw, raw_terms
-from .times import TimeAxis, Window
+from .adaptive import WINDOWS
+from .estimators import DriftEstimator
+from .family import Moment, Window
+from .fitting import signs_of
+from .history import History
+from .lags import Targets, first_arrived
+from .model import DriftModel
+from .ranges import raw_terms, standardize
+from .stream import Stream
+from .timeline import Timeline
 
 _WARM_UP = 4_000  # times before the test rows, over which the sliding model judges its windows
 _REFITS = 8  # as a window passes
@@ -35,14 +43,15 @@ class Holdout(NamedTuple):
     order: np.ndarray  # of all rows, by time
     first: int  # the first test row, in that order
     n_known: np.ndarray  # for each row, how many targets have arrived by its time
-    until: Any  # the last time whose targets are known at the first test row
+    until: Moment  # the last time whose targets are known at the first test row
 
 
-def hold_out_latest(column: pd.Series, delay: Any, test_size: float = 0.25) -> Holdout:
+def hold_out_latest(column: pd.Series, delay: Length, test_size: float = 0.25) -> Holdout:
     axis = TimeAxis.learn(column)
     order = np.argsort(axis.read(column), kind="stable")
     times = axis.read(column)[order]
-    n_known = np.searchsorted(Window(np.nan, True, axis.length("delay", delay)).peaks(times), times)
+    window = Window(axis, Duration(), True, axis.duration("delay", delay))
+    n_known = np.searchsorted(window.arrivals(times), times)
     first = int(np.searchsorted(times, times[int(len(times) * (1 - test_size))]))
     if len(np.unique(times[: n_known[first]])) < 2:
         part = "quarter" if test_size == 0.25 else f"{test_size:.0%}"
@@ -50,72 +59,85 @@ def hold_out_latest(column: pd.Series, delay: Any, test_size: float = 0.25) -> H
             f"Too little is known before the latest {part} of {column_name(column.name)!r} to test "
             "the model on it. Give rows from more times, or a shorter delay."
         )
-    return Holdout(order, first, n_known, column.iloc[order[n_known[first] - 1]])
+    return Holdout(order, first, n_known, axis.normalize(column).iloc[order[n_known[first] - 1]])
 
 
 class Backtest(NamedTuple):
-    estimator: Any  # that made the forecasts: the one given, unless that has seen ahead
-    rows: Data  # all of them, in time order; classes are ±1
+    estimator: DriftEstimator  # that made the forecasts: the one given, unless that has seen ahead
+    stream: Stream  # all the rows
     holdout: Holdout
-    forecasts: dict[str, np.ndarray]  # of the test rows: "taskwise", "sliding" and "last_known"
+    # Of the test rows: "taskwise", "last_known", "sliding" and, if the model has lags, "lagged".
+    forecasts: dict[str, np.ndarray]
+    names: dict[str, str]  # what to call each
 
     def errors(self) -> pd.DataFrame:
         """For each test row and forecaster, the absolute error, or whether the class was missed."""
-        target = self.rows.y[self.holdout.first :, None]
+        target = self.stream.history.y[self.holdout.first :, None]
         made = pd.DataFrame(self.forecasts)
-        if model_of(self.estimator).family.classes is None:
+        if self.stream.family.classes is None:
             return (made - target).abs()
         return ((made > 0) != (target > 0)).astype(float)
 
 
-def run_backtest(estimator: Any, data: Data, test_size: float = 0.25) -> Backtest:
+def run_backtest(estimator: DriftEstimator, data: Data, test_size: float = 0.25) -> Backtest:
     """Replay the latest of the rows that ``estimator`` was fitted on."""
-    model = model_of(estimator)
-    family, column = model.family, data.frame[model.schema.time]
-    holdout = hold_out_latest(column, family.window.delay, test_size)
+    model: DriftModel = model_of(estimator)
+    family, time, task = model.family, model.family.axis.column, model.lags.task
+    holdout = hold_out_latest(data.frame[time], estimator.delay, test_size)
     data, first = data.take(holdout.order), holdout.first
-    times = family.axis.read(data.frame[model.schema.time])
-    tuned_until = np.inf if model.ranges is None else model.ranges.since
+    history = History.of(replace(data, y=signs_of(data.y, family.classes)), family.axis, {})
+    seen_until = model.ranges.since
     with expecting(*UNSEEN, WeightWarning):
-        if not family.window.past_only or tuned_until > times[holdout.n_known[first] - 1]:
+        if not family.window.past_only or seen_until > history.times[holdout.n_known[first] - 1]:
             estimator = clone(estimator).set_params(past_only=True, tune_until=holdout.until)
             with stage("Fitting without the held-out rows"):
                 model = estimator.fit(data.frame, data.y, sample_weight=data.weights).model_
-        ours = model.forecast(data.frame.iloc[first:])
-    data = replace(data, y=signs_of(data.y, family.classes))
+        forecasts = {"taskwise": model.forecast(data.frame.iloc[first:])}
+    stream = Stream(model.family, history, model.lags.learn(history, task), model.tuned_until)
+
+    kind, target = ("linear", "value") if family.classes is None else ("logistic", "label")
+    own = "the" if task is None else "each series'"
+    names = {"taskwise": "taskwise", "last_known": f"repeating {own} last known {target}"}
     with stage("Fitting the sliding baseline"):
-        frame = model.lags.add(data.frame, times, family.window.delay)
-        line = stream_of(estimator, replace(data, frame=frame), times, holdout)
-        sliding = slide(line, first, partial(refit_windows, line))
-    last = data.y[holdout.n_known[first:] - 1]
-    return Backtest(
-        estimator, data, holdout, {"taskwise": ours, "sliding": sliding, "last_known": last}
-    )
+        line = timeline_of(stream, estimator.categorical, holdout)
+        forecasts["sliding"] = slide(line, first, partial(refit_windows, line))
+    forecasts["last_known"], lagged = _naive_forecasts(stream, holdout)
+    if lagged is not None:
+        lag, forecasts["lagged"] = lagged
+        names["lagged"] = f"repeating {own} {target} of {family.axis.spell(lag)} before"
+    names["sliding"] = f"sliding {kind} regression"
+    return Backtest(estimator, stream, holdout, forecasts, names)
 
 
-def rival_names(classifies: bool) -> dict[str, str]:
-    """What to call each forecaster."""
-    kind, target = ("logistic", "label") if classifies else ("linear", "value")
-    return {
-        "taskwise": "taskwise",
-        "static": f"{kind} regression",
-        "last_known": f"repeating the last known {target}",
-        "sliding": f"sliding {kind} regression",
-    }
+def _naive_forecasts(
+    stream: Stream, holdout: Holdout
+) -> tuple[np.ndarray, tuple[Duration, np.ndarray] | None]:
+    """Repeat each series' last known target, and that of the lag which did best before the test."""
+    rows, lags, window, first = stream.history, stream.lags, stream.family.window, holdout.first
+    if lags.series is None and not lags.lengths:
+        return rows.y[holdout.n_known[first:] - 1], None
+    if lags.series is not None and lags.targets is None:
+        lags = replace(lags, targets=Targets.of(rows, lags.series.read(rows.frame)))
+    past, known = lags.past(rows.frame, rows.times, window), slice(holdout.n_known[first])
+    arrived = [lag.times(first_arrived(lag, window.delay)) for lag in lags.lengths]
+    made = {lag: past.at(lag) for lag in arrived}
+    errors = {lag: np.abs(each - rows.y)[known] @ rows.weights[known] for lag, each in made.items()}
+    best = min(errors, key=errors.__getitem__, default=None)
+    return past.latest()[first:], best and (best, made[best][first:])
 
 
-def stream_of(estimator: Any, data: Data, times: np.ndarray, holdout: Holdout) -> Timeline:
-    """Return rows in time order with a first column of ones, scaled as before the test rows."""
-    family, past = model_of(estimator).family, slice(holdout.n_known[holdout.first])
-    columns = [label for label in data.frame if label != family.axis.column]
+def timeline_of(stream: Stream, categorical: object, holdout: Holdout) -> Timeline:
+    """Return the rows with a first column of ones, scaled as before the test rows."""
+    data, past = stream.with_lags(), slice(holdout.n_known[holdout.first])
+    columns = [label for label in data.frame if label not in stream.excluded]
     encoding = Encoding.learn(
-        data.frame[past], columns, data.weights[past], categorical=estimator.categorical
+        data.frame[past], columns, data.weights[past], categorical=stream.categorical(categorical)
     )
-    raw, window = raw_terms(encoding, data.frame), family.window._replace(past_only=True)
-    tamed = Ranges.empty(-np.inf, raw.shape[1]).widened(raw, window.peaks(times)).tame(raw, times)
-    x, asked = (np.insert(encode_raw(encoding, each), 0, 1.0, axis=1) for each in (raw, tamed))
-    rows = Sample(x, data.y, data.weights, extra=(times,))
-    return Timeline.of(x, rows, window, family.classes is not None)._replace(tamed=asked)
+    raw = raw_terms(encoding, data.frame)
+    rows = Sample(raw, data.y, data.weights, extra=(stream.history.times,))
+    line, _ = Timeline.of(raw, rows, stream.family)
+    x, asked = (np.insert(standardize(encoding, each), 0, 1.0, axis=1) for each in line[:2])
+    return line._replace(raw=x, winsorized=asked)
 
 
 def slide(
@@ -128,7 +150,7 @@ def slide(
     """
     start = max(int(line.known[line.step[first]]) - _WARM_UP, 0)
     rows = line.rows(start, len(line.known))
-    step, x = line.step[rows], line.tamed[rows]
+    step, x = line.step[rows], line.winsorized[rows]
     windows = WINDOWS[: np.searchsorted(WINDOWS, len(line.known)) + 1]
     fits = [refit(int(window), start) for window in windows]
 
@@ -138,14 +160,14 @@ def slide(
         return np.tanh(made / 2) if line.classifies else made
 
     made = forecasts(line.known[step])
-    _, shares = weigh(
-        Standing.even(len(windows)),
+    _, shares = aggregate(
+        Regrets.none(len(windows)),
         made,
         forecasts(step - 1),
         line.target[rows],
         line.weights[rows],
         line.edges[start:] - rows.start,
-        line.known[start:] - start,
+        line.known[start:] >= start,
         line.classifies,
     )
     test = slice(first - rows.start, None)

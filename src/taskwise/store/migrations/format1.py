@@ -16,13 +16,10 @@ from ...grouped.design import Design, Part
 from ...grouped.formula import find_formula
 from ...grouped.model import AdditiveModel
 from ...grouped.options import AdditiveOptions
-from ...paths.core.model import PathModel, require_rows
+from ...paths.core.model import PathModel
 from ...paths.core.representation import Representation
 from ...paths.core.stage import FirstStage
 from ...paths.costs.family import Costs
-from ...paths.drift.fixed import find_odds
-from ...paths.drift.model import DriftModel
-from ...paths.drift.times import Drift, TimeAxis
 from ...paths.finite import FiniteModel
 from ...paths.general import General
 from ...paths.quantiles.family import Quantiles, resolution_of
@@ -34,7 +31,7 @@ from ...solvers.sharing.tasks import spectrum
 from ...solvers.svr import dual as svr
 from ...solvers.svr.kernel import Kernel, Points
 from ...tables.schema import NO_FEATURES, Schema
-from .format2 import Format2Decoder
+from .format2 import Format2Decoder, drift
 from .format2.paths import with_targets
 
 State = dict[str, Any]
@@ -150,9 +147,8 @@ def _costs(options: State, state: State) -> PathModel:
 
 def _drift(options: State, state: State) -> PathModel:
     names = "_clock _window _scale time_range_ classes_"
-    family = Drift(*map(state.get, names.split()))  # type: ignore[arg-type]
-    model = DriftModel(**vars(_path_model(state, family, time=family.axis.column)))
-    return replace(model, odds=find_odds(model, require_rows(model.sample, "A probability")))
+    family = drift.family(*map(state.get, names.split()))  # type: ignore[arg-type]
+    return drift.uncalibrated(_path_model(state, family, time=family.axis.column))
 
 
 def _general(options: State, state: State) -> PathModel:
@@ -173,7 +169,7 @@ _RECORDS: dict[str, Callable[..., Any]] = {
     "additive_design": _design,
     "gaussian_posterior": partial(_own_as_random, Posterior),
     "gaussian_variances": partial(_own_as_random, Variances),
-    "drift_clock": TimeAxis,
+    "drift_clock": drift.axis,
     "path": lambda **fields: Path(**{name.lstrip("_"): value for name, value in fields.items()}),
     "quantile_location": Location,
 }

@@ -1,11 +1,11 @@
 """The only classes that a model file can bring to life, under names that never change."""
 
 from ..record import Record
-from . import backfitting, first_stage, gaussian, mixed, paths, tables
+from . import backfitting, drift, first_stage, gaussian, mixed, paths, tables
 
 ESTIMATORS: dict[str, type] = {
     kind.__name__: kind
-    for part in (gaussian, mixed, backfitting, paths)
+    for part in (gaussian, mixed, backfitting, paths, drift)
     for kind in part.ESTIMATORS
 }
 RECORDS: dict[str, Record] = {
@@ -14,5 +14,6 @@ RECORDS: dict[str, Record] = {
     **mixed.RECORDS,
     **backfitting.RECORDS,
     **paths.RECORDS,
+    **drift.RECORDS,
     **first_stage.RECORDS,
 }

@@ -9,11 +9,6 @@ from ...paths.costs.classifier import CostPathClassifier
 from ...paths.costs.external import ExternalClassifier
 from ...paths.costs.family import Costs
 from ...paths.costs.stack import Stack
-from ...paths.drift.adaptive import Checkpoint, Stream, Tuning
-from ...paths.drift.estimators import DriftPathClassifier, DriftPathRegressor
-from ...paths.drift.inputs import Lags, Ranges
-from ...paths.drift.model import DriftModel, Odds, SplicedPath
-from ...paths.drift.times import Drift, TimeAxis, Window
 from ...paths.finite import FiniteModel, SharedFeatureClassifier, SharedFeatureRegressor
 from ...paths.first_stage.location_scale import LocationScaleModel
 from ...paths.first_stage.transform import Scale, Warp
@@ -22,15 +17,12 @@ from ...paths.losses import Loss
 from ...paths.quantiles.family import Quantiles
 from ...paths.quantiles.location import Location
 from ...paths.quantiles.regressor import QuantilePathRegressor
-from ...solvers.online import Standing
 from ...solvers.path.piecewise import Path
 from ...solvers.sharing.finite import Entries, Pooling
 from ..record import Record
 
 ESTIMATORS = [
     CostPathClassifier,
-    DriftPathClassifier,
-    DriftPathRegressor,
     ParametricTaskModel,
     QuantilePathRegressor,
     SharedFeatureClassifier,
@@ -71,24 +63,6 @@ RECORDS = {
     "cost_given": Record(
         ExternalClassifier, "model fold_models encoding positive floor slope shift"
     ),
-    # Drift
-    "drift_model": Record(
-        DriftModel,
-        "schema first_stage representation path family features offset target weight_unit lags "
-        "ranges odds windows",
-        rows="sample resume",
-    ),
-    "drift_path": Record(SplicedPath, "pieces cuts"),
-    "drift_lags": Record(Lags, "names lengths", rows="history"),
-    "drift_ranges": Record(Ranges, "since arrivals limits"),
-    "drift_odds": Record(Odds, "arrivals states"),
-    "drift_stream": Record(Stream, "frame y weights until checkpoint leaders"),
-    "drift_checkpoint": Record(Checkpoint, "start tuning standing candidates leader"),
-    "drift_tuning": Record(Tuning, "n_times alpha factor"),
-    "drift_standing": Record(Standing, "losses rule_losses error weights"),
-    "drift_family": Record(Drift, "axis window scale time_range classes"),
-    "drift_axis": Record(TimeAxis, "column reading zone"),
-    "drift_window": Record(Window, "width past_only delay"),
     # The general form
     "general_family": Record(General, "span loss margin"),
     "path_loss": Record(Loss, "kinks low high floor"),
