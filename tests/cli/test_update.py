@@ -124,3 +124,25 @@ def test_late_rows_are_learned_and_a_mistyped_date_changes_nothing(run, shops):
     assert (found["rows"], found["late"], found["skipped"]) == (13, 11, 287)
     run(f"fit drift all.csv {fit} --save whole")
     assert run("predict model all.csv").csv().equals(run("predict whole all.csv").csv())
+
+
+@pytest.mark.parametrize("rows", [slice(90, None), slice(103, None), slice(116, None)])
+def test_a_change_of_units_is_reported_and_only_strict_refuses_it(run, days, rows):
+    run(f"fit drift early.csv {FIT} --save model")
+    sound = content(run("update model all.csv --save new --strict --json"))
+    assert sound["problems"] == []
+    assert 0.5 < sound["mean_absolute_error"] / sound["usual_mean_absolute_error"] < 2
+
+    days.loc[rows, "sales"] /= 1000
+    days.to_csv("all.csv", index=False)
+    refused = run("update model all.csv --save strict --strict")
+    assert f"From day {days['day'][rows.start].date()} the target is about 0.0" in refused.err
+    assert (refused.status, Path("strict").exists()) == (2, False)
+    assert len(content(run("update model all.csv --save new --json"))["problems"]) == 1
+
+
+def test_an_update_reports_an_emptied_column(run, days):
+    run(f"fit drift early.csv {FIT} --save model")
+    days[90:].assign(price=np.nan).to_csv("later.csv", index=False)
+    found = content(run("update model later.csv --save model --json"))
+    assert "Column 'price' is empty in 100" in found["problems"][0]

@@ -192,3 +192,18 @@ def test_a_released_file_can_still_be_updated(name):
     whole = clone(model).set_params(tune_until=None if "adaptive" in name else X["day"].max())
     model.update(later, y[:30])
     assert_allclose(fitted(model, rows), fitted(whole.fit(rows, targets), rows), atol=1e-6)
+
+
+@both
+@pytest.mark.parametrize("options", [ADAPTIVE, FIXED, FIXED | {"basis": "spline"}])
+def test_explanations_sum_to_the_forecast_and_give_a_constant_nothing(kind, options):
+    X, y = shops()
+    X["constant"], y = 3.0, target_for(kind, y + 20 * X["price"].to_numpy())
+    model = kind("t", task="shop", lags="7d", **options).fit(X, y)
+    parts, total = model.explain(X[200:]), model.predict(X[200:])
+    if kind is DriftPathClassifier:
+        total = np.diff(np.log(model.predict_proba(X[200:])))[:, 0]
+    assert list(parts)[:5] == ["(baseline)", *X]
+    assert_allclose(parts.sum(axis=1), total, atol=1e-8)
+    assert_allclose(parts["constant"], 0, atol=1e-12)
+    assert parts["price"].corr(X["price"]) > 0.7

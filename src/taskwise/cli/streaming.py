@@ -1,13 +1,10 @@
 """The work of ``taskwise fit drift`` and ``taskwise update``."""
 
+from copy import copy
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from ..io.cells import Notation, is_empty, is_missing, point_at, to_numbers
-from ..io.columns import match_labels
+from ..io.cells import Notation, is_empty, to_numbers
 from ..io.durations import Length
 from ..io.files import read_cells
 from ..io.headers import match_name
@@ -20,14 +17,14 @@ from ..paths.drift.estimators import (
     DriftEstimator,
     DriftPathClassifier,
     DriftPathRegressor,
-    plan_update,
+    apply_update,
 )
 from ..progress import stage
 from ..store.files import load, save
 from ..tables.calendars import TimeAxis
-from ..tables.rereading import needed_columns, read_for_predict
+from ..tables.rereading import needed_columns, read_for_predict, read_known_targets
 from ..warnings import DataWarning, warn
-from ..wording import count, quote
+from ..wording import count
 from . import fitting
 from .destinations import check_destinations
 from .options import Fitting, Reading
@@ -87,6 +84,7 @@ class UpdateRequest(NamedTuple):
     target: str | None
     weight: str | None
     allow_gap: bool
+    strict: bool
 
 
 def update(path: Path, request: UpdateRequest, output: Path, *, as_object: bool) -> None:
@@ -120,12 +118,13 @@ def _learn(estimator: DriftEstimator, request: UpdateRequest) -> Findings:
     X = read_for_predict(
         cells if model.schema.is_named else cells.drop(columns=names), model, notation
     )
-    y, weights = _read_target(cells[target], model.family.classes, notation), None
+    y, weights = read_known_targets(cells[target], model.family.classes, notation), None
     if y.empty:
         raise ValueError("No row has a target. To predict rows, use 'taskwise predict'.")
     if weighing:
         weights = complete(to_numbers(cells[weighing[0]][y.index], notation), "weight")
-    change = plan_update(estimator, X.loc[y.index], y, weights, allow_gap=request.allow_gap)
+    before = copy(estimator)
+    change = apply_update(estimator, X.loc[y.index], y, weights, allow_gap=request.allow_gap)
     if not len(change.learned):
         raise ValueError(
             "No row has a target that the model has yet to learn. To predict rows, use "
@@ -133,18 +132,10 @@ def _learn(estimator: DriftEstimator, request: UpdateRequest) -> Findings:
         )
     if change.n_skipped:
         say(f"Left out {count(change.n_skipped, 'row')} that the model has already learned.")
-    estimator.model_ = change.model
-    findings = update_findings(estimator, change, model)
+    findings = update_findings(estimator, change, before)
+    if request.strict and (problems := findings.facts["problems"]):
+        raise ValueError(
+            f"{' '.join(problems)} Nothing was saved. If the rows are right, leave out --strict."
+        )
     waiting = X.drop(y.index)
     return with_waiting(findings, waiting) if len(waiting) else findings
-
-
-def _read_target(column: pd.Series, classes: np.ndarray | None, notation: Notation) -> pd.Series:
-    """Return the targets that have arrived."""
-    if classes is None:
-        return to_numbers(column, notation, "The model was fitted on numbers; correct it.").dropna()
-    labels = match_labels(column, pd.Index(classes), notation, is_task=True)
-    known = labels.isin(classes)
-    if (stray := ~known & ~is_missing(column)).any():
-        raise ValueError(f"{point_at(column, stray)} is not one of the classes {quote(classes)}.")
-    return labels[known].infer_objects()

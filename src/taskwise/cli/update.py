@@ -22,10 +22,13 @@ def command(
     allow_gap: Annotated[
         bool, Option("--allow-gap", help="Accept a time that lies far from the model's.")
     ] = False,
+    strict: Annotated[
+        bool, Option("--strict", help="Save nothing if the new rows show a problem.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Let a drift model learn new, late and corrected rows, and predict those with no target."""
     from . import streaming
 
-    request = streaming.UpdateRequest(file, reading.notation(), target, weight, allow_gap)
+    request = streaming.UpdateRequest(file, reading.notation(), target, weight, allow_gap, strict)
     streaming.update(model, request, save, as_object=json)

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
+from ..inspection.checks import check_rows, score_problems
 from ..io.durations import Duration
 from ..paths.drift.backtest import Backtest, run_backtest
 from ..paths.drift.estimators import DriftEstimator
 from ..paths.drift.fitting import Update
+from ..paths.drift.history import History
+from ..paths.drift.inspection import score_forecasts, score_latest
 from ..paths.drift.lags import first_arrived
 from ..paths.drift.model import DriftModel
 from ..plots.backtest import mean_by_period
@@ -19,7 +22,7 @@ from ..progress import track
 from ..tables.calendars import TimeAxis
 from ..tables.data import Data
 from ..tables.encoding import column_name
-from ..warnings import UNSEEN, expecting
+from ..warnings import UNSEEN, DataWarning, expecting
 from ..wording import count
 from . import baselines, paths
 from .findings import Findings, Table, label, listed, number, percent
@@ -27,7 +30,7 @@ from .findings import Findings, Table, label, listed, number, percent
 _PERIODS = 5
 _MOMENTS = 4
 _SHOWN_WAITING = 10
-_USUAL_ROWS = 5_000  # at most so many of the latest rows give the usual error
+_JUMP, _JUMP_TIMES = 4, 10  # a jump is so many usual errors, and lasts so many times or to the end
 
 
 def drift_findings(model: DriftEstimator, data: Data, seed: int) -> Findings:
@@ -115,47 +118,66 @@ def drift_findings(model: DriftEstimator, data: Data, seed: int) -> Findings:
     return Findings("drift", title, sentences, tables, facts, model)
 
 
-def update_findings(model: DriftEstimator, update: Update, before: DriftModel) -> Findings:
+def update_findings(model: DriftEstimator, update: Update, before: DriftEstimator) -> Findings:
     """Describe a model that has just been updated from ``before``."""
-    value, new = update.model, update.learned
+    value, new, target = update.model, update.learned, update.model.target or Data.target
     name, end = column_name(value.schema.time), label(value.family.time_range[1]).removesuffix(".0")
     sentences = [f"The model now reaches {name} {end}."]
     revised = {"late": update.n_late, "corrected": update.n_corrected}
     if kinds := [count(n, f"{kind} row") for kind, n in revised.items() if n]:
         sentences.append(f"It has learned {listed(kinds)}.")
     facts: dict[str, Any] = {**revised, "skipped": update.n_skipped}
+    problems = []
+    if before.profile_ is not None:
+        problems = check_rows(before, Data(new.frame, new.y, new.weights), None).problems
     if value.family.window.past_only:
-        measure, spell = _measure(value)
-        score, usual = _score(value, new.frame, update.targets, new.weights), _usual_score(before)
-        facts |= {measure: score, f"usual_{measure}": usual}
+        scores, earlier = score_forecasts(value, new), score_latest(before.model_)
+        usual, (measure, spell) = earlier and earlier.summary(), _measure(value)
+        shown = (lambda loss: 1 - loss) if measure == "accuracy" else float
+        facts[measure], against = shown(scores.summary().loss), ""
+        if usual:
+            facts[f"usual_{measure}"] = shown(usual.loss)
+            against = f", against {spell(shown(usual.loss))} on the latest rows before them"
+            problems += _jump(value, new, scores.losses, usual.loss) or score_problems(
+                scores, usual
+            )
         sentences.append(
             f"On the new rows, each predicted from earlier ones alone, the "
-            f"{measure.replace('_', ' ')} is {spell(score)}, against {spell(usual)} on the latest "
-            "rows before them."
+            f"{measure.replace('_', ' ')} is {spell(facts[measure])}{against}."
         )
+    sentences += problems
     sentences.append(f"The window is {'now ' * value.tracker.is_adaptive}{_span(model.window_)}.")
-    common = {"model": type(model).__name__, "target": new.target, "rows": len(new), "time": name}
-    title = f"{new.target} over {name}: {count(len(new), 'new row')}"
-    return Findings("update", title, sentences, {}, common | _window_facts(value) | facts, model)
+    common = {"model": type(model).__name__, "target": target, "rows": len(new), "time": name}
+    facts = common | _window_facts(value) | facts | {"problems": problems}
+    title = f"{target} over {name}: {count(len(new), 'new row')}"
+    return Findings("update", title, sentences, {}, facts, model)
 
 
 def _measure(model: DriftModel) -> tuple[str, Callable[[float], str]]:
-    return (
-        ("mean_absolute_error", number) if model.family.classes is None else ("accuracy", percent)
-    )
+    is_number = model.family.classes is None
+    return ("mean_absolute_error", number) if is_number else ("accuracy", percent)
 
 
-def _score(model: DriftModel, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> float:
-    with expecting(*UNSEEN):  # the update has said so
-        made = model.forecast(frame)
-    by_row = np.abs(made - y) if model.family.classes is None else (made > 0) == (y > 0)
-    return float(np.average(by_row, weights=weights))
-
-
-def _usual_score(model: DriftModel) -> float:
-    history = model.stream("An update").history
-    rows = history.take(slice(-min(len(history) // 4 + 1, _USUAL_ROWS), None))
-    return _score(model, rows.frame, rows.y, rows.weights)
+def _jump(model: DriftModel, new: History, errors: np.ndarray, usual: float) -> list[str]:
+    """Name a lasting change of level. The window follows it so soon that a mean hides it."""
+    if model.family.classes is not None:
+        return []
+    time, limit = model.family.axis.column, _JUMP * usual + 1e-6 * model.family.scale[1]
+    by_time = pd.Series(errors).groupby(new.times).median()
+    for onset in by_time[by_time > limit].nlargest(_JUMP_TIMES).sort_index().index:
+        rows = new.since(onset)
+        rows = rows.take(rows.times <= np.unique(rows.times)[:_JUMP_TIMES][-1])
+        frame, moment = rows.frame.copy(), rows.frame[time][0]
+        frame[time] = moment
+        with expecting(*UNSEEN, DataWarning):
+            expected = model.forecast(frame)
+        if np.quantile(np.abs(expected - rows.y), 0.25, method="lower") > limit:
+            return [
+                f"From {column_name(time)} {label(moment)} the target is about "
+                f"{number(np.median(rows.y))}, where {number(np.median(expected))} was expected. "
+                "Check its units."
+            ]
+    return []
 
 
 def with_waiting(findings: Findings, frame: pd.DataFrame) -> Findings:

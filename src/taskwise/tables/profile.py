@@ -45,6 +45,8 @@ class ColumnProfile(NamedTuple):
         values = blank.read(sample.frame)
         known = ~np.isnan(values)
         missing = max(sample.mean(~known), source.flag_missing / (len(whole) + 1))
+        if source.levels is not None:  # a drift model's levels may be those of its early rows
+            known &= values >= 0
         profile, values = blank._replace(missing=missing), values[known]
         if not known.any():
             return profile

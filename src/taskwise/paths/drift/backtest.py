@@ -17,7 +17,7 @@ from ...solvers.online import Regrets, aggregate
 from ...tables.calendars import TimeAxis
 from ...tables.data import Data
 from ...tables.encoding import Encoding, column_name
-from ...warnings import UNSEEN, WeightWarning, expecting
+from ...warnings import UNSEEN, BaselineWarning, WeightWarning, expecting
 from ..core.family import Sample
 from .adaptive import WINDOWS
 from .estimators import DriftEstimator
@@ -87,7 +87,7 @@ def run_backtest(estimator: DriftEstimator, data: Data, test_size: float = 0.25)
     data, first = data.take(holdout.order), holdout.first
     history = History.of(replace(data, y=signs_of(data.y, family.classes)), family.axis, {})
     seen_until = model.ranges.since
-    with expecting(*UNSEEN, WeightWarning):
+    with expecting(*UNSEEN, BaselineWarning, WeightWarning):
         if not family.window.past_only or seen_until > history.times[holdout.n_known[first] - 1]:
             estimator = clone(estimator).set_params(past_only=True, tune_until=holdout.until)
             with stage("Fitting without the held-out rows"):

@@ -9,17 +9,21 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from ...estimator import Fitted, TwoClassMixin, model_of
+from ...inspection.explanations import explanation_frame
+from ...inspection.scores import RowScores
 from ...io.durations import Length
 from ...solvers.threads import using_threads
 from ...tables.classes import find_classes
-from ...tables.data import Data
+from ...tables.data import Data, RowSource
 from ...tables.inputs import read_weights
+from ...warnings import BaselineWarning, expecting
 from ..core.base import PathEstimator
 from ..core.drivers import drivers_table
 from ..core.options import Options
 from .effects import drift_effects, drift_probe
 from .family import Moment
 from .fitting import TimeOptions, Update, fit_drift, update_drift
+from .inspection import explain_forecasts, score_latest
 from .model import DriftModel
 
 
@@ -55,8 +59,18 @@ class DriftEstimator(PathEstimator):
 
         A time that lies far from all the others is refused as mistyped, unless ``allow_gap``.
         """
-        self.model_ = plan_update(self, X, y, sample_weight, allow_gap=allow_gap).model
+        apply_update(self, X, y, sample_weight, allow_gap=allow_gap)
         return self
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Split each forecast, or its log odds, into ``(baseline)`` and a part for each column.
+
+        The time's part is the level that the model had reached by then. Lags have parts too.
+        """
+        with self._reading(X) as frame:
+            parts, schema = explain_forecasts(self.model_, frame, self.profile_)
+        is_number = self.model_.family.classes is None
+        return explanation_frame(parts, schema, X, "the forecast" if is_number else "the log odds")
 
     def effects(self, at: Any, coverage: float | None = None) -> pd.DataFrame:
         """Return each term's coefficient at the times ``at``.
@@ -93,23 +107,31 @@ class DriftEstimator(PathEstimator):
         self.model_ = model
         return self
 
+    def _held_out(self, rows: RowSource) -> RowScores | None:
+        return score_latest(self.model_)
+
     def _fitted(self, X: Any) -> np.ndarray:
         with self._reading(X) as frame:
             return self.model_.forecast(frame)
 
 
-def plan_update(
+def apply_update(
     estimator: DriftEstimator, X: Any, y: Any, sample_weight: Any, *, allow_gap: bool
 ) -> Update:
-    """Return the model that ``update`` would give, with an account of the rows."""
+    """Do the work of ``estimator.update``, and return an account of the rows."""
     model: DriftModel = model_of(estimator)
     frame = model.schema.read(X, type(estimator).__name__)
     data = Data.read(frame, y, sample_weight, labels=model.family.classes is not None)
     unit = 1.0 if sample_weight is None else model.weight_unit or 1.0
     names = (X.index if isinstance(X, pd.DataFrame) else frame.index)[data.mask]
-    with using_threads(estimator.n_jobs):
+    with using_threads(estimator.n_jobs), expecting(BaselineWarning):
         data = replace(data, weights=data.weights / unit)
-        return update_drift(model, data, names, Options.of(estimator), allow_gap=allow_gap)
+        update = update_drift(model, data, names, Options.of(estimator), allow_gap=allow_gap)
+        if update.model is not model:
+            estimator.model_, rows = update.model, update.model.stream("An update").history
+            target = model.target or Data.target
+            estimator.profile_ = estimator._profile(Data(rows.frame, rows.y, rows.weights, target))  # noqa: SLF001
+    return update
 
 
 class DriftPathClassifier(TwoClassMixin, DriftEstimator):

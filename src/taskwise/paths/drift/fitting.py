@@ -107,8 +107,7 @@ def _time_range(history: History, axis: TimeAxis) -> tuple[Moment, Moment]:
 
 class Update(NamedTuple):
     model: DriftModel
-    learned: Data  # the rows that were new or corrected, as given
-    targets: np.ndarray  # theirs, with classes as −1 and 1
+    learned: History  # the rows that were new or corrected
     n_corrected: int
     n_late: int  # the others from before the model's last time
     n_skipped: int
@@ -132,10 +131,10 @@ def update_drift(
         old.times[replaced] < old.times[-1]
     )
     counts = len(replaced), int(n_late), int(np.sum(~is_fresh))
-    update = Update(model, data.take(is_fresh), new.y[is_fresh], *counts)
+    update = Update(model, new.take(is_fresh).in_order(), *counts)
     if not is_fresh.any():
         return update
-    new = new if is_fresh.all() else new.take(is_fresh)
+    new = new.take(is_fresh)
     if not allow_gap and (stray := find_stray(old.times, new.times)) is not None:
         first, last = model.family.time_range
         raise ValueError(
