@@ -46,9 +46,8 @@ def sliding_logistic(x: np.ndarray, y: np.ndarray, window: int) -> tuple[np.ndar
     return at, np.array(fits)
 
 
-def best_fixed(X: pd.DataFrame, y: np.ndarray, delay: int) -> tuple[float, int]:
+def best_fixed(X: pd.DataFrame, y: np.ndarray, delay: int, first: int) -> tuple[float, int]:
     """Return the best accuracy of any one window on the scored rows, and that window."""
-    first = len(y) // 4
     options = {"past_only": True, "delay": delay, "tune_until": X["t"].iloc[first - delay - 1]}
 
     def score(window: int, **penalty: object) -> float:
@@ -74,7 +73,7 @@ def compare(label: str, X: pd.DataFrame, y: np.ndarray) -> list[Row]:
         fits = fits or cache(partial(sliding_logistic, line.raw[:, 1:], y))
         first = backtest.holdout.first
         peer = slide(line, first, lambda window, _, fits=fits: fits(window))
-        best, window = best_fixed(X, y, delay)
+        best, window = best_fixed(X, y, delay, first)
         cells = {
             "taskwise": scores["taskwise"],
             "Best fixed window": best,
@@ -102,6 +101,51 @@ def _accuracy(name: str, whole: bool, settings: Settings) -> Table:
         "eight times a window."
     )
     return Table("Forecast accuracy, per cent", note, rows)
+
+
+def _random_stretches(settings: Settings) -> Table:
+    X, y = read(settings.data, "elec2")
+    n_rows, first, delay = 6_000, 2_000, 48
+
+    def scores(start: int) -> tuple[float, float]:
+        rows, labels = X[start : start + n_rows].reset_index(drop=True), y[start : start + n_rows]
+        with warnings.catch_warnings(action="ignore"):
+            ours = 100 * adaptive(delay).fit(rows, labels).score(rows[first:], labels[first:])
+        return ours, best_fixed(rows, labels, delay, first)[0]
+
+    drawn = np.random.default_rng(0).integers(len(y) - n_rows, size=20).tolist()
+    rows: list[Row] = []
+    for name, starts in {"20 drawn at random": drawn, "From row 29,000": [29_000]}.items():
+        ours, best = np.transpose([scores(start) for start in starts])
+        cells = {"taskwise": ours.mean(), "Best fixed window": best.mean()}
+        cells |= {"Difference": np.mean(ours - best), "Worst": np.min(ours - best)}
+        rows.append({"Stretches": name, **{key: f"{each:.2f}" for key, each in cells.items()}})
+    note = (
+        f"{n_rows:,} rows of elec2 with a delay of {delay}, scored after the first {first:,}. The "
+        "fixed window is chosen as above, anew on each stretch's scored rows."
+    )
+    return Table("Accuracy on short stretches, per cent", note, rows)
+
+
+def _series(settings: Settings) -> Table:
+    rows: list[Row] = []
+    for name, lag in {
+        "stations": "7d",
+        "pizzas": "7d",
+        "temperature": "7d",
+        "employment": "1y",
+    }.items():
+        X = pd.read_csv(settings.data / "series" / f"{name}.csv", parse_dates=["date"])
+        y, delay = X.pop("value"), "7d" if lag == "7d" else "1mo"
+        lags = [lag, "14d" if lag == "7d" else "2mo"]
+        model = DriftPathRegressor(
+            "date", task="series", window="adaptive", past_only=True, delay=delay, lags=lags
+        )
+        errors = run_backtest(model.fit(X, y), Data.read(X, y)).errors().mean()
+        names = {"sliding": "Sliding linear", "lagged": "Best lag", "last_known": "Last known"}
+        rows.append({"Data": name, "Delay": delay, "Lags": ", ".join(lags), **errors.rename(names)})
+    note = "Mean absolute error on the latest quarter, with `task`. Each rival is within a series."
+    return Table("Several series", note, rows)
 
 
 def _jump(settings: Settings) -> Table:
@@ -195,6 +239,7 @@ SECTION = Section(
         for name in ("elec2", "noaa_weather")
         for suffix in ("", "-stretches")
     }
+    | {"random-stretches": _random_stretches, "series": _series}
     | {"jump": _jump, "speed": _speed, "updates": _updates, "growth": _growth},
     _summary,
     threads=1,

@@ -216,7 +216,8 @@ def _fact(axis: TimeAxis, duration: Duration) -> float | pd.Timedelta | str:
     """JSON has lengths in ISO 8601, and a timedelta cannot hold months."""
     if not duration.months:
         return axis.show(duration)
-    return f"P{duration.months}M{axis.show(duration._replace(months=0)).isoformat()[1:]}"
+    rest = pd.Timedelta(days=duration.days, seconds=duration.seconds)
+    return f"P{duration.months}M{rest.isoformat()[1:]}"
 
 
 def _lag_sentences(model: DriftModel) -> list[str]:

@@ -209,8 +209,9 @@ class DriftPathClassifier(TwoClassMixin, DriftEstimator):
         without ``past_only``, by rows held out of a second path.
         """
         with self._reading(X) as frame:
-            raw, times = self.model_.read(frame)
-            chances = self.model_.calibration.probabilities(self.model_.evaluate(raw, times), times)
+            model = model_of(self)
+            raw, times = model.read(frame)
+            chances = model.calibration.probabilities(model.evaluate(raw, times), times)
         return np.column_stack([1 - chances, chances])
 
 

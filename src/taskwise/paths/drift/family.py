@@ -1,7 +1,7 @@
 """The weight that each row has at each time (Takeuchi et al., Eq. 6)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from ...solvers.path import Bounds, Problem
 from ...tables.calendars import TimeAxis
 from ..core.family import Sample, TaskFamily
 
-Moment = float | pd.Timestamp | pd.Timedelta
+Moment: TypeAlias = float | pd.Timestamp | pd.Timedelta
 
 
 class Window(NamedTuple):

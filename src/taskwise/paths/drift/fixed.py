@@ -94,7 +94,7 @@ class FixedWindow:
         problem = family.pose(model.features.expand(rows.x), rows)
         peaks = window.peaks(rows.extra[0])
         distinct = np.unique(peaks)
-        first = min(distinct[max(np.searchsorted(distinct, cut) - _BURN_IN, 0)], cut)
+        first = min(distinct[max(int(np.searchsorted(distinct, cut)) - _BURN_IN, 0)], cut)
         problem = problem._replace(span=(max(first, model.path.edges[0]), problem.span[1]))
         path = solve_path(problem, model.representation.alpha, model.representation.factor).path
 

@@ -1,6 +1,6 @@
 """The rows that a drift model has learned, and how an update's rows are set against them."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -28,9 +28,9 @@ class History:
     closed_until: float = -np.inf  # rows up to this time are not all held, and cannot be revised
 
     @classmethod
-    def of(cls, data: Data, axis: TimeAxis, readings: dict[Hashable, Reading]) -> Self:
+    def of(cls, data: Data, axis: TimeAxis, readings: Mapping[Hashable, Reading]) -> Self:
         """Keep the rows in their order, each column of ``readings`` in one plain type."""
-        columns = {label: column for label, column in data.frame.items()}  # noqa: C416
+        columns = dict(data.frame.items())
         columns[axis.column] = axis.normalize(columns[axis.column])
         for label, reading in readings.items():
             values = read_finite(columns[label], reading)

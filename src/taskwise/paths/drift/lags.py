@@ -117,7 +117,9 @@ class Lags:
                 raise ValueError(f"Two columns would be called {name!r}. Rename or drop one.")
         if not lags.columns:
             return lags
-        targets = Targets.of(rows, series and series.training_codes(rows.frame[task]))
+        targets = Targets.of(
+            rows, None if series is None else series.training_codes(rows.frame[task])
+        )
         if self.targets and (n := int(np.searchsorted(self.targets.times, rows.times[0]))):
             times = np.append(self.targets.times[:n], targets.times)
             values = np.append(self.targets.values[:n], targets.values)
