@@ -1,8 +1,8 @@
 """How new rows differ from those that a model was fitted on.
 
-A difference is a problem if it is larger than a margin by more than chance allows, so neither a
-small batch nor a huge one raises false alarms. Shares are compared on the arcsine scale (Cohen's
-h), where a change in a rare event counts as much as it should and the variance is 1 / n.
+A difference is a problem if it passes both a margin and what chance allows, added in squares, so
+neither a small batch nor a huge one raises false alarms. Shares are compared on the arcsine scale
+(Cohen's h), where a change in a rare event counts as much as it should and the variance is 1 / n.
 """
 
 from dataclasses import dataclass, replace
@@ -27,8 +27,9 @@ from .scores import RowScores, score_rows
 from .unfamiliar import spell_range, spell_values
 
 _FALSE_ALARMS = 0.01  # for each kind of test, over all columns
-_SHARE_MARGIN = 0.1  # in Cohen's h: 50% to 55%, or 1% to 2.2%
-_CORRELATION_MARGIN = 0.15  # in Fisher's z
+_SHARE_MARGIN = 0.15  # in Cohen's h: 50% to 57%, or 1% to 3%
+_CORRELATION_MARGIN = 0.2  # in Fisher's z
+_ATOM = 0.3  # the share of the rows from which one value would hide a change in the others
 _LOSS_RATIO = 1.2
 _COVERAGE_MARGIN = 0.03
 _SHARES = ["missing", "unseen", "out_of_range", "shift"]
@@ -78,7 +79,9 @@ class _Test(NamedTuple):
             np.arcsin(np.sqrt(np.clip(new, 0, 1))) - np.arcsin(np.sqrt(np.clip(old, 0, 1)))
         )
         error = np.sqrt(1 / self.n_new + 1 / self.n_old)
-        return np.abs(change) - _SHARE_MARGIN + ndtri(self.level / 2 / max(np.size(new), 1)) * error
+        return np.abs(change) - np.hypot(
+            _SHARE_MARGIN, ndtri(self.level / 2 / max(np.size(new), 1)) * error
+        )
 
     def has_risen(self, new: float, old: float) -> bool:
         """What never happened in fit needs no margin: it may have had one row in as many."""
@@ -244,6 +247,8 @@ def _check_column(
             f"the rows. {_medians(column, values)} Check its units, and for codes such as -999."
         )
     excess = on_present.excess(shares, column.shares)
+    if is_number and present:
+        excess = np.maximum(excess, _excess_off_the_atom(shares, column.shares, on_present))
     if column.reading == "date" or not present or excess.max(initial=0) <= 0:  # time moves on
         return record, None
     at = int(excess.argmax())
@@ -253,6 +258,17 @@ def _check_column(
         f"{f'at most {point}' if is_number else repr(point)}, against {percent(column.shares[at])} "
         f"in fit.{f' {_medians(column, values)}' if is_number else ''}"
     )
+
+
+def _excess_off_the_atom(new: np.ndarray, old: np.ndarray, test: _Test) -> np.ndarray | float:
+    """Where one value, such as zero, fills many rows, compare the distributions of the others."""
+    masses = np.diff([new, old], prepend=0)
+    if masses[1].max(initial=0) < _ATOM:
+        return -np.inf
+    at = masses[1].argmax()
+    rest = np.maximum(1 - masses[:, [at]], 1e-9)
+    new, old = ([new, old] - masses[:, [at]] * (np.arange(len(old)) >= at)) / rest
+    return _Test(test.n_new * rest[0, 0], test.n_old * rest[1, 0], test.level).excess(new, old)
 
 
 def _shares(
@@ -301,10 +317,11 @@ def _changed_correlation(
     tested = np.triu(np.outer(steady, steady), 1)
     if not tested.any():
         return []
-    errors = np.sqrt(np.maximum.outer(*[variances[: len(old)]] * 2))
+    # Ranks with many ties vary about a fifth more than normal values would.
+    errors = 1.2 * np.sqrt(np.maximum.outer(*[variances[: len(old)]] * 2))
     change = np.abs(np.arctanh(0.97 * new) - np.arctanh(0.97 * old))
     excess = tested * (
-        change - _CORRELATION_MARGIN + ndtri(_FALSE_ALARMS / 2 / tested.sum()) * errors
+        change - np.hypot(_CORRELATION_MARGIN, ndtri(_FALSE_ALARMS / 2 / tested.sum()) * errors)
     )
     if excess.max() <= 0:
         return []

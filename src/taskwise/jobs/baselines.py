@@ -8,12 +8,13 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
 
 from ..tables.data import Data
-from ..tables.encoding import Encoding
+from ..tables.encoding import Encoding, find_categories
 from ..tables.inputs import find_columns
-from ..tables.tasks import TaskIndex, held_out, task_folds
+from ..tables.levels import find_levels, match_levels
+from ..tables.tasks import held_out, task_folds
 
 PENALTIES = np.logspace(-3, 4, 15)
-_MOST_INDICATORS = 50  # of one task column
+_MOST_INDICATORS, _MOST_FOR_TREES = 50, 10  # of one column
 _ROUNDS = 3
 
 
@@ -25,15 +26,20 @@ def encode(
     y: np.ndarray | None = None,
     *,
     exclude: Hashable | None = None,
+    for_trees: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return standardised features for both sets of rows, from all that the model is given.
 
     A column of a few ``tasks`` is a category. One of many gives one feature, each task's effect on
-    ``y``, which by default is the target.
+    ``y``, which by default is the target. ``for_trees``, which are slow on indicators and do no
+    better with them, so does any category of more than a few levels.
     """
-    many = [task for task in tasks if train.frame[task].nunique() > _MOST_INDICATORS]
-    columns = [label for label in train.frame.columns if label not in (*many, exclude)]
     declared = [*find_columns(train.frame, categorical, "categorical"), *tasks]
+    others = [label for label in train.frame if label not in tasks] * for_trees
+    labels = [*tasks, *find_categories(train.frame, others, categorical)]
+    most = _MOST_FOR_TREES if for_trees else _MOST_INDICATORS
+    many = [label for label in labels if train.frame[label].nunique() > most]
+    columns = [label for label in train.frame.columns if label not in (*many, exclude)]
     encoding = Encoding.learn(
         train.frame, columns, train.weights, categorical=declared, seasonal=True
     )
@@ -41,13 +47,21 @@ def encode(
         encoding.transform(rows.frame, warn=False) if encoding.terms else np.zeros((len(rows), 1))
         for rows in (train, test)
     )
-    for task in many:
-        index = TaskIndex.learn(train.frame[task])
-        target = np.asarray(train.y if y is None else y, float)
-        own, effects = _task_effects(known, target, train.weights, index.read(train.frame))
+    target = np.asarray(train.y if y is None else y, float)
+    for label in many:
+        levels = find_levels(train.frame[label])
+        codes, later = (match_levels(levels, rows.frame[label])[0] for rows in (train, test))
+        if (codes < 0).any():  # gaps are one more level
+            codes, later = (
+                np.where(rows.frame[label].isna(), len(levels), each)
+                for rows, each in ((train, codes), (test, later))
+            )
+        own, effects = _task_effects(known, target, train.weights, codes)
         scale = own.std() or 1.0
-        known = np.column_stack([known, own / scale])
-        new = np.column_stack([new, effects[index.read(test.frame, warn=False)] / scale])
+        known, new = (
+            np.column_stack([known, own / scale]),
+            np.column_stack([new, effects[later] / scale]),
+        )
     return known, new
 
 

@@ -13,23 +13,29 @@ from ..tables.copies import find_copies, originals
 
 NAME = "boosted trees"
 _MOST_ROWS = 100_000
-_LEVELS = 5  # each has its own model, and the levels between them are interpolated
 
 
 def boosted_quantiles(
     features: np.ndarray, y: np.ndarray, weights: np.ndarray, new: np.ndarray, levels: np.ndarray
 ) -> np.ndarray:
-    """Return shape (len(new), len(levels)), in order along each row."""
+    """Return shape (len(new), len(levels)), in order along each row.
+
+    Three levels have a model each. Between and beyond them, the quantiles are spaced as those of
+    the median's residuals are.
+    """
     features, y, weights = _merged(features, y, weights)
-    scores = ndtri(levels)
-    fitted = np.unique(np.linspace(0, len(levels) - 1, _LEVELS).round().astype(int))
-    columns = [
+    fitted = np.quantile(levels, [0.06, 0.5, 0.94])
+    models = [
         HistGradientBoostingRegressor(loss="quantile", quantile=level, **_options(len(y), len(y)))
+        .set_params(learning_rate=0.2, tol=2e-4 * np.abs(y - np.median(y)).mean())
         .fit(features, y, _unless_equal(weights))
-        .predict(new)
-        for level in track(levels[fitted], "Boosting a baseline")
+        for level in track(fitted, "Boosting a baseline")
     ]
-    return make_interp_spline(scores[fitted], np.sort(columns, axis=0), k=1)(scores).T
+    residuals, at = y - models[1].predict(features), np.append(fitted, levels)
+    # The normal scores keep the places apart where many residuals are equal.
+    places = np.quantile(residuals, at) + 1e-3 * (residuals.std() or 1.0) * ndtri(at)
+    anchors = np.sort([model.predict(new) for model in models], axis=0)
+    return make_interp_spline(places[:3], anchors, k=1)(places[3:]).T
 
 
 def boosted_probability(

@@ -40,7 +40,8 @@ def check_findings(result: Check, model: object, target: str, n_scored: int) -> 
         "Columns",
         frame,
         "Shares of the new rows, beside what to expect of rows like those in fit. The shift is the "
-        "largest change in the share of the rows below any value, or in any category.",
+        "largest change in the share of the rows below any value, or in any category. Dates "
+        "move on, so theirs is no problem.",
         dict.fromkeys(usual, "expected"),
         percent=(*_SHARES, *usual),
         brief=frame[["column", *_SHARES, "training_shift"]].head(_MOST_COLUMNS),

@@ -160,6 +160,9 @@ def _predictions(
                 tasks = task_columns(train.frame, task_of(model))
                 known, new = baselines.encode(train, test, model.categorical, tasks, events)
                 part["logistic"] = baselines.logistic_regression(known, events, train.weights, new)
+                known, new = baselines.encode(
+                    train, test, model.categorical, tasks, events, for_trees=True
+                )
                 part["boosted"] = boosted.boosted_probability(known, events, train.weights, new)
             parts.append(part)
     chances = {key: np.hstack([part[key] for part in parts]) for key in MODELS if key in parts[0]}

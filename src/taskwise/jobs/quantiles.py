@@ -151,12 +151,17 @@ def _predictions(
         return {"taskwise": ours, _FLAT: flat}
     y, unlog = (np.log(train.y), np.exp) if model.log_target else (train.y, np.asarray)
     known, new = baselines.encode(train, test, model.categorical, tasks, y)
+    known_to_trees, new_to_trees = baselines.encode(
+        train, test, model.categorical, tasks, y, for_trees=True
+    )
     line = baselines.linear_regression(known, y, train.weights)
     return {
         "taskwise": ours,
         _LINEAR: unlog(line.predict(new)[:, None] + quantiles_of(y - line.predict(known))),
         _FLAT: flat,
-        boosted.NAME: unlog(boosted.boosted_quantiles(known, y, train.weights, new, levels)),
+        boosted.NAME: unlog(
+            boosted.boosted_quantiles(known_to_trees, y, train.weights, new_to_trees, levels)
+        ),
     }
 
 
