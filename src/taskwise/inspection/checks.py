@@ -344,11 +344,11 @@ def score_problems(scores: RowScores, usual: HeldOut | None) -> list[str]:
     if usual is None:
         return [f"On the new rows {defeat}."] if (defeat := scores.defeat()) else []
     limit = -ndtri(_FALSE_ALARMS)
-    if new.loss > _LOSS_RATIO * usual.loss and len(scores.rows) > 1:
+    if new.loss > usual.loss and len(scores.rows) > 1:
         # On the log scale one wild row raises the error with the loss, and so gives no alarm.
         before = max(usual.loss, 1e-12 * new.loss)
         error = np.hypot(new.loss_se / new.loss, usual.loss_se / before)
-        if np.log(new.loss / before) > limit * error:
+        if np.log(new.loss / before) > np.hypot(np.log(_LOSS_RATIO), limit * error):
             problems.append(
                 f"The {new.measure} is {number(new.loss)} (± {number(new.loss_se)}), against "
                 f"{number(usual.loss)} on held-out rows in fit."
