@@ -104,7 +104,7 @@ def test_pos_label_decides_what_a_cost_means():
     ("labels", "options", "message"),
     [
         ("aaaa", {}, "only one class, 'a'"),
-        ("abca", {}, "3 classes: 'a', 'b', 'c'"),
+        ("abca", {"cost": 0.3}, "has 3: 'a', 'b', 'c'"),
         ("abab", {"pos_label": "c"}, "pos_label='c' is not one of the classes 'a', 'b'"),
         ("abab", {"cost": 5}, "cost must be a number between 0 and 1"),
     ],

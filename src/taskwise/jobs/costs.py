@@ -84,7 +84,7 @@ def cost_findings(
     test, costs, chances = scores.holdout.test, scores.costs, scores.chances
     truth = test.y == positive
     money, in_money = money_findings(stakes, chances, truth, test, rows) if stakes else ({}, [])
-    reading = model if model.model_.stored_rows() else fit_afresh(model, rows)
+    reading: CostPathClassifier = model if model.model_.stored_rows() else fit_afresh(model, rows)
     drivers, leaders = paths.drivers_findings(
         reading.drivers(), "cost per row", f"the probability of {name}", in_points=True
     )

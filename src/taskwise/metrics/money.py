@@ -93,3 +93,44 @@ def read_amounts(name: str, given: object, n_rows: int) -> np.ndarray:
             "amount of zero or more."
         )
     return values
+
+
+def read_cost_matrix(costs: object, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Check ``costs.loc[truth, decision]``, and return its rows for ``classes`` and its decisions.
+
+    A decision need not be a class: a further column may be "refer".
+    """
+    if not isinstance(costs, pd.DataFrame):
+        raise ValueError(
+            "costs must be a pandas frame with a row for each true class and a column for each "
+            f"decision, as in costs.loc[truth, decision]; got a {type(costs).__name__}."
+        )
+    for labels, what in (costs.index, "row"), (costs.columns, "column"):
+        if labels.has_duplicates:
+            raise ValueError(f"costs has several {what}s for {quote(labels[labels.duplicated()])}.")
+    place = {label: at for at, label in enumerate(costs.index.tolist())}
+    if absent := [label for label in classes.tolist() if label not in place]:
+        raise ValueError(
+            f"costs has no row for the true class {quote(absent)}. Its rows are "
+            f"{quote(costs.index)}."
+        )
+    if costs.shape[1] < 2:
+        raise ValueError("costs needs a column for each decision, and at least two.")
+    cells = costs.iloc[[place[label] for label in classes.tolist()]]
+    matrix = cells.apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
+    if len(bad := np.argwhere(~np.isfinite(matrix))):
+        row, column = bad[0]
+        raise ValueError(
+            f"The cost of deciding {quote(costs.columns[[column]])} for a true "
+            f"{quote(classes[[row]])} is {quote([cells.iloc[row, column]])}. Every cost must be a "
+            "finite number."
+        )
+    decisions = costs.columns.tolist()
+    if set(decisions) <= set(classes.tolist()):
+        return matrix, classes[[classes.tolist().index(label) for label in decisions]]
+    if not set(decisions) & set(classes.tolist()) and set(decisions) <= set(map(str, classes)):
+        raise ValueError(
+            f"The columns of costs are the text {quote(decisions)}, but the classes are "
+            f"{quote(classes)}. Convert them, as in costs.set_axis(costs.index, axis='columns')."
+        )
+    return matrix, np.array(decisions, dtype=object)

@@ -93,7 +93,7 @@ class CostCurveDisplay(Display):
             costs, table = unit * costs[inside], unit * table[:, inside]
         dots = {"marker": "o", "ms": 4} if len(costs) < 20 else {}
         ax.fill_between(costs, table[0], table[-1], color=BLUE, alpha=0.07, linewidth=0)
-        entries = []
+        entries: list[tuple[Artist, str]] = []
         for at, (name, curve) in enumerate(zip(self.losses.columns, table, strict=True)):
             style: dict[str, Any] = {"color": PALETTE[at % len(PALETTE)], "lw": 1.4, **dots}
             if at == 0:

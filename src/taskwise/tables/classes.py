@@ -1,4 +1,4 @@
-"""Two class labels as signs."""
+"""The labels of a classifier, and which of two is the positive one."""
 
 import inspect
 from typing import Any
@@ -11,8 +11,8 @@ from ..wording import quote
 from .levels import find_levels
 
 
-def find_classes(y: np.ndarray) -> np.ndarray:
-    """Return the two labels of ``y``, sorted and in their own type."""
+def find_classes(y: np.ndarray, most: int = 2) -> np.ndarray:
+    """Return the labels of ``y``, from 2 to ``most`` of them, sorted and in their own type."""
     classes = find_levels(pd.Series(y.ravel(), name="y")).to_numpy(dtype=y.dtype)
     if len(classes) == 2:
         return classes
@@ -23,6 +23,13 @@ def find_classes(y: np.ndarray) -> np.ndarray:
     if y.dtype.kind == "f" and (classes != np.round(classes)).any():
         raise ValueError(
             "Unknown label type: the target is continuous. Give two classes, or use a regressor."
+        )
+    if len(classes) <= most:
+        return classes
+    if most > 2:
+        raise ValueError(
+            f"The target has {len(classes):,} classes, and the limit is {most}: {quote(classes)}. "
+            "Merge the rare ones or, if it is a number, use a regressor."
         )
     raise ValueError(
         f"Only binary classification is supported. The target has {len(classes):,} classes: "

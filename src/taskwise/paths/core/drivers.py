@@ -96,8 +96,11 @@ def tabulate(probe: Probe, changes: Sequence[Change], random_state: Any) -> pd.D
     return frame.sort_values("importance", ascending=False, kind="stable")
 
 
-def find_changes(probe: Probe) -> list[Change]:
-    """Move each column from its 10th percentile to its 90th, or between two common categories."""
+def find_changes(probe: Probe, *, are_classes: bool = False) -> list[Change]:
+    """Move each column from its 10th percentile to its 90th, or between two common categories.
+
+    With ``are_classes`` the probe predicts probabilities that sum to 1, so their mean is no guide.
+    """
     rows = thin(len(probe.table), _CHANGED_ROWS)
 
     def mean_at(column: Column, value: float) -> np.ndarray:
@@ -110,7 +113,8 @@ def find_changes(probe: Probe) -> list[Change]:
         means = np.array([mean_at(column, value) for value in values])
         low, high = 0, len(values) - 1
         if column.is_category and len(values) > 2:
-            low, high = means.mean(axis=1).argsort(kind="stable")[[0, -1]]
+            guide = means[:, np.ptp(means, axis=0).argmax()] if are_classes else means.mean(axis=1)
+            low, high = guide.argsort(kind="stable")[[0, -1]]
         return Change(column, values[low], values[high], means[high] - means[low])
 
     return [change_of(column) for column in track(find_columns(probe), "Moving each column")]

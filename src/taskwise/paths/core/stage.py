@@ -68,7 +68,8 @@ class FirstStage(Generic[BaseT, EnsemblesT]):
     """An estimator, ensembles, or both. Scores have shape (n_scores, n_rows).
 
     For quantiles they are a location and a scale. For costs they are the positive class's log
-    odds or, with many classes, each one's log probability up to a constant.
+    odds or, with many classes, each one's log probability up to a constant. A grouped base gives
+    each grouping's codes after its scores.
     """
 
     base: BaseT | None  # the user's own estimator, or the grouped model of the tasks

@@ -6,31 +6,40 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
-from ...estimator import Fitted, TwoClassMixin, model_of
+from ...estimator import Fitted, model_of
 from ...inspection.scores import RowScores
 from ...inspection.unfamiliar import average_probabilities
 from ...metrics.alignment import require_aligned
-from ...metrics.money import read_costs
+from ...metrics.money import read_cost_matrix, read_costs
 from ...solvers.threads import using_threads
 from ...tables.classes import find_classes, find_positive
 from ...tables.data import RowSource
 from ...tables.options import check_choice, check_fraction, is_auto, read_levels, read_range
 from ...warnings import warn
+from ...wording import quote
 from ..core.base import PathEstimator
 from ..core.drivers import drivers_table
+from ..core.model import PathModel
 from ..core.options import Options
 from .decisions import flag_rows
 from .effects import cost_effects, cost_probe, score_out_of_fold
 from .family import Costs
-from .fitting import fit_costs
+from .fitting import fit_costs, fit_many
+from .many import MAX_CLASSES, ManyClassModel, only_for_two
 from .prediction import first_stage_classifier, first_stage_kind, margins, probability
 
 _MOST_LISTED_COSTS = 20  # as many as there are rows may be chance up to here
 
 
+def _is_many(model: object) -> bool:
+    return isinstance(model, ManyClassModel)
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
-class CostPathClassifier(TwoClassMixin, PathEstimator):
+class CostPathClassifier(ClassifierMixin, PathEstimator):
     """The best decision at every cost θ of a false positive, from one fit.
 
     A false negative costs 1 − θ, so a row is called positive when its probability exceeds θ. By
@@ -46,8 +55,14 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
     where c_i is 1 − θ for a positive row and θ for a negative one (Takeuchi et al., Eq. 8). The
     cost at which a row's decision flips is then its probability of being positive.
 
+    With 3 to 50 classes the first stage is multinomial, there is no path, and ``predict`` takes a
+    matrix of ``costs``.
+
     Parameters
     ----------
+    task : column, or list of groupings, optional
+        As for ``AdditiveClassifier``, on which the first stage then builds. A known group gets its
+        own level, and a new one the population's.
     cost : float
         The θ that ``predict`` uses by default.
     cost_range : "auto" or (float, float)
@@ -57,7 +72,7 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
     first_stage : "auto", "trees", None or classifier
         ``"auto"`` blends logistic regressions and trees by their held-out loss; but it is ``None``
         if any of ``alpha``, ``basis``, ``share``, ``solver``, ``standardize`` or ``noncrossing``
-        is set. A classifier is calibrated out of fold.
+        is set and there is no ``task``. A classifier is calibrated out of fold.
     noncrossing : bool
         Nest the decisions, so that a row that is positive at one cost is so at all lower ones.
         ``False`` reads the exact path.
@@ -68,7 +83,7 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
     Attributes
     ----------
     classes_, pos_label_, cost_range_
-        The two labels, the positive one, and the costs fitted. The other attributes are those of
+        The labels; of two, the positive one and the costs fitted. Other attributes are those of
         ``QuantilePathRegressor``; after a first stage they describe the path on its score, except
         ``column_shares_``, which is each column's part in the log odds.
     first_stage_kind_ : "logistic", "trees", "blend", "classifier" or None
@@ -77,6 +92,7 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         The fitted copy of a classifier given as ``first_stage``.
     """
 
+    task: Any = None
     cost: float = 0.5
     cost_range: Any = "auto"
     pos_label: Any = None
@@ -84,7 +100,8 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
     noncrossing: bool = True
     cv: Any = "auto"
 
-    classes_ = Fitted("family.classes")
+    classes_ = Fitted(lambda model: (model if _is_many(model) else model.family).classes)
+    n_iter_ = Fitted(lambda model: 1 if _is_many(model) else model.representation.n_iter)
     pos_label_ = Fitted(lambda model: model.family.classes.tolist()[model.family.positive])
     cost_range_ = Fitted("family.span")
     first_stage_kind_ = Fitted(first_stage_kind)
@@ -94,19 +111,33 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         """Fit every cost. A row of weight k counts as k copies of that row."""
         check_fraction("cost", self.cost)
         options, data = Options.of(self), self._data(X, y, sample_weight, groups, labels=True)
-        classes = find_classes(data.y)
+        classes = find_classes(data.y, MAX_CLASSES)
+        if len(classes) > 2:
+            self._refuse_options_for_two(classes)
+            with using_threads(self.n_jobs):
+                self.model_: Any = fit_many(classes, data, self._first_stage(), self.task, options)
+            return self
         positive = find_positive(classes, self.pos_label)
         family = Costs(self._find_range(data.mean(data.y == classes[positive])), classes, positive)
         with using_threads(self.n_jobs):
-            self.model_ = fit_costs(family, data, self._first_stage(), options)
+            self.model_ = fit_costs(family, data, self._first_stage(), self.task, options)
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = not self._options_for_two()
+        return tags
 
     def decision_function(self, X: Any, cost: Any = None) -> np.ndarray:
         """Return a score that is above zero for ``classes_[1]``; shape (n, k) for a list of costs.
 
         It is the probability of ``pos_label_`` less ``cost`` or, without ``noncrossing``, the
-        machine's own margin; and minus that if ``pos_label_`` is ``classes_[0]``.
+        machine's own margin; and minus that if ``pos_label_`` is ``classes_[0]``. With many
+        classes it is ``predict_proba``.
         """
+        if cost is None and _is_many(model_of(self)):
+            return self.predict_proba(X)
+        self._of_two("cost")
         with self._reading(X) as frame:
             scores = self._margins(frame, self.cost if cost is None else cost)
         return scores if self.model_.family.positive else -scores
@@ -119,6 +150,7 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         false_positive: Any = None,
         false_negative: Any = None,
         budget: float | None = None,
+        costs: pd.DataFrame | None = None,
     ) -> np.ndarray:
         """Predict the labels that are expected to cost least.
 
@@ -132,7 +164,22 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
             Call at most this share, or this count, of the rows positive: those with the greatest
             expected saving. If no cost is named, here or in the estimator, they are simply the
             most probable ones.
+        costs : DataFrame, optional
+            For any number of classes, ``costs.loc[truth, decision]``. A column need not be a class,
+            as with "refer". Without it, a model of many classes predicts the likeliest.
         """
+        for_two = {"cost": cost, "budget": budget}
+        for_two |= {"false_positive": false_positive, "false_negative": false_negative}
+        given = [name for name, value in for_two.items() if value is not None]
+        if costs is not None:
+            if given:
+                raise ValueError(f"Give either costs, which is a matrix, or {given[0]}; not both.")
+            matrix, decisions = read_cost_matrix(costs, self.classes_)
+            return decisions[np.argmin(self.predict_proba(X) @ matrix, axis=1)]
+        if given:
+            self._of_two(given[0])
+        if _is_many(model_of(self)):
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
         require_aligned(X, false_positive=false_positive, false_negative=false_negative)
         with self._reading(X) as frame:
             if false_positive is None and false_negative is None and budget is None:
@@ -150,6 +197,8 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probabilities of ``classes_``. Each is the cost at which a decision flips."""
         with self._reading(X) as frame:
+            if _is_many(model := self.model_):
+                return average_probabilities(self.profile_, frame, model.probabilities)
             chance = self._probability(frame)
         return np.column_stack([1 - chance, chance][:: 1 if self.model_.family.positive else -1])
 
@@ -161,9 +210,9 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         probability, which is the same at every cost. With none it is on the machine's margin, and
         on a curved basis the average marginal one.
         """
-        costs = self._costs(at).ravel()
+        model, costs = self._of_two("effects"), self._costs(at).ravel()
         with using_threads(self.n_jobs):
-            return cost_effects(self.model_, costs, coverage, self.random_state)
+            return cost_effects(model, costs, coverage, self.random_state)
 
     def drivers(self, at: Any = None) -> pd.DataFrame:
         """Return the columns, the most important first, judged on stored rows out of fold.
@@ -172,13 +221,21 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         shuffled, at the cost ``at`` or averaged over all from 0 to 1. ``change`` is the average
         change in the probability of ``pos_label_`` as the column goes from ``low`` to ``high``:
         its 10th and 90th percentiles, or its two most different common categories.
+
+        With many classes the loss is the log loss, and ``change`` is that of the class that gains
+        most, which a further column ``label`` names.
         """
-        model, costs = model_of(self), None if at is None else self._costs(at).ravel()
+        if at is None and _is_many(model_of(self)):
+            with using_threads(self.n_jobs):
+                return self.model_.drivers(self.random_state)
+        model, costs = self._of_two("at"), None if at is None else self._costs(at).ravel()
         with using_threads(self.n_jobs):
             return drivers_table(cost_probe(model, costs, self.random_state), self.random_state)
 
     def _held_out(self, rows: RowSource) -> RowScores | None:
         with using_threads(self.n_jobs):
+            if _is_many(self.model_):
+                return self.model_.score_out_of_fold(rows)
             return score_out_of_fold(self.model_, rows)
 
     def _probability(self, frame: pd.DataFrame) -> np.ndarray:
@@ -189,8 +246,33 @@ class CostPathClassifier(TwoClassMixin, PathEstimator):
         if hasattr(self.first_stage, "fit"):
             return self.first_stage
         check_choice("first_stage, unless a classifier,", self.first_stage, ["auto", "trees", None])
-        is_fixed = self._fixes_path() or not self.noncrossing
+        is_fixed = self.task is None and (self._fixes_path() or not self.noncrossing)
         return None if self.first_stage == "auto" and is_fixed else self.first_stage
+
+    def _options_for_two(self) -> list[str]:
+        """Name the options set that speak of a positive class, or of a path over its cost."""
+        is_set = {
+            "pos_label": self.pos_label is not None,
+            "cost": self.cost != 0.5,
+            "cost_range": not is_auto(self.cost_range),
+            "first_stage=None": self.first_stage is None,
+            "An option of the path, such as alpha,": self._fixes_path() or not self.noncrossing,
+        }
+        return [name for name, flag in is_set.items() if flag]
+
+    def _refuse_options_for_two(self, classes: np.ndarray) -> None:
+        if names := self._options_for_two():
+            raise ValueError(
+                f"Only binary classification is supported with these options. {names[0]} has a "
+                f"meaning only for two classes, and the target has {len(classes)}: "
+                f"{quote(classes)}. Leave it out, and give predict a matrix of costs."
+            )
+
+    def _of_two(self, subject: str) -> PathModel[Costs]:
+        """Return the model, or say that ``subject`` needs one of two classes."""
+        if _is_many(model := model_of(self)):
+            raise ValueError(only_for_two(subject, model))
+        return model
 
     def _margins(self, frame: pd.DataFrame, cost: Any) -> np.ndarray:
         """Scores that are above zero for ``pos_label_``."""

@@ -60,13 +60,13 @@ class Costs(TaskFamily):
 
 
 def thin_each_class(
-    signs: np.ndarray, weights: np.ndarray, most: int
+    target: np.ndarray, weights: np.ndarray, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the positions of at most ``most`` rows of each class, and weights that make up for
     the rest. A rare class thus keeps its rows."""
     chosen, raised = [], []
-    for sign in (-1, 1):
-        alike = np.flatnonzero(signs == sign)
+    for value in np.unique(target):
+        alike = np.flatnonzero(target == value)
         chosen.append(few := alike[thin(len(alike), most)])
         raised.append(weights[few] * len(alike) / max(len(few), 1))
     return np.concatenate(chosen), np.concatenate(raised)

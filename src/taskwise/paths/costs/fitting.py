@@ -1,9 +1,11 @@
 """From rows to a model of costs: the first stage, then the path on its score."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from ...tables.data import Data
@@ -11,71 +13,77 @@ from ...tables.encoding import Encoding, column_name
 from ...tables.inputs import task_columns
 from ...tables.options import is_auto
 from ...tables.schema import Schema
+from ...wrappers.protocols import Learner
 from ..core.family import Sample
 from ..core.features import Features
 from ..core.fitting import Encoded, candidate_bases, fit_at, fit_path
-from ..core.folds import Folds, folds_for, seed_of
+from ..core.folds import Folds
 from ..core.model import PathModel
 from ..core.options import Options
-from ..core.stage import FirstStage
-from ..first_stage.ensemble import Rows
 from ..first_stage.shares import additive_shares
-from ..first_stage.stored_rows import encode_apart, store_rows
-from ..first_stage.trend import learner_inputs
-from .external import ExternalClassifier
+from ..first_stage.stored_rows import check_tasks, encode_apart
 from .family import Costs, flip_points, thin_each_class
+from .many import ManyClassModel
 from .prediction import path_inputs
-from .stack import fit_stack
+from .scoring import class_folds, fit_ensembles, fit_external
 
 _FEWEST_ROWS = 8
-_PATH_ROWS, _STORED_ROWS = 1_000, 2_000  # of each class
+_PATH_ROWS = 1_000  # of each class
 _JUDGED_ROWS = 10_000
 _ALPHA = 0.3  # the path has two features, so it needs little penalty
 _PATH_WEIGHTS = np.array([0.0, 0.15, 0.3, 0.5])
 
 
-def fit_costs(family: Costs, data: Data, first_stage: Any, options: Options) -> PathModel[Costs]:
+def fit_costs(
+    family: Costs, data: Data, first_stage: str | Learner | None, task: Any, options: Options
+) -> PathModel[Costs]:
     """``first_stage`` is "auto", "trees", None or a classifier."""
-    positive = family.classes.tolist()[family.positive]
-    signs = np.where(data.y == family.classes[family.positive], 1.0, -1.0)
-    tasks = task_columns(data.frame, getattr(first_stage, "task", None))
-    options = replace(options, seasonal=isinstance(first_stage, str))
-    encoded = encode_apart(replace(data, y=signs), options, tasks)
+    positive = family.classes[[family.positive]]
+    signs = np.where(data.y == positive[0], 1.0, -1.0)
+    encoded, tasks = _encode(replace(data, y=signs), first_stage, task, options)
     if first_stage is None:
         return fit_path(family, encoded, options)
-
-    terms, merged, seed = encoded.schema.encoding.terms, encoded.rows, seed_of(options.random_state)
-    base, stack = None, None
-    if isinstance(first_stage, str):
-        # Each fold's model misses some rows, which trees feel; so as many as the time allows.
-        n_folds = 8 if len(merged.x) < 10_000 else None
-        split = folds_for(options.cv, encoded, family.strata(signs), seed, n_folds)
-        if len(split.rows) < _FEWEST_ROWS:  # nothing could be held out
-            return fit_path(family, encoded, options)
-        rows, target = (
-            Rows.prepare(terms, learner_inputs(encoded, options.cv), split, seed),
-            merged.target[split.rows] > 0,
-        )
-        stack, scores = fit_stack(rows, 1.0 * target, trees_only=first_stage == "trees")
+    if not isinstance(first_stage, str):
+        scored = fit_external(first_stage, encoded, data, positive, tasks, options)
+    elif len(class_folds(encoded, options).rows) < _FEWEST_ROWS:  # nothing could be held out
+        return fit_path(family, encoded, options)
     else:
-        base, folds, scores = ExternalClassifier.learn(first_stage, data, positive, tasks, options)
-        split = Folds(encoded.place, data.weights / data.weights.mean(), folds)
-        rows = Rows.prepare(terms, merged.x[split.rows], split, seed, kernel=False)
+        scored = fit_ensembles(encoded, task, tasks, options, trees_only=first_stage == "trees")
 
-    signs = merged.target[split.rows]
+    stage, split, scores, rows = scored
+    signs = encoded.rows.target[split.rows]
     model = _fit_on_scores(family, scores, signs, split.weights, options)
-    few, weights = thin_each_class(signs, split.weights, _STORED_ROWS)
-    stored = store_rows(encoded, tasks, split.rows[few], split.folds[few], np.zeros(len(data)))
-    weight = _weigh_path(family, scores, signs, split, options)
-    stage = FirstStage(base, stack, stored._replace(weights=weights))
-    model = replace(model, family=replace(family, path_weight=weight))
-    shares = additive_shares(
-        rows, [column_name(term.column) for term in terms], scores[rows.sample]
-    )
+    family = replace(family, path_weight=_weigh_path(family, scores, signs, split, options))
+    names = [column_name(term.column) for term in encoded.schema.encoding.terms]
+    shares = additive_shares(rows, names, scores[rows.sample])
     learned = replace(model.representation, column_shares=shares)
-    return replace(
-        model, schema=encoded.schema, first_stage=stage, representation=learned, sample=None
-    )
+    model = replace(model, family=family, representation=learned, sample=None)
+    return replace(model, schema=encoded.schema, first_stage=stage)
+
+
+def fit_many(
+    classes: np.ndarray, data: Data, first_stage: str | Learner, task: Any, options: Options
+) -> ManyClassModel:
+    codes = pd.Index(classes).get_indexer(data.y).astype(float)
+    encoded, tasks = _encode(replace(data, y=codes), first_stage, task, options)
+    if isinstance(first_stage, str):
+        scored = fit_ensembles(encoded, task, tasks, options, trees_only=first_stage == "trees")
+    else:
+        scored = fit_external(first_stage, encoded, data, classes, tasks, options)
+    return ManyClassModel(encoded.schema, scored.stage, classes)
+
+
+def _encode(
+    data: Data, first_stage: str | Learner | None, task: Any, options: Options
+) -> tuple[Encoded, list[Hashable]]:
+    if first_stage is None and task is not None:
+        raise ValueError(
+            f"task={task!r} acts through the first stage, so first_stage=None would ignore it. "
+            "Leave out one of the two."
+        )
+    tasks = task_columns(data.frame, getattr(first_stage, "task", None) if task is None else task)
+    check_tasks(data, tasks)
+    return encode_apart(data, replace(options, seasonal=isinstance(first_stage, str)), tasks), tasks
 
 
 def _fit_on_scores(

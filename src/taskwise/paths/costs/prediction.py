@@ -8,6 +8,7 @@ from ...wrappers.protocols import Learner
 from ..core.model import PathModel
 from .external import ExternalClassifier
 from .family import Costs, flip_points
+from .many import ManyClassModel
 
 _MOST_LOG_ODDS = 30.0  # beyond this a probability would round to 1
 
@@ -44,12 +45,12 @@ def _log_odds(model: PathModel[Costs], frame: pd.DataFrame) -> np.ndarray:
     return model.first_stage.predict(frame, model.schema.encoding.transform(frame))[0]
 
 
-def first_stage_kind(model: PathModel[Costs]) -> str | None:
+def first_stage_kind(model: PathModel[Costs] | ManyClassModel) -> str | None:
     if (stage := model.first_stage) is None:
         return None
     return stage.ensembles.kind if stage.ensembles else "classifier"
 
 
-def first_stage_classifier(model: PathModel[Costs]) -> Learner | None:
+def first_stage_classifier(model: PathModel[Costs] | ManyClassModel) -> Learner | None:
     base = model.first_stage and model.first_stage.base
     return base.model if isinstance(base, ExternalClassifier) else None

@@ -10,8 +10,9 @@ from scipy.optimize import minimize
 
 from ...progress import track
 from ...solvers.losses import Loss
+from ...solvers.multinomial import fit_multinomial
 from ...solvers.ridge import fit_ridge
-from ...solvers.trees import TreeOptions, Trees, boost
+from ...solvers.trees import TreeOptions, Trees, boost, out_of_fold
 from ...tables.encoding import Term
 from ..core.folds import Folds
 from .inputs import CURVES, KERNEL, LEVELS, Columns, SmoothBasis
@@ -37,6 +38,7 @@ class Rows(NamedTuple):
     design: np.ndarray  # and their features
     seed: int
     design_effect: float
+    base: np.ndarray | None = None  # a grouped model's scores without each fold, to build on
 
     @classmethod
     def prepare(
@@ -62,33 +64,43 @@ class Rows(NamedTuple):
             split.design_effect,
         )
 
+    def with_codes(self, terms: Sequence[Term], codes: np.ndarray) -> Self:
+        """Let the trees see each grouping's levels too, given as (n_groupings, n_rows)."""
+        x = np.column_stack([self.x, codes.T])
+        columns = Columns.learn(terms, x, self.weights)
+        return self._replace(x=x, columns=columns, binned=columns.binned(x))
+
     def scores(self, coefficients: np.ndarray) -> np.ndarray:
-        """Return each row's score under each fold's coefficients, as (n_folds, n_rows)."""
+        """Return each row's score under each fold's coefficients, as (n_folds, ..., n_rows)."""
         if len(self.sample) == len(self.x):
             return coefficients @ self.design.T
         return _linear_scores(self.basis, coefficients, self.x)
 
     def own(self, scores: np.ndarray) -> np.ndarray:
-        """Pick from (n_folds, n_rows) each row's score under the model that has not seen it."""
-        return scores[self.folds, np.arange(len(self.folds))]
+        """Pick from all folds' scores each row's under the model that has not seen it."""
+        return out_of_fold(scores, self.folds)
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """For each fold, a score fitted without it: a smooth function plus sums of trees."""
+    """For each fold, a score fitted without it: a smooth function plus sums of trees.
+
+    With many classes, scores and coefficients have an axis for the class before their last.
+    """
 
     basis: SmoothBasis
-    coefficients: np.ndarray  # (n_folds, n_features)
+    coefficients: np.ndarray  # (n_folds, ..., n_features)
     columns: Columns
     forests: tuple[Trees, ...]
+    base_weight: float = 0.0  # the caller adds so much of the base's score
 
     def predict(self, x: np.ndarray, folds: np.ndarray | None = None) -> np.ndarray:
         """Score encoded rows by the mean of all folds' models, or each by that of its own fold."""
         if folds is None:
             return self.predict_fold(x, None)
-        scores = np.empty(len(x))
+        scores = np.empty((*self.coefficients.shape[1:-1], len(x)))
         for fold in np.unique(folds):
-            scores[folds == fold] = self.predict_fold(x[folds == fold], int(fold))
+            scores[..., folds == fold] = self.predict_fold(x[folds == fold], int(fold))
         return scores
 
     def predict_fold(self, x: np.ndarray, fold: int | None) -> np.ndarray:
@@ -99,6 +111,10 @@ class Ensemble:
             scores += sum(trees.predict(binned, fold) for trees in self.forests)
         return scores
 
+    def of_class(self, at: int) -> Self:
+        forests = tuple(trees.of_class(at) for trees in self.forests)
+        return replace(self, coefficients=self.coefficients[:, at], forests=forests)
+
 
 class Member(NamedTuple):
     """A ridge model, with or without trees on top of it."""
@@ -106,38 +122,44 @@ class Member(NamedTuple):
     coefficients: np.ndarray
     trees: Trees | None
     held_out: np.ndarray  # each row's score out of fold
+    base_weight: float = 0.0
 
 
 def constant_member(rows: Rows, target: np.ndarray, loss: Loss) -> Member:
-    coefficients = np.zeros((rows.folds.max() + 1, rows.design.shape[1]))
-    coefficients[:, 0] = loss.constant(target, rows.weights)
-    return Member(coefficients, None, np.full(len(target), coefficients[0, 0]))
+    coefficients = np.zeros((rows.folds.max() + 1, *target.shape[:-1], rows.design.shape[1]))
+    coefficients[..., 0] = loss.constant(target, rows.weights)
+    return Member(coefficients, None, np.zeros(target.shape) + coefficients[0, ..., :1])
+
+
+def base_member(rows: Rows) -> Member:
+    assert rows.base is not None
+    coefficients = np.zeros((*rows.base.shape[:-1], rows.design.shape[1]))
+    return Member(coefficients, None, rows.own(rows.base), 1.0)
 
 
 def ridge_members(
     rows: Rows, target: np.ndarray, loss: Loss, *, plain: bool = True
 ) -> list[Member]:
     """Fit curves; with ``plain`` also straight lines and, on few rows, a kernel."""
-    basis, sample = rows.basis, rows.sample
     members: list[Member] = []
-    family = basis.families[basis.blocks]
+    family = rows.basis.families[rows.basis.blocks]
     for last in [LEVELS, CURVES, KERNEL] if plain else [CURVES]:
-        if members and last not in family:
-            continue
-        used = (family <= LEVELS) | (family == last)
-        fitted = fit_ridge(
-            rows.design if used.all() else rows.design[:, used],
-            basis.blocks[used],
-            basis.families,
-            target[sample],
-            rows.weights[sample],
-            rows.folds[sample],
-            loss,
-        )
-        coefficients = np.zeros((len(fitted), len(used)))
-        coefficients[:, used] = fitted
-        members.append(Member(coefficients, None, rows.own(rows.scores(coefficients))))
+        if not members or last in family:
+            members.append(ridge_member(rows, target, loss, (family <= LEVELS) | (family == last)))
     return members
+
+
+def ridge_member(rows: Rows, target: np.ndarray, loss: Loss, used: np.ndarray) -> Member:
+    """Fit a ridge model on the features under the mask ``used``."""
+    basis, sample = rows.basis, rows.sample
+    design = rows.design if used.all() else rows.design[:, used]
+    features = design, basis.blocks[used], basis.families
+    data = target[..., sample], rows.weights[sample], rows.folds[sample]
+    is_many = loss.kind == "multinomial"
+    fitted = fit_multinomial(*features, *data) if is_many else fit_ridge(*features, *data, loss)
+    coefficients = np.zeros((*fitted.shape[:-1], len(used)))
+    coefficients[..., used] = fitted
+    return Member(coefficients, None, rows.own(rows.scores(coefficients)))
 
 
 def tree_members(
@@ -150,14 +172,16 @@ def tree_members(
     """Boost trees on top of each ridge model given."""
     members = []
     for number, (base, options) in enumerate(track(plans, label)):
-        is_flat = not base.coefficients[:, 1:].any()
-        start = base.coefficients[:, :1] if is_flat else rows.scores(base.coefficients)
+        is_flat = not base.coefficients[..., 1:].any()
+        start = base.coefficients[..., :1] if is_flat else rows.scores(base.coefficients)
+        if rows.base is not None:
+            start = start + base.base_weight * rows.base
         trees, added = boost(
             rows.columns.bins, rows.binned, target, rows.weights, rows.folds,
             start, loss, scale_to_rows(rows, options), rows.seed + number,
         )  # fmt: skip
         if trees.values.size:
-            members.append(Member(base.coefficients, trees, base.held_out + added))
+            members.append(base._replace(trees=trees, held_out=base.held_out + added))
     return members
 
 
@@ -176,20 +200,19 @@ def blend(rows: Rows, members: Sequence[Member], target: np.ndarray, loss: Loss)
 
     A small penalty spreads them over members that the rows cannot tell apart.
     """
-    scores = np.array([member.held_out[rows.sample] for member in members])
-    target, weights = target[rows.sample], rows.weights[rows.sample]
+    scores = np.array([member.held_out[..., rows.sample] for member in members])
+    target, weights = target[..., rows.sample], rows.weights[rows.sample]
     totals = loss.values(target, scores) @ weights
     unit = totals.min() / weights.sum() + 1e-300  # one row's loss
 
     def objective(shares: np.ndarray) -> tuple[float, np.ndarray]:
-        mixed = shares @ scores
+        mixed = np.tensordot(shares, scores, 1)
         value = (
             weights @ loss.values(target, mixed) - totals.min()
         ) / unit + _SPREAD * shares @ shares
-        slopes = (
-            scores @ (weights * loss.derivatives(target, mixed)[0]) / unit + 2 * _SPREAD * shares
-        )
-        return value / weights.sum(), slopes / weights.sum()
+        residuals = weights * loss.derivatives(target, mixed)[0]
+        gradient = np.tensordot(scores, residuals, mixed.ndim) / unit + 2 * _SPREAD * shares
+        return value / weights.sum(), gradient / weights.sum()
 
     shares = minimize(
         objective,
@@ -219,8 +242,7 @@ def choose(
         plain[~has_trees] = blend(rows, list(compress(members, ~has_trees)), target, loss)
         scores = np.array([member.held_out for member in members])
         gains = loss.values(target, plain @ scores) - loss.values(target, shares @ scores)
-        mean = np.average(gains, weights=rows.weights)
-        if mean * rows.weights.sum() <= np.linalg.norm(rows.weights * (gains - mean)):
+        if not is_clear(gains, rows.weights):
             shares = plain
     is_curved = np.array([member.coefficients[:, 1:].any() for member in members])
     if not shares[has_trees].any():
@@ -228,25 +250,32 @@ def choose(
     return shares, "blend" if shares[is_curved].any() else "trees"
 
 
+def is_clear(gains: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether the mean of the rows' gains exceeds its standard error."""
+    mean = np.average(gains, weights=weights)
+    return bool(mean * weights.sum() > np.linalg.norm(weights * (gains - mean)))
+
+
 def combine(
-    rows: Rows, members: Sequence[Member], shares: np.ndarray, shift: float = 0.0
+    rows: Rows, members: Sequence[Member], shares: np.ndarray, shift: float | np.ndarray = 0.0
 ) -> tuple[Ensemble, np.ndarray]:
     """Return Σ share × member + shift as one model, and its scores out of fold."""
     pairs = [(float(share), member) for share, member in zip(shares, members, strict=True) if share]
     coefficients = np.zeros_like(members[0].coefficients)
-    coefficients[:, 0] = shift
-    held_out, forests = np.full(len(rows.x), shift), []
-    for share, (own, trees, scores) in pairs:
+    coefficients[..., 0] = shift
+    held_out, forests = np.zeros_like(members[0].held_out) + np.expand_dims(shift, -1), []
+    for share, (own, trees, scores, _) in pairs:
         coefficients += share * own
         held_out += share * scores
         if trees is not None:
             forests.append(replace(trees, values=share * trees.values))
     basis = rows.basis
     plain = basis.families[basis.blocks] != KERNEL
-    if not coefficients[:, ~plain].any():  # its centres are training rows, so keep none in vain
+    if not coefficients[..., ~plain].any():  # its centres are training rows, so keep none in vain
         basis = replace(basis, blocks=basis.blocks[plain], kernel=None)
-        coefficients = np.ascontiguousarray(coefficients[:, plain])
-    return Ensemble(basis, coefficients, rows.columns, tuple(forests)), held_out
+        coefficients = np.ascontiguousarray(coefficients[..., plain])
+    base_weight = sum(share * member.base_weight for share, member in pairs)
+    return Ensemble(basis, coefficients, rows.columns, tuple(forests), base_weight), held_out
 
 
 def _linear_scores(basis: SmoothBasis, coefficients: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -35,10 +35,12 @@ class Columns:
             else:  # a date's trend, its weekday and each of its waves are a column each
                 part = index if term.kind == "wave" else term.kind
                 places.setdefault((term.column, part), []).append(index)
+        # Any columns after the terms each hold the code of a level.
+        places |= {(None, at): [at] for at in range(len(terms), x.shape[1])}
         spans = np.array([[at[0], at[-1] + 1] for at in places.values()], int).reshape(-1, 2)
         flags = np.array([flagged.get(column, -1) for column, _ in places], int)
         centers = np.array([term.center for term in terms])
-        is_category = spans[:, 1] - spans[:, 0] > 1
+        is_category = (spans[:, 1] - spans[:, 0] > 1) | (spans[:, 0] >= len(terms))
         unbinned = cls(spans, flags, centers, Bins((), is_category))
         return replace(unbinned, bins=Bins.learn(unbinned.values(x), weights, is_category))
 

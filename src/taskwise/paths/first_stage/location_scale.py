@@ -14,6 +14,7 @@ from ..core.tuning import thin
 from .ensemble import (
     Ensemble,
     Kind,
+    Member,
     Rows,
     blend,
     choose,
@@ -47,19 +48,21 @@ class LocationScaleModel:
     location: Ensemble
     log_scale: Ensemble  # sees the location as one more column
     kind: Kind
-    center: float  # the ensembles work on (target − center) / unit
+    center: float  # the location is center + base_weight × the base's + unit × the first's score
     unit: float
     level: float  # and the second sees (location − level) / spread
     spread: float
     log_limits: tuple[float, float]  # a scale is not extrapolated beyond those seen
     narrowing: float  # the mean of the folds' locations errs less than any one, by this factor
-    input_limits: np.ndarray  # (2, n_inputs): the path is not extrapolated beyond these inputs
 
     def predict(
         self, x: np.ndarray, base: np.ndarray | None, folds: np.ndarray | None = None
     ) -> np.ndarray:
-        start = no_base(len(x)) if base is None else Moments(*base)
-        location = self.center + start.location + self.unit * self.location.predict(x, folds)
+        """``base`` has a location, a scale, and the codes of any groupings."""
+        base = np.array(no_base(len(x))) if base is None else base
+        start, codes = Moments(*base[:2]), base[2:]
+        location = self.center + self.location.base_weight * start.location
+        location += self.unit * self.location.predict(np.column_stack([x, *codes]), folds)
         log_scale = self.log_scale.predict(
             np.column_stack([x, (location - self.level) / self.spread]), folds
         )
@@ -72,39 +75,38 @@ def no_base(n_rows: int) -> Moments:
     return Moments(np.zeros(n_rows), np.ones(n_rows))
 
 
-def path_inputs(moments: Moments) -> np.ndarray:
-    """Return what the path sees of each row."""
-    return np.column_stack([moments.location, np.log(moments.scale)])
-
-
 def fit_location_scale(
-    terms: Sequence[Term], rows: Rows, split: Folds, y: np.ndarray, base: Moments, trees_only: bool
+    terms: Sequence[Term],
+    rows: Rows,
+    split: Folds,
+    y: np.ndarray,
+    base: Moments | None,
+    trees_only: bool,
 ) -> tuple[LocationScaleModel, Moments]:
     """Return the model, and the training rows' locations and scales out of fold."""
-    weights = rows.weights
-    center = float(np.average(y - base.location, weights=weights))
-    unit = float(np.average(np.abs(y - center - base.location), weights=weights)) or 1.0
-    target = (y - center - base.location) / unit
+    weights, center = rows.weights, float(np.average(y, weights=rows.weights))
+    unit = float(np.average(np.abs(y - center), weights=weights)) or 1.0
+    target = (y - center) / unit
 
-    loss = Loss("huber", _CLIP * _typical(target, weights))
-    members = ridge_members(rows, target, loss)
-    best = min(members, key=lambda member: weights @ loss.values(target, member.held_out))
-    loss = Loss("huber", _CLIP * _typical(target - best.held_out, weights))
-    flat = constant_member(rows, target, loss)
-    plans = [(flat, _SHALLOW), (flat, _DEEP), (best, _ON_CURVES)][: 2 if trees_only else 3]
-    trees = tree_members(rows, target, loss, plans, "Boosting the location")
-    members = (trees or [flat]) if trees_only else members + trees
+    members, loss = _location_members(rows, target, None, trees_only)
+    if base is not None:
+        # The base is a model of the mean, so under a long tail its groups may add only noise.
+        more, other = _location_members(rows, target, (base.location - center) / unit, trees_only)
+        members, loss = members + more, min(loss, other)
     shares, kind = choose(rows, members, target, loss)
     location, fitted = combine(rows, members, shares)
+    base = base or no_base(len(y))
 
     sizes = np.abs(target - fitted) / base.scale
     typical = _typical(sizes, weights)
     sizes = np.minimum(sizes, 30 * typical) + 0.02 * typical
-    located = center + base.location + unit * fitted
+    located = center + unit * fitted
+    center *= 1 - location.base_weight
     level, spread = float(located.mean()), float(located.std() + 1e-6 * unit)
+    # No codes of levels here: from a level and its mean without the row, trees could tell the row.
     wider = Rows.prepare(
         [*terms, _LOCATION],
-        np.column_stack([rows.x, (located - level) / spread]),
+        np.column_stack([rows.x[:, : len(terms)], (located - level) / spread]),
         split,
         rows.seed,
         kernel=False,
@@ -118,12 +120,33 @@ def fit_location_scale(
     scale = base.scale * np.exp(np.clip(logs, low, high))
     narrowing = _narrowing(location, rows, scale, np.abs(target - fitted))
     kind = "trees" if trees_only else kind
-    moments = Moments(located, unit * scale)
-    limits = np.quantile(path_inputs(moments), [0, 1], axis=0)
     model = LocationScaleModel(
-        location, log_scale, kind, center, unit, level, spread, (low, high), narrowing, limits
+        location, log_scale, kind, center, unit, level, spread, (low, high), narrowing
     )
-    return model, moments
+    return model, Moments(located, unit * scale)
+
+
+def _location_members(
+    rows: Rows, y: np.ndarray, base: np.ndarray | None, trees_only: bool
+) -> tuple[list[Member], Loss]:
+    """Fit ridge models and trees to ``y``, or to what a ``base`` leaves of it.
+
+    Also return Huber's loss at the size of their errors.
+    """
+    target, weights = y if base is None else y - base, rows.weights
+    loss = Loss("huber", _CLIP * _typical(target, weights))
+    members = ridge_members(rows, target, loss)
+    best = min(members, key=lambda member: weights @ loss.values(target, member.held_out))
+    loss = Loss("huber", _CLIP * _typical(target - best.held_out, weights))
+    flat = constant_member(rows, target, loss)
+    plans = [(flat, _SHALLOW), (flat, _DEEP), (best, _ON_CURVES)][: 2 if trees_only else 3]
+    trees = tree_members(rows, target, loss, plans, "Boosting the location")
+    members = (trees or [flat]) if trees_only else members + trees
+    if base is not None:
+        members = [
+            each._replace(held_out=each.held_out + base, base_weight=1.0) for each in members
+        ]
+    return members, loss
 
 
 def _narrowing(location: Ensemble, rows: Rows, scale: np.ndarray, errors: np.ndarray) -> float:

@@ -5,13 +5,23 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
+from ...grouped.cautions import warn_of_thin_groups
 from ...tables.data import Data
+from ...tables.inputs import require_complete
 from ..core.fitting import Encoded, encode_rows
 from ..core.options import Options
 from ..core.stage import StoredRows
 from ..core.tuning import thin
 
 _STORED_ROWS = 4_000
+
+
+def check_tasks(data: Data, tasks: list[Hashable]) -> None:
+    """Refuse a task column with gaps, and warn of one whose groups are too small or too few."""
+    for column in tasks:
+        require_complete(data.frame[column], f"The task column {column!r}")
+        sizes = pd.Series(data.weights).clip(lower=1).groupby(data.frame[column], observed=True)
+        warn_of_thin_groups(column, sizes.sum().to_numpy())
 
 
 def encode_apart(data: Data, options: Options, tasks: list[Hashable]) -> Encoded:
@@ -37,7 +47,10 @@ def store_rows(
     folds: np.ndarray,
     self_influence: np.ndarray,
 ) -> StoredRows:
-    """Keep some of the merged ``rows``, among which one whose copies were parted comes again."""
+    """Keep some of the merged ``rows``, among which one whose copies were parted comes again.
+
+    ``folds`` and ``self_influence`` are of those ``rows``.
+    """
     few = thin(len(rows), _STORED_ROWS)
     x, y, weights, *_ = encoded.rows
     weights, rows = weights[rows[few]] / np.bincount(rows)[rows[few]], rows[few]
@@ -45,4 +58,4 @@ def store_rows(
     coded = [pd.factorize(encoded.data.frame[task].iloc[given]) for task in tasks]
     groupings = tuple(pd.Index(each[1], name=task) for task, each in zip(tasks, coded, strict=True))
     table = np.column_stack([x[rows], *(codes for codes, _ in coded)])
-    return StoredRows(table, groupings, y[rows], weights, folds[few], self_influence[..., given])
+    return StoredRows(table, groupings, y[rows], weights, folds[few], self_influence[..., few])

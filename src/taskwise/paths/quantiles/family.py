@@ -13,6 +13,7 @@ from ..core.features import Features, evaluate
 from ..core.tuning import Split, Trial, thin
 from ..first_stage.transform import Scale, find_wild, winsorize
 from .location import least_squares
+from .shape import PathInputs
 
 # The levels, as parts of the fitted range, on which each row's quantiles are put in order.
 _TAIL = np.array([1, 2, 5, 10, 15, 20, 25, 30, 40, 75]) / 1e4
@@ -31,6 +32,7 @@ class Quantiles(TaskFamily):
     n_spare: float = np.inf  # rows less fitted terms, which bounds the coverage that can be had
     unit: float = 1.0  # the weight that least squares counts as one row
     is_whole: bool = False  # every target was a whole number
+    inputs: PathInputs | None = None  # after ensembles; else the path sees the columns
 
     def pose(self, design: np.ndarray, rows: Sample) -> Problem:
         ends = np.array(self.span)[:, None]

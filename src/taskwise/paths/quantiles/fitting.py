@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
-from ...grouped.cautions import warn_of_thin_groups
 from ...grouped.regressor import AdditiveRegressor
 from ...tables.bases import SplineBasis
 from ...tables.data import Data
@@ -27,19 +27,22 @@ from ..core.options import Options
 from ..core.stage import FirstStage
 from ..core.tuning import thin
 from ..first_stage.ensemble import Rows
-from ..first_stage.location_scale import Moments, fit_location_scale, no_base, path_inputs
+from ..first_stage.grouped import level_features
+from ..first_stage.location_scale import Moments, fit_location_scale, no_base
 from ..first_stage.shares import additive_shares
-from ..first_stage.stored_rows import encode_apart, members, store_rows
+from ..first_stage.stored_rows import check_tasks, encode_apart, members, store_rows
 from ..first_stage.transform import Scale, Warp, find_atoms, winsorize
-from ..first_stage.trend import learner_inputs
+from ..first_stage.trend import learner_inputs, without_dropped_trend
 from .family import Quantiles, resolution_of
 from .location import Location, grouped_regressor, least_squares, location_regressor
+from .shape import PathInputs, find_shape_terms
 from .stock import is_whole
 
 _ATOM = 0.05  # the share of the rows from which a value is an atom
 _LARGE_ATOM = 0.25  # and from which a model of the mean, shifted, cannot describe the rest
 _PATH_ROWS = 8_000  # enough for its eight features; each row adds about 200 bytes to a model file
 _ALPHA = 30.0  # on standardised residuals, a prior of about 0.1 on each coefficient
+_TESTED = 5.0  # times that, for a column that is known to change the shape
 _FEWEST_ROWS = 8
 
 
@@ -70,9 +73,7 @@ def _fit(data: Data, options: Options, request: Request) -> PathModel[Quantiles]
     task = getattr(request.location, "task", None) if request.task is None else request.task
     tasks = task_columns(data.frame, task)
     request = request._replace(task=task)
-    for column in tasks:
-        sizes = pd.Series(data.weights).clip(lower=1).groupby(data.frame[column], observed=True)
-        warn_of_thin_groups(column, sizes.sum().to_numpy())
+    check_tasks(data, tasks)
     if request.location in ("auto", "trees"):
         encoded = encode_apart(data, replace(options, seasonal=True), tasks)
         if len(encoded.rows.x) >= _FEWEST_ROWS and np.ptp(winsorize(encoded.rows.target)):
@@ -88,39 +89,42 @@ def _fit_staged(
     seed, terms = seed_of(options.random_state), schema.encoding.terms
     strata = pd.factorize(data.frame[tasks[0]])[0] if tasks else np.zeros(len(data), int)
     split = folds_for(options.cv, encoded, strata, seed)
-    rows = Rows.prepare(terms, learner_inputs(encoded, options.cv), split, seed)
+    x = learner_inputs(encoded, options.cv)
+    rows = Rows.prepare(terms, x, split, seed)
     y, winsorized = merged.target[split.rows], winsorize(merged.target)
-    scale = _learn_scale(rows, merged, winsorized[split.rows], request, may_warp=not tasks)
+    given = members(encoded)[split.rows]
+    levels = [pd.factorize(data.frame[task].iloc[given])[0] for task in tasks]
+    scale = _learn_scale(rows, merged, winsorized[split.rows], request, levels)
 
-    base, start, self_influence = None, no_base(len(y)), np.zeros(len(data))
+    base, start, self_influence = None, None, np.zeros(len(y))
     if tasks:
         additive = grouped_regressor(request.task, options)
         on_scale = replace(data, y=scale.forward(winsorized[encoded.place]))
+        on_scale = without_dropped_trend(on_scale, terms, x)
         base, held_out, _ = Location.learn(additive, on_scale, tasks, options)
-        fitted, given = Moments(*base.predict(data.frame)), members(encoded)[split.rows]
-        start = Moments(held_out[given], np.maximum(fitted.scale[given], 1e-9))
-        self_influence = fitted.location - held_out
+        start = Moments(*np.array(held_out)[:, given])
+        fitted = base.predict(data.frame)[:, given]
+        self_influence, rows = fitted[0] - start.location, rows.with_codes(terms, fitted[2:])
     target, trees_only = scale.forward(winsorized[split.rows]), request.location == "trees"
     ensembles, moments = fit_location_scale(terms, rows, split, target, start, trees_only)
 
-    inputs = path_inputs(moments)
     few = thin(len(y), _PATH_ROWS)
     at, values, weights = scale.spread_atoms(y[few], split.weights[few])
     at = few[at]
     residuals = (values - moments.location[at]) / moments.scale[at]
+    own, n_rows = Moments(*np.array(moments)[:, at]), float(split.weights.sum())
+    known = np.column_stack([rankdata(each) / len(at) for each in own])
+    known = np.hstack([np.cos(np.pi * known * frequency) for frequency in (1, 2, 3)])
+    # A row that was cut into parts counts once.
+    inflation = split.design_effect * len(at) / len(few)
+    shaping = find_shape_terms(terms, rows.x[at, : len(terms)], residuals, known, inflation)
+    inputs = PathInputs.learn(shaping, rows.x, moments)
     family = Quantiles(
-        request.span,
-        request.logged,
-        False,
-        resolution_of(residuals),
-        scale,
-        float(split.weights.sum()),
+        request.span, request.logged, False, resolution_of(residuals), scale, n_rows, inputs=inputs
     )
-    model = _fit_shape(
-        family,
-        Data(pd.DataFrame(inputs[at], columns=["location", "log scale"]), residuals, weights),
-        options,
-    )
+    names = ["location", "log scale", *(f"shape: {terms[index].name}" for index in shaping)]
+    frame = pd.DataFrame(inputs.read(rows.x[at], own), columns=names)
+    model = _fit_shape(family, Data(frame, residuals, weights), options)
 
     location, spread = (each[rows.sample] for each in moments)
     widths = spread / scale.warp.slope(scale.backward(location))
@@ -132,23 +136,27 @@ def _fit_staged(
 
 
 def _learn_scale(
-    rows: Rows, merged: Sample, y: np.ndarray, request: Request, *, may_warp: bool
+    rows: Rows, merged: Sample, y: np.ndarray, request: Request, levels: list[np.ndarray]
 ) -> Scale:
-    atoms, warp = find_atoms(winsorize(merged.target), merged.weights, _ATOM), Warp()
+    atoms = find_atoms(winsorize(merged.target), merged.weights, _ATOM)
     # A floor or a cap says nothing of the shape of the rest, but the values of a grid do.
     used = np.flatnonzero(~np.isin(y[rows.sample], atoms if len(atoms) < 3 else []))
     used = used[thin(len(used), 10_000)]
-    if may_warp:
-        warp = Warp.learn(rows.design[used], y[rows.sample[used]], rows.weights[rows.sample[used]])
+    at = rows.sample[used]
+    groups = [level_features(codes, y, rows.weights)[at] for codes in levels]
+    warp = Warp.learn(np.hstack([rows.design[used], *groups]), y[at], rows.weights[at])
     # Among many rows none is negative, so the target cannot be.
     floor = 0.0 if merged.target.min() >= 0 and len(y) >= 30 and not request.logged else -np.inf
     return Scale.learn(merged.target, merged.weights, atoms, warp, floor)
 
 
 def _fit_shape(family: Quantiles, residuals: Data, options: Options) -> PathModel[Quantiles]:
-    """Fit the path of standardised residuals, over a few curves of the location and the scale."""
+    """Fit the path of standardised residuals, over a few curves of each of its inputs."""
     frame, target, weights = residuals.arguments
     encoding = Encoding.learn(frame, list(frame.columns), weights)
+    # The inputs after the first two have passed a test, so they need less of a penalty.
+    chosen = [term._replace(scale=term.scale / _TESTED) for term in encoding.terms[2:]]
+    encoding = replace(encoding, terms=(*encoding.terms[:2], *chosen))
     rows = Sample(encoding.transform(frame), target, weights)
     encoded = Encoded(
         Schema(tuple(frame.columns), encoding), rows, residuals, np.arange(len(target))
@@ -182,12 +190,12 @@ def _fit_plain(
     if regressor is not None:
         winsorized = winsorize(y)[encoded.place]
         on_scale = replace(data, y=widened.forward(winsorized) if widened else winsorized)
-        stage, held_out, common = Location.learn(regressor, on_scale, tasks, options)
-        fitted = Moments(*stage.predict(data.frame))
-        moments = Moments(held_out, np.maximum(fitted.scale, 1e-300))
-        self_influence = (fitted.location - held_out) * isinstance(stage.model, AdditiveRegressor)
+        stage, moments, common = Location.learn(regressor, on_scale, tasks, options)
+        influence = stage.predict(data.frame)[0] - moments.location
+        influence *= isinstance(stage.model, AdditiveRegressor)
         split = assign_folds(encoded.rows.x, y, weights, seed_of(options.random_state), n_folds=4)
-        stored = store_rows(encoded, tasks, split.rows, split.folds, self_influence)
+        influence = influence[members(encoded)[split.rows]]
+        stored = store_rows(encoded, tasks, split.rows, split.folds, influence)
         stage = replace(stage, is_given=regressor is request.location)
 
     at = np.arange(len(data))
@@ -221,7 +229,8 @@ def _fit_plain(
     family = replace(
         model.family, resolution=resolution_of(model.sample.target), scale=scale, n_spare=n_spare
     )
-    return replace(model, first_stage=stage and FirstStage(stage, None, stored), family=family)
+    model = replace(model, family=family)
+    return model if stage is None else replace(model, first_stage=FirstStage(stage, None, stored))
 
 
 def _unit(weights: np.ndarray, options: Options) -> float:

@@ -73,7 +73,7 @@ def hold_out(model: Model, random_state: Any, *, in_logs: bool = False) -> HeldO
             if stage is None:
                 moments, values = no_base(len(rows)), refitted(altered, rows)
             else:
-                moments = Moments(*scores(altered, rows))
+                moments = Moments(*scores(altered, rows)[:2])
                 design = path_design(model, altered[:, : len(encoding.terms)], moments)
                 values = evaluate(design, coefficients)
             return unlog(restore(family, moments, np.sort(values)[:, ranks]))

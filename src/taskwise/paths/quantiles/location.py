@@ -23,6 +23,8 @@ from ..core.features import Features
 from ..core.options import Options
 from ..core.stage import HeldOutScores, StoredRows
 from ..first_stage.external import encoding_for, readable
+from ..first_stage.grouped import pooled_scales
+from ..first_stage.location_scale import Moments
 
 
 def least_squares(
@@ -105,15 +107,16 @@ class Location:
     typical_spread: float = 1.0
     projection: np.ndarray | None = None  # of its shared part on the path's basis, for effects
     is_given: bool = True  # by the user, rather than as the least squares of tasks
+    scales: tuple[np.ndarray, ...] = ()  # of an additive model: each level's factor on its spread
 
     @classmethod
     def learn(
         cls, model: Learner, data: Data, tasks: list[Hashable], options: Options
-    ) -> tuple[Self, np.ndarray, np.ndarray]:
+    ) -> tuple[Self, Moments, np.ndarray]:
         """Fit a clone of ``model``.
 
-        Also return each row's mean out of fold, and the part of its fitted value that does not
-        come from its task.
+        Also return each row's mean and spread out of fold, and the part of its fitted value that
+        does not come from its task.
         """
         frame, y, weights = data.arguments
         encoding = encoding_for(model, data, tasks, options.categorical)
@@ -127,12 +130,17 @@ class Location:
         with expecting(*OF_THE_ROWS):  # the caller speaks of those that bear on quantiles
             whole = fitted(slice(None))
         if isinstance(whole, AdditiveRegressor):
-            spread = whole.predict(table, return_std=True)[1]
+            mean, spread = whole.predict(table, return_std=True)
             typical = float(np.average(spread, weights=weights)) or 1.0
             held_out = y - whole.model_.leave_one_out(Data(table, y, weights))
             parts = whole.decompose(table)
             common = parts["linear"] + parts["shared"] + np.average(parts["task"], weights=weights)
-            return cls(whole, None, typical), held_out, common.to_numpy()
+            levels = _levels(whole, table)
+            scales, spread = _learn_scales(
+                levels, spread / typical, y - held_out, y - mean, weights
+            )
+            location = cls(whole, None, typical, scales=scales)
+            return location, Moments(held_out, spread), common.to_numpy()
 
         in_sample = predict_quietly(whole, table)
         held_out = in_sample.copy()
@@ -140,15 +148,19 @@ class Location:
         folds = make_splits(options.cv, data, strata, options.random_state)
         for train, test in track(folds, "Fitting the location out of fold"):
             held_out[test] = predict_quietly(fitted(train), table.iloc[test])
-        return cls(whole, encoding), held_out, in_sample
+        return cls(whole, encoding), Moments(held_out, np.ones(len(y))), in_sample
 
     @expecting(UnseenCategoryWarning)  # the path warns of them
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
-        """Return each row's mean, and its spread relative to the training rows'."""
+        """Return each row's mean, its spread relative to the training rows', and its levels."""
         table = readable(frame, self.encoding)
         if isinstance(self.model, AdditiveRegressor):
             mean, spread = self.model.predict(table, return_std=True)
-            return np.array([mean, spread / self.typical_spread])
+            spread = spread / self.typical_spread
+            levels = _levels(self.model, table)
+            for factors, codes in zip(self.scales, levels, strict=False):
+                spread *= np.append(factors, 1.0)[codes]
+            return np.vstack([mean, spread, levels])
         mean = np.ravel(self.model.predict(table_for(self.model, table)))
         return np.array([mean, np.ones(len(frame))])
 
@@ -156,7 +168,9 @@ class Location:
         """An additive model knows each row's influence on its own fit; any other is refitted."""
 
         def without_influence(altered: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
-            return self.predict(altered) - np.outer([1, 0], stored.self_influence[rows])
+            scores = self.predict(altered)
+            scores[0] -= stored.self_influence[rows]
+            return scores
 
         if isinstance(self.model, AdditiveRegressor):
             return without_influence
@@ -173,3 +187,38 @@ class Location:
             return scores
 
         return by_fold
+
+
+def _levels(model: AdditiveRegressor, frame: pd.DataFrame) -> np.ndarray:
+    schema = model.model_.schema
+    return schema.levels(schema.read(frame), warn=False).T
+
+
+def _learn_scales(
+    levels: np.ndarray,
+    spread: np.ndarray,
+    left_out: np.ndarray,
+    in_sample: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """Return a factor for each level of each grouping, and each row's spread without the row.
+
+    The additive model's ``spread`` has a noise by task that has seen each row's residual. Dividing
+    by it would hide a long tail, so the factors replace each level's mean of it by a pooled one.
+    """
+    # At a leverage h, a row left out has 1 / (1 − h) times the noise's variance, a new one 1 + h.
+    kept = np.divide(in_sample, left_out, out=np.ones(len(weights)), where=left_out != 0)
+    kept = np.clip(kept, 0.01, 1)
+    inflation, spread, scales = np.sqrt(2 - kept), np.maximum(spread, 1e-9), []
+    wanted = inflation / np.average(inflation, weights=weights)
+    for codes in levels:
+        scales.append(np.bincount(codes, wanted) / np.bincount(codes, spread))
+        spread = spread * scales[-1][codes]
+    spread = spread / (inflation * np.sqrt(kept))
+    for codes, scale in zip(levels, scales, strict=True):
+        sizes = np.abs(left_out) / spread
+        sizes = np.minimum(sizes, np.quantile(sizes, 0.98)) + 0.02 * sizes.mean() + 1e-300
+        factors, own = pooled_scales(codes, sizes, weights)
+        scale *= factors
+        spread = spread * own
+    return tuple(scales), spread

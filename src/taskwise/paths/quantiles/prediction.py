@@ -10,7 +10,7 @@ from ...warnings import DataWarning, warn
 from ...wrappers.protocols import Learner
 from ..core.features import evaluate, evaluate_each
 from ..core.model import PathModel
-from ..first_stage.location_scale import LocationScaleModel, Moments, no_base, path_inputs
+from ..first_stage.location_scale import LocationScaleModel, Moments, no_base
 from .family import Quantiles
 from .location import Location
 
@@ -76,10 +76,9 @@ def restore(family: Quantiles, moments: Moments, values: np.ndarray) -> np.ndarr
 
 def path_design(model: Model, x: np.ndarray, moments: Moments) -> np.ndarray:
     """Return the path's features of encoded rows, to which the first stage gave ``moments``."""
-    if ensembles := ensembles_of(model):
+    if inputs := model.family.inputs:
         terms = model.features.encoding.terms
-        x = np.clip(path_inputs(moments), *ensembles.input_limits)
-        x -= [term.center for term in terms]
+        x = inputs.read(x, moments) - [term.center for term in terms]
         x /= [term.scale for term in terms]
     return model.features.expand(x)
 
@@ -89,7 +88,7 @@ def _map_rows(
 ) -> np.ndarray:
     """Apply ``work`` to a few rows at a time, which bounds the memory."""
     stage, x = model.first_stage, model.schema.encoding.transform(frame)
-    location, scale = no_base(len(x)) if stage is None else stage.predict(frame, x)
+    location, scale = no_base(len(x)) if stage is None else stage.predict(frame, x)[:2]
 
     def on_chunk(rows: slice) -> np.ndarray:
         moments = Moments(location[rows], scale[rows])

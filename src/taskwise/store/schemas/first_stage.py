@@ -6,7 +6,7 @@ from ...solvers.trees import Bins, Trees
 from ..record import Record
 
 RECORDS = {
-    "ensemble": Record(Ensemble, "basis coefficients columns forests"),
+    "ensemble": Record(Ensemble, "basis coefficients columns forests base_weight"),
     "smooth_basis": Record(SmoothBasis, "terms bent squash n_waves blocks families kernel"),
     "tree_columns": Record(Columns, "spans flags centers bins"),
     "tree_bins": Record(Bins, "points is_category"),

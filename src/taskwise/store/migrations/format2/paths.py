@@ -15,6 +15,7 @@ from ....paths.first_stage.ensemble import Ensemble
 from ....paths.first_stage.location_scale import LocationScaleModel
 from ....paths.quantiles.family import Quantiles
 from ....paths.quantiles.location import Location
+from ....paths.quantiles.shape import PathInputs
 from ....paths.quantiles.stock import is_whole
 
 Stage = FirstStage[Any, Any]
@@ -27,19 +28,26 @@ class _CostStage(NamedTuple):
     kept: StoredRows | None
 
 
+class _QuantileStage(NamedTuple):
+    ensembles: LocationScaleModel
+    base: Stage | None
+    limits: np.ndarray
+    kept: StoredRows | None
+
+
 def _location(kept: StoredRows | None, **fields: Any) -> Stage:
     return FirstStage(Location(**fields), None, kept)
 
 
-def _quantile_stage(
-    ensembles: dict[str, Any], base: Stage | None, limits: np.ndarray, kept: StoredRows | None
-) -> Stage:
-    model = LocationScaleModel(**ensembles, input_limits=limits)
-    return FirstStage(base and base.base, model, kept)
-
-
 def _path_model(**fields: Any) -> PathModel[Any]:
-    if isinstance(old := fields["first_stage"], _CostStage):
+    if isinstance(old := fields["first_stage"], _QuantileStage):
+        inputs = PathInputs(np.empty(0, np.intp), old.limits)
+        fields["family"] = replace(fields["family"], inputs=inputs)
+        ensembles = replace(
+            old.ensembles, location=replace(old.ensembles.location, base_weight=1.0)
+        )
+        fields["first_stage"] = FirstStage(old.base and old.base.base, ensembles, old.kept)
+    elif isinstance(old, _CostStage):
         fields["family"] = replace(fields["family"], path_weight=old.path_weight)
         if isinstance(old.scorer, Ensemble):
             fields["first_stage"] = FirstStage(None, Stack(old.scorer, old.kind), old.kept)
@@ -67,9 +75,9 @@ def with_targets(model: PathModel[Any]) -> PathModel[Any]:
 
 
 RECORDS: dict[str, Callable[..., Any]] = {
+    "cost_given": lambda positive, **rest: ExternalClassifier(labels=np.array([positive]), **rest),
     "cost_stage": _CostStage,
-    "location_scale": dict,
     "path_model": _path_model,
     "quantile_location": _location,
-    "quantile_stage": _quantile_stage,
+    "quantile_stage": _QuantileStage,
 }

@@ -1,0 +1,118 @@
+"""What a first stage knows of its groupings: effects that are indexed by level and pooled.
+
+A grouping is never expanded to indicators. An additive model gives the base score, on which the
+ensembles may build, and each level's code is a category for the trees. Any column of many
+categories can take the same route, by joining the ``task`` that is passed here.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_expit, log_softmax
+from scipy.stats import rankdata
+
+from ...grouped.classifier import AdditiveClassifier
+from ...progress import track
+from ...solvers.losses import Loss
+from ...tables.bases import distinct_rows
+from ...tables.data import Data
+from ...warnings import OF_THE_ROWS, UNSEEN, UnseenCategoryWarning, expecting
+from ...wrappers.refit import refit
+from ..core.options import Options
+from ..core.stage import HeldOutScores, StoredRows
+from .ensemble import is_clear
+
+_PRIOR_ROWS = 2.0 ** np.arange(10)
+_ALL = 1e12  # a prior that pools completely
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedLogOdds:
+    """Logistic mixed models: of the positive class, or of each of many against the rest."""
+
+    models: tuple[AdditiveClassifier, ...]
+
+    @classmethod
+    def learn(
+        cls, task: Any, data: Data, target: np.ndarray, folds: np.ndarray, options: Options
+    ) -> tuple[Self, np.ndarray]:
+        """``target`` holds indicators, as (n_scores, n_rows).
+
+        Also return all rows' scores without each fold, as (n_folds, n_scores, n_rows).
+        """
+        declared = options.categorical
+        with expecting(*OF_THE_ROWS):
+            models = [
+                AdditiveClassifier(task, categorical=declared, weight_kind=data.weight_kind).fit(
+                    data.frame, each > 0, data.weights
+                )
+                for each in target
+            ]
+
+        @expecting(*UNSEEN)
+        def without(fold: int) -> np.ndarray:
+            frame, weights = data.frame[folds != fold], data.weights[folds != fold]
+            pairs = zip(models, target[:, folds != fold] > 0, strict=True)
+            refits = tuple(refit(model, frame, y, weights) for model, y in pairs)
+            return cls(refits).scores(data.frame)
+
+        held_out = track(range(folds.max() + 1), "Fitting the groups out of fold")
+        return cls(tuple(models)), np.array([without(fold) for fold in held_out])
+
+    @expecting(UnseenCategoryWarning)  # the caller warns of them
+    def predict(self, frame: pd.DataFrame) -> np.ndarray:
+        """Return the scores, and below them each grouping's codes, with -1 for a new level."""
+        schema = self.models[0].model_.schema
+        return np.vstack([self.scores(frame), schema.levels(schema.read(frame), warn=False).T])
+
+    def held_out(self, stored: StoredRows, frame: pd.DataFrame) -> HeldOutScores:
+        def without_influence(altered: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+            scores = self.predict(altered)
+            scores[: len(self.models)] -= stored.self_influence[:, rows]
+            return scores
+
+        return without_influence
+
+    def scores(self, frame: pd.DataFrame) -> np.ndarray:
+        log_odds = [self.models[0].decision_function(frame)]
+        with expecting(*UNSEEN):  # the first has warned of them
+            log_odds += [model.decision_function(frame) for model in self.models[1:]]
+        return (
+            np.array(log_odds) if len(log_odds) == 1 else log_softmax(log_expit(log_odds), axis=0)
+        )
+
+
+def level_features(codes: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the mean of each row's level without the row, and three curves of it."""
+    centred = weights * (y - np.average(y, weights=weights))
+    sums, mass = np.bincount(codes, centred)[codes], np.bincount(codes, weights)[codes]
+    means = (sums - centred) / (mass - weights + 1)
+    ranks = rankdata(means.round(9 - int(np.log10(np.abs(means).max() or 1.0)))) / len(means)
+    curves = np.cos(np.pi * np.outer(ranks, [1, 2, 3]))
+    return np.column_stack([means / (means.std() or 1.0), curves])
+
+
+def pooled_scales(
+    codes: np.ndarray, sizes: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each level's mean of the positive ``sizes`` over that of all rows, drawn towards 1.
+
+    Also return each row's level's without the row and its copies. The strength of the pooling is
+    the one under which those do best.
+    """
+    same = distinct_rows(sizes[:, None], codes)[1]
+    weights = weights * (same.max() + 1) / weights.sum()
+    sizes = sizes / np.average(sizes, weights=weights)
+    sums = np.array([np.bincount(codes, each) for each in (weights * sizes, weights)])
+    own = np.array([np.bincount(same, each)[same] for each in (weights * sizes, weights)])
+    total, mass = sums[:, codes] - own
+
+    def losses(prior: float) -> np.ndarray:
+        return Loss("gamma").values(sizes, np.log((total + prior) / (mass + prior)))
+
+    prior = min(_PRIOR_ROWS, key=lambda prior: weights @ losses(prior))
+    if not is_clear(losses(_ALL) - losses(prior), weights):
+        prior = _ALL
+    return (sums[0] + prior) / (sums[1] + prior), (total + prior) / (mass + prior)

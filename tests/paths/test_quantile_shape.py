@@ -1,0 +1,48 @@
+"""The shape of the noise may follow any column, and a task never does harm."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import taskwise as tw
+from taskwise.metrics import pinball_loss
+from taskwise.metrics.scores import QUANTILES
+from taskwise.warnings import UNSEEN, expecting
+
+
+@pytest.mark.parametrize("levels", ["pq", "pqrs"])
+def test_a_column_that_flips_the_skew_gets_its_own_tails(levels, tmp_path):
+    rng, n_rows = np.random.default_rng(0), 2000 * len(levels)
+    X = pd.DataFrame(
+        {"x": rng.normal(size=6 * n_rows), "kind": rng.choice(list(levels), 6 * n_rows)}
+    )
+    y = X["x"] + np.where(X["kind"] == "p", 1, -1) * (rng.gamma(2, size=len(X)) - 2)
+    tw.save(tw.QuantilePathRegressor().fit(X[:n_rows], y[:n_rows]), tmp_path / "model")
+    below = y.to_numpy()[:, None] < tw.load(tmp_path / "model").predict(X, [0.05, 0.95])
+    shares = pd.DataFrame(below)[n_rows:].groupby(X["kind"]).mean()
+    assert np.abs(shares - [0.05, 0.95]).max(axis=None) < 0.015
+
+
+def losses_with_and_without(X, y, task):
+    found = []
+    for table, option in (X, task), (X.drop(columns=task), None):
+        model = tw.QuantilePathRegressor(task=option).fit(table[::2], y[::2])
+        with expecting(*UNSEEN):
+            found.append(pinball_loss(y[1::2], model.predict(table[1::2], QUANTILES)))
+    return found
+
+
+def test_an_idle_task_under_a_long_tail_does_no_harm():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=6000), "id": rng.integers(700, size=6000)})
+    ours, plain = losses_with_and_without(X, X["x"] + rng.lognormal(0, 1.3, 6000), "id")
+    assert ours < 1.005 * plain
+
+
+def test_a_task_has_its_own_spread_where_the_rows_show_one():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=2400), "id": np.arange(2400) % 60})
+    spreads = np.where(X["id"] % 2, 3.0, 1.0)
+    model = tw.QuantilePathRegressor(task="id").fit(X, X["x"] + spreads * rng.normal(size=2400))
+    widths = np.diff(model.predict_interval(X))[:, 0] / (2 * 1.645 * spreads)
+    assert pd.Series(widths).groupby(spreads).mean().tolist() == pytest.approx([1, 1], abs=0.12)
