@@ -22,7 +22,7 @@ from .tables.data import Data, RowSource
 from .tables.inputs import find_column, is_dask
 from .tables.partitions import Partitioned, read_rows
 from .tables.profile import Profile
-from .tables.rereading import column_readings
+from .tables.rereading import column_readings, schema_with_tasks
 from .tables.schema import Schema
 from .tables.weights import warn_unless_counts
 
@@ -155,7 +155,7 @@ class Estimator(BaseEstimator):
 
     def _profile(self, rows: RowSource) -> Profile:
         model = model_of(self)
-        profile = Profile.learn(rows, model.schema, column_readings(model).values())
+        profile = Profile.learn(rows, schema_with_tasks(model), column_readings(model).values())
         if (scores := self._held_out(rows)) is None:
             return profile
         warn_if_lost(scores)

@@ -48,3 +48,13 @@ def test_a_problem_gives_status_one_and_a_page(run, saved):
     assert "price: a problem" in page
     assert "<b>size" not in page
     assert "'<b>size' is empty in 240 rows" in run("predict m new.csv").err
+
+
+def test_predict_gives_each_rows_main_reasons_in_words(run, saved):
+    saved.assign(price=[2.0, -2.0] * 120).to_csv("new.csv", index=False)
+    table = run("predict m new.csv --explain 2").csv()
+    assert table.columns[-3:].tolist() == ["prediction", "reason_1", "reason_2"]
+    assert table["reason_1"][0].startswith("price is 2, which raises the prediction by ")
+    assert table["reason_1"][1].startswith("price is -2, which lowers the prediction by ")
+    best = table[table["shop"] == "007"]
+    assert (best["reason_1"] + best["reason_2"]).str.contains("shop is 007, which raises").all()

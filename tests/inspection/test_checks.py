@@ -97,6 +97,13 @@ def test_every_estimator_can_be_checked(name):
     assert "'price'" in tw.check(model, X.assign(price=1000 * X["price"])).problems[0]
 
 
+def test_new_groups_of_a_first_stage_are_counted():
+    model, (X, _) = fit(examples()["task_quantiles"]), make_rows()
+    result = tw.check(model, X.assign(shop=X["shop"].str.lstrip("0").replace("NA", "Elm")))
+    assert result.columns.loc["shop", "unseen"] == pytest.approx(1 / 3)
+    assert "groups not seen in fit in 33.3% of the rows: 'Elm'" in result.problems[0]
+
+
 def test_the_profile_holds_no_value_of_a_single_row():
     X, y = contracts(40, 0)
     profile = tw.QuantilePathRegressor(alpha=1.0, basis="linear").fit(X, y).profile_

@@ -19,6 +19,7 @@ from ..tables.clustering import design_effect
 from ..tables.data import Data
 from ..tables.encoding import column_name
 from ..tables.profile import ColumnProfile, HeldOut, Profile, effective_rows, rank_correlations
+from ..tables.rereading import schema_with_tasks
 from ..tables.schema import Schema
 from ..tables.tasks import TaskIndex
 from ..warnings import UNSEEN, DataWarning, expecting
@@ -143,7 +144,7 @@ def read_new_rows(model: BaseEstimator, X: Any, y: Any = None, sample_weight: An
 
 def check_rows(model: BaseEstimator, rows: Data, scored: Data | None) -> Check:
     """Check the columns of the ``rows``, and the predictions for those that can be ``scored``."""
-    profile, schema = require_profile(model), model.model_.schema
+    profile, schema = require_profile(model), schema_with_tasks(model.model_)
     columns, problems = _check_columns(profile, schema, rows)
     if scored is None:
         return Check(columns, None, problems, len(rows))

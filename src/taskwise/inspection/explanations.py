@@ -15,6 +15,7 @@ from ..tables.profile import Profile
 from ..tables.schema import Schema
 from ..warnings import UNSEEN, expecting
 from ..wording import number, spell
+from .unfamiliar import find_unfamiliar
 
 BASELINE = "(baseline)"
 
@@ -103,6 +104,27 @@ def positions_of(columns: Sequence[Hashable], schema: Schema) -> np.ndarray:
 def sum_by_owner(values: np.ndarray, owners: np.ndarray, n_owners: int) -> np.ndarray:
     """Add up the columns of ``values`` that have the same owner."""
     return values @ (owners[:, None] == np.arange(n_owners))
+
+
+def settle(
+    parts: Parts,
+    total: np.ndarray,
+    schema: Schema,
+    frame: pd.DataFrame,
+    profile: Profile | None,
+    *,
+    far: bool = False,
+) -> Parts:
+    """Reach ``total``. What pooling over an unfamiliar cell has changed is that cell's doing."""
+    shares = np.abs(parts.values)
+    if profile is not None:
+        marks = find_unfamiliar(profile, frame, far=far).T
+        rows = marks.any(axis=1)
+        shares[rows] = 0.0
+        shares[np.ix_(rows, positions_of([each.column for each in profile.columns], schema))] = (
+            marks[rows]
+        )
+    return parts.completed(total, shares)
 
 
 def linear_parts(

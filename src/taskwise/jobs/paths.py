@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..paths.core.base import PathEstimator
 from ..wording import number, spell
 from .findings import Table, listed, percent, reference_levels
 
@@ -61,7 +62,7 @@ def _move(driver: pd.Series, outcome: str, in_points: bool) -> str:
     return f"from {driver['low']} to {driver['high']}, {outcome} {move} on average"
 
 
-def effects_table(model: Any, at: dict[str, Any], title: str, outcome: str) -> Table:
+def effects_table(model: PathEstimator, at: dict[str, Any], title: str, outcome: str) -> Table:
     """One row a term, and one column for each point of the path in ``at``, under its key."""
     effects = model.effects(list(at.values()))
     # Terms are lined up by position, since a user's column may itself be called "intercept".
@@ -83,7 +84,7 @@ def effects_table(model: Any, at: dict[str, Any], title: str, outcome: str) -> T
     return Table(title, frame, note, {key: key for key in at}, brief=frame.head(_MOST_TERMS))
 
 
-def beside_drivers(model: Any, tables: dict[str, Table]) -> dict[str, Table]:
+def beside_drivers(model: PathEstimator, tables: dict[str, Table]) -> dict[str, Table]:
     """Keep the tables of effects and shares off the terminal, where the drivers stand for them.
 
     Off a straight line they leave the report too: an average of local slopes can be far from what
@@ -96,7 +97,7 @@ def beside_drivers(model: Any, tables: dict[str, Table]) -> dict[str, Table]:
     }
 
 
-def shared_tables(model: Any, across: str) -> dict[str, Table]:
+def shared_tables(model: PathEstimator, across: str) -> dict[str, Table]:
     """Each column's share of the learned representation, if there is one to read."""
     shares = getattr(model, "column_shares_", None)
     if shares is None or len(shares) < 2:
@@ -116,11 +117,11 @@ def leading_columns(shared: dict[str, Table], what: str) -> list[str]:
     return [f"{what} mostly on {listed(frame['column'][:n_leading])}."]
 
 
-def solver_facts(model: Any) -> dict[str, Any]:
+def solver_facts(model: PathEstimator) -> dict[str, Any]:
     return {"alpha": model.alpha_, "gap": model.gap_}
 
 
-def certificate(model: Any) -> str:
+def certificate(model: PathEstimator) -> str:
     if model.gap_ < 1e-5:
         return "The fit is certified optimal to within 0.001% (duality gap)."
     return f"The fit is certified to be within {percent(model.gap_)} of optimal (duality gap)."

@@ -1,10 +1,10 @@
 """The pictures of each job's report, drawn for a wide page and for a phone."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from ..jobs.findings import Findings
 from ..jobs.money import MODELS
+from ..paths.core.base import PathEstimator
 from ..plots import (
     BacktestDisplay,
     CalibrationDisplay,
@@ -154,7 +154,7 @@ def _effects(findings: Findings, rows: Data, title: str, caption: str) -> Iterat
     )
 
 
-def _shared(model: Any, across: str) -> Iterator[Picture]:
+def _shared(model: PathEstimator, across: str) -> Iterator[Picture]:
     if model.direction_shares_.empty or len(shares := find_shares(model, 12)) < 2:
         return
     caption = "A direction is a blend of columns; the fewer that matter, the more is shared."

@@ -53,6 +53,12 @@ def find_positive(classes: np.ndarray, pos_label: Any) -> int:
     return int(labels.index(pos_label))
 
 
+def find_label(classes: np.ndarray, label: Any) -> int:
+    if label not in (labels := classes.tolist()):
+        raise ValueError(f"label={label!r} is not one of the classes {quote(classes)}.")
+    return int(labels.index(label))
+
+
 def _is_recoded(code: int) -> bool:
     """Whether an ensemble that is being fitted further up the stack has another label as ``code``.
 

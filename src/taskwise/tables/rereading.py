@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -19,12 +19,17 @@ from .schema import Schema
 from .tasks import TaskIndex
 
 
+class HasSchema(Protocol):
+    @property
+    def schema(self) -> Schema: ...
+
+
 def needed_columns(schema: Schema) -> list[str]:
     """The columns that a file must name; none if the model takes them by position."""
     return list(map(str, schema.columns)) if schema.is_named else []
 
 
-def read_for_predict(cells: pd.DataFrame, model: Any, notation: Notation) -> pd.DataFrame:
+def read_for_predict(cells: pd.DataFrame, model: HasSchema, notation: Notation) -> pd.DataFrame:
     """Return ``X``, with each column of the ``cells`` read as it was in fit."""
     schema: Schema = model.schema
     labels, by_name = schema.columns, schema.is_named
@@ -72,6 +77,14 @@ def column_readings(model: object) -> dict[Hashable, Source | TaskIndex]:
         else:
             readings.setdefault(part.column, part)
     return readings
+
+
+def schema_with_tasks(model: HasSchema) -> Schema:
+    """A model's schema, with the groupings of its first stage if it has none of its own."""
+    schema = model.schema
+    nested = (each for each in column_readings(model).values() if isinstance(each, TaskIndex))
+    found = tuple(each for each in nested if set(each.columns) <= set(schema.columns))
+    return dataclasses.replace(schema, groupings=schema.groupings or found)
 
 
 def _read_as(source: Source, column: pd.Series, notation: Notation) -> pd.Series:

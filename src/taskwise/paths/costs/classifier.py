@@ -10,12 +10,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from ...estimator import Fitted, model_of
+from ...inspection.explanations import explanation_frame
 from ...inspection.scores import RowScores
 from ...inspection.unfamiliar import average_probabilities
 from ...metrics.alignment import require_aligned
 from ...metrics.money import read_cost_matrix, read_costs
 from ...solvers.threads import using_threads
-from ...tables.classes import find_classes, find_positive
+from ...tables.classes import find_classes, find_label, find_positive
 from ...tables.data import RowSource
 from ...tables.options import check_choice, check_fraction, is_auto, read_levels, read_range
 from ...warnings import warn
@@ -26,6 +27,7 @@ from ..core.model import PathModel
 from ..core.options import Options
 from .decisions import flag_rows
 from .effects import cost_effects, cost_probe, score_out_of_fold
+from .explanation import explain_many, explain_two
 from .family import Costs
 from .fitting import fit_costs, fit_many
 from .many import MAX_CLASSES, ManyClassModel, only_for_two
@@ -201,6 +203,24 @@ class CostPathClassifier(ClassifierMixin, PathEstimator):
                 return average_probabilities(self.profile_, frame, model.probabilities)
             chance = self._probability(frame)
         return np.column_stack([1 - chance, chance][:: 1 if self.model_.family.positive else -1])
+
+    def explain(self, X: Any, *, label: Any = None) -> pd.DataFrame:
+        """Split each row's log odds into ``(baseline)`` and one part for each column of ``X``.
+
+        The parts are Shapley values. They are for the class ``label`` against the rest: by default
+        ``pos_label_`` or, of many classes, each row's likeliest.
+        """
+        with self._reading(X) as frame:
+            model, at = self.model_, None if label is None else find_label(self.classes_, label)
+            if _is_many(model):
+                parts = explain_many(model, frame, self.profile_, at)
+            else:
+                at = model.family.positive if at is None else at
+                parts = explain_two(model, frame, self.profile_).times(
+                    1 if at == model.family.positive else -1
+                )
+        name = "the likeliest class" if at is None else self.classes_[at]
+        return explanation_frame(parts, model.schema, X, f"the log odds of {name}")
 
     def effects(self, at: Any, coverage: float | None = None) -> pd.DataFrame:
         """Return each term's effect on the score for ``pos_label_`` at the costs ``at``.

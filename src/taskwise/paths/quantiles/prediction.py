@@ -17,12 +17,26 @@ from .location import Location
 _CHUNK = 8_192  # rows predicted at once
 
 Model = PathModel[Quantiles]
+Work = Callable[[np.ndarray, Moments, slice], np.ndarray]  # on some rows' features of the path
 
 
 def predict_quantiles(
     model: Model, frame: pd.DataFrame, levels: np.ndarray, noncrossing: bool
 ) -> np.ndarray:
     """Return shape (n, k) for k levels, or for each row's own, given with shape (n, 1)."""
+    values = _map_rows(model, frame, _reader(model, levels, noncrossing))
+    return np.exp(values) if model.family.logged else values
+
+
+def quantiles_given(
+    model: Model, x: np.ndarray, moments: Moments, levels: np.ndarray, noncrossing: bool
+) -> np.ndarray:
+    """As `predict_quantiles`, for encoded rows with these ``moments``."""
+    values = _map_chunks(model, x, moments, _reader(model, levels, noncrossing))
+    return np.exp(values) if model.family.logged else values
+
+
+def _reader(model: Model, levels: np.ndarray, noncrossing: bool) -> Work:
     by_row = levels.ndim == 2
     grid = model.family.grid
     right = np.clip(np.searchsorted(grid, levels, "right"), 1, len(grid) - 1)
@@ -41,8 +55,7 @@ def predict_quantiles(
             values = evaluate(design, coefficients)
         return restore(model.family, moments, values)
 
-    values = _map_rows(model, frame, read)
-    return np.exp(values) if model.family.logged else values
+    return read
 
 
 def predict_cdf(model: Model, frame: pd.DataFrame, y: np.ndarray) -> np.ndarray:
@@ -83,15 +96,17 @@ def path_design(model: Model, x: np.ndarray, moments: Moments) -> np.ndarray:
     return model.features.expand(x)
 
 
-def _map_rows(
-    model: Model, frame: pd.DataFrame, work: Callable[[np.ndarray, Moments, slice], np.ndarray]
-) -> np.ndarray:
-    """Apply ``work`` to a few rows at a time, which bounds the memory."""
+def _map_rows(model: Model, frame: pd.DataFrame, work: Work) -> np.ndarray:
     stage, x = model.first_stage, model.schema.encoding.transform(frame)
-    location, scale = no_base(len(x)) if stage is None else stage.predict(frame, x)[:2]
+    moments = no_base(len(x)) if stage is None else Moments(*stage.predict(frame, x)[:2])
+    return _map_chunks(model, x, moments, work)
+
+
+def _map_chunks(model: Model, x: np.ndarray, given: Moments, work: Work) -> np.ndarray:
+    """Apply ``work`` to a few rows at a time, which bounds the memory."""
 
     def on_chunk(rows: slice) -> np.ndarray:
-        moments = Moments(location[rows], scale[rows])
+        moments = Moments(given.location[rows], given.scale[rows])
         return work(path_design(model, x[rows], moments), moments, rows)
 
     chunks = [slice(start, start + _CHUNK) for start in range(0, len(x), _CHUNK)]

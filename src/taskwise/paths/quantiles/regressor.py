@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from ...estimator import Fitted, model_of
+from ...inspection.explanations import explanation_frame, settle
 from ...inspection.scores import RowScores
 from ...inspection.unfamiliar import widen_cdf, widen_quantiles
 from ...metrics.alignment import require_aligned
@@ -16,11 +17,13 @@ from ...solvers.threads import using_threads
 from ...tables.data import RowSource
 from ...tables.inputs import read_target
 from ...tables.options import check_choice, check_fraction, read_levels, read_range
+from ...warnings import UNSEEN, expecting
 from ..core.base import PathEstimator
 from ..core.drivers import drivers_table, points_across
 from ..core.options import Options
 from .comparison import compare_levels
 from .effects import quantile_effects
+from .explanation import explain_quantile
 from .fitting import Request, fit_quantiles
 from .held_out import quantile_probe, score_out_of_fold
 from .prediction import (
@@ -170,6 +173,21 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
         with self._reading(X) as frame:
             values = read_target(np.full(len(frame), y) if np.isscalar(y) else y, len(frame))
             return widen_cdf(self.profile_, frame, values, partial(predict_cdf, self.model_))
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Split each row's median into ``(baseline)`` and one part for each column of ``X``.
+
+        The parts are Shapley values of the first stage, rescaled in proportion to the target's
+        units. Of a model fitted with another ``quantile``, they sum to that one.
+        """
+        with self._reading(X) as frame:
+            model, level = self.model_, float(self._levels(self.quantile))
+            parts = explain_quantile(model, frame, self.profile_, level, self.noncrossing)
+            if level != 0.5:  # which an unfamiliar cell moves
+                with expecting(*UNSEEN):
+                    total = self._quantiles(frame, np.array([level]))[:, 0]
+                parts = settle(parts, total, model.schema, frame, self.profile_, far=True)
+        return explanation_frame(parts, model.schema, X)
 
     def effects(self, at: Any, coverage: float | None = None) -> pd.DataFrame:
         """Return each term's effect on the quantiles ``at``, the location's part included.
