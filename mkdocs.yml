@@ -35,6 +35,7 @@ nav:
       - quantiles.md
       - costs.md
       - drift.md
+      - in-use.md
       - general-form.md
       - miller-zhang.md
       - plots.md
@@ -55,6 +56,7 @@ nav:
       - method-path.md
       - method-first-stage.md
       - method-drift.md
+      - method-in-use.md
       - method-miller-zhang.md
   - The papers, reproduced:
       - miller-zhang-results.md

@@ -34,9 +34,10 @@ def design_effect(values: np.ndarray, codes: np.ndarray) -> float:
 def standard_error(values: np.ndarray, rows: Data) -> float:
     """Return that of the weighted mean of one value a row.
 
-    A group, or else a row and its copies, counts as one observation.
+    A group, or else a row and its copies, counts as one observation. A few groups may agree by
+    chance, so the error is never put below that of independent rows.
     """
     terms = rows.weights * (values - rows.mean(values)) / rows.weights.sum()
     units = find_copies(rows.frame, rows.y) if rows.groups is None else pd.factorize(rows.groups)[0]
-    terms = terms if units is None else np.bincount(units, terms)
-    return float(np.linalg.norm(terms) * np.sqrt(len(terms) / max(len(terms) - 1, 1)))
+    sums = [terms] if units is None else [terms, np.bincount(units, terms)]
+    return float(max(np.linalg.norm(s) * np.sqrt(len(s) / max(len(s) - 1, 1)) for s in sums))
