@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -76,7 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     for stream in (sys.stdout, sys.stderr):
         # A label that the terminal cannot spell is no reason to lose a finished fit.
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     if arguments is None:  # the process is ours
         # Importing makes many objects that live to the end. Searching them for cycles, on
         # the way and again at exit, would take over a second.
