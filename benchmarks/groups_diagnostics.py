@@ -93,7 +93,7 @@ def deletion_errors(
     The oracle fits all the other rows again at the same variances, and predicts every row.
     """
     value, data = model.model_, Data.read(X, y)
-    family, size, scale = value.likelihood, value.reader.size(X), value.target.scale
+    family, size, scale = value.family, value.reader.size(X), value.target.scale
 
     def deviance(mean: np.ndarray) -> float:
         return float(family.deviance(y, size, mean).sum() / scale**2)

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 import taskwise
 from taskwise import AdditiveRegressor, QuantilePathRegressor, prune_tasks, task_influence
-from taskwise.grouped import training
+from taskwise.grouped import fit
 from tests.grouped.dense import mixed_tasks
 
 # These share one cluster, so they share one test process.
@@ -77,28 +77,27 @@ def test_a_fit_on_the_cluster_equals_the_local_one(client, table, frame, tmp_pat
 
 
 def test_a_worker_killed_mid_fit_changes_nothing(client, table, frame, monkeypatch):
+    monkeypatch.setattr("taskwise.grouped.sampling._SAMPLE_ROWS", 300)
     model = AdditiveRegressor("task", smooth=["a"])
     expected = clone(model).fit(**arguments(table)).predict(table)
-    trim, killed = training._trim_shared, []
+    go_on, killed = fit.fit_unpenalised, []
 
-    def kill_and_trim(*given):
+    def kill_and_go_on(*given):
         held = client.has_what()
         busiest = max(held, key=lambda worker: len(held[worker]))
         killed.append(len(held[busiest]))
         os.kill(client.run(os.getpid, workers=[busiest])[busiest], signal.SIGKILL)
-        return trim(*given)
+        return go_on(*given)
 
-    monkeypatch.setattr(training, "_trim_shared", kill_and_trim)
+    monkeypatch.setattr(fit, "fit_unpenalised", kill_and_go_on)
     assert_allclose(model.fit(**arguments(frame)).predict(table), expected, atol=1e-6, rtol=0)
     assert killed[0] > 0
     client.wait_for_workers(2)
 
 
 def test_sampling_for_large_data_is_the_same_on_both_sides(table, frame, monkeypatch):
-    monkeypatch.setattr("taskwise.grouped.design._BASIS_ROWS", 100)
-    monkeypatch.setattr(training, "_MAX_SAMPLE_ROWS", 200)
-    monkeypatch.setattr(training, "_DETAIL_ROWS", 150)
-    monkeypatch.setattr(training, "_MIN_SAMPLE_TASKS", 12)
+    monkeypatch.setattr("taskwise.grouped.sampling._SAMPLE_ROWS", 300)
+    monkeypatch.setattr("taskwise.grouped.sampling._MIN_SAMPLE_LEVELS", 12)
     here, there = (AdditiveRegressor("task").fit(**arguments(rows)) for rows in (table, frame))
     assert_allclose(there.predict(table), here.predict(table), atol=1e-6, rtol=0)
     assert here.score(table, table["y"]) > 0.8

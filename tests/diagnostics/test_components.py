@@ -1,19 +1,23 @@
-from itertools import product
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.components import MODELS, simulate
-from taskwise import AdditiveRegressor, BackfitRegressor, MultiTaskSVR, component_tests
-from taskwise.diagnostics.criteria import with_criteria
+from taskwise import (
+    AdditiveClassifier,
+    AdditiveRegressor,
+    BackfitRegressor,
+    MultiTaskSVR,
+    component_tests,
+)
 from taskwise.diagnostics.quadratic import Noise, by_task, f_test, projection
-from taskwise.solvers.linearised import components
 
 
 def test_with_one_task_the_linear_test_is_the_general_linear_f_test():
@@ -129,8 +133,24 @@ def test_models_without_a_smoother_matrix_are_refused():
         component_tests(MultiTaskSVR("task"), X, y)
 
 
-@pytest.mark.parametrize("dof", [2, 10, 300, 1e5])
-def test_aic_never_contradicts_the_p_value(dof):
-    for k, (p_value, sign) in product([1, 2, 5, 8, 15, 40, 1000], [(0.049, 1), (0.201, -1)]):
-        test = components.Test(stats.f.isf(p_value, k, dof), p_value, k, dof)
-        assert np.sign(with_criteria(test, dof + k + 1)[2]) == sign
+@pytest.mark.parametrize("kind", [BackfitRegressor, AdditiveRegressor])
+@pytest.mark.filterwarnings("ignore:.*single group")
+def test_with_one_task_the_criteria_are_those_of_least_squares(kind):
+    X, y = simulate(0, "linear", unequal=False)
+    X["task"], n = 0, len(y)
+    model = kind("task", linear=["x1", "x2"], smooth=[]).fit(X, y)
+    full = np.linalg.lstsq(np.column_stack([np.ones(n), X[["x1", "x2"]]]), y)[1][0]
+    expected = n * np.log(n * np.var(y) / full) - 2 * np.array([2, np.log(n)])
+    assert_allclose(
+        component_tests(model, X, y).loc["linear", ["delta_aic", "delta_bic"]], expected
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*single group")
+def test_with_one_task_the_criteria_are_those_of_logistic_regression():
+    X, y = simulate(0, "linear", unequal=False)
+    X, y = X[["x1", "x2"]].assign(task=0), y > np.median(y)
+    peer = LogisticRegression(C=1e9, tol=1e-10).fit(X, y).predict_proba(X)
+    expected = 2 * len(y) * (log_loss(y, np.full(len(y), y.mean())) - log_loss(y, peer)) - 4
+    found = component_tests(AdditiveClassifier("task", smooth=[]).fit(X, y), X, y)
+    assert found["delta_aic"]["linear"] == pytest.approx(expected, abs=0.01)

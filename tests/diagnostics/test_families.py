@@ -61,7 +61,7 @@ def test_harm_holds_out_no_inner_level_whole(monkeypatch):
         )
         return np.zeros((2, fit.problem.n_levels[g]))
 
-    monkeypatch.setattr("taskwise.diagnostics.mixed.harm", harm)
+    monkeypatch.setattr("taskwise.diagnostics.downdate.harm", harm)
     task_influence(*fitted(Case("gaussian", "outer", n_rows=2)), grouping="outer")
     ((levels, folds),) = seen
     assert (pd.Series(folds).groupby(levels[:, 0]).nunique() == 2).all()

@@ -26,7 +26,7 @@ class DenseProcess:
     def kernel(self, left, right, shared=True):
         model, design = self.model, self.model.design
         a, b = (model.schema.encoding.transform(frame) for frame in (left, right))
-        random = model.variances.random_covariance(design.task_blocks)
+        random = model.variances.random[0]
         same = left["task"].to_numpy()[:, None] == right["task"].to_numpy()
         result = same * (design.task_features(a) @ random @ design.task_features(b).T)
         if shared:

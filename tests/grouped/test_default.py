@@ -6,12 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from taskwise import AdditiveRegressor, DataWarning, DesignWarning
-from taskwise.grouped.design import Design, Part
 from taskwise.grouped.shapes import learn_rough_curve, learn_warp
-from taskwise.solvers.gaussian.leave_one_out import best_mixture, fitted_rows
-from taskwise.solvers.gaussian.problem import Problem
-from taskwise.solvers.gaussian.rows import Observations, ShardedRows
-from taskwise.solvers.gaussian.system import Variances, solve
 
 
 def counts(seed, n_groups=80, size=4):
@@ -129,18 +124,17 @@ def test_a_category_with_one_row_for_each_cell_is_left_out_of_varying(options):
     y = rng.normal(0, 0.8, 24)[plate] + rng.normal(0, 2, 6)[sample] + rng.normal(0, 0.55, 144)
     X = pd.DataFrame({"plate": plate, "sample": np.array(list("ABCDEF"))[sample]})
     with pytest.warns(DesignWarning, match="'sample' has about one row .* left out of varying"):
-        table = AdditiveRegressor("plate", **options).fit(X, y).summary().variances
-    assert table.sd["noise"] == pytest.approx(0.55, rel=0.15)
-    assert "slope of sample" not in table.index
+        table = AdditiveRegressor("plate", **options).fit(X, y).summary().components
+    assert table.sd.iloc[-1] == pytest.approx(0.55, rel=0.15)
+    assert not table.term.str.startswith("sample").any()
 
 
-def test_correlated_effects_have_no_negative_degrees_of_freedom():
+def test_curves_of_one_shape_are_correlated():
     rng = np.random.default_rng(0)
     group, time = np.divmod(np.arange(400), 10)
     y = rng.normal(size=40)[group] * (0.1 + time**2 / 20) + rng.normal(0, 0.2, 400)
     model = AdditiveRegressor("group").fit(pd.DataFrame({"group": group, "time": time}), y)
-    assert model.model_.variances.correlated is not None
-    assert (model.summary().variances.dof >= 0).all()
+    assert model.summary().correlations["correlation"].iloc[0] < -0.5
 
 
 def test_series_of_shocks_get_a_rough_curve():
@@ -148,7 +142,7 @@ def test_series_of_shocks_get_a_rough_curve():
     group, year = np.divmod(np.arange(800), 20)
     y = rng.normal(size=(40, 20)).cumsum(axis=1).ravel() + rng.normal(0, 0.1, 800)
     model = AdditiveRegressor("group").fit(pd.DataFrame({"group": group, "year": year}), y)
-    assert "rough task curve of year" in model.summary().variances.index
+    assert "rough task curve of year" in set(model.summary().components["term"])
 
 
 def test_intervals_widen_past_the_end_of_a_curve():
@@ -174,26 +168,3 @@ def test_only_a_skewed_column_is_warped_and_it_keeps_its_order():
     warped = skewed + learn_warp(skewed, ones).transform(skewed)[:, 0]
     assert np.all(np.diff(warped) > 0)
     assert np.corrcoef(warped, normal)[0, 1] > np.corrcoef(skewed, normal)[0, 1] + 0.1
-
-
-def test_the_best_mixture_is_that_of_real_refits():
-    rng = np.random.default_rng(0)
-    task, x = np.repeat(np.arange(5), 3), rng.normal(size=(15, 1))
-    row = np.r_[np.arange(15), 0, 0, 4, 9]  # some rows hold several observations
-    y = task[row] + x[row, 0] + rng.normal(size=19)
-    data = Observations.merge(x, task, row, y, np.ones(19))
-    design = Design(Part("linear", "linear", np.array([0])))
-    fits, errors = [], []
-    for level in (0.05, 8.0):
-        variances = Variances(np.array([100.0, 1.0]), np.array([level]), 1.0)
-        fits += [solve(Problem(design, ShardedRows.split(data.rows)), variances)]
-        kernel = 100 + x[row] @ x[row].T + level * (task[row, None] == task[row]) + np.eye(19)
-        others = [np.delete(np.arange(19), at) for at in range(19)]
-        predicted = [
-            kernel[at, rest] @ np.linalg.solve(kernel[np.ix_(rest, rest)], y[rest])
-            for at, rest in enumerate(others)
-        ]
-        errors += [y - predicted]
-    change = errors[0] - errors[1]
-    mixture = best_mixture(fits[0].problem.rows.shards, *map(fitted_rows, fits))
-    assert mixture.share == pytest.approx(errors[0] @ change / (change @ change))

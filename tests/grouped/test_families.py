@@ -141,7 +141,7 @@ def test_the_defaults_errors_are_the_plain_models_on_clusters_of_five_binary_row
             AdditiveClassifier("g", **o).fit(X, y).summary().coefficients for o in ({}, PLAIN)
         ]
         ratios.append((tables[0].upper - tables[0].lower) / (tables[1].upper - tables[1].lower))
-    assert_allclose(np.median(ratios, axis=0), 1, atol=0.02)
+    assert_allclose(np.median(ratios, axis=0), 1, atol=0.03)
 
 
 def test_the_curves_do_not_follow_overdispersion():

@@ -121,7 +121,7 @@ def test_slopes_and_an_interaction_equal_lmer(read_data):
 def test_families_and_groupings_equal_r(
     read_data, name, target, task, options, first, sd, log_likelihood
 ):
-    summary = plain(read_data(name), target, task, **options).summary()
+    summary = plain(read_data(name), target, task, integration="laplace", **options).summary()
     estimate, se = summary.coefficients.loc["intercept", ["estimate", "se"]]
     assert estimate == pytest.approx(first[0], abs=0.005 * se)
     assert se == pytest.approx(first[1], rel=5e-3)

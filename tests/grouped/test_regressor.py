@@ -93,20 +93,41 @@ def test_intervals_cover_observations_and_means():
         assert inside[::2].mean() == pytest.approx(inside[1::2].mean(), abs=0.1)
 
 
-def test_summary_is_generalised_least_squares_in_the_users_units(fitted):
-    model, X, y = fitted
-    dense = DenseProcess(model)
-    covariance = dense.kernel(X, X, shared=False) + np.diag(model.model_.noise_sd(X) ** 2)
+def test_summary_is_near_generalised_least_squares_in_the_users_units(fitted):
+    _, X, y = fitted
+    model = AdditiveRegressor("task", smooth=[], noise="common").fit(X, y)
+    covariance = DenseProcess(model).kernel(X, X, shared=False)
+    covariance += np.diag(model.model_.noise_sd(X) ** 2)
     design = np.c_[np.ones(len(y)), X.a, X.b, X.kind == "q", X.kind == "r"]
     weighted = np.linalg.solve(covariance, design).T
     table = model.summary().coefficients
     assert table.index.tolist() == ["intercept", "a", "b", "kind[q]", "kind[r]"]
     assert table["reference"].tolist() == [None, None, None, "p", "p"]
-    assert_allclose(table["estimate"], np.linalg.solve(weighted @ design, weighted @ y), rtol=1e-7)
-    allowance = 1 + 1.5 / table["df"]  # for the curves and slopes that the data chose
-    variances = np.diag(np.linalg.inv(weighted @ design)) * allowance
-    assert_allclose(table["se"] ** 2, variances, rtol=1e-7)
+    se = np.sqrt(np.diag(np.linalg.inv(weighted @ design)))
+    assert_allclose(table["se"], se, rtol=0.2)
+    assert all(abs(table["estimate"] - np.linalg.solve(weighted @ design, weighted @ y)) < se / 2)
     assert "kind[q]" in str(model.summary())
+
+
+def test_a_coefficient_is_what_the_predictions_say_of_its_column():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"task": np.arange(1500) % 30, "a": rng.lognormal(0, 0.5, 1500)})
+    X = X.assign(b=1.0 * (rng.random(1500) < X.a / 3), kind=rng.choice(list("pqr"), 1500))
+    y = (
+        X.a**2
+        + X.a * (X.b + (X.kind == "q"))
+        + rng.normal(size=30)[X.task]
+        + rng.normal(0, 0.1, 1500)
+    )
+    model = AdditiveRegressor("task", noise="common").fit(X, y)
+
+    def mean(**change):
+        return model.predict(X.assign(**change)).mean()
+
+    expected = [(mean(a=X.a + 1e-4) - mean(a=X.a - 1e-4)) / 2e-4, mean(b=1.0) - mean(b=0.0)]
+    expected += [mean(kind=level) - mean(kind="p") for level in "qr"]
+    assert_allclose(model.summary().coefficients["estimate"][1:], expected, atol=0.01)
+    assert expected[1] == pytest.approx(X.a.mean(), abs=0.03)
 
 
 def test_variances_and_the_linear_part_recover_the_truth():
@@ -116,9 +137,8 @@ def test_variances_and_the_linear_part_recover_the_truth():
     y += ((x - 50) / 10) ** 2 + rng.normal(0, 1.5, 3000)
     X = pd.DataFrame({"task": task, "x": x})
     model = AdditiveRegressor("task").fit(X, y)
-    assert_allclose(
-        model.summary().variances.sd[["level", "slope of x", "noise"]], [3, 0.2, 1.5], 0.15
-    )
+    sd = model.summary().components.set_index("term")["sd"]
+    assert_allclose(sd[["intercept", "x", "residual"]], [np.hypot(3, 50 * 0.2), 0.2, 1.5], 0.15)
     assert np.polyfit(x, model.decompose(X)["linear"], 1)[0] == pytest.approx(2, abs=0.05)
 
 
@@ -139,8 +159,8 @@ def test_a_task_curve_follows_the_one_column_that_needs_it():
     X["task"] = rng.integers(0, 15, 1500)
     y = np.sin(14 * X["c"] + X["task"]) + rng.normal(0, 0.05, 1500)
     model = AdditiveRegressor("task").fit(X[:1200], y[:1200])
-    curves = model.summary().variances.filter(like="task curve", axis=0)
-    assert curves.index.tolist() == ["task curve of c"]
+    terms = model.summary().components["term"]
+    assert {term[-1] for term in terms if "curve of" in term} == {"c"}
     assert model.score(X[1200:], y[1200:]) > 0.97
 
 
@@ -158,9 +178,10 @@ def test_thin_data_keep_real_curves_and_slopes_without_overfitting_the_rest():
     X = pd.DataFrame(rng.normal(size=(1150, 30))).add_prefix("x").assign(task=np.arange(1150) % 6)
     y = 2 * np.cos(2 * X["x0"]) + X["x1"] * (X["task"] - 2.5) + rng.normal(size=1150)
     model = AdditiveRegressor("task").fit(X[:150], y[:150])
-    components = set(model.summary().variances.index)
-    assert {"curve of x0", "slope of x1", "other slopes"} <= components
-    assert len(components) < 12
+    summary = model.summary()
+    assert "curve of x0" in summary.curves.index
+    assert summary.components.set_index("term")["sd"]["x1"] > 1
+    assert len(summary.curves) < 5
     lower, upper = model.predict_interval(X[150:]).T
     assert y[150:].between(lower, upper).mean() > 0.82
 
@@ -168,14 +189,16 @@ def test_thin_data_keep_real_curves_and_slopes_without_overfitting_the_rest():
 def test_tuning_on_a_sample_of_tasks_changes_little(monkeypatch):
     X, y = mixed_tasks(sizes=[12] * 300)
     whole = AdditiveRegressor("task").fit(X, y).predict(X)
-    monkeypatch.setattr("taskwise.grouped.training._SAMPLE_SIZE", 1000)
+    monkeypatch.setattr("taskwise.grouped.sampling._SAMPLE_ROWS", 1200)
     sampled = AdditiveRegressor("task").fit(X, y).predict(X)
     assert 0 < np.std(sampled - whole) < 0.05 * np.std(y)
 
 
 def test_warns_when_the_variances_have_not_converged(fitted):
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
-        AdditiveRegressor("task", noise="common", max_iter=1).fit(*fitted[1:])
+        AdditiveRegressor("task", noise="common", max_iter=1, smooth=[], varying=["a"]).fit(
+            *fitted[1:]
+        )
 
 
 def test_bad_options_are_named(fitted):

@@ -37,6 +37,16 @@ def corrected(release, name):
     if name in ("job_quantiles", "job_quantiles_by_task", "job_costs", "job_costs_amounts"):
         # These tables do not apply under a first stage.
         expected["keys"] = [key for key in expected["keys"] if not re.search("effects|shared", key)]
+    if name.startswith("precision"):  # a task's ``n`` was the sum of its precisions
+        del expected["influence"]["table"]["columns"]["n"]
+    if summary := expected.get("summary"):
+        del summary["variances"]
+        if any(
+            note.startswith("Predictions and effects move") for note in summary.get("notes", [])
+        ):
+            # These were not the variances that predict.
+            del summary["components"], summary["correlations"]
+        summary.pop("notes", None)
     return expected
 
 

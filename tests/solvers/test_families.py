@@ -54,7 +54,7 @@ def test_derivatives_and_deviance_follow_from_the_density(name):
     falls = slope(lambda h: family.deviance(y, size, family.mean(size, eta + h)))
     assert_allclose(falls, -2 * unit * terms[1], rtol=1e-6, atol=1e-7)
     assert_allclose(family.deviance(y, size, y), 0, atol=1e-9)
-    if family.has_dispersion and family.link != "identity":
+    if family.has_dispersion and not family.is_gaussian:
 
         def at(step):
             other = family.with_dispersion(DISPERSION * np.exp(step))

@@ -9,14 +9,14 @@ from ..backfitting.backfit import BackfitRegressor
 from ..backfitting.backfit_model import BackfitModel
 from ..estimator import model_of
 from ..grouped.classifier import AdditiveClassifier
-from ..grouped.logarithm import unwrap
+from ..grouped.model import on_fitted_scale
 from ..grouped.regressor import AdditiveRegressor
+from ..solvers.linearised.components import Test
 from ..solvers.threads import using_threads
 from ..tables.data import Data
 from ..tables.options import check_choice
 from ..tables.tasks import TaskIndex
 from ..warnings import warn
-from .criteria import with_criteria
 from .given import read_given
 from .layouts import backfit_layout
 from .parts import AdditiveStudy
@@ -57,9 +57,9 @@ def component_tests(
         By component, the rows are ``linear`` (β = 0 but for the intercept), ``smooth`` (f = 0) and
         ``tasks`` (all have one level and the same slopes), and the columns an F ``statistic``, its
         ``p_value``, ``delta_aic`` and ``delta_bic``. The last two are the criterion without the
-        part less that with it, so positive values favour keeping it. They come from the same
-        statistic: ``delta_aic`` is positive whenever p < 0.05, and negative whenever p > 0.2. A
-        part that the model lacks has NaN.
+        part less that with it, so positive values favour keeping it. The criteria are the
+        deviance of the fitted values, plus 2 or log n for each degree of freedom of the smoother
+        matrix, at the model's variances. A part that the model lacks has NaN.
 
         By coefficient, the columns are the partially linear ``estimate`` of Eq. 7, its sandwich
         ``se``, the t ``statistic`` and its ``p_value``, with NaN for what cannot be identified.
@@ -74,16 +74,25 @@ def component_tests(
     given = read_given(model, X, y, sample_weight, grouping=grouping)
     if (n_rows := sum(given.rows.collect(len))) > MAX_ROWS:
         warn(f"The tests use {MAX_ROWS:,} of the {n_rows:,} rows.")
-    fitted, data = unwrap(model_of(model), given.rows.sample(MAX_ROWS))
+    fitted, data = on_fitted_scale(model_of(model), given.rows.sample(MAX_ROWS))
     if np.all(data.y == data.y[0]):
         raise ValueError("The target is constant, so there is nothing to test.")
     with using_threads(getattr(model, "n_jobs", None)):
         study = _study(fitted, data, given.grouping or 0)
         if per == "coefficient":
             return study.coefficients()
-        tests = {name: with_criteria(test, study.n_rows) for name, test in study.tests().items()}
+        tests = {
+            name: (*test, *_criteria(study, name, test)) for name, test in study.tests().items()
+        }
     columns = ["statistic", "p_value", "delta_aic", "delta_bic"]
     return pd.DataFrame(list(tests.values()), pd.Index(list(tests), name="component"), columns)
+
+
+def _criteria(study: AdditiveStudy | BackfitStudy, part: str, test: Test) -> np.ndarray:
+    if np.isnan(test.statistic):
+        return np.full(2, np.nan)
+    without, within = study.fitness(part)
+    return without.criteria(study.n_rows) - within.criteria(study.n_rows)
 
 
 def _study(model: Any, data: Data, grouping: int) -> AdditiveStudy | BackfitStudy:

@@ -6,14 +6,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..backfitting.svr_model import SVRModel, warn_if_unconverged
-from ..grouped.model import AdditiveModel
-from ..grouped.observations import Survey
 from ..metrics import explained_variance
 from ..parallel import map_fits
 from ..progress import track
 from ..tables.data import Data, RowSource
 from ..wrappers.refit import predict_quietly, refit
-from .downdating import Downdate
+from .survey import Survey
 
 _STAGE = "Leaving out each task"
 
@@ -74,13 +72,6 @@ def deletions_of(
 @deletions_of.register
 def _(model: SVRModel, estimator: Any, given: RowSource, survey: Survey, n_jobs: Any) -> Deletions:
     return WarmStart(model, *_in_memory(given, survey))
-
-
-@deletions_of.register
-def _(model: AdditiveModel, estimator: Any, given: Any, survey: Survey, n_jobs: Any) -> Deletions:
-    if survey.tasks.labels.name == model.schema.task_column:
-        return Downdate(model, given, survey)
-    return Refit(estimator, *_in_memory(given, survey), n_jobs)
 
 
 def _in_memory(given: RowSource, survey: Survey) -> tuple[Data, np.ndarray]:

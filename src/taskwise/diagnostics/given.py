@@ -7,8 +7,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..estimator import Estimator, model_of, weight_kind_of
-from ..grouped.logarithm import inner_of
-from ..grouped.mixed.model import MixedModel
+from ..grouped.model import GroupedModel
 from ..tables.data import RowSource
 from ..tables.inputs import find_column
 from ..tables.partitions import read_rows
@@ -34,7 +33,7 @@ def read_given(
     if task is not None and grouping is not None:
         raise ValueError("task and grouping both say what to leave out. Give only one of them.")
     model = getattr(model, "best_estimator_", model)  # a search is tuning, so it is not repeated
-    if isinstance(model, Pipeline) and (grouping is not None or mixed_model(model[-1])):
+    if isinstance(model, Pipeline) and (grouping is not None or grouped_model(model[-1])):
         return read_given(model[-1], _transform(model, X), y, sample_weight, task, grouping)
     schema = model_of(model).schema if isinstance(model, Estimator) else None
     names = [index.labels.name for index in schema.groupings] if schema else []
@@ -43,8 +42,8 @@ def read_given(
     if task is None and not names and (task := _task_of(model)) is None:
         raise ValueError(f"{type(model).__name__} has no task column of its own. Pass task=.")
 
-    mixed = mixed_model(model)
-    has_labels = mixed is not None and mixed.classes is not None
+    grouped = grouped_model(model)
+    has_labels = grouped is not None and grouped.classes is not None
     kind = weight_kind_of(model)
     rows = read_rows(X, y, sample_weight, schema, labels=has_labels, weight_kind=kind)
     if task is None and schema is not None:
@@ -52,18 +51,18 @@ def read_given(
         return Given(model, rows, names[position], position)
     if (column := find_column(rows.frame, task, "task")) in names:
         return Given(model, rows, column, names.index(column))
-    if mixed is not None and mixed.likelihood.link != "identity":
+    if grouped is not None and not grouped.family.is_gaussian:
         raise ValueError(
             f"task={task!r} is not one of the model's groupings, {quote(names)}, and a "
-            f"{mixed.likelihood.name} model can leave out only those. Fit it with that grouping."
+            f"{grouped.family.name} model can leave out only those. Fit it with that grouping."
         )
     return Given(model, rows, column, None)
 
 
-def mixed_model(estimator: Any) -> MixedModel | None:
-    """The estimator's value, or that of its log target, if it is a ``MixedModel``."""
-    value = inner_of(model_of(estimator))
-    return value if isinstance(value, MixedModel) else None
+def grouped_model(estimator: Any) -> GroupedModel | None:
+    """The estimator's value, if it is a ``GroupedModel``."""
+    value = model_of(estimator)
+    return value if isinstance(value, GroupedModel) else None
 
 
 def _transform(pipeline: Pipeline, X: Any) -> Any:

@@ -9,10 +9,8 @@ from scipy.special import ndtr
 from scipy.stats import false_discovery_control
 
 from ..estimator import model_of, weight_kind_of
-from ..grouped.league import whole_if_possible
-from ..grouped.logarithm import unwrap
-from ..grouped.mixed.model import MixedModel
-from ..grouped.observations import Survey
+from ..grouped.model import GroupedModel, on_fitted_scale
+from ..grouped.ranking import whole_if_possible
 from ..grouped.regressor import AdditiveRegressor
 from ..solvers.threads import using_threads
 from ..tables.inputs import find_columns
@@ -21,9 +19,9 @@ from ..warnings import DataWarning, WeightWarning, expecting
 from ..wording import printable_table
 from .cutoffs import kde_cutoff, t_cutoff
 from .deletions import deletions_of
-from .downdating import Downdate
+from .downdate import Downdate
 from .given import Given, read_given
-from .mixed import MixedDowndate
+from .survey import Survey
 
 METHODS = ("test", "harm", "t", "kde")
 # Harm must significantly exceed this share of the unexplained variance. No model is exactly right,
@@ -139,13 +137,13 @@ def task_influence(
 def influence_of(given: Given, tests: bool, n_jobs: int | None) -> TaskInfluence:
     estimator, value, rows = given.estimator, model_of(given.estimator), given.rows
     if given.grouping is not None:
-        value, rows = unwrap(value, rows)
+        value, rows = on_fitted_scale(value, rows)
     measure, deletions = measure_of(value), None
     with using_threads(getattr(estimator, "n_jobs", None) if n_jobs is None else n_jobs):
-        if isinstance(value, MixedModel) and given.grouping is not None:
+        if isinstance(value, GroupedModel) and given.grouping is not None:
             labels = value.schema.groupings[given.grouping].labels
             counts = value.level_counts[given.grouping]
-            deletions = MixedDowndate(value, rows, given.grouping)
+            deletions = Downdate(value, rows, given.grouping)
             _require_something_to_compare(labels, deletions.is_constant)
         else:
             survey = Survey.take(rows, given.name)
@@ -154,17 +152,19 @@ def influence_of(given: Given, tests: bool, n_jobs: int | None) -> TaskInfluence
         chosen = deletions or deletions_of(value, estimator, rows, survey, n_jobs)
         ev, without = chosen.explained()
         table = {"n": whole_if_possible(counts), "ev_without": without, "ev_drop": ev - without}
-        if tests and isinstance(chosen, Downdate | MixedDowndate):
+        if tests and isinstance(chosen, Downdate):
             table |= chosen.tests(estimator.random_state)
         elif tests:
             with expecting(DataWarning, WeightWarning):
                 twin = _gaussian_twin(estimator, rows.frame, given.name).fit(*rows.arguments)
-            table |= Downdate(model_of(twin), rows, survey).tests(twin.random_state)
+            order = twin.tasks_.get_indexer(labels)
+            tested = Downdate(model_of(twin), rows, 0).tests(twin.random_state)
+            table |= {name: values[order] for name, values in tested.items()}
     return TaskInfluence(float(ev), pd.DataFrame(table, index=labels), measure)
 
 
 def measure_of(model: Any) -> str:
-    is_deviance = isinstance(model, MixedModel) and model.likelihood.link != "identity"
+    is_deviance = isinstance(model, GroupedModel) and not model.family.is_gaussian
     return "deviance explained" if is_deviance else "explained variance"
 
 

@@ -1,20 +1,17 @@
 """An additive model of any family, laid out for the tests of its parts."""
 
-from functools import singledispatch
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 from sklearn.utils import gen_batches
 
-from ..grouped.design import plan_design
-from ..grouped.mixed.model import MixedModel
-from ..grouped.model import AdditiveModel
+from ..grouped.candidates import learn_smooth
+from ..grouped.model import GroupedModel
 from ..solvers.families import Gaussian
-from ..solvers.gaussian.rows import Observations, ShardedRows
-from ..solvers.linearised.components import Components, Outcomes, Test
+from ..solvers.linearised.components import Components, Fitness, Outcomes, Test
 from ..solvers.linearised.effects import Effects
 from ..solvers.linearised.smoother import Columns
 from ..tables.bases import distinct_rows
@@ -32,44 +29,22 @@ class Fitted(NamedTuple):
     groupings: list[Effects]
 
 
-@singledispatch
-def fitted_on(model: Any, data: Data) -> Fitted:
-    raise TypeError(f"A {type(model).__name__} is not an additive model.")
-
-
-@fitted_on.register
-def _(model: AdditiveModel, data: Data) -> Fitted:
-    x, codes = model.encode(data.frame)
-    y, weighting = (data.y - model.target.center) / model.target.scale, model.weighting
-    precision = np.ones(len(data))
-    if weighting.kind == "precision" or weighting.copies is not None:
-        precision = weighting.left_out(x, codes, data.y, data.weights)
-    frequency = data.weights / precision / (weighting.copies or 1.0)
-    noise = model.noise[codes]
-    covariance = model.variances.random_covariance(model.design.task_blocks)
-    if model.estimated is not None:  # the posterior's variances are shrunk for prediction
-        covariance, noise = (
-            model.estimated.covariance,
-            noise * model.estimated.noise / model.noise[-1],
-        )
-    outcomes = Outcomes(Gaussian(), y, precision / noise, frequency)
-    return Fitted(x, outcomes, y, [_effects(codes, model.design.task_features(x), covariance)])
-
-
-@fitted_on.register
-def _(model: MixedModel, data: Data) -> Fitted:
+def fitted_on(model: GroupedModel, data: Data) -> Fitted:
     x, levels, y, frequency, size = model.reader.rows(model.numeric(data))
     eta = model.predictor(x, levels, variances=0)
     each = zip(levels.T, model.structure.designs, model.variances.random, strict=True)
     groupings = [_effects(codes, design.task_features(x), G) for codes, design, G in each]
-    outcomes = Outcomes(model.likelihood, y, size, frequency)
-    return Fitted(x, outcomes, eta.shared + eta.random.sum(axis=1), groupings)
+    noise = model.noise.of(levels)
+    outcomes = Outcomes(model.family, y, size, frequency / noise)
+    if model.family.is_gaussian:  # where the size is a precision
+        outcomes = Outcomes(Gaussian(), y, size / noise / model.family.dispersion, frequency)
+    return Fitted(x, outcomes, eta.mode, groupings)
 
 
 class AdditiveStudy:
     """The tests of an additive model. ``grouping`` is the position of the one under test."""
 
-    def __init__(self, model: Any, data: Data, grouping: int) -> None:
+    def __init__(self, model: GroupedModel, data: Data, grouping: int) -> None:
         x, outcomes, eta, groupings = fitted_on(model, data)
         terms, self.scale = model.schema.encoding.terms, model.target.scale
         chosen, also_smooth = linear_terms(terms, model.roles.linear, model.roles.smooth)
@@ -82,6 +57,9 @@ class AdditiveStudy:
     def tests(self) -> dict[str, Test]:
         parts = self.components
         return {"linear": parts.linear(), "smooth": parts.smooth(), "tasks": parts.tasks()}
+
+    def fitness(self, part: str) -> tuple[Fitness, Fitness]:
+        return self.components.fitness(part)
 
     def coefficients(self) -> pd.DataFrame:
         estimate, se, dof = self.components.coefficients()
@@ -97,18 +75,18 @@ def _effects(codes: np.ndarray, features: np.ndarray, covariance: np.ndarray) ->
     return Effects.of(np.unique(codes, return_inverse=True)[1], features, covariance)
 
 
-def _features(model: Any, x: np.ndarray, linear: np.ndarray, frequency: np.ndarray) -> np.ndarray:
+def _features(
+    model: GroupedModel, x: np.ndarray, linear: np.ndarray, frequency: np.ndarray
+) -> np.ndarray:
     """The constant, the linear terms and each smooth part at unit size, all centred.
 
     The fitted design has lost the curves that did not help, and a test must not be chosen by y.
     So the smooth parts are laid out again.
     """
     first, row = distinct_rows(x)
-    rows = Observations.merge(x[first], 0 * first, row, np.zeros(len(x)), frequency).rows
-    roles, terms = model.roles._replace(varying=[]), model.schema.encoding.terms
-    plan = plan_design(ShardedRows.split(rows), terms, roles, standardize=model.standardize)
-    del rows
-    parts = plan.design.smooth_parts
+    terms, mass = model.schema.encoding.terms, np.bincount(row, frequency)
+    trends, curves, kernel = learn_smooth(x[first], mass, terms, model.roles, model.standardize)
+    parts = [part for part in (trends, *curves, kernel) if part is not None]
     ends = np.cumsum([1 + len(linear), *(part.width for part in parts)])
     values, chunks = np.empty((len(x), ends[-1])), list(gen_batches(len(x), 2048))
     for at in chunks:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from ..estimator import model_of
-from ..grouped.logarithm import inner_of, unwrap
+from ..grouped.model import on_fitted_scale
 from ..progress import track
 from ..tables.data import Data
 from ..tables.options import check_choice, check_fraction
@@ -17,7 +17,7 @@ from ..warnings import UNSEEN, DataWarning, expecting
 from ..wording import count, quote
 from ..wrappers.refit import predict_quietly, refit
 from ..wrappers.weighting import fit_weighted
-from .given import Given, mixed_model, read_given
+from .given import Given, grouped_model, read_given
 from .influence import influence_of, measure_of
 
 METHODS = ("test", "harm", "t", "kde", "sequential", "cv")
@@ -110,8 +110,8 @@ def prune_tasks(
             "prune_tasks needs the rows in memory. On a Dask frame, filter out the outliers of "
             "task_influence, and fit again."
         )
-    if given.grouping is not None and (mixed := mixed_model(estimator)):
-        tasks = mixed.schema.groupings[given.grouping]
+    if given.grouping is not None and (grouped := grouped_model(estimator)):
+        tasks = grouped.schema.groupings[given.grouping]
     else:
         tasks = TaskIndex.learn(data.frame[given.name])
     chooser = _Chooser(given, method, significance, rank_by, tasks, n_jobs, random_state)
@@ -131,7 +131,7 @@ def prune_tasks(
 def _refit(estimator: Any, data: Data) -> Any:
     """An additive model learns its variances again, since outliers inflate them."""
     with expecting(DataWarning):  # the first fit has had its say
-        if mixed_model(estimator):
+        if grouped_model(estimator):
             return fit_weighted(clone(estimator), *data.arguments)
         return refit(estimator, *data.arguments)
 
@@ -182,14 +182,14 @@ def _losses(scorer: Any, estimator: Any, data: Data) -> np.ndarray:
 
     The family and its dispersion are those of the ``scorer``, so that all losses are alike.
     """
-    value, rows = unwrap(model_of(scorer), data)
-    family = value.likelihood if measure_of(value) == "deviance explained" else None
+    value, rows = on_fitted_scale(model_of(scorer), data)
+    family = value.family if measure_of(value) == "deviance explained" else None
     y, size = (value.outcome(rows), value.reader.size(rows.frame)) if family else (rows.y, 1.0)
     if estimator is None:
         mean = size * rows.mean(y) / rows.mean(size + 0 * y)
     elif family or rows is not data:
         with expecting(*UNSEEN):
-            mean = inner_of(model_of(estimator)).predict(rows.frame)
+            mean = on_fitted_scale(model_of(estimator), data)[0].predict(rows.frame)
     else:
         mean = predict_quietly(estimator, rows.frame)
     return family.deviance(y, size, mean) if family else (y - mean) ** 2

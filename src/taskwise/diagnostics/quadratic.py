@@ -138,7 +138,7 @@ def f_test(directions: Any, smoother: Smoother, y: np.ndarray, noise: Noise) -> 
         square -= excess @ [_gram_square(left[rows]) for rows in rows_by_task(noise.codes)]
     statistic = float(np.sum((directions.T @ smoother.leave(y)) ** 2) / mean)
     first, second = mean_squared / max(square, 1e-12 * mean**2), noise.satterthwaite(mass)
-    return Test(statistic, float(stats.f.sf(statistic, first, second)), first, noise.dof.sum())
+    return Test(statistic, float(stats.f.sf(statistic, first, second)))
 
 
 def _gram_square(block: np.ndarray) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..solvers.linearised.components import FLATTENING, Test
+from ..solvers.linearised.components import FLATTENING, Fitness, Test
 from .layouts import Layout
 from .quadratic import Noise, Smoother, by_task, f_test, noise_beside, principal, projection, ridge
 
@@ -56,6 +56,23 @@ class BackfitStudy:
 
     def tests(self) -> dict[str, Test]:
         return {"linear": self._linear(), "smooth": self._smooth(), "tasks": self._tasks()}
+
+    def fitness(self, part: str) -> tuple[Fitness, Fitness]:
+        """Of the fit without the part ``"linear"``, ``"smooth"`` or ``"tasks"``, and with it."""
+        effects, x, features, fits = self.full.effects, self.x, self.features, [self.full]
+        if part == "smooth":
+            without = self._fit(effects, x, features[:, :0])
+        elif part == "linear":
+            without = self._fit(self.nothing, x[:, :0], features)
+        else:
+            without = self._fit(self.nothing, x, self.root * self.layout.pooled)
+            fits.append(self._fit(self.means, x, features))  # the model may ignore the tasks
+        within = min(map(self._fitness, fits), key=lambda each: each.criteria(self.n_rows)[0])
+        return self._fitness(without), within
+
+    def _fitness(self, model: Model) -> Fitness:
+        deviance = self.n_rows * np.log(max(model.residuals @ model.residuals, 1e-300))
+        return Fitness(deviance, model.effects.shares.sum() + model.hat.shares.sum())
 
     def _linear(self) -> Test:
         smoother = self._partial_smoother()

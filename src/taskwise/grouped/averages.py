@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from ..solvers.shards import Shards
-from .design import Design
+from .terms import Design
 
 _BINS = 64
 _CHUNK_ROWS = 8192
@@ -57,10 +57,9 @@ def averages_of(
     read: Callable[..., LevelRows],
     design: Design,
     counts: np.ndarray,
-    *others: Any,
 ) -> Averages:
-    """``read`` is called with each shard, and with its part of the ``others``."""
-    parts, products = zip(*shards.collect(partial(_summarise, read, design), *others), strict=True)
+    """``read`` is called with each shard."""
+    parts, products = zip(*shards.collect(partial(_summarise, read, design)), strict=True)
     sums = _Sums(*map(np.concatenate, zip(*parts, strict=True)))
     raw = np.bincount(sums.levels, sums.totals) / np.bincount(sums.levels, sums.sizes)
     baseline, mass = _histogram(sums.baseline, sums.mass)
@@ -71,9 +70,9 @@ def averages_of(
 
 
 def _summarise(
-    read: Callable[..., LevelRows], design: Design, *shard: Any
+    read: Callable[..., LevelRows], design: Design, shard: Any
 ) -> tuple[_Sums, np.ndarray]:
-    rows, curved = read(*shard), curved_terms(design)
+    rows, curved = read(shard), curved_terms(design)
     totals, sizes = (np.bincount(rows.level, rows.weight * each) for each in (rows.y, rows.size))
     levels = np.flatnonzero(sizes)
     sums = _Sums(levels, totals[levels], sizes[levels], *_histogram(rows.baseline, rows.weight))

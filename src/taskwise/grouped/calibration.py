@@ -5,16 +5,17 @@ is a smooth function of the fitted level times a factor for the task, and the li
 of the errors once they are divided by it. Every step sums over shards, so nothing is sampled.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from ..solvers.gaussian.leave_one_out import FittedRows
-from ..solvers.gaussian.noise import NoisePrior, TaskResiduals
-from ..solvers.gaussian.rows import Observations
+from ..solvers.mixed.row_posterior import RowPosterior
+from ..solvers.mixed.table import Noise
 from ..solvers.shards import Shards
+from .noise import Errors, LevelVariances, level_variances
 
 # Levels and standardised errors are tallied at these points, which are densest near zero.
 _GRID = np.sinh(np.linspace(-8, 8, 4001))
@@ -32,49 +33,41 @@ class Calibration(NamedTuple):
     dof: float  # of the noise
     levels: np.ndarray | None = None  # fitted means, between which the next is interpolated
     log_variances: np.ndarray | None = None
-    factors: np.ndarray | None = None  # of the variance: for each task, and last for a new one
+    factors: Noise | None = None  # of the variance, by level
     scores: np.ndarray | None = None  # normal quantiles, at whose probabilities the next stand
     quantiles: np.ndarray | None = None  # of the standardised errors
 
     @classmethod
     def learn(
-        cls,
-        data: Shards[Observations],
-        fitted: Shards[FittedRows],
-        fitted_away: float,
-        floor: float,
+        cls, fitted: Shards[RowPosterior], n_levels: Sequence[int], n_variances: int, whole: bool
     ) -> Self:
-        """Tuning has ``fitted_away`` so many rows' errors. No variance is below ``floor``."""
-        errors = data.map(_Errors.of, fitted)
-        tallies = errors.sum(_level_tallies)
+        """``n_variances`` were tuned. With ``whole``, a row is one observation at any weight."""
+        left_out = fitted.map(partial(_left_out, whole))
+        tallies = left_out.sum(_level_tallies)
         n_rows, dof = float(tallies[0].sum()), float(tallies[1].sum())
-        levels, log_variances = _variance_by_level(tallies, floor)
-        errors = errors.map(partial(_Errors.scaled, levels=levels, log_variances=log_variances))
+        levels, log_variances = _variance_by_level(tallies)
+        errors = left_out.map(partial(_scaled, levels, log_variances))
+        found = level_variances(errors, n_levels)
+        factors = Noise(tuple((each.grouping, each.variances) for each in found))
 
-        squares, task_dof = errors.by_task(_task_sums).T
-        # A task's errors can all be zero, as whole numbers are, and the next one not.
-        squares = np.maximum(squares, 1e-2 * task_dof)
-        residuals = TaskResiduals(squares, task_dof, np.ones(len(squares)))
-        prior = NoisePrior.learn(squares, task_dof) if residuals.can_differ else NoisePrior(1e9, 1)
-        factors = prior.shrink(squares, task_dof)
-        factors = np.r_[factors, np.average(factors, weights=task_dof)]
-
-        flattery = (n_rows + fitted_away) / max(n_rows - fitted_away, n_rows / 2)
-        plain = cls(n_rows, max(dof, 1.0), levels, log_variances + np.log(flattery), factors)
+        # Akaike's final prediction error. Choosing the terms fits about half as much again.
+        used = 1.5 * n_variances
+        optimism = (n_rows + used) / max(n_rows - used, n_rows / 2)
+        plain = cls(n_rows, max(dof, 1.0), levels, log_variances + np.log(optimism), factors)
         if n_rows < 4:
             return plain
         scores = np.linspace(-1, 1, _N_QUANTILES) * ndtri(n_rows / (n_rows + 1))
-        cumulative = np.cumsum(errors.sum(partial(_error_tallies, prior)))
+        cumulative = np.cumsum(errors.sum(partial(_error_tallies, found)))
         seen = np.interp(ndtr(scores) * (n_rows + 1) - 0.5, cumulative, _GRID)
         trust = n_rows / (n_rows + _STUDENT_ROWS)
         quantiles = trust * seen + (1 - trust) * stdtrit(plain.dof, ndtr(scores))
         return plain._replace(scores=scores, quantiles=quantiles)
 
-    def noise(self, mean: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
+    def noise(self, mean: np.ndarray, levels: np.ndarray) -> np.ndarray | None:
         """The variance of observations about these means; None if it is the fit's own."""
         if self.levels is None or self.log_variances is None or self.factors is None:
             return None
-        return np.exp(np.interp(mean, self.levels, self.log_variances)) * self.factors[codes]
+        return np.exp(np.interp(mean, self.levels, self.log_variances)) * self.factors.of(levels)
 
     def limits(self, coverage: float) -> np.ndarray:
         """The two multiples of the standard deviation that leave equal tails."""
@@ -92,26 +85,20 @@ def student_limits(coverage: float, dof: float) -> np.ndarray:
     return stdtrit(dof, (1 + coverage) / 2) * np.array([-1.0, 1.0])
 
 
-class _Errors(NamedTuple):
-    """For each observation of a shard, had it been left out."""
+def _left_out(whole: bool, fitted: RowPosterior) -> tuple[np.ndarray, Errors]:
+    """Each observation's prediction from the others, and its error."""
+    left_out, (_, levels, y, weight, _) = fitted.left_out(whole=whole), fitted.rows
+    noise = fitted.family.dispersion * fitted.table.noise.of(levels)
+    error = (y - left_out.mean) / np.sqrt(1 + left_out.variance / noise)
+    frequency = np.ones(len(y)) if whole else weight
+    return left_out.mean, Errors(levels, frequency, left_out.freedom, error)
 
-    task: np.ndarray
-    frequency: np.ndarray
-    freedom: np.ndarray  # 1 − its leverage
-    level: np.ndarray  # its prediction
-    error: np.ndarray  # scaled to the size of its noise alone
 
-    @classmethod
-    def of(cls, data: Observations, fitted: FittedRows) -> Self:
-        variance = fitted.variance[data.row]
-        freedom = np.maximum(1 - data.precision * variance, 1e-6)
-        error = (data.y - fitted.mean[data.row]) / freedom
-        scaled = error / np.sqrt(1 + variance / freedom)
-        return cls(data.rows.task[data.row], data.frequency, freedom, data.y - error, scaled)
-
-    def scaled(self, levels: np.ndarray, log_variances: np.ndarray) -> Self:
-        sd = np.exp(np.interp(self.level, levels, log_variances) / 2)
-        return self._replace(error=self.error / sd)
+def _scaled(
+    levels: np.ndarray, log_variances: np.ndarray, left_out: tuple[np.ndarray, Errors]
+) -> Errors:
+    mean, errors = left_out
+    return errors._replace(error=errors.error / np.exp(np.interp(mean, levels, log_variances) / 2))
 
 
 def _tally(values: np.ndarray, *weights: np.ndarray) -> np.ndarray:
@@ -122,29 +109,27 @@ def _tally(values: np.ndarray, *weights: np.ndarray) -> np.ndarray:
     return np.array([add(below, w * (1 - above)) + add(below + 1, w * above) for w in weights])
 
 
-def _level_tallies(errors: _Errors) -> np.ndarray:
-    count, squares = errors.frequency, errors.error**2
-    return _tally(errors.level, count, count * errors.freedom, count * squares, count * squares**2)
+def _level_tallies(left_out: tuple[np.ndarray, Errors]) -> np.ndarray:
+    mean, (_, count, freedom, error) = left_out
+    return _tally(mean, count, count * freedom, count * error**2, count * error**4)
 
 
-def _task_sums(errors: _Errors) -> np.ndarray:
-    dof = errors.frequency * errors.freedom
-    return np.column_stack([np.bincount(errors.task, dof * each) for each in (errors.error**2, 1)])
+def _error_tallies(found: Sequence[LevelVariances], errors: Errors) -> np.ndarray:
+    """Each error is judged by factors of its levels that it had no part in, as a new one is."""
+    judged = errors.error
+    for each in found:
+        level = errors.levels[:, each.grouping]
+        dof = np.maximum(each.dof[level] - 1, 0.0)
+        squares = np.maximum(each.squares[level] - errors.error**2, 1e-2 * dof)
+        judged, errors = judged / np.sqrt(each.shrink(squares, dof)), each.divide(errors)
+    return _tally(judged, errors.frequency)[0]
 
 
-def _error_tallies(prior: NoisePrior, errors: _Errors) -> np.ndarray:
-    """Each error is judged by a factor of its task that it had no part in, as a new one is."""
-    squares, dof = _task_sums(errors)[errors.task].T
-    others = np.maximum(dof - 1, 0.0)
-    factor = prior.shrink(np.maximum(squares - errors.error**2, 1e-2 * others), others)
-    return _tally(errors.error / np.sqrt(factor), errors.frequency)[0]
-
-
-def _variance_by_level(tallies: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
+def _variance_by_level(tallies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Knots and values of the log variance: a gamma regression on a parabola in the level."""
     count, dof, squares, fourths = tallies
     n_rows = count.sum()
-    pooled = max(squares.sum() / n_rows, floor)
+    pooled = max(squares.sum() / n_rows, 1e-10)
     rank = (np.cumsum(count) - count / 2) / n_rows
     center = _GRID @ count / n_rows
     sd = np.sqrt((_GRID - center) ** 2 @ count / n_rows)

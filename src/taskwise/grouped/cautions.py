@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..tables.data import Data, RowSource
 from ..tables.encoding import Term
 from ..warnings import DesignWarning, WildTargetWarning, warn
 from ..wording import count
-from .design import MAX_SLOPES
+from .terms import MAX_SLOPES
 
 # Targets are wild if they lie so many times as far from the median as any other, and are few.
 _WILD_GAP, _WILD_SHARE, _MOST_WILD, _FEWEST_ROWS = 10.0, 0.05, 1000, 8
@@ -100,7 +99,7 @@ def unreplicated(
     grouping: Hashable,
     counts: np.ndarray,
     shards: Shards[Any],
-    read: Callable[[Any], tuple[np.ndarray, np.ndarray]] = attrgetter("x", "task"),
+    read: Callable[[Any], tuple[np.ndarray, np.ndarray]],
 ) -> dict[Hashable, str]:
     """The varying columns with one row for each pair of a group and a level, and what was said.
 

@@ -13,9 +13,9 @@ from ..tables.classes import find_classes, find_positive
 from ..tables.data import Data
 from ..tables.inputs import is_dask
 from ..tables.options import check_fraction
-from .choosing import fit_grouped
 from .estimator import GroupedEstimator, lazily
-from .mixed.model import MixedModel, as_successes
+from .fit import fit_grouped
+from .model import GroupedModel, as_successes
 from .options import AdditiveOptions, GroupedOptions
 
 
@@ -98,7 +98,7 @@ class AdditiveClassifier(TwoClassMixin, GroupedOptions, GroupedEstimator):
         """Return shape (n, 2): limits for the probability of the positive class."""
         check_fraction("coverage", coverage)
         model = model_of(self)
-        method = partial(MixedModel.predict_interval, coverage=coverage, kind="mean")
+        method = partial(GroupedModel.predict_interval, coverage=coverage, kind="mean")
         if is_dask(X):
             return lazily(model, method, X, "lower", "upper")
         return method(model, self._frame(X))
@@ -108,14 +108,14 @@ def _distinct_labels(data: Data) -> np.ndarray:
     return data.y[~pd.Series(data.y).duplicated().to_numpy()]
 
 
-def _probabilities(model: MixedModel, frame: pd.DataFrame) -> np.ndarray:
+def _probabilities(model: GroupedModel, frame: pd.DataFrame) -> np.ndarray:
     assert model.classes is not None
     positive = model.predict(frame)
     both = np.column_stack([1 - positive, positive])
     return both if find_classes(model.classes)[1] == model.classes[1] else both[:, ::-1]
 
 
-def _log_odds(model: MixedModel, frame: pd.DataFrame) -> np.ndarray:
+def _log_odds(model: GroupedModel, frame: pd.DataFrame) -> np.ndarray:
     return logit(np.clip(_probabilities(model, frame)[:, 1], 1e-16, 1 - 1e-16))
 
 

@@ -7,51 +7,11 @@ import pandas as pd
 
 from ..tables.encoding import Encoding
 from ..tables.schema import Schema
-from .design import Part
 from .inference import raw_terms
 from .values import FittedGrouping
 
 # A variance below this share of the noise, for a standardised feature, is reported as zero.
 _ZERO = 1e-8
-
-
-def variance_table(
-    schema: Schema,
-    groupings: Sequence[FittedGrouping],
-    shared: np.ndarray,
-    noise: float | None,
-    scale: float,
-) -> pd.DataFrame:
-    """One row for each part of the design, then the noise if the family has any."""
-    terms = schema.encoding.terms
-
-    def per_unit(part: Part) -> float:
-        is_slope = len({terms[at].column for at in part.terms}) == 1 and not part.basis
-        return terms[part.terms[0]].scale ** -2 if is_slope else 1.0
-
-    parts = groupings[0].design.shared_parts
-    records = [
-        (part.name, "shared", variance if part.width else 0.0, dof)
-        for part, (variance, dof) in zip(parts, shared, strict=False)
-    ]
-    for index, (design, posterior, *_) in zip(schema.groupings, groupings, strict=True):
-        prior, prefix = posterior.random_covariance[-1].diagonal(), ""
-        if index is not schema.tasks:
-            prefix = f"{index.labels.name}: "
-        for at, part in enumerate(design.task_parts):
-            mine = design.task_blocks == at
-            variance = prior[mine].sum() / max(part.width, 1) * per_unit(part)
-            dof = max(posterior.random_dof[mine].sum(), 0.0)
-            records.append((prefix + part.name, "task", variance, dof))
-    if noise is not None:
-        left = groupings[0].counts.sum() - sum(record[3] for record in records)
-        records.append(("noise", "noise", noise, max(left, 0.0)))
-    table = pd.DataFrame(
-        records[len(shared) > 0 :], columns=["component", "part", "variance", "dof"]
-    )
-    table["variance"] *= scale**2
-    table.insert(3, "sd", np.sqrt(table["variance"]))
-    return table.set_index("component")
 
 
 def component_tables(

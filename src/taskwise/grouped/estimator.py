@@ -10,15 +10,14 @@ from ..estimator import Estimator, Fitted, model_of
 from ..tables.inputs import is_dask
 from ..tables.options import check_fraction
 from ..tables.partitions import map_rows
-from .logarithm import inner_of
-from .mixed.model import part_names
+from .model import part_names
 from .summary import Summary
 
 
 class GroupedEstimator(Estimator):
     tasks_ = Fitted("schema.tasks.labels")
-    log_evidence_ = Fitted(lambda model: inner_of(model).log_evidence)
-    n_iter_ = Fitted(lambda model: inner_of(model).n_iter)
+    log_evidence_ = Fitted()
+    n_iter_ = Fitted()
 
     def decompose(self, X: Any) -> pd.DataFrame:
         """Split each prediction into ``linear`` (with the intercept), ``shared`` and ``task``.

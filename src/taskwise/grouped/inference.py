@@ -1,62 +1,15 @@
 """The linear coefficients in the user's units, with their errors and tests."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
-from ..solvers.gaussian.sensitivity import information_slopes
-from ..solvers.gaussian.system import Fit
-from ..solvers.mixed.curvature import pseudo_root
 from ..tables.encoding import Encoding
-from .design import Design
-from .values import Inference, LinearPart, TargetScale
+from .values import Estimates, TargetScale
 
 # A term is aliased when the terms before it leave less than this share of its information.
 _ALIASED = 1e-8
-# Curves and slopes that the data chose take up some noise, which leaves the groups' variances a
-# little low. In simulations of few groups that costs about this many degrees of freedom, by
-# which the variance of each estimate is raised.
-_CHOICE_DOF = 1.5
-
-
-class Estimates(NamedTuple):
-    """Of the intercept and the identified linear terms, in the solver's units."""
-
-    terms: np.ndarray  # positions in the encoding, without the intercept
-    mean: np.ndarray
-    covariance: np.ndarray
-    # The change in the information for each independent unit error in the variances, from which
-    # Satterthwaite's degrees of freedom follow. Without it they are infinite.
-    slopes: np.ndarray | None
-    is_tuned: bool = False  # whether the data chose the curves and slopes too
-
-
-def gaussian_inference(
-    fit: Fit, design: Design, encoding: Encoding, columns: Sequence[Hashable], target: TargetScale
-) -> LinearPart:
-    system, blocks = fit.system, design.shared_blocks
-    kept = estimable(system.information, design, encoding)
-    covariance, direction = least_squares(system.information, fit.shared.mean, design, kept)
-    slopes, known = information_slopes(fit, kept)
-    # As in lmerTest, a variance at zero takes no degrees of freedom.
-    free = np.flatnonzero(np.r_[fit.variances.random > 1e-9 * fit.task_noise.mean(), True])
-    slopes = np.tensordot(pseudo_root(known[np.ix_(free, free)]).T, slopes[free], 1)
-    terms = design.linear.terms[kept[1:] - 1]
-    estimates = Estimates(terms, covariance @ system.score[kept], covariance, slopes, True)
-    dof = np.bincount(blocks, fit.shared.dof, len(design.shared_parts))
-    log_likelihood = fit.shared.log_evidence - fit.problem.counts.sum() * np.log(target.scale)
-    shared = np.column_stack([fit.variances.shared, dof])
-    tables = infer(estimates, encoding, columns, target)
-    return LinearPart(None, direction, Inference(*tables, shared, float(log_likelihood)))
-
-
-def estimable(information: np.ndarray, design: Design, encoding: Encoding) -> np.ndarray:
-    """Among the shared features, the intercept and the linear terms that have a coefficient."""
-    contrasts = [not encoding.terms[at].is_reference for at in design.linear.terms]
-    kept = np.flatnonzero([True, *contrasts])
-    return kept[identified(information[kept][:, kept])]
 
 
 def identified(information: np.ndarray) -> np.ndarray:
@@ -70,20 +23,6 @@ def identified(information: np.ndarray) -> np.ndarray:
         if rest[0] > _ALIASED * row[at] > 0:
             factor[at, at:] = rest / np.sqrt(rest[0])
     return np.diag(factor) > 0
-
-
-def least_squares(
-    information: np.ndarray, mean: np.ndarray, design: Design, kept: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The covariance of generalised least squares on the ``kept`` terms, and θ's linear part.
-
-    Any linear trend in the smooth part g is moved to the linear part. That leaves g orthogonal
-    to it under the tasks' covariance, so g drops out of the estimates.
-    """
-    covariance, n_linear = np.linalg.inv(information[kept][:, kept]), design.n_linear
-    direction = mean[:n_linear].copy()
-    direction[kept] += covariance @ information[kept, n_linear:] @ mean[n_linear:]
-    return covariance, direction
 
 
 def raw_terms(encoding: Encoding, positions: Sequence[int]) -> np.ndarray:
@@ -117,8 +56,8 @@ def infer(
         for at, term in enumerate(terms)
         if term.kind == "product" or (term.column in wanted and not term.is_reference)
     ]
-    positions = estimates.terms.tolist()
-    to_units = target.scale * raw_terms(encoding, positions)
+    positions = estimates.design.linear.terms.tolist()
+    to_units = target.scale * raw_terms(encoding, positions) @ estimates.averaging
     mean, loadings = to_units @ estimates.mean, to_units @ estimates.covariance
     mean[0] += target.center
     covariance = loadings @ to_units.T
@@ -129,14 +68,11 @@ def infer(
         errors = np.vecdot(contrasts @ estimates.slopes, contrasts) / variance
         return 2 / np.maximum(np.sum(errors**2, axis=0), 1e-300)
 
-    def widening(dof: np.ndarray | float) -> np.ndarray:
-        return 1 + estimates.is_tuned * _CHOICE_DOF / np.maximum(dof, _CHOICE_DOF)
-
     variance = np.maximum(covariance.diagonal(), 1e-300)
     dofs = freedom(loadings, variance)
     coefficients = np.full((1 + len(listed), 3), np.nan)
     rows = [0, *(1 + np.searchsorted(listed, positions))]
-    coefficients[rows] = np.column_stack([mean, np.sqrt(variance * widening(dofs)), dofs])
+    coefficients[rows] = np.column_stack([mean, np.sqrt(variance), dofs])
 
     tests = []
     for column in dict.fromkeys(terms[at].column for at in listed):
@@ -151,7 +87,7 @@ def infer(
             sizes, independent = np.maximum(sizes, 1e-300), axes.T @ contrasts
             statistic = np.mean((independent @ mean) ** 2 / sizes)
             df = _joint(freedom(independent @ loadings, sizes))
-            tests.append((statistic / widening(df), len(sizes), df))
+            tests.append((statistic, len(sizes), df))
     return np.array(listed, dtype=int), coefficients, np.reshape(tests, (-1, 3))
 
 

@@ -1,172 +1,358 @@
-"""The fitted additive model, as a value. Its methods take frames that its schema has read."""
+"""The fitted model of any family and groupings, as a value. It takes frames from its schema."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
-from ..solvers.families import Gaussian
-from ..solvers.gaussian.posterior import Moments, Posterior, moments
-from ..solvers.gaussian.system import Variances
-from ..solvers.gaussian.table import Table
-from ..tables.data import Data
+from ..solvers.families import Family
+from ..solvers.families.predictive import Predictive
+from ..solvers.mixed.fit import Fit, evaluate
+from ..solvers.mixed.optimizer import optimize
+from ..solvers.mixed.posterior import (
+    Effects,
+    effect_variance,
+    effects_of,
+    random_parts,
+    shared_variance,
+)
+from ..solvers.mixed.problem import Integration, Problem, Variances
+from ..solvers.mixed.row_posterior import leave_out
+from ..solvers.mixed.rows import Shard
+from ..solvers.mixed.table import Noise
+from ..solvers.shards import Shards
+from ..tables.bases import distinct_rows
+from ..tables.data import Data, RowSource
 from ..tables.schema import Schema
+from ..wording import quote
 from .averages import Averages
 from .calibration import Calibration, student_limits
 from .cautions import warn_of_few_rows
-from .design import Design
-from .league import league_table
+from .logarithm import Source, logged
 from .options import Roles
-from .row_weights import FREQUENCIES, Weighting
+from .ranking import league_table
+from .reading import Reader
 from .summary import Summary, summarise
-from .values import FittedGrouping, LinearPart, TargetScale
+from .terms import Design, Structure
+from .values import FittedGrouping, Inference, TargetScale
+
+_CHUNK_ROWS = 8192
 
 
-class Estimated(NamedTuple):
-    """The tasks' variances at the evidence's maximum, which the summary reports."""
+class Predictor(NamedTuple):
+    """Some rows' η on the solver's scale."""
 
-    covariance: np.ndarray  # (q, q)
-    dof: np.ndarray  # (q,)
-    noise: float
+    linear: np.ndarray
+    shared: np.ndarray  # with the linear part
+    random: np.ndarray  # (n, groupings), at the effects' modes
+    skew: np.ndarray  # the posterior mean of η less its mode
+    effect_variance: np.ndarray
+    shared_variance: np.ndarray
+
+    @property
+    def mode(self) -> np.ndarray:
+        return self.shared + self.random.sum(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
-class AdditiveModel:
-    """Variances and the posterior are in the units of the standardised target."""
+class GroupedModel:
+    """Variances and effects are on the link's scale, or in units of a standardised Gaussian y.
 
-    schema: Schema
+    With ``log_target``, predictions and intervals are of y, and all else is of its logarithm.
+    """
+
+    reader: Reader
     roles: Roles
     standardize: bool
-    target: TargetScale
-    design: Design
-    variances: Variances  # with the noise at 1
-    posterior: Posterior
-    counts: np.ndarray  # each task's observations
-    noise: np.ndarray  # each task's variance, and last that of a task not seen in fit
-    population: np.ndarray  # the mean task features of all training rows
-    linear: LinearPart
-    components: pd.DataFrame | None  # the table of variances, in files of format 1
+    structure: Structure
+    variances: Variances
+    is_flat: bool  # whether the linear part is unpenalised, as in the plain model
+    effects: Effects
+    level_counts: tuple[np.ndarray, ...]
+    populations: tuple[np.ndarray, ...]
+    averages: tuple[Averages | None, ...]
+    direction: np.ndarray  # on the intercept and linear features, with the curves' average slopes
+    inference: Inference
+    typical_mean: float  # of y
     log_evidence: float
     n_iter: int
-    averages: Averages | None = None
-    weighting: Weighting = FREQUENCIES
-    calibration: Calibration | None = None  # without one, errors are taken to be normal
-    estimated: Estimated | None = None  # if the posterior's variances are not these
+    classes: np.ndarray | None = None  # a classifier's negative label and its positive one
+    noise: Noise = field(default_factory=Noise)
+    calibration: Calibration | None = None  # without one, intervals are the family's own
+    is_propagated: bool = False  # whether expectation propagation took the place of Laplace's
+    log_target: bool = False
+
+    @property
+    def noise_kind(self) -> str:
+        return "per_task" if self.noise.by_level else "common"
+
+    @property
+    def schema(self) -> Schema:
+        return self.reader.schema
+
+    @property
+    def target(self) -> TargetScale:
+        return self.reader.target
+
+    @property
+    def family(self) -> Family:
+        return self.reader.family
+
+    @property
+    def size_column(self) -> Hashable | None:
+        return self.reader.size_column
+
+    @property
+    def design(self) -> Design:
+        """The shared parts, and those of the first grouping."""
+        return self.structure.designs[0]
+
+    @property
+    def groupings(self) -> tuple[FittedGrouping, ...]:
+        fields = self.structure.designs, self.effects.groupings, self.level_counts, self.populations
+        return tuple(map(FittedGrouping, *fields, self.averages))
+
+    def predictive(self, frame: pd.DataFrame, *, shared_error: bool = True) -> Predictive:
+        """Each row's distribution, on the solver's scale. Without ``shared_error``, θ is known."""
+        x, levels = self.encode(frame)
+        eta = self.predictor(x, levels, variances=1 + shared_error)
+        return self._predictive(frame, levels, eta, shared_error)
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
-        return self.target.restore(self._moments(*self.encode(frame), variance=False).mean)
+        if self.log_target:
+            return self.predict_with_std(frame)[0]
+        x, levels = self.encode(frame)
+        eta = self.predictor(x, levels, variances=int(not self.family.is_gaussian))
+        return self.target.restore(self._predictive(frame, levels, eta, False).mean())
 
     def predict_with_std(
         self, frame: pd.DataFrame, kind: str = "observation"
     ) -> tuple[np.ndarray, np.ndarray]:
         """The mean, and the standard deviation of a new observation or of that ``"mean"``."""
-        return self._mean_and_std(*self.encode(frame), kind)
+        mean, variances = self._moments(frame, *self.encode(frame))
+        if not self.log_target:
+            return mean, np.sqrt(variances[kind])
+        # The moments of a lognormal: exp of the mean of log y would be only the median.
+        mean = np.exp(mean + variances["observation"] / 2)
+        return mean, mean * np.sqrt(np.expm1(variances[kind]))
 
     def predict_interval(self, frame: pd.DataFrame, coverage: float, kind: str) -> np.ndarray:
-        x, codes = self.encode(frame)
-        mean, sd = self._mean_and_std(x, codes, kind)
         if self.calibration is None:
-            return _normal_limits(mean, sd, coverage)
-        warn_of_few_rows(self.calibration.n_rows, coverage)
-        dof = self.calibration.dof
-        known = self.calibration.limits(coverage)
-        # Most of a new task's error is its effect, of which the fit has seen one for each task.
-        n_tasks = len(self.counts)
-        new = student_limits(coverage, min(dof, n_tasks - 1) if n_tasks > 1 else dof)
-        limits = known if kind == "observation" else student_limits(coverage, dof)
-        return mean[:, None] + sd[:, None] * np.where(codes[:, None] >= 0, limits, new)
+            warn_of_few_rows(self.level_counts[0].sum() / self.reader.copies, coverage)
+            predictive = self.predictive(frame)
+            quantile = predictive.quantile if kind == "observation" else predictive.mean_quantile
+            limits = self.target.restore(
+                np.column_stack([quantile((1 + side * coverage) / 2) for side in (-1, 1)])
+            )
+        else:
+            warn_of_few_rows(self.calibration.n_rows, coverage)
+            x, levels = self.encode(frame)
+            mean, variances = self._moments(frame, x, levels)
+            multiples = self._multiples(self.calibration, levels, coverage, kind)
+            limits = mean[:, None] + np.sqrt(variances[kind])[:, None] * multiples
+        if not self.log_target:
+            return limits
+        return np.exp(limits + (kind == "mean") * self.noise_sd(frame)[:, None] ** 2 / 2)
 
     def decompose(self, frame: pd.DataFrame) -> pd.DataFrame:
-        x, codes = self.encode(frame)
-        fitted, direction = self._moments(x, codes, variance=False), self.linear.direction
-        linear = direction[0] + self.design.linear.features(x) @ direction[1:]
-        has_smooth = len(self.posterior.mean) > len(direction)
-        parts = {
-            "linear": self.target.restore(linear),
-            "shared": self.target.scale * (fitted.shared - linear) if has_smooth else 0.0,
-            "task": self.target.scale * fitted.random,
-        }
-        return pd.DataFrame(parts)
-
-    @property
-    def noise_kind(self) -> str:
-        return "per_task" if np.ptp(self.noise[:-1]) > 0 else "common"
-
-    @property
-    def groupings(self) -> tuple[FittedGrouping, ...]:
-        fields = self.design, self.posterior, self.counts, self.population, self.averages
-        return (FittedGrouping(*fields),)
+        eta, scale = self.predictor(*self.encode(frame), variances=0), self.target.scale
+        shared = scale * (eta.shared - eta.linear) * bool(self.design.smooth_parts)
+        parts = np.column_stack([self.target.restore(eta.linear), shared, scale * eta.random])
+        return pd.DataFrame(parts, columns=part_names(self.schema))
 
     def summary(self, coverage: float = 0.95) -> Summary:
-        model, noise = self, float(self.noise[-1])
-        if self.estimated is not None:
-            covariance, dof, noise = self.estimated
-            prior = self.posterior._replace(random_covariance=covariance[None], random_dof=dof)
-            model = replace(self, posterior=prior)
-        summary = summarise(model, Gaussian(noise), coverage)
-        if self.components is None:
-            return summary
-        return replace(summary, variances=self.components.copy())
+        return summarise(self, coverage)
 
     def task_effects(self, coverage: float, grouping: Any = None, term: Any = None) -> pd.DataFrame:
-        labels = self.schema.groupings[self.schema.find_grouping(grouping)].labels
-        return league_table(self, labels, self.schema.encoding, coverage, term, self.target.scale)
+        def mean(eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+            if self.log_target:
+                return np.exp(eta + (variance + self.target.scale**2 * self.family.dispersion) / 2)
+            return Predictive(self.family, eta, variance, np.ones(len(eta))).mean()
+
+        g, schema = self.schema.find_grouping(grouping), self.schema
+        fitted, labels = self.groupings[g], schema.groupings[g].labels
+        undo = None if self.family.is_gaussian and not self.log_target else mean
+        return league_table(
+            fitted, labels, schema.encoding, coverage, term, self.target.scale, undo
+        )
 
     def leave_one_out(self, data: Data) -> np.ndarray:
-        """The training rows' residuals, each with its observation left out of the fit."""
-        x, codes = self.encode(data.frame)
-        fitted = self._moments(x, codes)
-        precision = self.weighting.left_out(x, codes, data.y, data.weights)
-        leverage = (codes >= 0) * precision * fitted.variance / self.noise[codes]
-        return (data.y - self.target.restore(fitted.mean)) / np.maximum(1 - leverage, 1e-6)
+        """The training rows' residuals, each with its observation left out of the fit.
+
+        They are exact for the Gaussian family, and else of first order.
+        """
+        if (mean := self.reader.mean_precision) is not None:
+            data = replace(data, weights=data.weights * mean / data.weights.mean())
+        rows = self.reader.rows(self.numeric(data))
+        eta, weight = self.predictor(rows.x, rows.levels), np.minimum(rows.weight, 1)
+        if self.reader.copies != 1:
+            same = distinct_rows(np.column_stack([rows.x, rows.levels, rows.y]))[1]
+            weight = np.bincount(same, rows.weight)[same]
+        weight = weight * (rows.levels >= 0).all(axis=1) / self.noise.of(rows.levels)
+        terms = self.family.derivatives(rows.y, rows.size, eta.mode)
+        site = weight * terms.precision, weight * terms.score
+        without = leave_out(eta.mode, eta.effect_variance, eta.shared_variance, *site).mean
+        return self.target.scale * (rows.y - self.family.mean(rows.size, without))
 
     def noise_sd(self, frame: pd.DataFrame) -> np.ndarray:
-        """The standard deviation of the noise in each row's task."""
-        return self.target.scale * np.sqrt(self.noise[self.schema.codes(frame, warn=False)])
+        """The standard deviation of each row about its mean."""
+        x = self.schema.encoding.transform(frame, warn=False)
+        levels = self.schema.levels(frame, warn=False)
+        fitted = self._predictive(frame, levels, self.predictor(x, levels, variances=0), False)
+        return self.target.scale * np.sqrt(self.family.variance(fitted.size, fitted.mean()))
 
     def for_means(self) -> Self:
-        """Without the tasks' covariances, which are most of what would go to Dask's workers."""
-        light = self.posterior._replace(random_covariance=np.empty(0), coupling=None)
-        return replace(self, posterior=light)
+        """Without the effects' covariance with θ, which is most of what would go to workers."""
+        if self.log_target:  # the mean needs the variances
+            return self
+        light = tuple(each._replace(coupling=None) for each in self.effects.groupings)
+        if self.family.is_gaussian:
+            light = tuple(each._replace(random_covariance=np.empty(0)) for each in light)
+        return replace(self, effects=self.effects._replace(groupings=light))
 
     def encode(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's terms and task code."""
-        return self.schema.encoding.transform(frame), self.schema.codes(frame)
+        """Each row's terms, and its level in each grouping."""
+        return self.schema.encoding.transform(frame), self.schema.levels(frame)
 
-    def _mean_and_std(
-        self, x: np.ndarray, codes: np.ndarray, kind: str
-    ) -> tuple[np.ndarray, np.ndarray]:
-        fitted = self._moments(x, codes)
-        noise = self._observed_noise(fitted.mean, codes)
-        # Where rows are noisier than the fit assumed, what was learned from them is less sure.
-        variance = fitted.variance * np.where(codes >= 0, noise / self.noise[codes], 1.0)
+    def outcome(self, data: Data) -> np.ndarray:
+        """The target as numbers: for a classifier, 1 for the positive label."""
+        return data.y if self.classes is None else as_successes(self.classes, data).y
+
+    def numeric(self, data: Data) -> Data:
+        """The rows with the target that the solver fits."""
+        return logged(data) if self.log_target else replace(data, y=self.outcome(data))
+
+    def shards(self, source: RowSource) -> Shards[Shard]:
+        """Rows whose levels were all seen in fit, as the solver takes them."""
+        return self.reader.shards(source.map(self.numeric))
+
+    def problem(self, shards: Shards[Shard]) -> Problem:
+        """The model's features, noise and priors on these rows."""
+        integration: Integration = "propagation" if self.is_propagated else "laplace"
+        problem = self.structure.problem(shards, self.family, integration, self.noise)
+        problem = problem.with_priors(self.structure.shared(flat=self.is_flat), problem.groupings)
+        problem.n_levels = tuple(map(len, self.schema.groupings))
+        return problem
+
+    def restore(self, shards: Shards[Shard]) -> Fit:
+        """The solver's view of this model on its training rows. Nothing is tuned."""
+        return evaluate(self.problem(shards), self.variances, self.effects.groupings[0].mean)
+
+    def refit(self, data: Data) -> Self:
+        """The same features and variances on other rows. A level with none counts as new."""
+        start = self.effects.groupings[0].mean
+        fit, gradient, n_iter, *_ = optimize(
+            self.problem(self.shards(data)), self.variances, start, hold=True
+        )
+        effects = effects_of(fit, fit.shared.root, gradient.dof)
+        direction = self.direction + (fit.mean - start)[: self.design.n_linear]
+        return replace(self, effects=effects, direction=direction, n_iter=n_iter)
+
+    def predictor(self, x: np.ndarray, levels: np.ndarray, *, variances: int = 2) -> Predictor:
+        """Of the two variances, only the first so many are computed; the others are left at 0."""
+        return Predictor(
+            *map(np.concatenate, zip(*self._chunks(x, levels, variances), strict=True))
+        )
+
+    def _chunks(self, x: np.ndarray, levels: np.ndarray, variances: int) -> Iterator[Predictor]:
+        effects, direction = self.effects, self.direction
+        modes = [each.random_mean for each in effects.groupings]
+        for start in range(0, len(x), _CHUNK_ROWS):
+            rows, codes = x[start : start + _CHUNK_ROWS], levels[start : start + _CHUNK_ROWS]
+            shared, zero = self.design.shared_features(rows), np.zeros(len(rows))
+            random = [np.ascontiguousarray(d.task_features(rows)) for d in self.structure.designs]
+            yield Predictor(
+                shared[:, : len(direction)] @ direction,
+                shared @ effects.groupings[0].mean,
+                random_parts(modes, random, codes),
+                random_parts(effects.skews, random, codes).sum(axis=1),
+                effect_variance(effects, random, codes) if variances > 0 else zero,
+                shared_variance(effects, shared, random, codes) if variances > 1 else zero,
+            )
+
+    def _predictive(
+        self, frame: pd.DataFrame, levels: np.ndarray, eta: Predictor, shared_error: bool
+    ) -> Predictive:
+        variance = eta.effect_variance + shared_error * eta.shared_variance
+        size = self.reader.size(frame)
+        if self.family.is_gaussian:  # where the size is a precision
+            size = size / self.noise.of(levels)
+        return Predictive(self.family, eta.mode + eta.skew, variance, size)
+
+    def _moments(
+        self, frame: pd.DataFrame, x: np.ndarray, levels: np.ndarray
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The mean, and the variances of an ``"observation"`` and of the ``"mean"``."""
+        eta = self.predictor(x, levels)
+        mean = self._predictive(frame, levels, eta, False).mean()
+        whole = self._predictive(frame, levels, eta, True)
+        of_mean, total = whole.mean_variance(), whole.variance()
         if self.calibration is not None:
-            variance += self._variance_beyond(x)
-        variance += (kind == "observation") * noise
-        return self.target.restore(fitted.mean), self.target.scale * np.sqrt(variance)
+            assumed = self.family.variance(whole.size, mean)
+            noise = self.calibration.noise(mean, levels)
+            noise = assumed if noise is None else noise
+            # Where rows are noisier than the fit assumed, what was learned from them is less sure.
+            of_mean = of_mean * (1 + (noise / assumed - 1) * self._shares(levels)[:, -1])
+            of_mean += self._variance_beyond(x)
+            total = of_mean + noise
+        scale = self.target.scale**2
+        return self.target.restore(mean), {"observation": scale * total, "mean": scale * of_mean}
+
+    def _shares(self, levels: np.ndarray) -> np.ndarray:
+        """The share of each row's effects that is unknown as its level in each grouping is new,
+        and last the share that the fit has seen."""
+        each = zip(self.populations, self.variances.random, strict=True)
+        sizes = np.array([max(z @ covariance @ z, 1e-300) for z, covariance in each])
+        new = (levels < 0) * (sizes / sizes.sum())
+        return np.column_stack([new, 1 - new.sum(axis=1)])
+
+    def _multiples(
+        self, calibration: Calibration, levels: np.ndarray, coverage: float, kind: str
+    ) -> np.ndarray:
+        """Of the standard deviation, for each row's two limits."""
+        dof = calibration.dof
+        # Most of a new level's error is its effect, of which the fit has seen one for each level.
+        dofs = [min(dof, len(each) - 1) if len(each) > 1 else dof for each in self.level_counts]
+        seen = (
+            calibration.limits(coverage) if kind == "observation" else student_limits(coverage, dof)
+        )
+        return self._shares(levels) @ np.array([*(student_limits(coverage, d) for d in dofs), seen])
 
     def _variance_beyond(self, x: np.ndarray) -> np.ndarray:
         """What the curves would add if they went on past the training range of their columns."""
-        design, posterior, variance = self.design, self.posterior, np.zeros(len(x))
-        for at, part in enumerate(design.shared_parts):
+        variance, mean = np.zeros(len(x)), self.effects.groupings[0].mean
+        for at, part in enumerate(self.design.shared_parts):
             rows, change = part.change_beyond(x)
-            variance[rows] += (change @ posterior.mean[design.shared_blocks == at]) ** 2
-        for at, part in enumerate(design.task_parts):
-            (rows, change), own = part.change_beyond(x), design.task_blocks == at
-            variance[rows] += np.vecdot(
-                change @ posterior.random_covariance[-1][own][:, own], change
-            )
+            variance[rows] += (change @ mean[self.design.shared_blocks == at]) ** 2
+        for design, prior in zip(self.structure.designs, self.variances.random, strict=True):
+            for at, part in enumerate(design.task_parts):
+                (rows, change), own = part.change_beyond(x), design.task_blocks == at
+                variance[rows] += np.vecdot(change @ prior[own][:, own], change)
         return variance
 
-    def _observed_noise(self, mean: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        noise = self.calibration.noise(mean, codes) if self.calibration else None
-        return self.noise[codes] if noise is None else noise
 
-    def _moments(self, x: np.ndarray, codes: np.ndarray, *, variance: bool = True) -> Moments:
-        return moments(Table(self.design, x, codes), self.posterior, variance=variance)
+def on_fitted_scale(model: Any, source: Source) -> tuple[Any, Source]:
+    """A model with ``log_target`` as that of log y, with its rows; any other pair as it is."""
+    if isinstance(model, GroupedModel) and model.log_target:
+        return replace(model, log_target=False), logged(source)
+    return model, source
 
 
-def _normal_limits(mean: np.ndarray, sd: np.ndarray, coverage: float) -> np.ndarray:
-    return mean[:, None] + np.outer(ndtri((1 + coverage) / 2) * sd, [-1.0, 1.0])
+def part_names(schema: Schema) -> list[Hashable]:
+    """The columns of ``decompose``. A later grouping's has its name, unless that is taken."""
+    fixed = ["linear", "shared", "task"]
+    names = [index.labels.name for index in schema.groupings[1:]]
+    return [*fixed, *(f"{name} effect" if name in fixed else name for name in names)]
+
+
+def as_successes(classes: np.ndarray, data: Data) -> Data:
+    """Labels as 1 for ``classes[1]`` and 0 for ``classes[0]``."""
+    negative, positive = (np.asarray(data.y == label) for label in classes)
+    if (other := ~(negative | positive)).any():
+        raise ValueError(
+            f"The target has {quote(pd.unique(data.y[other]))}, but the model's classes are "
+            f"{quote(classes)}."
+        )
+    return replace(data, y=positive.astype(float))

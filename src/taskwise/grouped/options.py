@@ -26,6 +26,7 @@ class GroupedOptions:
     categorical: Any = None
     standardize: bool = True
     weight_kind: str = "frequency"
+    integration: str = "auto"
     max_iter: int = 50
     n_jobs: int | None = None
     random_state: Any = 0

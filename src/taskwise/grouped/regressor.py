@@ -10,9 +10,8 @@ from sklearn.base import RegressorMixin
 from ..estimator import Fitted, model_of
 from ..tables.inputs import is_dask
 from ..tables.options import check_choice, check_fraction
-from .choosing import fit_grouped
 from .estimator import GroupedEstimator, lazily
-from .logarithm import inner_of
+from .fit import fit_grouped
 from .options import AdditiveOptions
 
 
@@ -91,7 +90,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
         The steps that the last search for the variances took.
     """
 
-    noise_ = Fitted(lambda model: inner_of(model).noise_kind)
+    noise_ = Fitted("noise_kind")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of that row."""

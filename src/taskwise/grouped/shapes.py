@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from ..tables.bases import SplineBasis
+from ..tables.bases import SplineBasis, with_rounded_ends
 
 # A column is warped if the result correlates with it less than this. A normal one gives 0.994.
 _SKEWED = 0.99
@@ -24,11 +24,11 @@ def learn_warp(x: np.ndarray, weights: np.ndarray) -> SplineBasis | None:
     ranks = np.sqrt(12) * (np.cumsum(mass) - mass / 2 - 0.5)
     if len(at) < 3 or np.diff(values[at]).min() < 1e-9 * np.ptp(values):
         return None
-    shift = PchipInterpolator(values[at], ranks[at])
+    shift = PchipInterpolator(knots := with_rounded_ends(values[at]), ranks[at])
     (own, cross), (_, warped) = np.cov(values, values + shift(values), aweights=mass, ddof=0)
     if cross > _SKEWED * np.sqrt(own * warped):
         return None
-    return SplineBasis(values[at], shift.c[:, :, None])
+    return SplineBasis(knots, shift.c[:, :, None])
 
 
 def learn_rough_curve(x: np.ndarray, weights: np.ndarray, rank: int) -> SplineBasis:
@@ -40,7 +40,7 @@ def learn_rough_curve(x: np.ndarray, weights: np.ndarray, rank: int) -> SplineBa
     knots = (
         values[_quantile_positions(mass, 2 * rank + 2)] if len(values) > 2 * rank + 2 else values
     )
-    gaps = np.diff(knots)
+    gaps = np.diff(knots := with_rounded_ends(knots))
     heights = np.tri(len(knots), len(gaps), -1) * np.sqrt(gaps)
     at_knots = np.bincount(np.searchsorted(knots[1:] - gaps / 2, values), mass, len(knots))
     heights -= at_knots @ heights

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 
-from ..solvers.families import Likelihood
+from ..solvers.families import Family
 from ..tables.encoding import Encoding, column_name
 from ..tables.schema import Schema
 from ..wording import printable, printable_table, quote
-from .components import component_tables, variance_table
-from .values import FittedGrouping, Inference, LinearPart, TargetScale
+from .components import component_tables
+from .values import FittedGrouping, Inference, TargetScale
 
 # Beyond this many degrees of freedom, t is normal and F is chi-squared to every printed digit.
 _MANY = 1e10
@@ -28,9 +28,9 @@ class Summary:
     ----------
     coefficients : DataFrame
         For each linear term: ``estimate``, ``se``, ``p_value``, the ``reference`` level that a
-        category's level is compared with, Satterthwaite's ``df`` (infinite outside the Gaussian
-        family), the limits ``lower`` and ``upper``, and ``ratio``: the odds or rate ratio
-        exp(estimate), or NaN where the model is not on a log scale.
+        category's level is compared with, Satterthwaite's ``df`` (infinite for a plain model
+        outside the Gaussian family), the limits ``lower`` and ``upper``, and ``ratio``: the odds
+        or rate ratio exp(estimate), or NaN where the model is not on a log scale.
     terms : DataFrame
         One type III test for each column or interaction: the F ``statistic``, ``num_df``, ``df``
         and ``p_value``. Where ``df`` is infinite, ``num_df × statistic`` is Wald's chi-squared.
@@ -41,9 +41,9 @@ class Summary:
         at the average row.
     correlations : DataFrame
         ``grouping``, ``term``, ``other`` and the ``correlation`` of their effects.
-    variances : DataFrame
-        For each part of the design, curves included: its ``part`` (shared, task or noise), prior
-        ``variance``, ``sd`` and effective degrees of freedom ``dof``. Levels are at the mean of x.
+    curves : DataFrame
+        For each shared curve, and for the kernel on all columns: its effective degrees of freedom
+        ``dof``.
     log_likelihood : float
         For the plain model, that of REML (Gaussian) or of Laplace's approximation. Otherwise the
         log marginal likelihood, with the curves and coefficients integrated out too.
@@ -52,10 +52,10 @@ class Summary:
     """
 
     coefficients: pd.DataFrame
-    variances: pd.DataFrame
     terms: pd.DataFrame
     components: pd.DataFrame
     correlations: pd.DataFrame
+    curves: pd.DataFrame
     log_likelihood: float
     notes: tuple[str, ...]
 
@@ -79,11 +79,8 @@ class Summary:
         if len(shown):
             more = f" (the {len(shown)} strongest)" if len(shown) < (strength > 0.005).sum() else ""
             tables[f"Correlations{more}"] = self.correlations.loc[shown]
-        curves = self.variances[
-            self.variances["part"].eq("shared") & (self.variances["dof"] > 0.05)
-        ]
-        if len(curves := curves.drop(index="linear", errors="ignore")):
-            tables["Shared curves"] = curves[["sd", "dof"]].rename_axis(None)
+        if len(curves := self.curves[self.curves["dof"] > 0.05]):
+            tables["Shared curves"] = curves.rename_axis(None)
         sections = [f"{title}\n{_text(table)}" for title, table in tables.items()]
         lines = [f"Log likelihood: {self.log_likelihood:.2f}", *self.notes]
         if self.unidentified:
@@ -113,27 +110,29 @@ class Summarised(Protocol):
     @property
     def groupings(self) -> tuple[FittedGrouping, ...]: ...
     @property
-    def linear(self) -> LinearPart: ...
+    def family(self) -> Family: ...
     @property
-    def log_evidence(self) -> float: ...
+    def inference(self) -> Inference: ...
+    @property
+    def typical_mean(self) -> float: ...
+    @property
+    def log_target(self) -> bool: ...
 
 
-def summarise(
-    model: Summarised, likelihood: Likelihood, coverage: float, typical_mean: float = 0.0
-) -> Summary:
-    schema, scale, groupings = model.schema, model.target.scale, model.groupings
-    inference = model.linear.inference or _released_inference(model)
+def summarise(model: Summarised, coverage: float) -> Summary:
+    schema, inference = model.schema, model.inference
     coefficients = _coefficient_table(inference, schema.encoding, coverage)
-    if likelihood.link != "identity":
+    if model.family.link.has_ratios or model.log_target:
         coefficients = with_ratios(coefficients)
-    noise = likelihood.latent_variance(typical_mean)
-    components, correlations = component_tables(schema, groupings, noise, scale)
-    shown = noise if likelihood.link == "identity" else None
-    variances = variance_table(schema, groupings, inference.shared, shown, scale)
+    noise = model.family.latent_variance(model.typical_mean)
+    components, correlations = component_tables(schema, model.groupings, noise, model.target.scale)
     notes = (*inference.notes, *_boundary_notes(components, correlations))
+    if model.log_target:
+        notes = ("Coefficients and variances are those of the target's logarithm.", *notes)
     terms = _test_table(inference, schema.encoding)
+    curves = pd.DataFrame({"dof": pd.Series(inference.curves, dtype=float)}).rename_axis("curve")
     return Summary(
-        coefficients, variances, terms, components, correlations, inference.log_likelihood, notes
+        coefficients, terms, components, correlations, curves, inference.log_likelihood, notes
     )
 
 
@@ -178,11 +177,16 @@ def _test_table(inference: Inference, encoding: Encoding) -> pd.DataFrame:
 
 def _boundary_notes(components: pd.DataFrame, correlations: pd.DataFrame) -> list[str]:
     notes = []
-    for grouping, terms in components[components["variance"] == 0].groupby("grouping", sort=False):
-        notes.append(
-            f"The variance of {quote(terms['term'])} by {grouping!r} is estimated at zero: the "
-            "levels differ in it by no more than chance, so they are pooled."
-        )
+    for grouping, own in components.groupby("grouping", sort=False):
+        # A curve of a level takes up part of its slopes too, so those are not pooled beside one.
+        is_curved = own["term"].str.contains("^kernel$|curve of ")
+        is_zero = own["variance"] == 0
+        if (is_zero & ~is_curved).any() and is_zero[is_curved].all():
+            notes.append(
+                f"The variance of {quote(own['term'][is_zero & ~is_curved])} by {grouping!r} is "
+                "estimated at zero: the levels differ in it by no more than chance, so they are "
+                "pooled."
+            )
     bound = correlations[correlations["correlation"].abs() > 1 - 1e-6]
     for grouping, pairs in bound.groupby("grouping", sort=False):
         notes.append(
@@ -191,17 +195,3 @@ def _boundary_notes(components: pd.DataFrame, correlations: pd.DataFrame) -> lis
             "apart."
         )
     return notes
-
-
-def _released_inference(model: Summarised) -> Inference:
-    """A file of format 1 has no covariances, so a column of several terms has no joint test."""
-    table, terms = model.linear.coefficients, model.schema.encoding.terms
-    assert table is not None
-    listed = [at for at, term in enumerate(terms) if term.name in table.index[1:]]
-    coefficients = np.column_stack([table["estimate"], table["se"], np.full(len(table), np.inf)])
-    tests = []
-    for column in dict.fromkeys(terms[at].column for at in listed):
-        estimate, se, _ = coefficients[1:][[terms[at].column == column for at in listed]].T
-        tests.append(((estimate[0] / se[0]) ** 2 if len(se) == 1 else np.nan, len(se), np.inf))
-    positions, joint = np.array(listed, dtype=int), np.reshape(tests, (-1, 3))
-    return Inference(positions, coefficients, joint, np.empty((0, 2)), model.log_evidence)

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from ..solvers.gaussian.posterior import Posterior
+from ..solvers.mixed.posterior import Posterior
 from .averages import Averages
-from .design import Design
+from .terms import Design
 
 
 class TargetScale(NamedTuple):
@@ -28,18 +27,34 @@ class FittedGrouping(NamedTuple):
     averages: Averages | None
 
 
+class Estimates(NamedTuple):
+    """The unpenalised fit of the shared features of ``design``, on the solver's scale.
+
+    Its linear part has only the terms that are identified.
+    """
+
+    design: Design
+    mean: np.ndarray
+    covariance: np.ndarray
+    # The change in the information for each independent unit error in the variances, from which
+    # Satterthwaite's degrees of freedom follow. Without it they are infinite.
+    slopes: np.ndarray | None
+    trends: np.ndarray | None = None  # the ``average_slopes`` of any smooth features
+
+    @property
+    def averaging(self) -> np.ndarray:
+        """The intercept and the linear terms' coefficients, as combinations of ``mean``."""
+        own = np.eye(self.design.n_linear)
+        return own if self.trends is None else np.hstack([own, self.trends])
+
+
 class Inference(NamedTuple):
     """The numbers behind a summary that need the training rows, in the user's units."""
 
     listed: np.ndarray  # the linear terms, as positions in the encoding
     coefficients: np.ndarray  # (1 + listed, 3): estimate, se and df; NaN if not identified
     tests: np.ndarray  # for each of the terms' columns in order: statistic, num_df and df
-    shared: np.ndarray  # (shared parts, 2): the standardised prior variance, and dof
+    curves: dict[str, float]  # each smooth part's effective degrees of freedom
     log_likelihood: float
     notes: tuple[str, ...] = ()
-
-
-class LinearPart(NamedTuple):
-    coefficients: pd.DataFrame | None  # what files of format 1 have in place of ``inference``
-    direction: np.ndarray  # on the intercept and linear features, with the trend of g moved in
-    inference: Inference | None = None
+    estimates: Estimates | None = None

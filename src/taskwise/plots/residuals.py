@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 
 from ..estimator import model_of, weight_kind_of
 from ..grouped.estimator import GroupedEstimator
-from ..grouped.logarithm import unwrap
+from ..grouped.model import on_fitted_scale
 from ..tables.data import Data
 from ._base import Display, require_model
 from ._style import BLUE, MUTED, ORANGE, divide, inches, label_axes, legend_below, name_of
@@ -113,16 +113,16 @@ class ResidualDisplay(Display):
 
 def find_residuals(model: Any, rows: Data, seed: int) -> tuple[pd.DataFrame, str]:
     """Return the fitted values with their residuals, and what the former are of."""
-    inner, rows = unwrap(model, rows)
-    fitted, likelihood = inner.predict(rows.frame), getattr(inner, "likelihood", None)
-    if likelihood is None or likelihood.link == "identity":
+    inner, rows = on_fitted_scale(model, rows)
+    fitted, family = inner.predict(rows.frame), getattr(inner, "family", None)
+    if family is None or family.is_gaussian:
         precision = rows.weights if rows.weight_kind == "precision" else 1.0
         residual = (rows.y - fitted) * np.sqrt(precision) / inner.noise_sd(rows.frame)
     else:
         y, size = inner.outcome(rows), inner.reader.size(rows.frame)
-        level = likelihood.cdf(y, size, fitted)
-        if likelihood.is_discrete:  # anywhere in the step of the distribution function at y
-            step = level - likelihood.cdf(y - 1, size, fitted)
+        level = family.cdf(y, size, fitted)
+        if family.is_discrete:  # anywhere in the step of the distribution function at y
+            step = level - family.cdf(y - 1, size, fitted)
             level = level - step * np.random.default_rng(seed).random(len(y))
         residual = ndtri(np.clip(level, _FARTHEST, 1 - _FARTHEST))
     name = rows.target if inner is model else f"log {rows.target}"

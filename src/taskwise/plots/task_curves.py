@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..estimator import model_of
 from ..grouped.estimator import GroupedEstimator
-from ..grouped.formula import find_groupings
+from ..grouped.specification import find_groupings
 from ..tables.inputs import find_column
 from ..tables.options import check_count
 from ..tables.tasks import TaskIndex

@@ -48,9 +48,7 @@ def group_pictures(findings: Findings, rows: Data) -> Iterator[Picture]:
     if hasattr(findings.model, "task_effects") and not (outcome.is_share and outcome.size is None):
         residuals, name = find_residuals(model_of(findings.model), rows, 0)
         kind = "" if outcome.is_gaussian else " These are quantile residuals"
-        kind += kind and (
-            ", randomised within each count." if outcome.likelihood.is_discrete else "."
-        )
+        kind += kind and (", randomised within each count." if outcome.family.is_discrete else ".")
         yield Picture(
             "Whether the noise is as the model assumes",
             "The residuals should form an even band about zero, and follow the dashed line. A fan "

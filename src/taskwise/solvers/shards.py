@@ -29,14 +29,6 @@ def group_tasks(sizes: np.ndarray) -> list[np.ndarray]:
     return [np.sort(tasks) for tasks in np.split(order, np.flatnonzero(np.diff(shard)) + 1)]
 
 
-def locate_tasks(tasks: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Return each task's shard, and its code within that shard."""
-    shard, code = np.empty((2, sum(map(len, tasks))), dtype=np.intp)
-    for number, members in enumerate(tasks):
-        shard[members], code[members] = number, np.arange(len(members))
-    return shard, code
-
-
 class _Deferred(NamedTuple):
     work: Callable[..., Any]
     arguments: tuple[Any, ...]
@@ -52,26 +44,26 @@ def _add(*terms: Any) -> Any:
 
 
 class Shards(Generic[Item]):
-    """One item for each group of tasks, within which the tasks are numbered from zero.
+    """One item for each group of tasks.
 
-    ``work`` is called with an item and then with its part of the ``others``: the matching item of
-    other shards, or its own tasks' entries of an array.
+    ``work`` is called with an item, and then with the matching item of each of the ``others``.
     """
 
     is_local = True
 
-    def __init__(self, items: Sequence[Any], tasks: Sequence[np.ndarray]) -> None:
-        self.items, self.tasks = items, tasks
+    def __init__(self, items: Sequence[Any]) -> None:
+        self.items = items
 
     def map(self, work: Callable[..., Result], *others: Any, keep: bool = True) -> "Shards[Result]":
         """Leave the results where the work ran. Unless kept, they are computed at each use."""
-        calls = [self._defer(work, arguments) for arguments in self._arguments(others)]
-        mapped: Shards[Any] = type(self)(calls, self.tasks)
+        columns = self.items, *(other.items for other in others)
+        calls = [self._defer(work, arguments) for arguments in zip(*columns, strict=True)]
+        mapped: Shards[Any] = type(self)(calls)
         return mapped.kept() if keep else mapped
 
     def kept(self) -> "Shards[Item]":
         """Compute the items now, and hold on to them."""
-        return type(self)(self._keep(self.items), self.tasks)
+        return type(self)(self._keep(self.items))
 
     def collect(self, work: Callable[..., Result], *others: Any) -> list[Result]:
         return self._compute(self.map(work, *others, keep=False).items)
@@ -83,21 +75,6 @@ class Shards(Generic[Item]):
             starts = range(0, len(terms), _FAN_IN)
             terms = [self._defer(_add, tuple(terms[at : at + _FAN_IN])) for at in starts]
         return _add(*self._compute(terms))
-
-    def by_task(self, work: Callable[..., np.ndarray], *others: Any) -> np.ndarray:
-        """Join results whose first axis is the shard's tasks."""
-        pieces = self.collect(work, *others)
-        joined = np.empty((sum(map(len, pieces)), *pieces[0].shape[1:]), pieces[0].dtype)
-        for tasks, piece in zip(self.tasks, pieces, strict=True):
-            joined[tasks] = piece
-        return joined
-
-    def _arguments(self, others: Sequence[Any]) -> list[tuple[Any, ...]]:
-        columns = [
-            other.items if isinstance(other, Shards) else [other[tasks] for tasks in self.tasks]
-            for other in others
-        ]
-        return list(zip(self.items, *columns, strict=True))
 
     def _defer(self, work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         return _Deferred(work, arguments)

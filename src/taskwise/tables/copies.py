@@ -37,7 +37,7 @@ class Ties(NamedTuple):
         if not self.same_row or (self.same_target > 0 and self.n_distinct < FEWEST_DISTINCT):
             return False
         chance = self.same_target / max(self.other_cell, 1e-300)
-        return ties_exceed_chance(self.same_row / self.same_cell, chance)
+        return self.same_row / self.same_cell > min(5 * chance, 0.9 + 0.1 * chance)
 
     @property
     def are_common(self) -> bool:
@@ -73,11 +73,6 @@ def find_copies(frame: pd.DataFrame, y: np.ndarray) -> np.ndarray | None:
     ties = count_ties(cell, outcome)
     can_split = ties.n_distinct >= FEWEST_DISTINCT
     return _refine(cell, outcome) if can_split and ties.are_copies else None
-
-
-def ties_exceed_chance(agreement: float, chance: float) -> bool:
-    """Given how often two rows share their target: if their features are equal, and if not."""
-    return agreement > min(5 * chance, 0.9 + 0.1 * chance)
 
 
 def originals(units: np.ndarray) -> np.ndarray:

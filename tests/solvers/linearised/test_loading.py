@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from taskwise.solvers.linearised.effects import Effects, Eliminated
+from taskwise.solvers.linearised.effects import Absorbed, Effects
 from taskwise.solvers.linearised.loading import Loading
 
 N_ROWS = 90
@@ -33,7 +33,7 @@ def test_solve_is_the_inverse_of_the_marginal_covariance(model):
     groupings, precision, columns = model
     z = np.hstack([each.matrix().toarray() for each in groupings])
     marginal = np.diag(1 / (precision + 0.1)) + z @ z.T
-    solved = Eliminated(groupings, precision + 0.1).solve(columns)
+    solved = Absorbed.of(groupings, precision + 0.1).solve(columns)
     assert_allclose(solved, np.linalg.solve(marginal, columns), atol=1e-10)
 
 
@@ -44,8 +44,11 @@ def test_a_deletion_matches_the_dense_one(model, deleted, most_rows, most_effect
     monkeypatch.setattr("taskwise.solvers.linearised.loading._MAX_DENSE_EFFECTS", most_effects)
     groupings, precision, shared = model
     features = np.hstack([shared, *(each.matrix().toarray() for each in groupings)])
-    information = shared.T @ Eliminated(groupings, precision).solve(shared) + np.eye(3)
-    loading = Loading(groupings, precision, shared @ np.linalg.cholesky(np.linalg.inv(information)))
+    information = shared.T @ Absorbed.of(groupings, precision).solve(shared) + np.eye(3)
+    effects = Absorbed.of(groupings, precision)
+    loading = Loading(
+        effects, effects.leave(shared @ np.linalg.cholesky(np.linalg.inv(information)))
+    )
     pull, weights = np.random.default_rng(1).normal(size=(2, N_ROWS))
     whole, form = covariance(features, precision), loading.form(weights)
     for batch in loading.levels(groupings[deleted].codes):

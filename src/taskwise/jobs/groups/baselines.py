@@ -46,7 +46,7 @@ def predict_baselines(
         overall = sums[0].sum() / sums[1].sum()
         # One success, or one count, at the overall rate keeps a small group's rate off zero.
         prior = 1 / (min(overall, 1 - overall) if outcome.is_share else overall)
-        prior *= outcome.likelihood.is_discrete
+        prior *= outcome.family.is_discrete
         rates = np.append((sums[0] + prior * overall) / (sums[1] + prior), overall)
         kind, pooled = _pooled_rates(train.sample(_MOST_ROWS), test, outcome, encoding)
         found = {
@@ -79,7 +79,7 @@ def _pooled_rates(
         mass = np.concatenate([weights * y, weights * (sizes - y)])
         rows = np.flatnonzero(mass)
         return "logistic", logistic_regression(known[rows % len(y)], rows < len(y), mass[rows], new)
-    is_count, level = outcome.likelihood.is_discrete, weights @ y / (weights @ sizes)
+    is_count, level = outcome.family.is_discrete, weights @ y / (weights @ sizes)
     # Rates in units of their mean make the penalty that of about one row, at any scale.
     model = (PoissonRegressor if is_count else GammaRegressor)(alpha=1 / len(y), max_iter=1000)
     model.fit(known, y / sizes / level, weights * sizes if is_count else weights)
@@ -104,5 +104,5 @@ def _last_rates(
 
     sums = latest(pd.concat(train.collect(read), ignore_index=True)).groupby("group").sum()
     # Half a count stands in for none, under which any count at all would be impossible.
-    rates = sums["y"].mask(sums["y"].eq(0) & outcome.likelihood.is_discrete, 0.5) / sums["size"]
+    rates = sums["y"].mask(sums["y"].eq(0) & outcome.family.is_discrete, 0.5) / sums["size"]
     return np.append(rates, rates.mean())

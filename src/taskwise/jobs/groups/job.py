@@ -55,7 +55,7 @@ def group_findings(
     schema, outcome = model_of(additive).schema, Outcome.of(model_of(model), rows.target)
     sentences: list[str] = []
     tables = {"held_out": Table("Held-out score", pd.DataFrame())}
-    facts: dict[str, Any] = {"outlier_method": outliers, "family": outcome.likelihood.name}
+    facts: dict[str, Any] = {"outlier_method": outliers, "family": outcome.family.name}
     facts |= {"holdout": uses[0].option, "holdouts": [], "lost_to_baseline": None}
     if outcome.positive is not None:
         facts["positive"] = outcome.positive
@@ -180,5 +180,5 @@ def _title(model: Any, outcome: Outcome, leagues: list[League], n_rows: int, is_
         return f"{title} ({type(model).__name__})"
     if outcome.is_logged:
         return f"{title} (log scale)"
-    family = outcome.likelihood.name.replace("_", " ").replace("poisson", "Poisson")
+    family = outcome.family.name.replace("_", " ").replace("poisson", "Poisson")
     return title if outcome.is_gaussian else f"{title} ({family})"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...solvers.shards import DaskShards, Shards, group_tasks, locate_tasks
+from ...solvers.shards import DaskShards, Shards, group_tasks
 from ...tables.data import Data, RowSource
 from ...tables.encoding import Encoding
 from ...tables.tasks import TaskIndex, rows_by_task
@@ -24,15 +24,16 @@ class Lines(NamedTuple):
     def fit(cls, rows: RowSource, groups: TaskIndex, encoding: Encoding) -> Self:
         sizes = rows.collect(lambda part: np.bincount(groups.read(part.frame), None, len(groups)))
         tasks = group_tasks(np.sum(sizes, axis=0))
-        read = partial(_table, groups, *locate_tasks(tasks), encoding)
+        read = partial(_table, groups, *_locate(tasks), encoding)
         tables = rows.regroup(read, 4 + len(encoding.terms), len(tasks))
-        shards: Shards[np.ndarray] = (Shards if rows.is_local else DaskShards)(tables, tasks).kept()
+        shards: Shards[np.ndarray] = (Shards if rows.is_local else DaskShards)(tables).kept()
         pooled = _Ridge.of(np.vstack(shards.collect(lambda shard: _factor(shard[:, 1:]))))
         errors = shards.sum(partial(_leave_one_out, pooled))
         for_all, for_each = errors.argmin(axis=1)
-        lines = shards.by_task(
+        pieces = shards.collect(
             lambda shard: np.array([_Ridge.of(each).lines[for_each] for each in _by_task(shard)])
         )
+        lines = np.concatenate(pieces)[np.argsort(np.concatenate(tasks))]
         return cls(groups, encoding, np.vstack([lines, pooled.lines[for_all]]))
 
     def predict(self, frame: Any) -> list[np.ndarray]:
@@ -71,6 +72,14 @@ class _Ridge(NamedTuple):
 def _factor(rows: np.ndarray) -> np.ndarray:
     """A few rows with the same cross-products, so that chunks can be reduced and stacked."""
     return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def _locate(tasks: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's shard, and its code within that shard."""
+    shard, code = np.empty((2, sum(map(len, tasks))), dtype=np.intp)
+    for number, members in enumerate(tasks):
+        shard[members], code[members] = number, np.arange(len(members))
+    return shard, code
 
 
 def _table(

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ...grouped.logarithm import inner_of
-from ...solvers.families import FAMILIES, Likelihood
+from ...solvers.families import FAMILIES, Family
 from ...tables.data import Data
 from ...tables.encoding import column_name
 from ..findings import label
@@ -15,35 +14,34 @@ from ..findings import label
 
 class Outcome(NamedTuple):
     target: str
-    likelihood: Likelihood
+    family: Family
     size: Hashable | None  # the column of trials or exposure
     positive: Any  # a classifier's label; else None
     is_logged: bool
 
     @classmethod
     def of(cls, model: Any, target: str) -> Self:
-        """``model`` is a value. One that names no likelihood is Gaussian."""
-        inner = inner_of(model)
-        classes = getattr(inner, "classes", None)
+        """``model`` is a value. One that names no family is Gaussian."""
+        classes = getattr(model, "classes", None)
         return cls(
             target,
-            getattr(inner, "likelihood", FAMILIES["gaussian"]),
-            getattr(inner, "size_column", None),
+            getattr(model, "family", FAMILIES["gaussian"]),
+            getattr(model, "size_column", None),
             None if classes is None else classes.tolist()[1],
-            inner is not model,
+            getattr(model, "log_target", False),
         )
 
     @property
     def is_gaussian(self) -> bool:
-        return self.likelihood.link == "identity"
+        return self.family.is_gaussian
 
     @property
     def is_share(self) -> bool:
-        return self.likelihood.link == "logit"
+        return self.family.is_bounded
 
     @property
     def is_multiplicative(self) -> bool:
-        return self.is_logged or self.likelihood.link == "log"
+        return self.is_logged or (self.family.link.has_ratios and not self.is_share)
 
     @property
     def event(self) -> str:
@@ -67,11 +65,7 @@ class Outcome(NamedTuple):
     def ratio(self) -> str:
         """What exp(coefficient) is called."""
         return (
-            "odds ratio"
-            if self.is_share
-            else "rate ratio"
-            if self.likelihood.is_discrete
-            else "ratio"
+            "odds ratio" if self.is_share else "rate ratio" if self.family.is_discrete else "ratio"
         )
 
     def numbers(self, rows: Data) -> np.ndarray:

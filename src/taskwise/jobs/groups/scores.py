@@ -8,7 +8,6 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from ...estimator import model_of
-from ...grouped.logarithm import inner_of
 from ...metrics.probabilities import calibration_table
 from ...progress import stage
 from ...tables.clustering import standard_error
@@ -99,7 +98,7 @@ def _coverage(covered: np.ndarray, aim: float, test: Data) -> str:
 def _features(model: Any, outcome: Outcome) -> list[Hashable]:
     """The columns that the baselines may use: the model's own."""
     schema = model.schema
-    if hasattr(inner_of(model), "roles"):
+    if hasattr(model, "roles"):
         return [source.column for source in schema.encoding.sources]
     reserved = [column for grouping in schema.groupings for column in grouping.columns]
     return [column for column in schema.columns if column not in reserved]
@@ -109,7 +108,7 @@ def _losses(outcome: Outcome, test: Data, mean: np.ndarray) -> np.ndarray:
     y = outcome.numbers(test)
     if outcome.is_gaussian:
         return (y - mean) ** 2
-    return outcome.likelihood.deviance(y, outcome.sizes(test), mean)
+    return outcome.family.deviance(y, outcome.sizes(test), mean)
 
 
 def _score_frame(

@@ -1,11 +1,19 @@
-"""How an outcome scatters about its linear predictor η. One file holds each family."""
+"""How an outcome scatters about its linear predictor η.
 
-from .binomial import Binomial
-from .gamma import Gamma
+One file holds each family. Any subclass of ``Family`` in this package is in ``FAMILIES``.
+"""
+
+import pkgutil
+from importlib import import_module
+
+from .family import Family
 from .gaussian import Gaussian
-from .negative_binomial import NegativeBinomial
-from .poisson import Poisson
-from .protocol import Likelihood
 
-_KINDS: tuple[Likelihood, ...] = (Gaussian(), Binomial(), Poisson(), NegativeBinomial(), Gamma())
-FAMILIES = {kind.name: kind for kind in _KINDS}
+__all__ = ["FAMILIES", "Family", "Gaussian"]
+
+FAMILIES: dict[str, Family] = {
+    kind.name: kind()
+    for module in pkgutil.iter_modules(__path__)
+    for kind in vars(import_module(f"{__name__}.{module.name}")).values()
+    if isinstance(kind, type) and Family in kind.__mro__[1:]
+}

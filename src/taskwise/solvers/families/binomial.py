@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, expit, gammaln, rel_entr
+from scipy.special import betainc, gammaln, rel_entr
 
-from .protocol import Derivatives, Likelihood, is_count
+from .family import Derivatives, Family, is_count
+from .links import Logit
 
 
 @dataclass(frozen=True)
-class Binomial(Likelihood):
+class Binomial(Family):
     dispersion: float = 1.0
 
     name = "binomial"
-    link = "logit"
+    link = Logit()
     size_role = "trials"
     is_discrete = True
     has_dispersion = False
@@ -30,6 +31,9 @@ class Binomial(Likelihood):
         precision = size * odds * common * common
         kernel = y * eta + size * (np.log(common) - np.maximum(eta, 0.0))
         return Derivatives(kernel, y - size * (centred + 0.5), precision, -2 * centred * precision)
+
+    def kernel(self, y: np.ndarray, size: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return y * eta - size * (np.log(1 + np.exp(-np.abs(eta))) + np.maximum(eta, 0.0))
 
     def constant(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         if np.all(size == 1):
@@ -50,9 +54,6 @@ class Binomial(Likelihood):
 
     def latent_variance(self, mean: float) -> float:
         return np.pi**2 / 3
-
-    def mean(self, size: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        return size * expit(eta)
 
     def start(self, total: float, size: float) -> float:
         return float(np.log((total + 0.5) / (size - total + 0.5)))

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import digamma, gammainc, gammaln, polygamma
 
-from .protocol import Derivatives, DispersionTerms, Likelihood
+from .family import Derivatives, DispersionTerms, Family
+from .links import Log
 
 
 @dataclass(frozen=True)
-class Gamma(Likelihood):
+class Gamma(Family):
     dispersion: float = 1.0
 
     name = "gamma"
-    link = "log"
+    link = Log()
     size_role = "exposure"
     is_discrete = False
     has_dispersion = True

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from .protocol import Derivatives, Likelihood
+from .family import Derivatives, Family
+from .links import Identity
 
 
 @dataclass(frozen=True)
-class Gaussian(Likelihood):
+class Gaussian(Family):
     dispersion: float = 1.0
 
     name = "gaussian"
-    link = "identity"
+    link = Identity()
     size_role = None
+    is_gaussian = True
     is_discrete = False
     has_dispersion = True
     requirement = "finite numbers"
@@ -43,8 +45,8 @@ class Gaussian(Likelihood):
     def latent_variance(self, mean: float) -> float:
         return self.dispersion
 
-    def mean(self, size: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        return eta
+    def exposure(self, size: np.ndarray) -> np.ndarray:
+        return np.ones_like(size)
 
     def start(self, total: float, size: float) -> float:
         return 0.0  # one Newton step is exact from anywhere

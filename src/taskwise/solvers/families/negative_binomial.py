@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc, digamma, gammaln, rel_entr, xlogy
 
-from .protocol import Derivatives, DispersionTerms, Likelihood, is_count
+from .family import Derivatives, DispersionTerms, Family, is_count
+from .links import Log
 
 
 @dataclass(frozen=True)
-class NegativeBinomial(Likelihood):
+class NegativeBinomial(Family):
     dispersion: float = 1.0
 
     name = "negative_binomial"
-    link = "log"
+    link = Log()
     size_role = "exposure"
     is_discrete = True
     has_dispersion = True

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaincc, gammaln, kl_div, xlogy
 
-from .protocol import Derivatives, Likelihood, is_count
+from .family import Derivatives, Family, is_count
+from .links import Log
 
 
 @dataclass(frozen=True)
-class Poisson(Likelihood):
+class Poisson(Family):
     dispersion: float = 1.0
 
     name = "poisson"
-    link = "log"
+    link = Log()
     size_role = "exposure"
     is_discrete = True
     has_dispersion = False

@@ -5,15 +5,16 @@ the part is absent. P takes out the rest of the model. Both degrees of freedom o
 distribution match two moments, as in Box's and Satterthwaite's approximations.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import aslinearoperator
 from scipy.special import fdtrc
 
-from ..families import Likelihood
-from .effects import Effects, Eliminated
+from ..families import Family
+from .effects import Absorbed, Effects
 from .smoother import NEGLIGIBLE, Columns, Smoother
 
 # The test of f = 0 weighs alike the kernel's directions down to this share of the largest.
@@ -26,15 +27,15 @@ _MAX_STEPS = 8
 
 
 class Outcomes(NamedTuple):
-    likelihood: Likelihood
+    family: Family
     y: np.ndarray
     size: np.ndarray
     frequency: np.ndarray
 
     def working(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's expected precision and its working response, at ``eta``."""
-        family, size = self.likelihood, self.size
-        precision = np.maximum(family.derivatives(family.mean(size, eta), size, eta)[2], 1e-12)
+        family, size = self.family, self.size
+        precision = np.maximum(family.expected_precision(size, eta), 1e-12)
         step = family.derivatives(self.y, size, eta).score / precision
         return self.frequency * precision, eta + step
 
@@ -42,8 +43,17 @@ class Outcomes(NamedTuple):
 class Test(NamedTuple):
     statistic: float = np.nan
     p_value: float = np.nan
-    n_directions: float = np.nan  # the first degrees of freedom
-    residual_dof: float = np.nan
+
+
+class Fitness(NamedTuple):
+    """What the information criteria need of a fit."""
+
+    deviance: float  # −2 log likelihood of the fitted values, up to a constant
+    dof: float  # the trace of its smoother matrix
+
+    def criteria(self, n_rows: float) -> np.ndarray:
+        """AIC and BIC."""
+        return self.deviance + self.dof * np.array([2.0, np.log(n_rows)])
 
 
 class _Spread(NamedTuple):
@@ -71,7 +81,7 @@ class Components:
         varying: np.ndarray,
     ) -> None:
         self.outcomes, self.eta, self.columns, self.tested = outcomes, eta, columns, tested
-        self.is_gaussian = outcomes.likelihood.link == "identity"
+        self.is_gaussian = outcomes.family.is_gaussian
         self.full = full = Smoother(columns, groupings, *outcomes.working(eta))
         self.codes, frequency = groupings[tested].codes, outcomes.frequency
         self.counts = np.bincount(self.codes, frequency)
@@ -104,7 +114,7 @@ class Components:
     def tasks(self) -> Test:
         if len(self.counts) < 2:
             return Test()
-        null = self._without_tested()
+        null = self._without_tested
         own = _level_and_slopes(self.codes, self.varying, null.effects.precision)
         if null.groupings:  # they may absorb most of the levels, or of the slopes
             for at in (np.s_[:, :1], np.s_[:, 1:])[: own.features.shape[1]]:
@@ -119,10 +129,33 @@ class Components:
             return self._test(null, null.hat, directions, 1 / precision)
         # A row's own square tells of overdispersion and kurtosis, so only pairs of rows count.
         reach = np.vecdot(own.features, own.features) * precision
-        seen = reach @ (precision * null.residuals() ** 2 / frequency)
+        seen = reach @ (precision * null.residuals(null.hat) ** 2 / frequency)
         expected = reach * (1 - precision * null.fitted_variance() / frequency)
         singles = seen - expected.sum(), expected**2 @ (1 / frequency)
         return self._test(null, null.hat, directions, 1 / precision, singles)
+
+    def fitness(self, part: str) -> tuple[Fitness, Fitness]:
+        """Of the fit without the part ``"linear"``, ``"smooth"`` or ``"tasks"``, and with it."""
+        if part == "tasks":
+            without = self._fitness(self._without_tested, self._without_tested.hat)
+        else:
+            hat_of = Smoother.smooth_hat if part == "linear" else lambda fit: fit.fixed
+            fit = self._settled(self.full.groupings, hat_of)
+            without = self._fitness(fit, hat_of(fit))
+        return without, self._full_fitness
+
+    @cached_property
+    def _full_fitness(self) -> Fitness:
+        fit = self._settled(self.full.groupings, lambda fit: fit.hat)
+        return self._fitness(fit, fit.hat)
+
+    def _fitness(self, fit: Smoother, hat: np.ndarray) -> Fitness:
+        family, y, size, frequency = self.outcomes
+        mean = family.mean(size, fit.z[:, 0] - fit.residuals(hat))
+        deviance, n_rows = frequency @ family.deviance(y, size, mean), frequency.sum()
+        if not family.is_discrete:  # each fit has a scale of its own
+            deviance = n_rows * np.log(max(deviance, 1e-300))
+        return Fitness(float(deviance), fit.trace(hat))
 
     def coefficients(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each linear term's estimate, standard error and degrees of freedom, or NaN."""
@@ -187,7 +220,7 @@ class Components:
         square = max(square - singles[1], square / 10)
         first = mean**2 / square
         second = self._satterthwaite(fit, _Spread(noise, effects), np.array([mean]))[0]
-        return Test(statistic, fdtrc(first, min(second, 1e9), statistic), first, self.residual_dof)
+        return Test(statistic, fdtrc(first, min(second, 1e9), statistic))
 
     def _variances(
         self, fit: Smoother, rows: np.ndarray, projected: np.ndarray, variance: np.ndarray
@@ -207,9 +240,10 @@ class Components:
         doubt += (1 / level_dof) @ spread.effects**2
         return np.maximum(total**2 / np.maximum(doubt, 1e-300), 1.0)
 
+    @cached_property
     def _without_tested(self) -> Smoother:
         """The fit without the tested grouping, at the same variances."""
-        full, outcomes, eta = self.full, self.outcomes, self.eta
+        full, outcomes = self.full, self.outcomes
         others = [each for at, each in enumerate(full.groupings) if at != self.tested]
         if self.is_gaussian:
             precision = full.effects.precision
@@ -217,13 +251,21 @@ class Components:
                 level = self.counts / np.bincount(self.codes, precision)
                 precision = precision * level[self.codes] / np.average(level, weights=self.counts)
             return Smoother(self.columns, others, precision, outcomes.y, full.penalty)
-        for _ in range(_MAX_STEPS):
-            null = Smoother(self.columns, others, *outcomes.working(eta), full.penalty)
-            step = null.z[:, 0] - null.residuals() - eta
-            if np.average(step**2, weights=null.effects.precision) < 1e-4:
+        return self._settled(others, lambda fit: fit.hat)
+
+    def _settled(
+        self, groupings: Sequence[Effects], hat_of: Callable[[Smoother], np.ndarray]
+    ) -> Smoother:
+        """The working model at the fit of these groupings and hat: reweighted least squares."""
+        eta, fit = self.eta, self.full
+        for n_steps in range(0 if self.is_gaussian else _MAX_STEPS):
+            if n_steps or groupings is not self.full.groupings:
+                fit = Smoother(self.columns, groupings, *self.outcomes.working(eta), fit.penalty)
+            step = fit.z[:, 0] - fit.residuals(hat_of(fit)) - eta
+            if np.average(step**2, weights=fit.effects.precision) < 1e-3:
                 break
             eta = eta + np.clip(step, -2.0, 2.0)
-        return null
+        return fit
 
     def _estimate_noise(self) -> None:
         """Each level's noise over the fit's, from what its own level and slopes cannot fit.
@@ -235,11 +277,11 @@ class Components:
         if self.counts.max() < _LEAST_OWN_DOF + 1:
             return
         features = _level_and_slopes(codes, self.varying, precision).features
-        own = Eliminated([Effects(codes, 1e4 * features)], precision)  # as good as unpenalised
-        leverage = np.sum(own.chain[0].features ** 2, axis=1)
+        own = Absorbed.of([Effects(codes, 1e4 * features)], precision)  # as good as unpenalised
+        leverage = own.variance.copy()
         loading = full.effects.chain[0].features
         for at in own.blocks(loading.shape[1]):
-            leverage += np.sum(own.leave_nested(loading[:, at]) ** 2, axis=1)
+            leverage += np.sum(own.leave(loading[:, at]) ** 2, axis=1)
         hat = used = full.hat
         shares = np.maximum(self._flattened(), full.sizes / (full.sizes + full.penalty))
         if np.sum(shares * (2 - shares)) < _ROOM * (self.residual_dof - len(self.counts)):
@@ -248,10 +290,10 @@ class Components:
                 for each in (shares, shares * (2 - shares))
             )
         for at in full.effects.blocks(used.shape[1]):
-            shared = full.effects.leave_nested(full.values @ used[:, at])
-            leverage += np.sum(own.leave_nested(shared) ** 2, axis=1)
+            shared = full.effects.leave(full.values @ used[:, at])
+            leverage += np.sum(own.leave(shared) ** 2, axis=1)
         dof = self.counts - np.bincount(codes, precision * leverage)
-        left = own.leave_nested(full.project(hat, full.z) / precision[:, None])[:, 0]
+        left = own.leave(full.project(hat, full.z) / precision[:, None])[:, 0]
         enough = dof >= _LEAST_OWN_DOF
         self.noise_dof = dof * enough
         self.ratios[enough] = np.bincount(codes, precision * left**2)[enough] / dof[enough] + 1e-12

@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...progress import track
-from ..mixed.climb import climb
+from ..mixed.expansion import Expansion
 from ..mixed.fit import Fit
-from ..mixed.laplace import Expansion
-from ..mixed.problem import Table
+from ..mixed.optimizer import optimize
+from ..mixed.row_posterior import RowPosterior, Solution
+from ..mixed.table import Table
 from ..shards import Shards
+from .loading import Loading
 from .refit import changes_given_shared, most_siblings, refit_without, sensitivity
-from .working import Estimates, Working
 
 # Budgets, in rows visited. Levels are refitted, the most influential first, as far as theirs goes:
 # the first for nested groupings, whose other levels are corrected more cheaply, and the second for
@@ -88,7 +89,7 @@ def harm(
             tables.map(partial(_fold_weights, fold, inside), folds) for inside in (False, True)
         )
         problem = fit.problem.reweighted(training)
-        trained = climb(problem, fit.variances, fit.mean, hold=True, tol=1e-4).fit
+        trained = optimize(problem, fit.variances, fit.mean, hold=True, tol=1e-4).fit
         deleted = delete_each_level(trained, g, held_out)
         gain += deleted.others_gain
         variance += deleted.gain_variance
@@ -100,16 +101,15 @@ def harm(
 
 def null_deviances(fit: Fit, g: int) -> np.ndarray:
     """Each level's deviance under the best constant rate."""
-    family, m = fit.likelihood, fit.problem.n_levels[g]
-    is_gaussian = fit.problem.is_gaussian  # and so its sizes are precisions
+    family, m = fit.family, fit.problem.n_levels[g]
 
     def sums(table: Table) -> np.ndarray:
         _, _, y, weight, size = table.rows
-        return np.array([weight @ (y * size if is_gaussian else y), weight @ size])
+        return np.array([weight @ (y * size / family.exposure(size)), weight @ size])
 
     def deviances(rate: float, table: Table) -> np.ndarray:
         _, levels, y, weight, size = table.rows
-        mean = np.full(len(y), rate) if is_gaussian else rate * size
+        mean = rate * family.exposure(size)
         return np.bincount(levels[:, g], weight * family.deviance(y, size, mean), m)
 
     total, size = fit.problem.tables.sum(sums)
@@ -121,7 +121,7 @@ def delete_each_level(
 ) -> Deleted:
     """``scored`` has the rows' weights in the deviance; by default, those of the fit."""
     root = np.zeros((len(fit.mean), 1)) if hold_shared else fit.shared.root
-    work = partial(_pass_over, Estimates.of(fit)._replace(shared_root=root), g)
+    work = partial(_pass_over, Solution.of(fit)._replace(shared_root=root), g)
     passed = fit.problem.tables.map(work, fit.expansions, *([] if scored is None else [scored]))
     deviance, slope, curvature, spread = passed.sum(itemgetter(0))
     labels, local = map(np.concatenate, zip(*passed.collect(itemgetter(1)), strict=True))
@@ -136,40 +136,52 @@ def _fold_weights(fold: int, inside: bool, table: Table, folds: np.ndarray) -> n
 
 
 def _pass_over(
-    estimates: Estimates,
+    solution: Solution,
     g: int,
     table: Table,
     expansion: Expansion,
     scored: np.ndarray | None = None,
 ) -> tuple[tuple[float, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
     """The terms in θ, which add up over shards, and all others for each of this shard's levels."""
-    working = Working(estimates, table, expansion)
-    weight, loading = table.rows.weight if scored is None else scored, working.loading()
+    fitted, family = RowPosterior(solution, table, expansion), solution.family
+    weight, loading = table.rows.weight if scored is None else scored, Loading.of(fitted)
+    # A Gaussian prediction does not depend on the variance of η.
+    variance = 0 * weight if family.is_gaussian else fitted.variance
     below, deviance, above = (
-        working.deviance(working.center + side * _STEP, working.variance) for side in (-1, 0, 1)
+        fitted.deviance(fitted.center + side * _STEP, variance) for side in (-1, 0, 1)
     )
-    slope = (above - below) / (2 * _STEP)
-    slope, squares = weight * slope, weight * slope**2
-    curvature = weight * (above - 2 * deviance + below) / _STEP**2
-    if estimates.likelihood.link == "identity":  # free of the differences' rounding error
-        curvature = 2 * weight * table.rows.size
-    gradient, forms = loading.gradient(slope), [loading.form(curvature), loading.form(squares)]
-    as_new = working.variance_as_new(g)
+    rate, bend = (above - below) / (2 * _STEP), (above - 2 * deviance + below) / _STEP**2
+    if family.is_gaussian:  # free of the differences' rounding error
+        bend = 2 * table.rows.size
+    slope, squares, curvature = (table.pool(weight * each) for each in (rate, rate**2, bend))
+    gradient, nesting = loading.gradient(slope), table.nesting
+    # An outermost level that nothing crosses reaches the other levels through θ alone.
+    is_alone = g == nesting.order[-1] and not nesting.crossed
+    forms = [] if is_alone else [loading.form(curvature), loading.form(squares)]
+    precisions, pulls = loading.effects.precision, table.pool(fitted.pull)
+    is_variance_needed = scored is None and not family.is_gaussian
+    as_new = table.per_cell(fitted.variance_as_new(g) if is_variance_needed else variance).copy()
 
-    local = np.empty((len(table.labels[g]), 3 + loading.shared.shape[1]))
+    local, moves = np.zeros((len(table.labels[g]), 3 + loading.shared.shape[1])), 0 * pulls
     for batch in loading.levels(table.pairs[g].code):
-        precision, pull = batch.take(working.precision), batch.take(working.pull)
+        precision, pull = batch.take(precisions), batch.take(pulls)
         move = -batch.covariance(-precision, pull[:, :, None])[:, :, 0]
+        batch.put(moves, move)
+        if is_variance_needed:
+            batch.put(as_new, batch.effect_variance(-precision, as_new))
         shift = batch.shift(precision * move - pull)
-        rise = shift.nested @ gradient.nested + shift.crossed @ gradient.crossed
-        rise += forms[0].local(shift) / 2
+        if is_alone:
+            move, rise, spread = np.vecdot(batch.shared, shift.shared[:, None]), 0.0, 0.0
+        else:
+            rise = shift.nested @ gradient.nested + shift.crossed @ gradient.crossed
+            rise, spread = rise + forms[0].local(shift) / 2, forms[1].local(shift)
+        # The level's own rows are no part of the others' deviance.
         rise -= np.vecdot(batch.take(slope) + batch.take(curvature) * move / 2, move)
-        variance = forms[1].local(shift) - np.vecdot(batch.take(squares), move**2)
-        loss = np.zeros(len(rise))
-        if scored is None:
-            moments = working.center[batch.rows] + move, batch.effect_variance(-precision, as_new)
-            change = working.deviance(*moments, batch.rows) - deviance[batch.rows]
-            loss = np.vecdot(batch.take(weight), change)
-        local[batch.levels] = np.column_stack([rise, variance, loss, shift.shared])
-    shared = weight @ deviance, gradient.shared, forms[0].shared, forms[1].shared
-    return shared, (table.labels[g], local)
+        spread -= np.vecdot(batch.take(squares), move**2)
+        local[batch.levels] = np.column_stack([rise, spread, 0 * move[:, 0], shift.shared])
+    if scored is None:
+        after = fitted.deviance(fitted.center + table.per_row(moves), table.per_row(as_new))
+        local[:, 2] = np.bincount(table.pairs[g].code, table.pool(weight * (after - deviance)))
+    quadratic = [form.shared for form in forms] or map(loading.shared_form, (curvature, squares))
+    bending, spreading = quadratic
+    return (weight @ deviance, gradient.shared, bending, spreading), (table.labels[g], local)

@@ -1,4 +1,4 @@
-"""Eliminating the random effects of any nested or crossed groupings."""
+"""The core's factor, read as products with the rows: what the effects would fit of any column."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -7,8 +7,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from ..gaussian.problem import invert_lower
-from ..gaussian.table import batches_of
+from ..mixed import kernels
+from ..mixed.effect_matrix import EffectMatrix
+from ..mixed.factor import Factor
+from ..mixed.grouping import Root
+from ..mixed.layout import find_nesting, is_nested
+from ..mixed.row_posterior import RowPosterior
 from ..threads import stop_if_cancelled
 
 BLOCK_SIZE = 2**20  # floats in one temporary array
@@ -41,94 +45,96 @@ class Effects(NamedTuple):
         return sparse.csr_array(entries, shape=(n, self.n_levels * q))
 
     def lies_in(self, outer: "Effects") -> bool:
-        parent = np.empty(self.n_levels, outer.codes.dtype)
-        parent[self.codes] = outer.codes
-        return np.array_equal(parent[self.codes], outer.codes)
+        return is_nested(self.codes, outer.codes)
 
 
-class Eliminated:
-    """The effects' posterior given θ, at the rows' precisions W.
+class Absorbed:
+    """Standard normal effects given θ, at the rows' precisions W, whose factor is Uᵀ U = H.
 
-    A chain of nested groupings is eliminated from the inside out. That leaves each row a loading
-    F on independent standard normals, as sparse as Z itself, whose square F Fᵀ is the posterior
-    covariance of the chain's part of η. Groupings that cross the chain stay in ``crossed``.
+    The chain of nested groupings gives each row a loading F = Z U⁻¹ on independent standard
+    normals, as sparse as Z itself. Groupings that cross the chain stay in ``crossed``.
     """
 
-    def __init__(self, groupings: Sequence[Effects], precision: np.ndarray) -> None:
-        self.precision, self.chain = precision, list[Effects]()
-        self._loadings: list[sparse.csr_array] = []
-        crossed = []
-        for each in sorted(groupings, key=lambda each: -each.n_levels):
-            if self.chain and not self.chain[-1].lies_in(each):
-                crossed.append(each.matrix())
-                continue
-            self.chain.append(self._whiten(each))
-            self._loadings.append(self.chain[-1].matrix())
-        self.crossed = side_by_side(crossed, len(precision))
+    def __init__(self, z: EffectMatrix, factor: Factor, precision: np.ndarray) -> None:
+        self.z, self.factor, self.precision = z, factor, precision
 
-    @cached_property
-    def loading(self) -> sparse.csr_array:
-        """F."""
-        return side_by_side(self._loadings, len(self.precision))
+    @classmethod
+    def of(cls, groupings: Sequence[Effects], precision: np.ndarray) -> Self:
+        nothing = Effects(np.zeros(len(precision), np.intp), np.zeros((len(precision), 1)))
+        codes, features = zip(*groupings or [nothing], strict=True)
+        z = EffectMatrix(find_nesting(np.array(codes)), features)
+        roots = [Root.of(np.eye(width), 0.0) for width in z.layout.widths]
+        return cls(z, Factor(z.layout, z.grams(precision), roots), precision)
 
-    def leave_nested(self, columns: np.ndarray) -> np.ndarray:
-        """The columns, less what the chain's effects would fit of them."""
-        weighted, left = self.precision[:, None] * columns, columns
-        for loading in self._loadings:
-            left = left - loading @ (loading.T @ weighted)
-        return left
+    @classmethod
+    def of_fit(cls, rows: RowPosterior) -> Self:
+        """Over the cells of a fit's shard, with that fit's own factor."""
+        table = rows.table
+        each = zip(table.z.random, rows.solution.roots, strict=True)
+        z = EffectMatrix(table.z.nesting, [features @ root.factor for features, root in each])
+        return cls(z, rows.expansion.factor, table.pool(rows.precision))
 
     def leave(self, columns: np.ndarray) -> np.ndarray:
-        """The columns, less what all the effects would fit of them."""
-        left = self.leave_nested(columns)
-        if not self.crossed.shape[1]:
-            return left
-        root, score = self.crossed_root, self.crossed.T @ (self.precision[:, None] * left)
-        return left - self.leave_nested(self.crossed @ (root @ (root.T @ score)))
+        """The columns, less what the effects would fit of them."""
+        score = np.zeros((self.z.layout.size, columns.shape[1]))
+        self.z.add_products(-self.precision, columns, slice(None), score)
+        return self.z.add_effects(self.factor.solve(score), slice(None), columns.copy(order="C"))
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
         """V⁻¹ columns."""
         return self.precision[:, None] * self.leave(columns)
 
+    @cached_property
+    def variance(self) -> np.ndarray:
+        """The posterior variance of each row's effects."""
+        return self.z.forms(self.factor.covariances())
+
     def blocks(self, n_columns: int) -> Iterator[slice]:
         """Runs of columns that can be solved for at once in little memory."""
-        longest = max([len(self.precision), *(each.shape[1] for each in self._loadings)])
-        step = max(BLOCK_SIZE // longest, 4)
+        step = max(BLOCK_SIZE // max(len(self.precision), self.z.layout.size), 4)
         for start in range(0, n_columns, step):
             stop_if_cancelled()
             yield slice(start, start + step)
 
     @cached_property
+    def chain(self) -> list[Effects]:
+        """F, by groupings from the inside out."""
+        nesting, found = self.z.nesting, dict[int, Effects]()
+        for g in nesting.order[: nesting.n_nested]:
+            codes, left = nesting.pairs[g].code, self.z.random[g].copy()
+            for at, pair in enumerate(nesting.pairs):
+                if pair.second == g != pair.first:
+                    inner = found[pair.first]
+                    kernels.add_effects(inner.codes, inner.features, -self.factor.blocks(at), left)
+            found[g] = Effects(codes, np.zeros(left.shape))
+            inverse = np.linalg.inv(np.triu(self.factor.blocks(g)))
+            kernels.add_effects(codes, left, inverse, found[g].features)
+        return list(found.values())
+
+    @cached_property
+    def loading(self) -> sparse.csr_array:
+        """F as one matrix."""
+        return _side_by_side(self.chain, len(self.precision))
+
+    @cached_property
+    def crossed(self) -> sparse.csr_array:
+        """The columns of Z for the crossed groupings."""
+        each = [Effects(self.z.pairs[g].code, self.z.random[g]) for g in self.z.nesting.crossed]
+        return _side_by_side(each, len(self.precision))
+
+    @cached_property
     def overlap(self) -> sparse.csr_array:
         """Fᵀ W times the crossed features, so that F @ overlap is what the chain fits of them."""
-        return (self.loading.T @ sparse.diags_array(self.precision) @ self.crossed).tocsr()
+        return self.factor.across()
 
     @cached_property
     def crossed_root(self) -> np.ndarray:
         """A root of the crossed effects' posterior covariance."""
-        square = self.crossed.T @ sparse.diags_array(self.precision) @ self.crossed
-        information = (square - self.overlap.T @ self.overlap).toarray()
-        return inverse_root(information + np.eye(len(information)))
-
-    def _whiten(self, effects: Effects) -> Effects:
-        codes, features = effects
-        q, left = features.shape[1], self.leave_nested(features) if self.chain else features
-        loading = np.empty(features.shape)
-        for _, rows, present in batches_of(codes, BLOCK_SIZE // (4 * q), q):
-            weighted = features[rows] * (self.precision[rows] * present)[:, :, None]
-            information = weighted.mT @ left[rows]
-            # The second term outweighs rounding error where the rows leave next to no doubt.
-            np.einsum("bjj->bj", information)[:] *= 1 + 1e-13
-            loading[rows[present]] = (left[rows] @ inverse_root(information + np.eye(q)))[present]
-        return Effects(codes, loading)
+        return self.factor.dense_root()
 
 
-def inverse_root(precision: np.ndarray) -> np.ndarray:
-    """R such that R Rᵀ is the inverse of a matrix, or of each in a stack."""
-    return invert_lower(np.linalg.cholesky(precision)).mT if precision.size else precision
-
-
-def side_by_side(matrices: Sequence[sparse.csr_array], n_rows: int) -> sparse.csr_array:
+def _side_by_side(groupings: Sequence[Effects], n_rows: int) -> sparse.csr_array:
+    matrices = [each.matrix() for each in groupings]
     if len(matrices) == 1:
         return matrices[0]
     return sparse.hstack([sparse.csr_array((n_rows, 0)), *matrices], format="csr")

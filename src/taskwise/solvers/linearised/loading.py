@@ -1,18 +1,20 @@
 """The joint posterior of a shard's η, and of any one level's rows under other weights."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from ..gaussian.table import batches_of
+from ..mixed.row_posterior import RowPosterior
 from ..threads import stop_if_cancelled
-from .effects import BLOCK_SIZE, Effects, Eliminated
+from .effects import BLOCK_SIZE, Absorbed
 
 # A level with more rows is solved from the side of its effects; with more of those, sparsely.
 _MAX_ROWS, _MAX_DENSE_EFFECTS = 160, 400
+# Levels share a batch if padding them to one length wastes no more than this.
+_PADDING = 1.25
 
 
 class Shift(NamedTuple):
@@ -44,24 +46,21 @@ class Form(NamedTuple):
 
 
 class Loading:
-    """η = its mean + X e for a standard normal e, where X = [F, crossed, shared] by columns.
+    """η = its mean + X e for a standard normal e, where X = [F, crossed, shared] by columns."""
 
-    ``shared`` is Φ times a root of θ's posterior covariance, and is overwritten.
-    """
+    def __init__(self, effects: Absorbed, shared: np.ndarray) -> None:
+        self.effects, self.shared, self.nested = effects, shared, effects.loading
 
-    def __init__(
-        self, groupings: Sequence[Effects], precision: np.ndarray, shared: np.ndarray
-    ) -> None:
-        self.effects = effects = Eliminated(groupings, precision)
-        for at in effects.blocks(shared.shape[1]):
-            shared[:, at] = effects.leave(shared[:, at])
-        self.shared, self.nested = shared, effects.loading
+    @classmethod
+    def of(cls, rows: RowPosterior) -> Self:
+        """Its rows are the shard's cells."""
+        return cls(Absorbed.of_fit(rows), rows.shared_loadings())
 
     def levels(self, codes: np.ndarray) -> Iterator["Levels"]:
         """The levels that these codes stand for, in batches."""
         width = self.shared.shape[1] + self.effects.crossed.shape[1]
         width = max(width + sum(each.features.shape[1] for each in self.effects.chain), 32)
-        for levels, rows, present in batches_of(codes, BLOCK_SIZE // width, 1):
+        for levels, rows, present in _batches(codes, BLOCK_SIZE // width):
             stop_if_cancelled()
             length = rows.shape[1]
             step = 1 if length > _MAX_ROWS else BLOCK_SIZE // length**2
@@ -94,11 +93,31 @@ class Loading:
         nested_crossed, right = plain - nested @ overlap, (crossed.T @ diagonal).tocsr()
         square = right @ crossed - plain.T @ overlap - overlap.T @ nested_crossed
         crossed_shared = right @ self.shared - overlap.T @ nested_shared
+        shared = self.shared_form(weights)
+        return Form(nested, nested_crossed, square.toarray(), nested_shared, crossed_shared, shared)
+
+    def shared_form(self, weights: np.ndarray) -> np.ndarray:
         shared = np.zeros((self.shared.shape[1],) * 2)
         for start in range(0, len(weights), 4096):
             chunk = self.shared[start : start + 4096]
             shared += (chunk.T * weights[start : start + 4096]) @ chunk
-        return Form(nested, nested_crossed, square.toarray(), nested_shared, crossed_shared, shared)
+        return shared
+
+
+def _batches(codes: np.ndarray, most_rows: int) -> Iterator[tuple[np.ndarray, ...]]:
+    """Levels of about one length: their codes, their rows padded to (b, n), and which are real."""
+    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    levels = np.argsort(sizes, kind="stable")
+    starts, sizes, first = (np.cumsum(sizes) - sizes)[levels], sizes[levels], 0
+    while first < len(sizes):
+        longest = int(sizes[first] * _PADDING)
+        last = min(
+            int(np.searchsorted(sizes, longest, "right")), first + max(1, most_rows // longest)
+        )
+        offsets = np.arange(sizes[last - 1])
+        present = offsets < sizes[first:last, None]
+        yield levels[first:last], order[starts[first:last, None] + offsets * present], present
+        first = last
 
 
 class Levels:
@@ -112,6 +131,10 @@ class Levels:
 
     def take(self, values: np.ndarray) -> np.ndarray:
         return values[self.rows] * self.present
+
+    def put(self, target: np.ndarray, values: np.ndarray) -> None:
+        """The reverse of ``take``."""
+        target[self.rows[self.present]] = values[self.present]
 
     def covariance(self, added: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Cov(η) @ columns, of shape (b, n, k), had the rows ``added`` this much precision."""

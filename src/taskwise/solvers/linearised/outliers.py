@@ -1,27 +1,38 @@
 """Tests of whether each level of a grouping is like the others, for any family."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc, ndtri, stdtr
+from scipy.stats import false_discovery_control
 
-from ..gaussian.outliers import TaskTests, compare_noise, either, search_reference
-from ..gaussian.residuals import N_BINS, normal_scores, size_bins
-from ..mixed.climb import climb
+from ...progress import stage
+from ..mixed.expansion import Expansion
 from ..mixed.fit import Fit
-from ..mixed.laplace import Expansion
-from ..mixed.problem import Table
-from .loading import Levels
+from ..mixed.optimizer import optimize
+from ..mixed.row_posterior import RowPosterior, Solution
+from ..mixed.table import Table
+from .loading import Levels, Loading
+from .ranks import N_BINS, compare_noise, normal_scores, size_bins
 from .totals import total_scores
-from .working import Estimates, Working
 
-# A level whose p-value is above this is never set aside while the variances are learned again.
+_MAX_ROUNDS = 4
+# Levels stay out of the reference group while they are significant at this false discovery rate.
+_SUSPICION = 0.05
+# Outside the Gaussian family, a level whose p-value is above this is never set aside.
 _ORDINARY = 0.1
 # A discrete outcome's slopes are tested where the level's rows hold this much information for
 # each effect. With less, the normal approximation fails in the tails.
 _INFORMATION_PER_EFFECT = 5.0
 _SPANS = 4  # a count stands for this many evenly spaced points of its step in the cdf
+
+
+class TaskTests(NamedTuple):
+    p_effects: np.ndarray
+    p_noise: np.ndarray
+    p_value: np.ndarray
 
 
 class _Residuals(NamedTuple):
@@ -38,22 +49,57 @@ def compare_levels(fit: Fit, g: int, n_effects: int) -> TaskTests:
     The grouping's first ``n_effects`` features are the level and the slopes.
     """
     tables, m = fit.problem.tables, fit.problem.n_levels[g]
-    residuals = tables.map(partial(_residuals, Estimates.of(fit), g), fit.expansions)
+    residuals = tables.map(partial(_residuals, Solution.of(fit), g), fit.expansions)
     dof = residuals.sum(lambda each: np.bincount(each.level, each.freedom, m))
 
     def against(reference: np.ndarray) -> TaskTests:
         learned = fit
         if not reference.all():
             problem = fit.problem.reweighted(tables.map(partial(_weights, g, reference)))
-            learned = climb(problem, fit.variances, fit.mean, tol=1e-2, max_iter=20).fit
+            learned = optimize(problem, fit.variances, fit.mean, tol=0.1, max_iter=20).fit
         counts, second, fourth = residuals.sum(partial(_moments, reference))
         kurtosis = fit.problem.is_gaussian * max(fourth * counts / max(second**2, 1e-300) - 3, 0.0)
         effects = _effects_test(fit, learned, g, n_effects, reference, kurtosis)
         scores = normal_scores(residuals.sum(partial(_histogram, reference)))
         noise = compare_noise(residuals.sum(partial(_sum_scores, scores, m)), dof, reference)
-        return TaskTests(effects, noise, np.where(dof > 0, either(effects, noise), effects))
+        return TaskTests(effects, noise, np.where(dof > 0, _either(effects, noise), effects))
 
-    return search_reference(against, m, _ORDINARY)
+    return _search_reference(against, m, 1.0 if fit.problem.is_gaussian else _ORDINARY)
+
+
+def _search_reference(
+    against: Callable[[np.ndarray], TaskTests], m: int, ordinary: float
+) -> TaskTests:
+    """The tests ``against`` a mask of reference tasks: all that do not look like outliers.
+
+    Outliers inflate the very variances that they are judged by, and can hide each other. So the
+    most extreme tasks are first set aside (a tenth, or more where there are few, but none with a
+    p-value above ``ordinary``), and those that then prove ordinary return.
+    """
+    reference = np.ones(m, dtype=bool)
+    tests = against(reference)
+    if m < 4:
+        return tests
+    known = {reference.tobytes(): tests}
+    reference = tests.p_value > min(
+        np.sort(tests.p_value)[min(m // 4, max(5, m // 10)) - 1], ordinary
+    )
+    with stage("Testing each task against the others") as advance:
+        for _ in range(_MAX_ROUNDS):
+            # Outliers are a minority by definition.
+            reference |= tests.p_value >= np.sort(tests.p_value)[m // 3]
+            if reference.tobytes() in known:
+                return known[reference.tobytes()]
+            tests = known[reference.tobytes()] = against(reference)
+            reference = false_discovery_control(tests.p_value) > _SUSPICION
+            advance()
+    return tests
+
+
+def _either(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Šidák's p-value for the smaller of two."""
+    smaller = np.minimum(one, other)
+    return smaller * (2 - smaller)
 
 
 def _weights(g: int, reference: np.ndarray, table: Table) -> np.ndarray:
@@ -64,7 +110,7 @@ def _effects_test(
     fit: Fit, learned: Fit, g: int, n_effects: int, reference: np.ndarray, kurtosis: float
 ) -> np.ndarray:
     """Compare each level's rows with what the ``learned`` fit predicts of them without it."""
-    work = partial(_effect_scores, Estimates.of(fit), Estimates.of(learned), g, n_effects)
+    work = partial(_effect_scores, Solution.of(fit), Solution.of(learned), g, n_effects)
     tables = fit.problem.tables, fit.expansions, learned.problem.tables, learned.expansions
     labels, scores = map(np.concatenate, zip(*tables[0].collect(work, *tables[1:]), strict=True))
     level, together, rank, information, noise_share, total = scores[np.argsort(labels)].T
@@ -73,19 +119,19 @@ def _effects_test(
     dof = np.maximum(squares[reference].sum() / squares * (peers - 1) / peers, 1.0)
     dof = 1 / (1 / np.minimum(dof, 10.0 * peers) + noise_share * kurtosis / 6)
     p_level = fdtrc(1, dof, level)
-    if fit.likelihood.link != "identity":
+    if not fit.family.is_gaussian:
         # Each test errs only where the other is safe: this one when a level's rows vary among
         # themselves, and the first with rare events.
         p_level = np.maximum(p_level, 2 * stdtr(dof, -np.abs(total)))
     p_together = fdtrc(
         np.maximum(rank, 1), np.minimum(dof, peers - 1), together / np.maximum(rank, 1)
     )
-    return np.where(rank > 1, either(p_level, p_together), p_level)
+    return np.where(rank > 1, _either(p_level, p_together), p_level)
 
 
 def _effect_scores(
-    full: Estimates,
-    estimates: Estimates,
+    full: Solution,
+    solution: Solution,
     g: int,
     n_effects: int,
     table: Table,
@@ -93,39 +139,47 @@ def _effect_scores(
     learned_table: Table,
     learned_expansion: Expansion,
 ) -> tuple[np.ndarray, np.ndarray]:
-    rows, family = table.rows, estimates.likelihood
-    learned = Working(estimates, learned_table, learned_expansion)
+    rows, family = table.rows, solution.family
+    learned, codes = RowPosterior(solution, learned_table, learned_expansion), table.pairs[g].code
     # The rows' own working response comes from the fit that saw them all.
-    mode = Working(full, table, expansion).mode
+    mode = RowPosterior(full, table, expansion).mode
     terms = family.derivatives(rows.y, rows.size, mode)
-    precision = rows.weight * np.maximum(terms.precision, 1e-12)
-    response = mode + rows.weight * terms.score / np.maximum(precision, 1e-300)
-    expected = family.derivatives(family.mean(rows.size, mode), rows.size, mode).precision
-    as_new, codes = learned.variance_as_new(g), table.pairs[g].code
-    center, variance, common = np.empty((3, len(mode)))
+    precision = table.pool(table.weight * np.maximum(terms.precision, 1e-12))
+    step = table.pool(table.weight * terms.score) / np.maximum(precision, 1e-300)
+    response, size = table.per_cell(mode) + step, table.pool(rows.weight * rows.size)
+    loading, pulls = Loading.of(learned), table.pool(learned.pull)
+    center, common = table.per_cell(learned.center).copy(), np.zeros(len(codes))
+    variance = common if family.is_gaussian else table.per_cell(learned.variance_as_new(g))
     scores = np.zeros((len(table.labels[g]), 6))
-    for batch in learned.loading().levels(codes):
-        lost, weight = batch.take(learned.precision), batch.take(precision)
-        pull = batch.take(learned.pull)[:, :, None]
-        predicted = learned.center[batch.rows] - batch.covariance(-lost, pull)[:, :, 0]
-        features = table.random[g][batch.rows, :n_effects]
+    for batch in loading.levels(codes):
+        lost, weight = batch.take(loading.effects.precision), batch.take(precision)
+        predicted = (
+            center[batch.rows] - batch.covariance(-lost, batch.take(pulls)[..., None])[..., 0]
+        )
+        features = table.z.random[g][batch.rows, :n_effects]
         tested = _wald(batch, weight, lost, features, response[batch.rows] - predicted)
         scores[batch.levels, :4] = tested
         scores[batch.levels, 4] = (tested[:, 3] / weight.sum(axis=1)) ** 2
-        if family.link != "identity":
-            means = family.mean(rows.size[batch.rows], predicted)
-            share = family.derivatives(means, rows.size[batch.rows], predicted).precision
-            share = (share if family.link == "logit" else means) * batch.take(rows.weight)
+        if not family.is_gaussian:
+            # What each cell adds to the level's total, for a step in η.
+            share = (family.expected_precision if family.is_bounded else family.mean)(
+                batch.take(size), predicted
+            )
             share = (share / np.maximum(share.sum(axis=1, keepdims=True), 1e-300))[:, :, None]
             shared = np.sum(share * batch.covariance(-lost, share), axis=1)
-            at, present = batch.rows[batch.present], batch.present
-            center[at], common[at] = predicted[present], (shared * present)[present]
-            variance[at] = batch.effect_variance(-lost, as_new)[present]
+            batch.put(center, predicted)
+            batch.put(common, shared * batch.present)
+            batch.put(variance, batch.effect_variance(-lost, variance))
+    codes = table.per_row(codes)
     scores[:, 4] /= np.maximum(np.bincount(codes, rows.weight), 1.0)
-    if family.link != "identity":
-        scores[:, 5] = total_scores(family, rows, codes, center, variance, common)
+    if not family.is_gaussian:
+        moments = map(table.per_row, (center, variance, common))
+        scores[:, 5] = total_scores(family, rows, codes, *moments)
     if family.is_discrete:
-        enough = np.bincount(codes, rows.weight * expected) >= _INFORMATION_PER_EFFECT * n_effects
+        enough = (
+            np.bincount(codes, table.weight * family.expected_precision(rows.size, mode))
+            >= _INFORMATION_PER_EFFECT * n_effects
+        )
         scores[:, 2] *= enough
     return table.labels[g], scores
 
@@ -148,15 +202,14 @@ def _wald(
     return np.column_stack([score[:, 0, 0] ** 2 / level, together, kept.sum(axis=1), level])
 
 
-def _residuals(estimates: Estimates, g: int, table: Table, expansion: Expansion) -> _Residuals:
-    working, family = Working(estimates, table, expansion), estimates.likelihood
+def _residuals(solution: Solution, g: int, table: Table, expansion: Expansion) -> _Residuals:
+    working, family = RowPosterior(solution, table, expansion), solution.family
     _, levels, y, weight, size = table.rows
-    shared, mean = working.loading().shared, family.mean(size, working.mode)
-    precision = family.derivatives(mean, size, working.mode).precision
-    left = 1 - precision * (working.variance + np.vecdot(shared, shared))
+    mean, precision = family.mean(size, working.mode), family.expected_precision(size, working.mode)
+    left = 1 - precision / table.noise.of(levels) * (working.variance + working.shared_variance)
     # One trial's residual is fixed by its mean and its outcome, so it says nothing of noise.
-    left *= (left > 1e-6) & ((size > 1) | (family.link != "logit"))
-    if family.link == "identity":
+    left *= (left > 1e-6) & ((size > 1) | (not family.is_bounded))
+    if family.is_gaussian:
         value = ((y - mean) * np.sqrt(precision))[:, None]
     else:
         above = family.cdf(y, size, mean)[:, None]

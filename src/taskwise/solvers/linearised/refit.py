@@ -13,13 +13,14 @@ import numpy as np
 from scipy import sparse
 
 from ...progress import track
-from ..mixed.climb import climb
-from ..mixed.fit import Fit
+from ..mixed.expansion import Expansion, Start
+from ..mixed.fit import Fit, expand
 from ..mixed.grouping import Root
-from ..mixed.laplace import Expansion, expand
-from ..mixed.problem import Table
+from ..mixed.optimizer import optimize
+from ..mixed.problem import Integration
+from ..mixed.row_posterior import RowPosterior, Solution
+from ..mixed.table import Table
 from ..shards import Shards
-from .working import Estimates, Working
 
 _MAX_CHEAP_STEPS = 5
 _TOL, _STEP = 3e-4, 0.02  # in standard errors of θ: the accuracy of a refit, and a difference
@@ -30,7 +31,7 @@ def refit_without(fit: Fit, g: int, level: int, shift: np.ndarray) -> float:
     """The deviance on all rows. ``shift`` is the downdate's move of θ, in units of its root.
 
     The full fit's curvature in θ steers the steps, which makes them cheap. A level that supplied
-    much of that curvature does not converge so, and is left to the fit's own climb.
+    much of that curvature does not converge so, and is left to the fit's own optimize.
     """
     tables, root = fit.problem.tables, fit.shared.root
     problem = fit.problem.reweighted(tables.map(partial(_weights_without, g, level)))
@@ -41,8 +42,8 @@ def refit_without(fit: Fit, g: int, level: int, shift: np.ndarray) -> float:
             break
         mean = mean + root @ step
     else:
-        expansions = climb(problem, fit.variances, fit.mean, hold=True).fit.expansions
-    return float(tables.sum(partial(_deviance, Estimates.of(fit)), expansions))
+        expansions = optimize(problem, fit.variances, fit.mean, hold=True).fit.expansions
+    return float(tables.sum(partial(_deviance, Solution.of(fit)), expansions))
 
 
 def sensitivity(fit: Fit, slope: np.ndarray, axes: np.ndarray) -> np.ndarray:
@@ -54,7 +55,7 @@ def sensitivity(fit: Fit, slope: np.ndarray, axes: np.ndarray) -> np.ndarray:
     def measure(move: np.ndarray) -> np.ndarray:
         tables, mean = fit.problem.tables, fit.mean + fit.shared.root @ move
         expansions, score = _expand_at(fit, tables, mean, fit.expansions)
-        deviance = tables.sum(partial(_deviance, Estimates.of(fit)), expansions)
+        deviance = tables.sum(partial(_deviance, Solution.of(fit)), expansions)
         return np.r_[deviance, score @ axes]
 
     moves = track(_STEP * axes.T, "Leaving out each task", axes.shape[1])
@@ -65,7 +66,9 @@ def sensitivity(fit: Fit, slope: np.ndarray, axes: np.ndarray) -> np.ndarray:
 def changes_given_shared(fit: Fit, g: int, weights: np.ndarray) -> np.ndarray:
     """For each level of a nested grouping, at the fit's θ: the change in the deviance without
     it, and that in θ's score times the ``weights``, which are in units of θ's root."""
-    work = partial(_changes, Estimates.of(fit), g, fit.shared.root @ weights)
+    work = partial(
+        _changes, fit.problem.integration, Solution.of(fit), g, fit.shared.root @ weights
+    )
     pieces = fit.problem.tables.collect(work, fit.expansions)
     labels, changes = map(np.concatenate, zip(*pieces, strict=True))
     return changes[np.argsort(labels)].T
@@ -84,16 +87,21 @@ def _ancestors(g: int, table: Table) -> np.ndarray:
 
 
 def _changes(
-    estimates: Estimates, g: int, weights: np.ndarray, table: Table, expansion: Expansion
+    integration: Integration,
+    solution: Solution,
+    g: int,
+    weights: np.ndarray,
+    table: Table,
+    expansion: Expansion,
 ) -> tuple[np.ndarray, np.ndarray]:
     codes, ancestors, frequency = table.pairs[g].code, _ancestors(g, table), table.rows.weight
-    along = np.concatenate([features @ weights for _, features in table.chunks()])
+    codes, along = table.per_row(codes), table.shared_part(weights)
     add = sparse.csr_array((np.ones(len(codes)), (ancestors[codes], np.arange(len(codes)))))
 
     def sums(rows: Table) -> np.ndarray:
-        start = _effects(estimates.roots, table, expansion)
-        found = expand(*estimates[:3], _MODE_TOL, False, rows, start)
-        working = Working(estimates, rows, found)
+        start = _start(solution.roots, table, expansion)
+        found = expand(integration, *solution[:3], _MODE_TOL, False, rows, start)
+        working = RowPosterior(solution, rows, found)
         deviance = working.deviance(working.center, working.variance)
         return add @ np.column_stack([frequency * deviance, working.pull * along])
 
@@ -111,9 +119,10 @@ def _expand_at(
     fit: Fit, tables: Shards[Table], mean: np.ndarray, near: Shards[Expansion]
 ) -> tuple[Shards[Expansion], np.ndarray]:
     """The shards at θ = ``mean``, and the score of θ in units of the fit's root."""
-    start = tables.map(partial(_effects, fit.roots), near, keep=False)
+    start = tables.map(partial(_start, fit.roots), near, keep=False)
     expansions = tables.map(
-        partial(expand, fit.likelihood, fit.roots, mean, _MODE_TOL, False), start
+        partial(expand, fit.problem.integration, fit.family, fit.roots, mean, _MODE_TOL, False),
+        start,
     )
     score = expansions.sum(attrgetter("sums.score")) - mean / fit.prior
     return expansions, score @ fit.shared.root
@@ -123,10 +132,10 @@ def _weights_without(g: int, level: int, table: Table) -> np.ndarray:
     return table.rows.weight * (table.rows.levels[:, g] != level)
 
 
-def _effects(roots: Sequence[Root], table: Table, expansion: Expansion) -> np.ndarray:
-    return table.transform([root.factor for root in roots], expansion.mode)
+def _start(roots: Sequence[Root], table: Table, expansion: Expansion) -> Start:
+    return Start(table.transform([root.factor for root in roots], expansion.mode), expansion.sites)
 
 
-def _deviance(estimates: Estimates, table: Table, expansion: Expansion) -> float:
-    working = Working(estimates, table, expansion)
+def _deviance(solution: Solution, table: Table, expansion: Expansion) -> float:
+    working = RowPosterior(solution, table, expansion)
     return table.rows.weight @ working.deviance(working.center, working.variance)

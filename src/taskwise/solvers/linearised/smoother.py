@@ -1,11 +1,12 @@
 """Penalised least squares beside random effects, from one matrix of cross-products."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .effects import Effects, Eliminated
+from .effects import Absorbed, Effects
 
 # A direction that keeps less than this share of its information is rounding error.
 NEGLIGIBLE = 1e-10
@@ -38,7 +39,7 @@ class Smoother:
         penalty: float | None = None,
     ) -> None:
         self.values, self.groupings, self.z = columns.values, groupings, z[:, None]
-        self.effects = effects = Eliminated(groupings, precision)
+        self.effects = effects = Absorbed.of(groupings, precision)
         p, k = self.values.shape[1], columns.n_linear
         self.gram = np.empty((p, p))
         for at in effects.blocks(p):
@@ -83,20 +84,28 @@ class Smoother:
         solved = self.effects.solve(rows)
         return solved - self.effects.solve(self.values @ (hat @ (hat.T @ (self.values.T @ solved))))
 
-    def residuals(self) -> np.ndarray:
-        return self.project(self.hat, self.z)[:, 0] / self.effects.precision
+    def residuals(self, hat: np.ndarray) -> np.ndarray:
+        return self.project(hat, self.z)[:, 0] / self.effects.precision
 
     def fitted_variance(self) -> np.ndarray:
         """The posterior variance of each row's η."""
-        effects, total = self.effects, np.zeros(len(self.z))
-        for _, loading in effects.chain:
-            total += np.vecdot(loading, loading)
-        for at in effects.blocks(effects.crossed.shape[1]):
-            crossed = effects.leave_nested(effects.crossed @ effects.crossed_root[:, at])
-            total += np.vecdot(crossed, crossed)
-        for at in effects.blocks(self.hat.shape[1]):
-            total += np.sum(effects.leave(self.values @ self.hat[:, at]) ** 2, axis=1)
+        total = self.effects.variance.copy()
+        for at in self.effects.blocks(self.hat.shape[1]):
+            total += np.sum(self.effects.leave(self.values @ self.hat[:, at]) ** 2, axis=1)
         return total
+
+    def trace(self, hat: np.ndarray) -> float:
+        """Of the smoother matrix, the effects included: the fit's degrees of freedom."""
+        own = self.effects.precision @ self.effects.variance
+        return float(own + np.vdot(hat, self._left_gram @ hat))
+
+    @cached_property
+    def _left_gram(self) -> np.ndarray:
+        """The weighted cross-products of what the effects leave of the columns."""
+        effects, result = self.effects, np.empty(self.gram.shape)
+        for at in effects.blocks(len(result)):
+            result[:, at] = self.values.T @ effects.solve(effects.leave(self.values[:, at]))
+        return result
 
     def _likeliest_penalty(self) -> float:
         if not len(self.sizes):

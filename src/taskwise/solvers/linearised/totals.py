@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ..families import Likelihood
+from ..families import Family
 from ..families.predictive import Predictive
 from ..mixed.rows import Rows
 
@@ -12,7 +12,7 @@ _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 def total_scores(
-    family: Likelihood,
+    family: Family,
     rows: Rows,
     codes: np.ndarray,
     center: np.ndarray,
@@ -31,9 +31,8 @@ def total_scores(
     ones, rest = np.ones(len(codes)), np.maximum(variance - common, 0.0)
     # What a row does not share raises its mean or, for a probability, draws it towards a half.
     unit = Predictive(family, center, rest, ones).mean()
-    flatten = 1 / np.sqrt(1 + np.pi / 8 * rest) if family.link == "logit" else ones
-    unit = np.maximum(unit, 1e-300)
-    start = np.log(unit / np.maximum(1 - unit, 1e-16)) if family.link == "logit" else np.log(unit)
+    flatten = 1 / np.sqrt(1 + np.pi / 8 * rest) if family.is_bounded else ones
+    start = family.link(unit)
 
     def means(normal: np.ndarray) -> np.ndarray:
         return family.mean(rows.size, start + flatten * sd * normal[codes])

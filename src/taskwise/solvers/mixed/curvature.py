@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..families import Likelihood
-from .fit import Fit, changes, evaluate, inverse_root, predict_effects
+from ..families import Family
+from .expansion import Expansion, mode_after
+from .fit import Fit, changes, evaluate, expand, inverse_root, start_near
+from .gradient import Gradient, gradient_of, level_sums, random_gradient
 from .grouping import Grouping, Root
-from .laplace import Expansion, expand
-from .problem import Table
-from .slopes import Slopes, level_sums, random_gradient, slopes_of
+from .problem import Integration, Variances
+from .table import Table
 
 # Differences of the gradient are taken over this share of a standard error.
 _STEP = 1e-3
@@ -31,70 +32,87 @@ class _Direction(NamedTuple):
     size: float  # of the column of L that changes
 
 
-def information_slopes(fit: Fit, slopes: Slopes, kept: np.ndarray, *, observed: bool) -> np.ndarray:
-    """For a Gaussian fit: the change in the information on θ[kept] for each of some independent
-    errors, of unit variance, in the variances. Satterthwaite's degrees of freedom follow from it.
+class Sensitivity(NamedTuple):
+    """What changes with each of some independent errors, of unit variance, in the variances."""
 
-    The errors follow the ``observed`` curvature of the evidence, or else Fisher's.
+    score: np.ndarray  # (r, p): θ's
+    information: np.ndarray  # (r, k, k): that on θ[kept]; Satterthwaite's degrees of freedom follow
+
+
+def sensitivity(fit: Fit, slopes: Gradient, kept: np.ndarray, *, observed: bool) -> Sensitivity:
+    """For a restricted fit. The errors follow the curvature of the evidence.
+
+    That is the ``observed`` one, or else Fisher's. Outside the Gaussian family it is always the
+    former, and the score is found by differences, since the rows' precisions move too.
     """
     problem, current = fit.problem, fit.problem.parameters(fit.variances)
-    work = partial(_information_slopes, problem.groupings, fit.roots, kept)
-    changed = problem.tables.sum(work, fit.expansions)
-    # Scaling every variance at once divides the information, which gives the noise's term.
-    whole = fit.sums.information[kept][:, kept] + np.tensordot(current[:-1], changed, 1)
-    changed = np.concatenate([changed, -whole[None] / current[-1]])
-    if not observed:
-        free = np.flatnonzero(np.abs(current) > 1e-9 * current[-1])
-        return np.tensordot(pseudo_root(slopes.information[np.ix_(free, free)]).T, changed[free], 1)
+    work = partial(_level_slopes, problem.groupings, fit.roots, fit.mean - fit.origin, kept)
+    score, changed = problem.tables.sum(work, fit.expansions)
+    if problem.family.has_dispersion:
+        # Scaling every variance at once divides a Gaussian's terms, which gives the noise's.
+        whole = fit.sums.information[kept][:, kept] + np.tensordot(current[:-1], changed, 1)
+        changed = np.concatenate([changed, -whole[None] / current[-1] * problem.is_gaussian])
+        score = np.vstack([score, -(fit.mean / fit.prior + current[:-1] @ score) / current[-1]])
 
     directions = _directions(fit, slopes)
-    jacobian, columns = _jacobian(fit, directions), []
-    for direction, step in zip(directions, _steps(directions, jacobian, slopes), strict=True):
-        moved = current + _move(fit, direction, step)
-        trial = evaluate(problem, problem.variances(fit.variances.shared, moved))
-        columns.append((slopes.gradient - slopes_of(trial, information=False).gradient) / step)
-    curvature = jacobian @ np.transpose(columns) - _bending(fit, directions, slopes.gradient)
-    return np.tensordot(pseudo_root(curvature).T @ jacobian, changed, 1)
+    jacobian = _jacobian(fit, directions)
+    score, curvature = jacobian @ score, jacobian @ slopes.information @ jacobian.T
+    if not problem.is_gaussian and directions:
+        falls = _falls(fit, slopes, directions, [])[0]
+        score = -falls[:, : len(fit.mean)]
+        taken = score @ fit.shared.root
+        curvature = jacobian @ falls[:, len(fit.mean) :].T - taken @ taken.T
+    elif observed:
+        columns = []
+        for direction, step in zip(directions, _steps(directions, jacobian, slopes), strict=True):
+            moved = current + _move(fit, direction, step)
+            trial = evaluate(problem, problem.variances(fit.variances.shared, moved))
+            columns.append((slopes.value - gradient_of(trial, information=False).value) / step)
+        curvature = jacobian @ np.transpose(columns)
+    errors = pseudo_root(curvature - _bending(fit, directions, slopes.value)).T
+    return Sensitivity(errors @ score, np.tensordot(errors @ jacobian, changed, 1))
 
 
-def observed_information(fit: Fit, slopes: Slopes, kept: np.ndarray) -> np.ndarray:
-    """For maximum likelihood by Laplace: the information on θ[kept], less what the variances take.
+def observed_information(fit: Fit, slopes: Gradient, kept: np.ndarray) -> np.ndarray:
+    """For maximum likelihood: the information on θ[kept], less what the variances take.
 
     The rest of θ is held as it is.
     """
-    problem, current, p = fit.problem, fit.problem.parameters(fit.variances), len(kept)
+    p, directions = len(kept), _directions(fit, slopes)
     working, penalty = fit.sums.information[np.ix_(kept, kept)], np.diag(1 / fit.prior[kept])
-    directions = _directions(fit, slopes)
-    jacobian = _jacobian(fit, directions)
-    steps = _steps(directions, jacobian, slopes)
-    moves = [(0 * fit.mean, _move(fit, *each)) for each in zip(directions, steps, strict=True)]
     # Along the posterior's own axes, collinear columns do not magnify the differences' errors.
     axes = inverse_root(working + penalty)
-    if p <= _MAX_DIFFERENCES:
-        moves += [(np.bincount(kept, _STEP * axis, len(fit.mean)), 0 * current) for axis in axes.T]
-    trials = []
-    for shift, move in moves:
-        variances = problem.variances(fit.variances.shared, current + move)
-        likelihood = problem.likelihood.with_dispersion(variances.dispersion)
-        trials.append(_Trial(likelihood, problem.roots(variances), changes(fit, variances), shift))
-    if not trials:
-        return working
-    work = partial(_gradients, problem.groupings, fit.roots, fit.mean, trials)
-    falls = np.concatenate([fit.sums.score, slopes.gradient])
-    falls = falls - problem.tables.sum(work, fit.expansions)
-    falls = np.hstack([falls[:, kept], falls[:, len(fit.mean) :]])
-
-    r, back = len(directions), np.linalg.inv(axes)
-    information = working
-    if p <= _MAX_DIFFERENCES:
-        information = back.T @ falls[r:, :p] / _STEP
-    falls = falls[:r] / steps[:, None]
-    curvature = jacobian @ falls[:, p:].T - _bending(fit, directions, slopes.gradient)
-    taken = falls[:, :p].T @ pseudo_root(curvature)
+    shifts = [np.bincount(kept, axis, len(fit.mean)) for axis in axes.T]
+    falls, along = _falls(fit, slopes, directions, shifts if p <= _MAX_DIFFERENCES else [])
+    information = np.linalg.solve(axes.T, along[:, kept]) if len(along) else working
+    curvature = _jacobian(fit, directions) @ falls[:, len(fit.mean) :].T
+    taken = falls[:, kept].T @ pseudo_root(curvature - _bending(fit, directions, slopes.value))
     result = (information + information.T) / 2 - taken @ taken.T
     # Away from an optimum, as under separation, the curvature may be no covariance's inverse.
     whitened = axes.T @ (result + penalty) @ axes
     return result if np.linalg.eigvalsh(whitened)[0] > 0.02 else working
+
+
+def _falls(
+    fit: Fit, slopes: Gradient, directions: list[_Direction], shifts: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rate at which the likelihood's gradient, in θ and then in the variance parameters,
+    falls along each of the ``directions``, and along each of the ``shifts`` of θ."""
+    problem, current = fit.problem, fit.problem.parameters(fit.variances)
+    steps = _steps(directions, _jacobian(fit, directions), slopes)
+    moves = [(0 * fit.mean, _move(fit, *each)) for each in zip(directions, steps, strict=True)]
+    moves += [(_STEP * shift, 0 * current) for shift in shifts]
+    trials = [_Trial(fit.family, fit.roots, changes(fit, fit.variances), 0 * fit.mean)]
+    for shift, move in moves:
+        random = zip(fit.variances.random, problem.variances(fit.prior, move).random, strict=True)
+        dispersion = fit.variances.dispersion + problem.family.has_dispersion * move[-1]
+        moved = Variances(fit.variances.shared, tuple(a + b for a, b in random), dispersion)
+        family = problem.family.with_dispersion(dispersion)
+        trials.append(_Trial(family, problem.roots(moved), changes(fit, moved), shift))
+    work = partial(_gradients, problem.integration, problem.groupings, fit.roots, fit.mean, trials)
+    gradients = problem.tables.sum(work, fit.expansions)
+    falls = (gradients[0] - gradients[1:]) / np.r_[steps, [_STEP] * len(shifts)][:, None]
+    return falls[: len(steps)], falls[len(steps) :]
 
 
 def pseudo_root(curvature: np.ndarray) -> np.ndarray:
@@ -106,13 +124,14 @@ def pseudo_root(curvature: np.ndarray) -> np.ndarray:
 
 
 class _Trial(NamedTuple):
-    likelihood: Likelihood
+    family: Family
     roots: list[Root]
     changes: list[np.ndarray]
     shift: np.ndarray
 
 
 def _gradients(
+    integration: Integration,
     groupings: tuple[Grouping, ...],
     roots: list[Root],
     mean: np.ndarray,
@@ -121,35 +140,45 @@ def _gradients(
     expansion: Expansion,
 ) -> np.ndarray:
     """A shard's gradient in θ and the variance parameters, at each trial."""
-    result = []
-    for likelihood, moved, change, shift in trials:
-        start = predict_effects(roots, change, shift, table, expansion)
-        trial = expand(likelihood, moved, mean + shift, 1e-12, False, table, start)
+    result, table = [], table.held()
+    for family, moved, change, shift in trials:
+        start = start_near(roots, change, shift, table, expansion)
+        trial = expand(integration, family, moved, mean + shift, 1e-12, False, table, start)
+        expansion = expansion._replace(sites=expansion.sites if result else trial.sites)
         sums = level_sums(groupings, moved, None, None, False, table, trial)[1:]
         random = random_gradient(groupings, moved, sums[: len(moved)], sums[len(moved) :])
-        dispersion = trial.sums.dispersion[: int(likelihood.has_dispersion)] / likelihood.dispersion
+        dispersion = trial.sums.dispersion[: int(family.has_dispersion)] / family.dispersion
         result.append(np.concatenate([trial.sums.score, random, dispersion]))
     return np.array(result)
 
 
-def _information_slopes(
+def _level_slopes(
     groupings: tuple[Grouping, ...],
     roots: list[Root],
+    shift: np.ndarray,
     kept: np.ndarray,
     table: Table,
     expansion: Expansion,
-) -> np.ndarray:
-    """−Σ (Zᵀ V⁻¹ Φ)ᵀ dG (Zᵀ V⁻¹ Φ) over levels, for each parameter of each G."""
-    solved = expansion.factor.backward(np.ascontiguousarray(expansion.overlap[:, kept]))
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each parameter of each G, the slopes of θ's score and of the information on θ[kept].
+
+    With A = Zᵀ V⁻¹ [Φ residual] for a level, both are parts of −Σ Aᵀ dG A.
+    """
+    solved = expansion.factor.backward(np.array(expansion.overlap[:, kept], order="C"))
+    solved = np.hstack([solved, mode_after(expansion, shift)])
     solved = table.transform([root.inverse_transposed for root in roots], solved)
     result = []
     for grouping, levels in zip(groupings, table.layout.split(solved), strict=True):
-        products = np.array([levels[:, a].T @ levels[:, b] for a, b in grouping.entries])
-        result.append(np.tensordot(grouping.multiplicity.T, products + products.mT, 1) / -2)
-    return np.concatenate(result)
+        for counts in grouping.multiplicity.T:
+            a, b = grouping.entries[counts > 0].T
+            left, right = (levels[:, at].reshape(-1, len(kept) + 1) for at in (a, b))
+            result.append(((product := left.T @ right) + product.T) * counts.max() / -2)
+    slopes, score = np.array(result), np.zeros((len(result), len(shift)))
+    score[:, kept] = slopes[:, -1, :-1]
+    return score, slopes[:, :-1, :-1]
 
 
-def _directions(fit: Fit, slopes: Slopes) -> list[_Direction]:
+def _directions(fit: Fit, slopes: Gradient) -> list[_Direction]:
     result, problem = [], fit.problem
     for g, (grouping, root) in enumerate(zip(problem.groupings, fit.roots, strict=True)):
         sd, c = np.linalg.norm(root.factor, axis=0), grouping.n_correlated
@@ -165,7 +194,7 @@ def _directions(fit: Fit, slopes: Slopes) -> list[_Direction]:
             moves.append((np.diag(members.astype(float)), int(members.argmax())))
         result += [_Direction(g, root.factor, move, sd[b]) for move, b in moves if is_free[b]]
     dispersion = fit.variances.dispersion
-    if problem.likelihood.has_dispersion and (
+    if problem.family.has_dispersion and (
         problem.is_gaussian or dispersion**2 * slopes.information[-1, -1] > _AT_ZERO**2
     ):
         sd = np.sqrt(dispersion)
@@ -176,7 +205,7 @@ def _directions(fit: Fit, slopes: Slopes) -> list[_Direction]:
 def _parameters(fit: Fit, g: int, product: np.ndarray) -> np.ndarray:
     """The change in the parameters when one covariance gains ``product`` and its transpose."""
     problem = fit.problem
-    result = np.zeros(problem.slices[-1].stop + problem.likelihood.has_dispersion)
+    result = np.zeros(problem.slices[-1].stop + problem.family.has_dispersion)
     if g < 0:
         result[-1] = 2 * product[0, 0]
     else:
@@ -194,7 +223,7 @@ def _move(fit: Fit, direction: _Direction, step: float) -> np.ndarray:
     return _parameters(fit, g, step * change @ (factor + step / 2 * change).T)
 
 
-def _steps(directions: list[_Direction], jacobian: np.ndarray, slopes: Slopes) -> np.ndarray:
+def _steps(directions: list[_Direction], jacobian: np.ndarray, slopes: Gradient) -> np.ndarray:
     known = np.sqrt(np.maximum(np.vecdot(jacobian @ slopes.information, jacobian), 0.0))
     return _STEP / np.maximum(known, [1 / direction.size for direction in directions])
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg.blas import dtrsm
-from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg.lapack import dpotrf, dpotri, dtrtri
 
 from . import kernels
 from .grouping import Root
@@ -15,6 +16,8 @@ def sandwich(left: np.ndarray, blocks: np.ndarray, right: np.ndarray) -> np.ndar
     """left @ each block @ right.T, for square ``left`` and ``right``."""
     if blocks.shape[1:] == (1, 1):
         return blocks * (left[0, 0] * right[0, 0])
+    if min(blocks.shape[1:]) > 6:  # wide enough for BLAS
+        return left @ (blocks.reshape(-1, len(right)) @ right.T).reshape(blocks.shape)
     result = np.zeros(blocks.shape)
     kernels.sandwich(left, blocks, right, result)
     return result
@@ -65,6 +68,27 @@ class Factor:
             dpotri(self._square(inverse), lower=1, overwrite_c=1)
         kernels.invert(*self._sparse, layout.n_dense, self._store, inverse)
         return [inverse[positions] for positions in layout.positions]
+
+    def blocks(self, pair: int) -> np.ndarray:
+        """Those of U for one of the layout's pairs. A grouping's own are mirrored triangles."""
+        return self._store[self.layout.positions[pair]]
+
+    def across(self) -> sparse.csr_array:
+        """The part of U in the sparse rows and the dense columns."""
+        layout = self.layout
+        if not layout.n_dense:
+            return sparse.csr_array((layout.n_sparse, 0))
+        rows = np.repeat(np.arange(layout.n_sparse), layout.end - layout.begin)
+        at = layout.begin[rows] + np.arange(len(rows)) - np.searchsorted(rows, rows)
+        columns = layout.columns[at] - layout.n_sparse
+        entries = self._store[at][columns >= 0], (rows[columns >= 0], columns[columns >= 0])
+        return sparse.csr_array(entries, shape=(layout.n_sparse, layout.n_dense))
+
+    def dense_root(self) -> np.ndarray:
+        """The inverse of U's dense square: a root of those effects' posterior covariance."""
+        if not self.layout.n_dense:
+            return np.empty((0, 0))
+        return np.tril(dtrtri(self._square(self._store), lower=1)[0]).T
 
     def _square(self, store: np.ndarray) -> np.ndarray:
         """The dense part, transposed: a lower triangle that LAPACK can work on in place."""

@@ -8,15 +8,21 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from ..families import Likelihood
+from ..evidence import mackay_update
+from ..families import Family
 from ..shards import Shards
+from .expansion import Expansion, Start, Sums, expand_gaussian
 from .grouping import Root
-from .laplace import Expansion, Sums, expand, expand_gaussian
-from .problem import Problem, Table, Variances
+from .laplace import expand_at_mode
+from .problem import Integration, Problem, Variances
+from .propagation import expand_by_propagation
+from .table import Table
 
 _MAX_SHARED_STEPS = 30
-# Under separation the evidence would raise a prior variance for ever.
-_MAX_LINK_VARIANCE = 1e3
+_HELD_SIZE = 2**24  # floats; a shard's features up to this size are held through an expansion
+# Where discrete rows separate, the evidence would raise a variance for ever. So under REML each
+# effect's standard deviation has a half-normal prior of this scale, on the link's scale.
+LINK_SCALE = 5.0
 
 
 class SharedPosterior(NamedTuple):
@@ -40,8 +46,8 @@ class Fit:
     shared: SharedPosterior
 
     @property
-    def likelihood(self) -> Likelihood:
-        return self.problem.likelihood.with_dispersion(self.variances.dispersion)
+    def family(self) -> Family:
+        return self.problem.family.with_dispersion(self.variances.dispersion)
 
     @property
     def prior(self) -> np.ndarray:
@@ -57,30 +63,41 @@ class Fit:
         """What the variances maximise."""
         value = self.sums.value - float(self.origin @ (self.origin / self.prior)) / 2
         value += self.problem.is_gaussian * self.shared.gain
+        value -= self.penalty @ self.problem.parameters(self.variances)
         return value - self.problem.restricted * self.shared.log_det / 2
 
     @property
-    def doubt(self) -> float:
-        """The mean posterior variance of η. Laplace's approximation fails as it grows."""
-        return self.sums.doubt / self.problem.mass
+    def penalty(self) -> np.ndarray:
+        """Minus the slope of the variances' log prior, in each of the problem's parameters."""
+        problem = self.problem
+        scale = (problem.restricted and problem.family.is_discrete) / (2 * LINK_SCALE**2)
+        variances = [scale * each.parameters(np.eye(each.width)) for each in problem.groupings]
+        return np.concatenate([*variances, np.zeros(int(problem.family.has_dispersion))])
+
+    @property
+    def eta_variance(self) -> float:
+        """The rows' mean posterior variance of η given θ."""
+        return self.sums.eta_variance / self.problem.mass
+
+    def with_prior(self, shared: np.ndarray) -> Self:
+        """The same expansion, under other variances for the shared features."""
+        posterior = solve_shared(self.sums, self.origin, shared[self.problem.shared.blocks])
+        return replace(self, variances=self.variances._replace(shared=shared), shared=posterior)
 
     def with_tuned_prior(self, tol: float) -> Self:
-        """MacKay's update: a block's variance is its squared coefficients over its dof."""
+        """The shared variances that maximise the evidence of this expansion."""
         (_, blocks, tuned), variances = self.problem.shared, self.variances.shared
         if not tuned.any():
             return self
         information = np.bincount(blocks, self.sums.information.diagonal(), len(tuned))
         free = tuned & (information > 0)
-        # The update multiplies, so a variance that reached zero could never return.
         floor, shared, before = 1e-3 / information[free], self.shared, -np.inf
-        ceiling = np.inf if self.problem.is_gaussian else _MAX_LINK_VARIANCE
+        ceiling = np.inf if self.problem.is_gaussian else (6 * LINK_SCALE) ** 2
         for _ in range(_MAX_SHARED_STEPS):
             squares = np.bincount(blocks, shared.mean**2, len(tuned))[free]
             dof = np.bincount(blocks, shared.dof, len(tuned))[free]
             variances = variances.copy()
-            variances[free] = np.minimum(
-                np.maximum(squares / np.maximum(dof, 1e-9), floor), ceiling
-            )
+            variances[free] = mackay_update(squares, dof, floor, ceiling)
             shared = solve_shared(self.sums, self.origin, variances[blocks])
             penalty = float(self.origin @ (self.origin / variances[blocks]))
             evidence = shared.gain - (penalty + shared.log_det) / 2
@@ -94,26 +111,46 @@ def evaluate(
     problem: Problem,
     variances: Variances,
     mean: np.ndarray | None = None,
-    effects: Shards[np.ndarray] | None = None,
+    starts: Shards[Start] | None = None,
     *,
     tol: float = 1e-10,
 ) -> Fit:
-    """Expand the likelihood about θ = ``mean``, starting each shard from its ``effects`` u.
+    """Expand the likelihood about θ = ``mean``.
 
-    The result is exact for the Gaussian family. For the others ``climb`` moves θ to its optimum.
+    The result is exact for the Gaussian family. For the others ``optimize`` moves θ to its optimum.
     """
     roots, origin = problem.roots(variances), np.zeros(len(problem.shared.blocks))
     if problem.is_gaussian:
         expansions = problem.tables.map(partial(expand_gaussian, roots, variances.dispersion))
     else:
-        origin[0] = problem.likelihood.start(problem.total, problem.size)
+        origin[0] = problem.family.start(problem.total, problem.size)
         origin = origin if mean is None else mean
-        likelihood = problem.likelihood.with_dispersion(variances.dispersion)
-        work = partial(expand, likelihood, roots, origin, tol, True)
-        expansions = problem.tables.map(work, *([] if effects is None else [effects]))
+        family = problem.family.with_dispersion(variances.dispersion)
+        work = partial(expand, problem.integration, family, roots, origin, tol, True)
+        expansions = problem.tables.map(work, *([] if starts is None else [starts]))
     sums = Sums(*expansions.sum(_sums))
     shared = solve_shared(sums, origin, variances.shared[problem.shared.blocks])
     return Fit(problem, variances, roots, origin, expansions, sums, shared)
+
+
+def expand(
+    integration: Integration,
+    family: Family,
+    roots: Sequence[Root],
+    mean: np.ndarray,
+    tol: float,
+    curvature: bool,
+    table: Table,
+    start: Start | None = None,
+) -> Expansion:
+    """One shard of a family other than the Gaussian at θ = ``mean``, to ``tol`` in log likelihood.
+
+    Without ``curvature`` the information and the overlap, which cost p times more than all the
+    rest, are left empty.
+    """
+    table = table.held() if len(table.x) * len(mean) <= _HELD_SIZE else table
+    method = expand_by_propagation if integration == "propagation" else expand_at_mode
+    return method(family, roots, mean, tol, curvature, table, start)
 
 
 def _sums(expansion: Expansion) -> Sums:
@@ -144,9 +181,9 @@ def inverse_root(precision: np.ndarray) -> np.ndarray:
     )
 
 
-def predicted_effects(fit: Fit, variances: Variances, mean: np.ndarray) -> Shards[np.ndarray]:
-    """Each shard's effects u at other variances and θ, to first order: a start for Newton."""
-    work = partial(predict_effects, fit.roots, changes(fit, variances), mean - fit.origin)
+def starts_near(fit: Fit, variances: Variances, mean: np.ndarray) -> Shards[Start]:
+    """Each shard's effects at other variances and θ, to first order."""
+    work = partial(start_near, fit.roots, changes(fit, variances), mean - fit.origin)
     return fit.problem.tables.map(work, fit.expansions, keep=False)
 
 
@@ -159,13 +196,13 @@ def changes(fit: Fit, variances: Variances) -> list[np.ndarray]:
     return result
 
 
-def predict_effects(
+def start_near(
     roots: Sequence[Root],
     changes: Sequence[np.ndarray],
     shift: np.ndarray,
     table: Table,
     expansion: Expansion,
-) -> np.ndarray:
+) -> Start:
     pull = expansion.factor.forward(table.transform(changes, expansion.mode))
     mode = expansion.mode + expansion.factor.backward(pull - expansion.overlap @ shift[:, None])
-    return table.transform([root.factor for root in roots], mode)
+    return Start(table.transform([root.factor for root in roots], mode), expansion.sites)

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg.lapack import dsyevd
+
+# A covariance of more effects than this has too many entries to estimate.
+MAX_CORRELATED = 24
 
 
 class Root(NamedTuple):
@@ -15,6 +18,25 @@ class Root(NamedTuple):
     factor: np.ndarray  # L
     transposed: np.ndarray
     inverse_transposed: np.ndarray
+
+    @classmethod
+    def of(cls, covariance: np.ndarray, floor: float, n_correlated: int = 0) -> Self:
+        """No variance is taken as less than ``floor``, so that L has an inverse.
+
+        Its columns for the first ``n_correlated`` effects are eigenvectors, smallest first.
+        """
+        if covariance.size == 1:
+            factor = np.sqrt(np.maximum(covariance, floor))
+            return cls(factor, factor, 1 / factor)
+        sizes, axes = covariance.diagonal().copy(), np.eye(len(covariance))
+        is_tied = np.count_nonzero(covariance, axis=0) > 1
+        is_tied[:n_correlated] = True
+        if len(tied := np.flatnonzero(is_tied)) > 1:
+            block = tied[:, None], tied
+            sizes[tied], axes[block], _ = dsyevd(covariance[block])
+        sd = np.sqrt(np.maximum(sizes, floor))
+        factor = axes * sd
+        return cls(factor, factor.T.copy(), axes / sd)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +75,6 @@ class Grouping:
         return self.member * (1 + (self.entries[:, :1] != self.entries[:, 1:]))
 
     @cached_property
-    def identity(self) -> np.ndarray:
-        return np.eye(self.width)
-
-    @cached_property
     def _flat(self) -> np.ndarray:
         return self.entries @ [self.width, 1]
 
@@ -82,15 +100,3 @@ class Grouping:
     def contract(self, matrix: np.ndarray) -> np.ndarray:
         """The trace of matrix @ dG for each parameter, where the matrix is symmetric."""
         return matrix.take(self._flat) @ self.multiplicity
-
-    def root(self, covariance: np.ndarray, floor: float) -> Root:
-        """No variance is taken as less than ``floor``, so that L has an inverse."""
-        if self.width == 1:
-            factor = np.sqrt(np.maximum(covariance, floor))
-            return Root(factor, factor, 1 / factor)
-        sizes, axes, c = covariance.diagonal().copy(), self.identity.copy(), self.n_correlated
-        if c > 1:
-            sizes[:c], axes[:c, :c], _ = dsyevd(covariance[:c, :c])
-        sd = np.sqrt(np.maximum(sizes, floor))
-        factor = axes * sd
-        return Root(factor, factor.T.copy(), axes / sd)

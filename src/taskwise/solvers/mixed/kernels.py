@@ -128,6 +128,10 @@ def factorise(
             if row >= len(begin):
                 for b in range(a, end[j]):
                     store[at + columns[b] - row] -= factor * store[b]
+            elif end[row] - at == end[j] - a:  # the same columns, so the loop can be vectorised
+                target, source = store[at : end[row]], store[a : end[j]]
+                for b in range(len(source)):
+                    target[b] -= factor * source[b]
             else:
                 for b in range(a, end[j]):
                     while columns[at] < columns[b]:
@@ -151,7 +155,14 @@ def invert(
             row, factor = columns[a], store[a] / pivot
             at = diagonal = _locate(begin, columns, dense, row)
             total = store[a] * inverse[at]
-            for b in range(a + 1, end[j]):
+            is_alike = row < len(begin) and end[row] - at == end[j] - a
+            if is_alike:
+                known, source = inverse[at + 1 : end[row]], store[a + 1 : end[j]]
+                target = inverse[a + 1 : end[j]]
+                for b in range(len(source)):
+                    total += source[b] * known[b]
+                    target[b] -= factor * known[b]
+            for b in range(end[j] if is_alike else a + 1, end[j]):
                 if row >= len(begin):
                     at = diagonal + columns[b] - row
                 else:

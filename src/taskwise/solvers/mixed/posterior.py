@@ -7,20 +7,41 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..gaussian.posterior import Posterior
 from . import kernels
+from .expansion import Expansion
 from .factor import sandwich
 from .fit import Fit
 from .grouping import Root
-from .laplace import Expansion
-from .problem import Table
+from .table import Table
 
 # In floats. It takes hundreds of levels to pass this, and by then θ is known so much better than
 # any level's effects that the covariance between the two no longer matters.
 _COUPLING_SIZE = 2**23
 
 
-class Link(NamedTuple):
+class Posterior(NamedTuple):
+    """θ = mean + root @ e, and u_l = random_mean[l] − coupling[l] @ e + N(0, random_covariance[l]).
+
+    Here e is standard normal. The last entry of each array by level is the prior, so that the
+    code −1 stands for a new level.
+    """
+
+    mean: np.ndarray  # (p,)
+    root: np.ndarray  # (p, p)
+    random_mean: np.ndarray  # (m + 1, q)
+    random_covariance: np.ndarray  # (m + 1, q, q)
+    coupling: np.ndarray | None  # (m + 1, q, p)
+    random_dof: np.ndarray  # (q,): each feature's effective degrees of freedom, over all levels
+
+    def random_part(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of ``features @ u_l`` for each level that was fitted."""
+        variance = features @ self.random_covariance @ features
+        if self.coupling is not None:
+            variance += np.sum((features @ self.coupling) ** 2, axis=1)
+        return self.random_mean[:-1] @ features, np.maximum(variance[:-1], 0.0)
+
+
+class PairCovariance(NamedTuple):
     """The covariance, given θ, between the effects of two groupings' levels."""
 
     first: int
@@ -30,10 +51,10 @@ class Link(NamedTuple):
 
 
 class Effects(NamedTuple):
-    """A ``Posterior`` for each grouping, all with the same θ, and the links between them."""
+    """A ``Posterior`` for each grouping, all with the same θ, and the covariances between them."""
 
     groupings: tuple[Posterior, ...]
-    links: tuple[Link, ...]
+    between: tuple[PairCovariance, ...]
     # For each grouping, (m + 1, q): the posterior mean less the mode that ``random_mean`` holds.
     skews: tuple[np.ndarray, ...]
 
@@ -57,15 +78,16 @@ def effects_of(fit: Fit, root: np.ndarray, dof: Sequence[np.ndarray]) -> Effects
             for whole, piece in zip((mean, skews[g], covariance, coupling), fields, strict=True):
                 if whole is not None:
                     whole[labels] = piece
+        mean *= prior.diagonal() > 0  # a variance of zero was solved as a tiny one
         groupings.append(Posterior(fit.mean, root, mean, covariance, coupling, dof[g]))
-    links = []
+    between = []
     for g, h in combinations(range(len(sizes)), 2):
         keys, blocks, totals = zip(*(shard[g, h] for shard in pairs), strict=True)
         met, known = np.concatenate(keys), np.concatenate(blocks)
         rest = (sum(totals) - known.sum(axis=0)) / max(sizes[g] * sizes[h] - len(met), 1)
         order = np.argsort(met)
-        links.append(Link(g, h, met[order], np.concatenate([known[order], rest[None]])))
-    return Effects(tuple(groupings), tuple(links), tuple(skews))
+        between.append(PairCovariance(g, h, met[order], np.concatenate([known[order], rest[None]])))
+    return Effects(tuple(groupings), tuple(between), tuple(skews))
 
 
 def _shard_effects(
@@ -78,7 +100,7 @@ def _shard_effects(
     expansion: Expansion,
 ) -> tuple[list[tuple], dict[tuple[int, int], tuple]]:
     factors, split, factor = [each.factor for each in roots], table.layout.split, expansion.factor
-    moves = factor.backward(expansion.overlap @ np.column_stack([shift, root]))
+    moves = factor.backward(expansion.overlap @ np.column_stack([shift, root][: 1 + any(coupled)]))
     means = split(table.transform(factors, expansion.mode - moves[:, :1]))
     skews = split(table.transform(factors, expansion.skew))
     couplings = split(table.transform(factors, moves))
@@ -116,7 +138,7 @@ def effect_variance(
     sizes = [len(posterior.random_mean) - 1 for posterior in effects.groupings]
     for posterior, z, codes in zip(effects.groupings, features, levels.T.copy(), strict=True):
         kernels.add_forms(codes, z, z, _plain(posterior.random_covariance), total)
-    for g, h, keys, covariance in effects.links:
+    for g, h, keys, covariance in effects.between:
         wanted = levels[:, g] * sizes[h] + levels[:, h]
         at = np.searchsorted(keys, wanted)
         at[keys[np.minimum(at, len(keys) - 1)] != wanted] = len(keys)

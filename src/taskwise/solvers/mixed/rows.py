@@ -10,6 +10,7 @@ from .layout import Nesting, find_chain, find_nesting
 
 # Fewer rows than this make one shard: a fit takes many short passes, and threads would idle.
 _ROWS_TO_SPLIT = 2**17
+_CELLS_A_ROW = 0.75
 
 
 class Rows(NamedTuple):
@@ -32,16 +33,25 @@ class Shard(NamedTuple):
 
     rows: Rows
     labels: tuple[np.ndarray, ...]  # for each grouping, the code of each of the shard's levels
-    nesting: Nesting
+    nesting: Nesting  # of the cells
+    # A cell is a run of rows with the same features and levels, which are worked on only once.
+    # This is each row's cell, or None if each row is its own.
+    cells: np.ndarray | None = None
 
     @classmethod
-    def of(cls, rows: Rows) -> Self:
+    def of(cls, rows: Rows, *, pooled: bool = False) -> Self:
+        """With ``pooled``, equal neighbours form cells, if there are enough of them to pay."""
         present = [np.bincount(codes) > 0 for codes in rows.levels.T]
-        local = [(np.cumsum(here) - 1)[rows.levels[:, g]] for g, here in enumerate(present)]
-        return cls(rows, tuple(map(np.flatnonzero, present)), find_nesting(np.array(local)))
+        local = np.array([(np.cumsum(at) - 1)[rows.levels[:, g]] for g, at in enumerate(present)])
+        cells = None
+        if pooled:
+            is_new = (rows.x[1:] != rows.x[:-1]).any(axis=1) | np.diff(local).any(axis=0)
+            if (is_new := np.r_[True, is_new]).mean() < _CELLS_A_ROW:
+                local, cells = np.ascontiguousarray(local[:, is_new]), np.cumsum(is_new) - 1
+        return cls(rows, tuple(map(np.flatnonzero, present)), find_nesting(local), cells)
 
 
-def split_rows(rows: Rows) -> Shards[Shard]:
+def split_rows(rows: Rows, *, pooled: bool = False) -> Shards[Shard]:
     """Shard rows by their outermost grouping. Crossed groupings cannot be split."""
     if len(rows.y) >= _ROWS_TO_SPLIT:
         chain = find_chain(np.ascontiguousarray(rows.levels.T))
@@ -54,5 +64,5 @@ def split_rows(rows: Rows) -> Shards[Shard]:
                 shard[members] = number
             order = np.argsort(shard[outer], kind="stable")
             pieces = np.split(order, np.cumsum([sizes[each].sum() for each in tasks])[:-1])
-            return Shards(pieces, tasks).map(lambda chosen: Shard.of(rows.take(chosen)))
-    return Shards([Shard.of(rows)], [np.arange(rows.levels[:, 0].max() + 1)])
+            return Shards(pieces).map(lambda at: Shard.of(rows.take(at), pooled=pooled))
+    return Shards([Shard.of(rows, pooled=pooled)])

@@ -1,76 +1,88 @@
 """Which further features the residuals of a fit ask for: score tests of a variance at zero."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ..families import Likelihood
 from . import kernels
+from .expansion import Expansion
 from .fit import Fit
-from .grouping import Root
-from .laplace import Expansion, eta_at_mode
-from .problem import Table
-
-Features = Callable[[np.ndarray], np.ndarray]
-
-# What the other groupings absorb has no closed form, so residuals are drawn from the model.
-_DRAWS = 40
+from .row_posterior import RowPosterior, Solution
+from .table import Features, Table
 
 
-def row_terms(
-    likelihood: Likelihood,
-    roots: Sequence[Root],
-    mean: np.ndarray,
-    origin: np.ndarray,
-    table: Table,
-    expansion: Expansion,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For one copy of each row: η at the mode, and the score and the precision there."""
-    eta = eta_at_mode(roots, mean, origin, table, expansion)
-    terms = likelihood.derivatives(table.rows.y, table.rows.size, eta)
-    return eta, terms.score, terms.precision
-
-
-def screen(
-    fit: Fit, candidates: Sequence[tuple[int, Features]], overdispersion: float = 1.0
-) -> np.ndarray:
-    """The score of each candidate, a grouping with further features, in standard deviations.
-
-    The rows are taken to scatter ``overdispersion`` times as much as the likelihood says.
-    """
-    terms = partial(row_terms, fit.likelihood, fit.roots, fit.mean, fit.origin)
-    work = partial(_score_sums, terms, fit.roots, candidates)
-    seen, due, variance = fit.problem.tables.sum(work, fit.expansions)
-    return (seen / overdispersion - due) / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
+def screen(fit: Fit, candidates: Sequence[tuple[int, Features]]) -> np.ndarray:
+    """The score of each candidate, a grouping with further features, in standard deviations."""
+    work = partial(_score_sums, Solution.of(fit), candidates)
+    seen, due, variance, n_levels = fit.problem.tables.sum(work, fit.expansions)
+    # Fitting θ takes out the levels' mean.
+    return (seen - due * (1 - 1 / n_levels)) / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
 
 
 def _score_sums(
-    terms: Callable[..., tuple[np.ndarray, ...]],
-    roots: Sequence[Root],
+    solution: Solution,
     candidates: Sequence[tuple[int, Features]],
     table: Table,
     expansion: Expansion,
-) -> tuple[np.ndarray, ...]:
-    rows, generator = table.rows, np.random.default_rng(0)
-    _, score, precision = terms(table, expansion)
-    precision, ones = rows.weight * precision, np.ones(len(rows.y))
-    # Scores at the true effects, less what fitting the effects takes out of them.
-    draws = np.sqrt(precision)[:, None] * generator.standard_normal((len(rows.y), 1 + _DRAWS))
-    pull = table.transform([root.transposed for root in roots], table.gather(ones, draws))
-    fitted = expansion.factor.solve(pull + generator.standard_normal(pull.shape))
-    draws -= precision[:, None] * table.spread(table.transform([r.factor for r in roots], fitted))
-    draws[:, 0] = rows.weight * score
-
-    seen, due, variance = np.zeros((3, len(candidates)))
+) -> np.ndarray:
+    rows = RowPosterior(solution, table, expansion)
+    precision, pull = table.pool(rows.precision), table.pool(rows.pull)
+    ones, result = np.ones((len(pull), 1)), np.zeros((4, len(candidates)))
+    whitened = [z @ root.factor for z, root in zip(table.z.random, solution.roots, strict=True)]
+    absorbing = {g: _absorbing(g, table, expansion, whitened) for g in dict(candidates)}
     for at, (g, features) in enumerate(candidates):
-        z = np.ascontiguousarray(features(rows.x))
-        sums = np.zeros((len(table.labels[g]), z.shape[1], 1 + _DRAWS))
-        kernels.add_products(table.pairs[g].code, ones, z, draws, sums)
-        squares = np.einsum("lqd,lqd->ld", sums, sums)
-        seen[at], due[at] = squares[:, 0].sum(), squares[:, 1:].sum() / _DRAWS
-        variance[at] = squares[:, 1:].var(axis=1, ddof=1).sum() * (1 + 1 / _DRAWS)
-    return seen, due, variance
+        z, code, m = (
+            np.ascontiguousarray(features(table.x)),
+            table.pairs[g].code,
+            len(table.labels[g]),
+        )
+        information = _products(code, m, precision, z, z)
+        for each in absorbing[g]:
+            cross = _products(each.code, len(each.level), precision, z, each.features)
+            np.subtract.at(information, each.level, cross @ each.covariance @ cross.mT)
+        score = _products(code, m, pull, z, ones)
+        due = np.einsum("ljj->", information)
+        result[:, at] = np.vdot(score, score), due, 2 * np.vdot(information, information), m
+    return result
+
+
+class _Absorbing(NamedTuple):
+    """Independent effects in the fit, each of which takes up part of one level's score."""
+
+    code: np.ndarray  # each cell's effect
+    features: np.ndarray
+    covariance: np.ndarray  # of each effect
+    level: np.ndarray  # that each effect bears on
+
+
+def _absorbing(
+    g: int, table: Table, expansion: Expansion, whitened: Sequence[np.ndarray]
+) -> list[_Absorbing]:
+    """A level's own effects, and those of the levels that it meets, given its own.
+
+    The latter are taken as independent, which is exact for one grouping within another.
+    """
+    own, features, result = expansion.covariances[g], whitened[g].copy(), []
+    for (first, second, code, met), blocks in zip(table.pairs, expansion.covariances, strict=True):
+        if first != second and g in (first, second):
+            h, cross, (theirs, mine) = first, blocks, met
+            if first == g:
+                h, cross, (mine, theirs) = second, blocks.mT, met
+            regression = np.ascontiguousarray(cross @ np.linalg.pinv(own, hermitian=True)[mine])
+            kernels.add_effects(code, whitened[h], regression, features)
+            rest = expansion.covariances[h][theirs] - regression @ cross.mT
+            result.append(_Absorbing(code, whitened[h], rest, mine))
+    return [_Absorbing(table.pairs[g].code, features, own, np.arange(len(own))), *result]
+
+
+def _products(
+    code: np.ndarray, size: int, weight: np.ndarray, left: np.ndarray, right: np.ndarray
+) -> np.ndarray:
+    blocks = np.zeros((size, left.shape[1], right.shape[1]))
+    kernels.add_products(code, weight, left, right, blocks)
+    return blocks
 
 
 def screen_shared(fit: Fit) -> np.ndarray:

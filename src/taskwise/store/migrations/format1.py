@@ -12,10 +12,10 @@ from ...backfitting.backfit_model import BackfitModel, Backfitting, TaskNoise
 from ...backfitting.blend import BlendModel
 from ...backfitting.stopping import Convergence
 from ...backfitting.svr_model import SVRModel
-from ...grouped.design import Design, Part
-from ...grouped.formula import find_formula
-from ...grouped.model import AdditiveModel
+from ...grouped.model import GroupedModel
 from ...grouped.options import AdditiveOptions
+from ...grouped.specification import specify
+from ...grouped.terms import Design, Part
 from ...paths.core.model import PathModel
 from ...paths.core.representation import Representation
 from ...paths.core.stage import FirstStage
@@ -24,14 +24,14 @@ from ...paths.finite import FiniteModel
 from ...paths.general import General
 from ...paths.quantiles.family import Quantiles, resolution_of
 from ...paths.quantiles.location import Location
-from ...solvers.gaussian.posterior import Posterior
-from ...solvers.gaussian.system import Variances
+from ...solvers.mixed.posterior import Posterior
 from ...solvers.path import Path
 from ...solvers.sharing.tasks import spectrum
 from ...solvers.svr import dual as svr
 from ...solvers.svr.kernel import Kernel, Points
 from ...tables.schema import NO_FEATURES, Schema
 from .format2 import Format2Decoder, drift
+from .format2.grouped import additive_model
 from .format2.paths import with_targets
 
 State = dict[str, Any]
@@ -67,13 +67,13 @@ def _own_as_random(kind: type, **fields: Any) -> Any:
     return kind(**{name.replace("own", "random"): value for name, value in fields.items()})
 
 
-def _additive(options: State, state: State) -> AdditiveModel:
+def _additive(options: State, state: State) -> GroupedModel:
     schema, given = _schema(state), AdditiveOptions(**options)
-    roles = find_formula(given, pd.DataFrame(columns=schema.columns)).roles
-    names = "target design variances posterior counts noise population linear components"
+    roles = specify(given, pd.DataFrame(columns=schema.columns)).roles
+    names = "target design variances posterior counts noise population linear"
     kept = {name: state[f"_{name}"] for name in names.split()}
     kept |= {name: state[f"{name}_"] for name in ("log_evidence", "n_iter")}
-    return AdditiveModel(schema, roles, given.standardize, **kept)
+    return additive_model(schema=schema, roles=roles, standardize=given.standardize, **kept)
 
 
 # ---- MultiTaskSVR, BackfitRegressor and BlendRegressor
@@ -168,7 +168,6 @@ def _finite(options: State, state: State) -> FiniteModel:
 _RECORDS: dict[str, Callable[..., Any]] = {
     "additive_design": _design,
     "gaussian_posterior": partial(_own_as_random, Posterior),
-    "gaussian_variances": partial(_own_as_random, Variances),
     "drift_clock": drift.axis,
     "path": lambda **fields: Path(**{name.lstrip("_"): value for name, value in fields.items()}),
     "quantile_location": Location,

@@ -1,17 +1,14 @@
 """The only classes that a model file can bring to life, under names that never change."""
 
 from ..record import Record
-from . import backfitting, drift, first_stage, gaussian, mixed, paths, tables
+from . import backfitting, drift, first_stage, grouped, paths, tables
 
 ESTIMATORS: dict[str, type] = {
-    kind.__name__: kind
-    for part in (gaussian, mixed, backfitting, paths, drift)
-    for kind in part.ESTIMATORS
+    kind.__name__: kind for part in (grouped, backfitting, paths, drift) for kind in part.ESTIMATORS
 }
 RECORDS: dict[str, Record] = {
     **tables.RECORDS,
-    **gaussian.RECORDS,
-    **mixed.RECORDS,
+    **grouped.RECORDS,
     **backfitting.RECORDS,
     **paths.RECORDS,
     **drift.RECORDS,

@@ -4,10 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from ...decoding import Decoder
-from . import drift, paths, tables
+from . import drift, grouped, paths, tables
 
 # Each function takes a record's old fields by name, and returns today's value.
-_RECORDS: dict[str, Callable[..., Any]] = {**drift.RECORDS, **paths.RECORDS, **tables.RECORDS}
+_RECORDS: dict[str, Callable[..., Any]] = {
+    **drift.RECORDS,
+    **grouped.RECORDS,
+    **paths.RECORDS,
+    **tables.RECORDS,
+}
 
 
 class Format2Decoder(Decoder):

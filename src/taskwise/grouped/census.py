@@ -1,0 +1,61 @@
+"""What the rows say before any fit."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..solvers.families import Family
+from ..solvers.mixed.problem import Problem, Variances
+from ..solvers.mixed.rows import Shard
+from ..solvers.shards import Shards
+
+
+class Census(NamedTuple):
+    counts: list[np.ndarray]  # for each grouping, each level's observations
+    informative: list[np.ndarray]  # and its rows, or its trials
+    totals: list[np.ndarray]  # and its sum of y
+    spread: float  # a first guess at the dispersion
+
+    @property
+    def n_levels(self) -> list[int]:
+        return list(map(len, self.counts))
+
+    def held(self, problem: Problem) -> np.ndarray:
+        """The parameters of groupings whose effects cannot be told from the intercept or noise."""
+        hold = np.zeros(problem.slices[-1].stop + problem.family.has_dispersion, dtype=bool)
+        for g, at in enumerate(problem.slices):
+            hold[at] = self.is_unidentified(g, problem.family)
+        return hold
+
+    def is_unidentified(self, g: int, family: Family) -> bool:
+        # Counts have no noise of their own to estimate, so each row's own level adds to it.
+        rows, is_count = self.informative[g], family.is_discrete and not family.is_bounded
+        return np.count_nonzero(rows) == 1 or (rows.max() <= 1 and not is_count)
+
+    def start(self, problem: Problem, shared: np.ndarray) -> Variances:
+        unit = self.spread if problem.family.has_dispersion else 1.0
+        unit = max(unit, 0.5) if problem.family.is_discrete else unit
+        random = []
+        for g, grouping in enumerate(problem.groupings):
+            variances = np.where(np.arange(grouping.width) == 0, 0.4, 0.03)
+            random.append(np.diag(variances * unit * (not self.is_unidentified(g, problem.family))))
+        return Variances(shared, tuple(random), self.spread)
+
+
+def take_census(shards: Shards[Shard], family: Family, sizes: Sequence[int]) -> Census:
+    def work(shard: Shard) -> tuple[np.ndarray, ...]:
+        _, levels, y, weight, size = shard.rows
+        columns = weight, weight * size if family.is_bounded else weight, weight * y
+        by_level = [
+            np.array([np.bincount(codes, column, m) for column in columns])
+            for codes, m in zip(levels.T, sizes, strict=True)
+        ]
+        return np.array([weight @ (y / size), weight @ (y / size) ** 2]), *by_level
+
+    (total, squares), *by_level = shards.sum(work)
+    counts, informative, totals = map(list, zip(*by_level, strict=True))
+    spread = 0.5
+    if family.has_dispersion and not family.is_gaussian:
+        spread = float(np.clip((squares * counts[0].sum() / total**2 - 1) / 2, 1e-6, 0.5))
+    return Census(counts, informative, totals, spread if family.has_dispersion else 1.0)

@@ -1,1 +1,0 @@
-"""The additive model on ``solvers.mixed``: any family, any groupings, and lme4's plain model."""

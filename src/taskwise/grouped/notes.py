@@ -1,0 +1,73 @@
+"""What a reader of the summary should know of a fit."""
+
+import pandas as pd
+
+from ..solvers.families import Family
+from ..solvers.mixed.grouping import MAX_CORRELATED
+from ..solvers.mixed.optimizer import SOUND_VARIANCE, Tuned
+from ..tables.schema import Schema
+from ..wording import count, quote
+from .census import Census
+from .noise import overdispersion
+from .search import State
+
+
+def fit_notes(schema: Schema, census: Census, state: State) -> list[str]:
+    fit, family = state.fit, state.fit.family
+    notes = [
+        note
+        for g, index in enumerate(schema.groupings)
+        for note in _level_notes(index.labels, census, g, family)
+    ]
+    if any(design.n_random_linear > MAX_CORRELATED for design in state.structure.designs):
+        notes.append(
+            f"With more than {MAX_CORRELATED} effects a level, some are taken as independent."
+        )
+    if fit.problem.integration == "propagation":
+        notes.append(
+            "The effects are large and each rests on few rows, where Laplace's approximation is "
+            "not sound, so they were integrated out by expectation propagation. For the figures "
+            "of glmmTMB or glmer, use integration='laplace'."
+        )
+    elif fit.eta_variance > SOUND_VARIANCE:
+        notes.append(
+            "The effects are large and each rests on few rows, where Laplace's approximation is "
+            "rough: variances and coefficients may be far off."
+        )
+    if family.has_dispersion and not family.is_gaussian:
+        if family.dispersion < 1e-5 and family.is_discrete:
+            notes.append("The dispersion is estimated at zero, so the counts are Poisson.")
+        else:
+            notes.append(
+                f"Dispersion: {family.dispersion:.4g} (shape {1 / family.dispersion:.4g})."
+            )
+    return notes
+
+
+def _level_notes(labels: pd.Index, census: Census, g: int, family: Family) -> list[str]:
+    if census.is_unidentified(g, family):
+        cause = "one level" if len(labels) == 1 else "one row in each level"
+        return [f"With {cause}, the variance of {labels.name!r} cannot be estimated."]
+    ends = {"zeros": census.totals[g] == 0} if family.is_discrete else {}
+    if family.is_bounded:
+        ends["successes"] = census.totals[g] >= census.informative[g]
+    return [
+        f"There are only {outcome} in {count(int(extreme.sum()), 'level')} of {labels.name!r} "
+        f"({quote(labels[extreme], 3)}). Such effects are finite because they are drawn towards "
+        "the other levels'."
+        for outcome, extreme in ends.items()
+        if extreme.any()
+    ]
+
+
+def overdispersion_notes(tuned: Tuned, *, is_plain: bool) -> list[str]:
+    if (ratio := overdispersion(tuned)) == 1:
+        return []
+    family, remedy = "Poisson", "Use family='negative_binomial'."
+    if tuned.fit.family.is_bounded:
+        family, remedy = "binomial", "Add a column that numbers the rows to task, as a grouping."
+    harm = "its standard errors and intervals" if is_plain else "its intervals for new rows"
+    return [
+        f"Overdispersion: the counts vary {ratio:.1f} times as much as a {family} model allows, so "
+        f"{harm} are too narrow. {remedy}"
+    ]

@@ -1,0 +1,97 @@
+"""What repeated rows, and the lack of them, mean for a model of any family and groupings."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..solvers.mixed.rows import Shard
+from ..tables.bases import distinct_rows
+from ..tables.copies import Ties, count_ties
+from .cautions import unreplicated
+from .census import Census
+from .reading import Surveyed
+from .specification import Specification
+
+
+def count_copies_once(given: Surveyed) -> Surveyed:
+    """Bring equal rows together and, if they are copies, make each set of them one observation.
+
+    Ten copies of each row say that there is no noise, and the evidence would then have every curve
+    pass through every row. So a model that tunes its curves counts them as one observation of
+    greater weight, as it does weights that are no counts at all. Rows that are equal by chance, as
+    those of a table of counts are, stay separate observations.
+    """
+    shards = given.shards.map(in_cells)
+    mass, n_fractional, *counts = shards.sum(_tie_sums)
+    ties = Ties(*counts)
+    if not n_fractional and not (ties.are_copies and ties.are_common):
+        return given._replace(shards=shards)
+    copies = float(mass / ties.n_distinct)
+    reader = replace(given.reader, copies=copies)
+    return given._replace(reader=reader, shards=shards.map(partial(_merged, copies)))
+
+
+def copies_notes(mean_weight: float, n_distinct: float) -> list[str]:
+    """What a summary should say of copies, if there are more than a few."""
+    if abs(mean_weight - 1) < 0.05:
+        return []
+    return [
+        "A row and its exact copies count as one observation of greater weight, so the "
+        f"variances, tests and intervals rest on {n_distinct:,.0f} distinct rows."
+    ]
+
+
+def without_unreplicated(
+    spec: Specification, given: Surveyed, census: Census
+) -> tuple[Specification, list[str]]:
+    """Take from each grouping's varying columns those that would stand in for the noise."""
+    family, schema = spec.family, given.reader.schema
+    varying = []
+    notes: list[str] = []
+    for g, (each, index) in enumerate(zip(spec.varying, schema.groupings, strict=True)):
+        left_out: dict[Hashable, str] = {}
+        # Other families can identify such a slope, if barely, so one that is named stays.
+        if family.is_gaussian or not each.is_named:
+            rows = census.counts[g], given.shards, partial(_cells, g)
+            left_out = unreplicated(each.columns, schema.encoding.terms, index.labels.name, *rows)
+        varying.append(each._replace(columns=[c for c in each.columns if c not in left_out]))
+        notes += filter(None, left_out.values())
+    return spec._replace(varying=tuple(varying)), notes
+
+
+def in_cells(shard: Shard) -> Shard:
+    return Shard.of(shard.rows.take(cell_order(shard)), pooled=True)
+
+
+def cell_order(shard: Shard) -> np.ndarray:
+    """The rows by level, and within it in an order that depends on their values alone."""
+    x, levels, y, _, size = shard.rows
+    cell = distinct_rows(np.column_stack([x, levels[:, 1:]]), levels[:, 0])[1]
+    return np.argsort(cell) if cell.max() + 1 == len(y) else np.lexsort((y, size, cell))
+
+
+def _starts(*columns: np.ndarray) -> np.ndarray:
+    """For each row, whether it differs from the one before."""
+    changes = [
+        (each[1:] != each[:-1]).reshape(-1, each[0].size or 1) for each in columns if each.size
+    ]
+    return np.r_[True, np.any([each.any(axis=1) for each in changes], axis=0)]
+
+
+def _tie_sums(shard: Shard) -> np.ndarray:
+    x, levels, y, weight, size = shard.rows
+    ties = count_ties(np.cumsum(_starts(x, levels, size)) - 1, y, weight)
+    return np.array([weight.sum(), np.sum(~np.isclose(weight, weight.round(), 1e-9, 0)), *ties])
+
+
+def _merged(mean_weight: float, shard: Shard) -> Shard:
+    x, levels, y, weight, size = shard.rows
+    starts = np.flatnonzero(_starts(x, levels, size, y))
+    total = np.add.reduceat(weight, starts) / mean_weight
+    return Shard.of(shard.rows.take(starts)._replace(weight=total), pooled=True)
+
+
+def _cells(g: int, shard: Shard) -> tuple[np.ndarray, np.ndarray]:
+    return shard.rows.x, shard.rows.levels[:, g]

@@ -1,0 +1,114 @@
+"""Tuning the variances of one structure, starting from those of another."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..solvers.families import Family
+from ..solvers.mixed.fit import Fit
+from ..solvers.mixed.optimizer import Tuned, optimize
+from ..solvers.mixed.problem import Integration, Problem, Variances
+from ..solvers.mixed.rows import Shard
+from ..solvers.mixed.table import Noise
+from ..solvers.shards import Shards
+from .census import Census
+from .terms import Part, Structure
+
+# On the link's scale or for a standardised target, so the intercept is as good as unpenalised.
+_INTERCEPT_VARIANCE = 1e4
+# In log evidence: while terms are being compared, and for the model that is kept.
+ROUGH_TOL, TOL = 0.5, 0.05
+
+
+class State(NamedTuple):
+    structure: Structure
+    tuned: Tuned
+
+    @property
+    def fit(self) -> Fit:
+        return self.tuned.fit
+
+    @property
+    def n_variances(self) -> int:
+        """How many were tuned to a value that matters."""
+        designs, dofs = self.structure.designs, [self.fit.shared.dof, *self.tuned.gradient.dof]
+        blocks = [designs[0].shared_blocks, *(design.task_blocks for design in designs)]
+        return int(sum(np.sum(dof > 0.1) for dof in map(np.bincount, blocks, dofs)))
+
+
+class Search(NamedTuple):
+    """Some rows, and how any structure is to be fitted to them."""
+
+    shards: Shards[Shard]
+    family: Family
+    integration: Integration
+    census: Census  # of all rows, where these are a sample
+    max_iter: int
+    advance: Callable[[], None]
+
+    def __call__(
+        self,
+        structure: Structure,
+        before: State | None,
+        tol: float = ROUGH_TOL,
+        noise: Noise | None = None,
+    ) -> State:
+        """The ``noise`` is by default that of the state ``before``."""
+        is_same = before and structure is before.structure and noise is None
+        if before and is_same and before.tuned.promise < tol:
+            return before
+        problem = self.problem(structure, before, noise)
+        return State(structure, self.tune(problem, *self.start(problem, structure, before), tol))
+
+    def tune(
+        self, problem: Problem, variances: Variances, mean: np.ndarray | None, tol: float
+    ) -> Tuned:
+        hold, limit = self.census.held(problem), self.max_iter
+        return optimize(
+            problem, variances, mean, tol=tol, max_iter=limit, hold=hold, advance=self.advance
+        )
+
+    def problem(
+        self, structure: Structure, before: State | None, noise: Noise | None = None
+    ) -> Problem:
+        """Whatever features it has in common with the state ``before`` are not computed again."""
+        if before is None:
+            return structure.problem(self.shards, self.family, self.integration, noise or Noise())
+        old, noise = before.fit.problem, noise or before.fit.problem.noise
+        if old.shards is not self.shards or not structure.has_shared_of(before.structure):
+            return structure.problem(self.shards, self.family, old.integration, noise)
+        problem = old.with_priors(structure.shared(), structure.groupings()).with_noise(noise)
+        if structure.has_effects_of(before.structure):
+            return problem
+        return problem.with_groupings(structure.groupings())
+
+    def start(
+        self, problem: Problem, structure: Structure, before: State | None
+    ) -> tuple[Variances, np.ndarray | None]:
+        """The variances and θ, carried over from the same parts of the state ``before``."""
+        parts = structure.designs[0].shared_parts
+        start = self.census.start(problem, np.r_[_INTERCEPT_VARIANCE, [0.1] * (len(parts) - 1)])
+        if before is None:
+            return start, None
+        old, fit = before.structure.designs[0].shared_parts, before.fit
+        known = dict(zip((part.name for part in old), fit.variances.shared, strict=True))
+        shared = [known.get(part.name, v) for part, v in zip(parts, start.shared, strict=True)]
+        mean, (source, target) = np.zeros(len(problem.shared.blocks)), _common_features(old, parts)
+        mean[target] = fit.mean[source]
+        random = []
+        for g, design in enumerate(structure.designs):
+            source, target = _common_features(
+                before.structure.designs[g].task_parts, design.task_parts
+            )
+            random.append(np.zeros((len(design.task_blocks),) * 2))
+            random[g][np.ix_(target, target)] = fit.variances.random[g][np.ix_(source, source)]
+        return Variances(np.array(shared), tuple(random), fit.variances.dispersion), mean
+
+
+def _common_features(old: Sequence[Part], new: Sequence[Part]) -> tuple[list[int], list[int]]:
+    """The positions in each of the features that both have."""
+    first, second = ([(p.name, j) for p in parts for j in range(p.width)] for parts in (old, new))
+    place = {key: at for at, key in enumerate(first)}
+    target = [at for at, key in enumerate(second) if key in place]
+    return [place[second[at]] for at in target], target

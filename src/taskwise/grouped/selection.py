@@ -1,0 +1,290 @@
+"""The one search for the default's terms and noise, for every family and set of groupings.
+
+Score tests propose terms, the evidence sets their variances, and the leave-one-out deviance has the
+last word on what is kept.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from ..solvers.mixed.correlation import correlate
+from ..solvers.mixed.fit import evaluate
+from ..solvers.mixed.layout import MAX_CROSSED
+from ..solvers.mixed.optimizer import optimize
+from ..solvers.mixed.screening import screen, screen_shared
+from ..solvers.mixed.table import Noise
+from .candidates import Candidate, Plan
+from .noise import noise_by_level, overdispersion
+from .search import TOL, Search, State
+from .terms import MAX_SLOPES, Part, Structure
+from .validation import Validated
+
+# The groupings' terms are chosen with this much of the shared kernel.
+_SKETCH_RANK = 48
+_MAX_ROUNDS = 4
+# A level's curve is the best of many candidates, and costs many features. It must gain so much.
+_CURVE_GAIN = 3.0
+# Slopes and kernels need no clear test if their variances, each of which fits about the root of the
+# number of levels, would together fit less than this share of the rows.
+_LIGHT_LOAD = 0.1
+# Noise by level gives truer standard errors to the levels' effects, which is worth this share of
+# the deviance.
+_NOISE_ALLOWANCE = 0.01
+# The data may add terms while the dense system of crossed groupings has this many effects at most,
+# and curves while all effects times their features and the shared ones take this many floats.
+_AFFORDABLE_CROSSED, _AFFORDABLE_SIZE = min(MAX_CROSSED, 2_500), 2**26
+# A feature with fewer effective degrees of freedom than this changes no prediction visibly.
+_IDLE_DOF = 3e-3
+# A level's curves may learn their shapes from the other levels, along the features of which its
+# rows determine this share.
+_SHAPE_DOF = 0.05
+# A slope belongs in the standard errors if it would add this share to its coefficient's variance.
+_NOTICEABLE = 0.1
+
+
+class Selection(NamedTuple):
+    chosen: State  # for prediction
+    supported: State  # with all the terms that the evidence supports
+    marginal: list[Candidate]  # slopes that failed their tests, but may matter to inference
+
+
+class Selector(NamedTuple):
+    search: Search
+    plan: Plan
+    noise: str  # the option
+    whole: bool  # whether a row is one observation, whatever its weight
+
+    def select(self) -> Selection:
+        search, plan = self.search, self.plan
+        design = plan.start.designs[0]
+        sketch = design.kernel and design.kernel.trimmed(np.ones(_SKETCH_RANK))
+        state = search(plan.start.with_design(0, replace(design, kernel=sketch)), None)
+        state = self._add_shared_curves(self._with_overdispersion(state))
+        state, slopes = self._add_effects(state)
+        marginal = self._marginal(state, slopes)
+        supported = self._with_shared_detail(state)
+
+        baseline = self.correlated(search(plan.baseline, supported, TOL, Noise()))
+        validated = Validated.of(baseline, self.whole)
+        for each in map(self.correlated, self._richest_first(supported)):
+            if Validated.of(each, self.whole).beats(validated):
+                return Selection(each, supported, marginal)
+        if search.family.is_gaussian and (state := self._with_noise(baseline)) is not baseline:
+            baseline = self.correlated(search(plan.baseline, state, TOL))
+        return Selection(baseline, supported, marginal)
+
+    def _richest_first(self, state: State) -> Iterator[State]:
+        """All the terms, then the shared curves alone, and then the groupings' terms alone."""
+        baseline, full = self.plan.baseline, state.structure
+        yield state
+        if not (full.has_shared_of(baseline) or full.has_effects_of(baseline)):
+            for shared, effects in ((full, baseline), (baseline, full)):
+                noise = Noise(overall=state.fit.problem.noise.overall)
+                reduced = self.search(effects.with_shared_of(shared), state, noise=noise)
+                reduced = self._with_noise(reduced)
+                yield self.search(reduced.structure, reduced, TOL)
+
+    # ---- Noise
+
+    def _with_overdispersion(self, state: State) -> State:
+        """Counts that vary φ times too much are each worth 1 / φ of a row: a quasi-likelihood."""
+        for _ in range(_MAX_ROUNDS):
+            # Smoother curves leave more scatter, so the ratio can move again.
+            ratio = overdispersion(state.tuned)
+            if abs(np.log(ratio / state.fit.problem.noise.overall)) < 0.1:
+                break
+            state = self.search(state.structure, state, noise=Noise(overall=ratio))
+        return state
+
+    def _with_noise(self, state: State) -> State:
+        """Give the levels noise of their own if it clearly differs, unless predictions suffer."""
+        search, insist = self.search, self.noise == "per_task"
+        if not search.family.is_gaussian:
+            return self._with_overdispersion(state)
+        if self.noise == "common":
+            return state
+        if not state.fit.problem.noise.is_unit:
+            state = search(state.structure, state, noise=Noise())
+        noise = noise_by_level(state.fit, search.census.n_levels, insist=insist)
+        if noise.is_unit:
+            return state
+        trial = search(state.structure, state, noise=noise)
+        # A level that was shrunk too far looks noisier still, so any harm shows in a second round.
+        noise = noise_by_level(trial.fit, search.census.n_levels, insist=True)
+        trial = search(state.structure, trial, noise=noise)
+        if insist:
+            return trial
+        common, own = (Validated.of(each, self.whole) for each in (state, trial))
+        return trial if own.total < (1 + _NOISE_ALLOWANCE) * common.total else state
+
+    # ---- Shared curves
+
+    def _add_shared_curves(self, state: State) -> State:
+        """Add those that stand out, in rounds, since a strong one hides weaker ones."""
+        search, curves = self.search, self.plan.curves
+        while curves:
+            design = state.structure.designs[0]
+            wide = state.structure.with_design(0, replace(design, curves=(*design.curves, *curves)))
+            problem = search.problem(wide, state)
+            variances, mean = search.start(problem, wide, state)
+            at = [wide.designs[0].shared_parts.index(part) for part in curves]
+            variances.shared[at] = 1e-12
+            scores = screen_shared(evaluate(problem, variances, mean, tol=1e-2))[at]
+            if not (passed := scores > _by_chance(len(self.plan.curves)) + 0.5).any():
+                break
+            design = replace(design, curves=(*design.curves, *compress(curves, passed)))
+            state = search(state.structure.with_design(0, design), state)
+            curves = list(compress(curves, ~passed))
+        return state
+
+    def _with_shared_detail(self, state: State) -> State:
+        """Give the kernel all its features if it is in use, and then cut the idle ones."""
+        structure, kernel = state.structure, self.plan.start.designs[0].kernel
+        sketch = structure.designs[0].kernel
+        if sketch is not None and state.fit.shared.dof[-sketch.width :].sum() > 0.5:
+            structure = structure.with_design(0, replace(structure.designs[0], kernel=kernel))
+            state = self.search(structure, state, TOL)
+        # All the rows can support detail that a sample cannot.
+        share = state.fit.problem.mass / self.search.census.counts[0].sum()
+        design = structure.designs[0].trim_shared(
+            state.fit.shared.dof > _IDLE_DOF * min(10 * share, 1.0)
+        )
+        if len(design.shared_blocks) > 0.8 * len(state.fit.mean) and design.smooth_parts:
+            return self.search(structure, state, TOL)  # too few are idle to pay for new features
+        return self.search(structure.with_design(0, design), state, TOL)
+
+    # ---- The groupings' slopes and curves
+
+    def _add_effects(self, state: State) -> tuple[State, list[Candidate]]:
+        """In rounds, while the residuals ask for more. Also return the slopes that are left."""
+        curves = [each for each in self.plan.task_curves if each.part.kind == "curve"]
+        kernels = [each for each in self.plan.task_curves if each.part.kind == "kernel"]
+        state, rest = self._add_parts(state, [*self.plan.slopes, *kernels])
+        # Noise comes before any curve is judged: a few noisy levels would hide the others' detail.
+        state = first = self._with_noise(state)
+        for _ in range(_MAX_ROUNDS):
+            before = state
+            state, rest = self._add_parts(state, rest)
+            if (state := self._add_curve(state, curves)) is before:
+                break
+        slopes = [each for each in rest if each.part.basis is None]
+        # Slopes too small to stand out alone may do so together, with one variance.
+        pooled = []
+        for g in range(len(state.structure.designs)):
+            if len(own := [part.terms for h, part in slopes if h == g]) > 2:
+                pooled.append(Candidate(g, Part("other slopes", "linear", np.concatenate(own))))
+        state, unpooled = self._add_parts(state, pooled)
+        slopes = [
+            each for each in slopes if each.grouping not in dict(pooled).keys() - dict(unpooled)
+        ]
+        if state is not first:  # what looked like a level's noise may have been its curve
+            state = self._with_noise(state)
+        return self._without_idle(state), slopes
+
+    def _add_parts(self, state: State, parts: list[Candidate]) -> tuple[State, list[Candidate]]:
+        """Add all that stand out, the clearest first while there is room, and return the rest."""
+        scores, structure, rest = _scores(state, parts), state.structure, []
+        for at in np.argsort(-scores):
+            passes = scores[at] > self._least_score(state, parts[at].grouping)
+            if wider := passes and self._with_part(state, structure, parts[at]):
+                structure = wider
+            else:
+                rest.append(parts[at])
+        return state if structure is state.structure else self.search(structure, state), rest
+
+    def _least_score(self, state: State, g: int) -> float:
+        """A score of z promises about z² rows' deviance, which is worth having in few rows."""
+        n_rows, n_slopes = state.fit.problem.mass, sum(h == g for h, _ in self.plan.slopes)
+        clear = max(_by_chance(n_slopes), 1.5)
+        if n_slopes > max(2, _LIGHT_LOAD * n_rows / np.sqrt(self.search.census.n_levels[g])):
+            return clear
+        return min(np.sqrt(n_rows / 1000) - 1, clear)
+
+    def _add_curve(self, state: State, curves: list[Candidate]) -> State:
+        """Try those with the highest scores, keep the best, and take it from the list."""
+        scores, best, least = _scores(state, curves), None, state.fit.log_evidence + _CURVE_GAIN
+        worth = scores > max(_by_chance(len(curves)), 1.5, scores.max(initial=0.0) / 3)
+        for at in np.argsort(-scores)[: min(worth.sum(), 3)]:
+            if wider := self._with_part(state, state.structure, curves[at]):
+                trial = self.search(wider, state)
+                if trial.fit.log_evidence > least:
+                    best, least = (trial, at), trial.fit.log_evidence
+        if best is None:
+            return state
+        del curves[best[1]]
+        if best[0].fit.problem.noise.by_level:
+            noise = noise_by_level(best[0].fit, self.search.census.n_levels, insist=True)
+            return self.search(best[0].structure, best[0], noise=noise)
+        return best[0]
+
+    def _with_part(self, state: State, structure: Structure, new: Candidate) -> Structure | None:
+        """``None`` if all the rows could not afford the part."""
+        g, crossed = new.grouping, state.fit.problem.crossed
+        wider = structure.with_design(g, design := structure.designs[g].with_parts([new.part]))
+        sizes = np.multiply(
+            self.search.census.n_levels, [len(d.task_blocks) for d in wider.designs]
+        )
+        width = len(design.task_blocks) + len(wider.designs[0].shared_blocks)
+        is_full = design.n_random_linear > 1 + MAX_SLOPES
+        is_full |= g in crossed and sizes[list(crossed)].sum() > _AFFORDABLE_CROSSED
+        is_full |= new.part.basis is not None and sizes.sum() * width > _AFFORDABLE_SIZE
+        return None if is_full else wider
+
+    def _without_idle(self, state: State) -> State:
+        """Drop the chosen slopes whose variance fell to zero, and cut the bases' idle features."""
+        designs = []
+        for g, (design, dof) in enumerate(
+            zip(state.structure.designs, state.tuned.gradient.dof, strict=True)
+        ):
+            named = self.plan.baseline.designs[g].random_slopes
+            used = np.bincount(design.task_blocks, dof)[1:] > _IDLE_DOF
+            slopes = zip(design.random_slopes, used, strict=False)
+            kept = tuple(part for part, is_used in slopes if is_used or part in named)
+            idle = min(_IDLE_DOF * self.search.census.n_levels[g], 0.5)
+            designs.append(replace(design.trim_tasks(dof > idle), random_slopes=kept))
+        trimmed = state.structure._replace(designs=tuple(designs))
+        return state if trimmed.has_effects_of(state.structure) else self.search(trimmed, state)
+
+    def _marginal(self, state: State, slopes: list[Candidate]) -> list[Candidate]:
+        """A score of z from m levels puts a slope's variance at z √(2 / m) times its noise."""
+        structure, result = state.structure, []
+        for each, score in zip(slopes, _scores(state, slopes), strict=True):
+            share = score * np.sqrt(2 / self.search.census.n_levels[each.grouping])
+            if wider := share > _NOTICEABLE and self._with_part(state, structure, each):
+                structure, result = wider, [*result, each]
+        return result
+
+    def correlated(self, state: State) -> State:
+        """Correlate each level with its slopes and, in long enough series, with its curves."""
+        fit, random = state.fit, []
+        for g, design in enumerate(state.structure.designs):
+            dof = state.tuned.gradient.dof[g]
+            linear = np.arange(len(dof)) < design.n_random_linear
+            share = fit.problem.mass / self.search.census.counts[g].sum()
+            shapes = ~linear & (dof > _SHAPE_DOF * share * self.search.census.n_levels[g])
+            covariance, gain = correlate(fit, g, linear | shapes)
+            random.append(
+                correlate(fit, g, linear)[0] if shapes.any() and gain < _CURVE_GAIN else covariance
+            )
+        if all(new is old for new, old in zip(random, fit.variances.random, strict=True)):
+            return state
+        variances = fit.variances._replace(random=tuple(random))
+        trial = optimize(fit.problem, variances, fit.mean, hold=True, tol=TOL / 10)
+        if trial.fit.log_evidence <= fit.log_evidence:
+            return state
+        return state._replace(tuned=state.tuned._replace(fit=trial.fit, gradient=trial.gradient))
+
+
+def _by_chance(n_candidates: int) -> float:
+    """About the largest score that so many idle candidates reach."""
+    return float(np.sqrt(2 * np.log(max(n_candidates, 1))))
+
+
+def _scores(state: State, candidates: Sequence[Candidate]) -> np.ndarray:
+    if not candidates:
+        return np.empty(0)
+    return screen(state.fit, [(g, part.features) for g, part in candidates])

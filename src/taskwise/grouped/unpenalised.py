@@ -1,0 +1,136 @@
+"""The fit with a flat prior on the linear part, from which every coefficient and test is read.
+
+For a specification with nothing to select it is the whole model: lmer's by REML, and for other
+families glmmTMB's by maximum likelihood.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..solvers.mixed.curvature import observed_information, sensitivity
+from ..solvers.mixed.fit import Fit, evaluate, inverse_root
+from ..solvers.mixed.optimizer import Tuned, optimize, optimize_from
+from ..tables.encoding import Term
+from .inference import identified
+from .search import TOL, Search, State
+from .separation import SEPARATED_VARIANCE, separated_columns, separation_note, subject
+from .terms import Structure
+from .values import Estimates
+
+# Prior variances of standardised coefficients that change no printed digit. The lower one lets
+# Newton's method stop where the likelihood rises for ever. The last holds a coefficient at zero.
+_FLAT, _NEARLY_FLAT, _ABSENT = 1e9, 1e5, 1e-20
+# In log likelihood. REML's variances are then good to five digits, and Laplace's to three or four.
+_REML_TOL, _LAPLACE_TOL = 1e-8, 1e-6
+
+
+class Unpenalised(NamedTuple):
+    state: State
+    estimates: Estimates
+    root: np.ndarray  # of θ's covariance
+    log_likelihood: float  # of the standardised target, with the same units for REML's constant
+    is_saturated: bool  # whether the linear terms use up the rows, so that they needed a prior
+    notes: list[str]
+
+
+def fit_unpenalised(
+    search: Search, structure: Structure, terms: Sequence[Term], before: State | None = None
+) -> Unpenalised:
+    """The default gives the state that its search found, ``before``; a plain model has none."""
+    family, design = search.family, structure.designs[0]
+    linear, n_linear = design.linear.terms, design.n_linear
+    noise = before and before.fit.problem.noise._replace(by_level=())
+    problem = search.problem(structure, before, noise)
+    variances, mean = search.start(problem, structure, before)
+    problem = problem.with_priors(structure.shared(flat=True), problem.groupings)
+    flat = _FLAT if family.is_gaussian else _NEARLY_FLAT
+    tol = TOL if before else _REML_TOL if family.is_gaussian else _LAPLACE_TOL
+
+    def begin(weak: Sequence[Hashable], present: np.ndarray, near: Fit | None = None) -> Fit:
+        """The coefficients of the ``weak`` columns get a prior that keeps them finite."""
+        prior = [
+            flat,
+            *(SEPARATED_VARIANCE if subject(terms[at]) in weak else flat for at in linear),
+        ]
+        shared = np.r_[np.where(present, prior, _ABSENT), variances.shared[2:]]
+        if near is not None and family.is_gaussian:  # whose expansion does not depend on θ
+            return near.with_prior(shared)
+        return evaluate(problem, variances._replace(shared=shared), mean, tol=1e-2)
+
+    def finish(start: Fit) -> Tuned:
+        tuned = optimize_from(
+            start, tol, search.max_iter, search.census.held(problem), search.advance
+        )
+        if before and family.is_discrete and tuned.fit.shared.gain > 1e-4:
+            fit = tuned.fit  # so that coefficients that grow for ever have time to show it
+            held = optimize(fit.problem, fit.variances, fit.mean, hold=True, tol=1e-4)
+            tuned = tuned._replace(fit=held.fit)
+        return tuned
+
+    present = np.array([True, *(not terms[at].is_reference for at in linear)])
+    separated = separated_columns(search.shards, family, terms, linear)
+    everything, n_rows = [subject(term) for term in terms], search.census.informative[0].sum()
+    start = begin(everything if 1 < present.sum() >= n_rows - 1 else separated, present)
+    kept = np.flatnonzero(present)
+    kept = kept[identified(start.sums.information[np.ix_(kept, kept)])]
+    is_saturated = 1 < len(kept) >= n_rows - 1
+    if len(kept) < n_linear:
+        present = np.isin(np.arange(n_linear), kept)
+        mean = None if mean is None else _without_aliased(mean, start, kept, n_linear)
+        start = begin(everything if is_saturated else separated, present, start)
+    tuned = finish(start)
+    if family.is_discrete:
+        # Several columns may separate together. Their information then drains away as they grow.
+        first, last = (np.vecdot(fit.shared.root, fit.shared.root) for fit in (start, tuned.fit))
+        if (drained := (last > np.maximum(_NEARLY_FLAT / 1e3, 30 * first))[1:n_linear]).any():
+            named = [*separated, *(subject(terms[at]) for at in linear[drained])]
+            separated = list(dict.fromkeys(named))
+            tuned = finish(begin(separated, present))
+
+    fit = tuned.fit
+    kept = np.r_[kept, np.arange(n_linear, len(fit.mean))]
+    root, covariance, slopes = _uncertainty(tuned, kept, is_default=before is not None)
+    known = linear[present[1:]]
+    own = replace(design.without_effects(), linear=replace(design.linear, terms=known))
+    estimates = Estimates(own, (fit.shared.mean if before else fit.mean)[kept], covariance, slopes)
+    log_likelihood = fit.sums.value
+    if structure.restricted:
+        # REML's flat prior is on the coefficients in the user's units, as it is in lme4.
+        log_likelihood = fit.log_evidence + np.log(2 * np.pi * fit.prior[kept]).sum() / 2
+        log_likelihood -= sum(np.log(terms[at].scale) for at in known)
+    notes = [separation_note(separated)] if separated else []
+    state = State(structure, tuned)
+    return Unpenalised(state, estimates, root, log_likelihood, bool(is_saturated), notes)
+
+
+def _uncertainty(
+    tuned: Tuned, kept: np.ndarray, *, is_default: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """A root of θ's covariance, the covariance of θ[kept], and the slopes of its information.
+
+    A plain model has R's standard errors. The default's also allow for the variances being
+    estimated: θ moves with them, and their errors add to its own (Wood, Pya and Säfken 2016).
+    """
+    fit, root = tuned.fit, tuned.fit.shared.root
+    if not fit.problem.restricted:
+        information = observed_information(fit, tuned.gradient, kept)
+        own, root = inverse_root(information + np.diag(1 / fit.prior[kept])), np.zeros(root.shape)
+        root[np.ix_(kept, kept)] = own
+        return root, own @ own.T, None
+    changes = sensitivity(fit, tuned.gradient, kept, observed=not is_default)
+    covariance = root[kept] @ root[kept].T
+    if is_default:
+        moves = changes.score[:, kept] @ covariance
+        covariance = covariance + moves.T @ moves
+    return root, covariance, changes.information
+
+
+def _without_aliased(mean: np.ndarray, fit: Fit, kept: np.ndarray, n_linear: int) -> np.ndarray:
+    """The same η, from the ``kept`` terms of the linear part alone."""
+    information, result = fit.sums.information, np.r_[np.zeros(n_linear), mean[n_linear:]]
+    target = information[kept, :n_linear] @ mean[:n_linear]
+    result[kept] = np.linalg.solve(information[np.ix_(kept, kept)], target)
+    return result

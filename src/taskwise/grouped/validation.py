@@ -1,0 +1,62 @@
+"""Comparing fits by their leave-one-out deviance.
+
+The evidence trusts the family. A few wild rows can buy a curve its variance, and noise by level can
+explain a high level as a noisy one, while the evidence approves of both. The deviance of each row's
+prediction from the other rows does not rest on that trust.
+"""
+
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..solvers.families.predictive import Predictive
+from ..solvers.mixed.expansion import Expansion
+from ..solvers.mixed.row_posterior import RowPosterior, Solution
+from ..solvers.mixed.table import Table
+from .sampling import all_rows
+from .search import State
+
+
+class Validated(NamedTuple):
+    """Of a fit to rows that are held here."""
+
+    state: State
+    mean: np.ndarray  # each row's, as predicted from the others
+    deviance: np.ndarray  # of one copy of the row
+
+    @classmethod
+    def of(cls, state: State, whole: bool) -> Self:
+        """With ``whole``, a row is one observation whatever its weight."""
+        work = partial(_left_out, Solution.of(state.fit), whole)
+        pieces = state.fit.problem.tables.collect(work, state.fit.expansions)
+        return cls(state, *map(np.concatenate, zip(*pieces, strict=True)))
+
+    @property
+    def total(self) -> float:
+        return float(all_rows(self.state.fit.problem.shards).weight @ self.deviance)
+
+    def beats(self, simpler: Self) -> bool:
+        """Whether this fit predicts better, even without the level in which it gains most.
+
+        Its variances were tuned with every row in. So each further one is charged two rows'
+        deviance, as in Mallows' Cp: that of the rows in which the two fits differ, since those may
+        be far noisier than the rest.
+        """
+        rows, family = all_rows(self.state.fit.problem.shards), self.state.fit.family
+        gain = rows.weight * (simpler.deviance - self.deviance)
+        finest = max(rows.levels.T, key=lambda codes: codes.max())
+        by_level = np.bincount(finest, gain) if finest.max() > 1 else gain  # else by row
+        apart = np.sqrt(np.abs(family.deviance(self.mean, rows.size, simpler.mean))) + 1e-300
+        charge = np.average(self.deviance, weights=rows.weight * apart)
+        charge = max(charge, 1.0) if family.is_discrete else charge
+        further = max(self.state.n_variances - simpler.state.n_variances, 0)
+        return bool(gain.sum() - max(by_level.max(), 0.0) > 2 * further * charge)
+
+
+def _left_out(
+    solution: Solution, whole: bool, table: Table, expansion: Expansion
+) -> tuple[np.ndarray, np.ndarray]:
+    left_out, rows = RowPosterior(solution, table, expansion).left_out(whole=whole), table.rows
+    mean = Predictive(solution.family, left_out.mean, left_out.effect_variance, rows.size).mean()
+    return mean, solution.family.deviance(rows.y, rows.size, mean)

@@ -1,0 +1,101 @@
+"""The Gaussian core: one shard's posterior of its effects given θ, and the likelihood of θ.
+
+Each row enters with a precision and a pseudo-response. For the Gaussian family those are its own.
+``laplace`` and ``propagation`` are two ways to find them for the other families.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .factor import Factor, sandwich
+from .grouping import Root
+from .table import Table
+
+
+class Sums(NamedTuple):
+    """The terms that add up over shards."""
+
+    value: float  # the log likelihood of θ
+    score: np.ndarray  # its gradient in θ
+    information: np.ndarray  # Φᵀ (W⁻¹ + Z G Zᵀ)⁻¹ Φ
+    # Gaussian: yᵀ V⁻¹ y. Otherwise the slope of ``value`` in the log dispersion, the information
+    # on it, and the sums of W and of W's slope in it.
+    dispersion: np.ndarray
+    unsettled: int  # 1 if the iteration on the effects did not converge
+    eta_variance: float = 0.0  # the sum of the rows' variances given θ; not kept for a Gaussian
+
+
+class Sites(NamedTuple):
+    """The Gaussian that stands in for each row's density, for one unit of its weight."""
+
+    precision: np.ndarray
+    response: np.ndarray  # the pseudo-response times that precision
+
+
+class Expansion(NamedTuple):
+    """A shard at its effects' mode, given θ and the variances."""
+
+    sums: Sums
+    factor: Factor
+    mode: np.ndarray  # (N, 1): v
+    covariances: list[np.ndarray]  # H⁻¹ by pair
+    overlap: np.ndarray  # (N, p): U⁻ᵀ Lᵀ Zᵀ W Φ; the mode moves by −U⁻¹ overlap dθ
+    skew: np.ndarray  # (N, 1): v's posterior mean less its mode, to first order
+    eta: np.ndarray  # (n,) at the mode; empty for the Gaussian family, which reads no rows
+    sites: Sites | None = None  # of expectation propagation; else they follow from ``eta``
+
+
+class Start(NamedTuple):
+    """Where the iteration on a shard's effects begins."""
+
+    effects: np.ndarray  # (N, 1): u
+    sites: Sites | None = None
+
+
+def expand_gaussian(roots: Sequence[Root], noise: float, table: Table) -> Expansion:
+    """The exact expansion about θ = 0, from the shard's cross-products."""
+    grams, cross, square, log_precision = table.moments
+    factor = Factor(table.layout, [gram / noise for gram in grams], roots)
+    solved = factor.forward(table.transform([root.transposed / noise for root in roots], cross))
+    square = square / noise - solved.T @ solved
+    deviance = square[-1, -1] + factor.log_det + table.mass * np.log(2 * np.pi * noise)
+    sums = Sums(
+        (log_precision - deviance) / 2, square[:-1, -1], square[:-1, :-1], square[-1:, -1], 0
+    )
+    mode = factor.backward(solved[:, -1:].copy())
+    covariances = factor.covariances()
+    return Expansion(sums, factor, mode, covariances, solved[:, :-1], 0 * mode, np.empty(0))
+
+
+def shared_terms(
+    roots: Sequence[Root],
+    table: Table,
+    factor: Factor,
+    pull: np.ndarray,
+    precision: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The score of θ and, given the rows' precisions, its information and the ``overlap``."""
+    score, information, overlap = table.shared_products(pull, precision)
+    if precision is not None:
+        overlap = factor.forward(table.transform([root.transposed for root in roots], overlap))
+        information -= overlap.T @ overlap
+    return score, information, overlap
+
+
+def effect_covariances(
+    roots: Sequence[Root], table: Table, covariances: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """Those of u by pair, from those of v."""
+    return [
+        sandwich(roots[pair.first].factor, blocks, roots[pair.second].factor)
+        for pair, blocks in zip(table.pairs, covariances, strict=True)
+    ]
+
+
+def mode_after(expansion: Expansion, shift: np.ndarray) -> np.ndarray:
+    """v, once θ has moved by ``shift``."""
+    if not shift.any():
+        return expansion.mode
+    return expansion.mode - expansion.factor.backward(expansion.overlap @ shift[:, None])

@@ -1,0 +1,132 @@
+"""The gradient of the log evidence in the variance parameters, and their Fisher information."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from . import kernels
+from .expansion import Expansion, mode_after
+from .factor import sandwich
+from .fit import Fit
+from .grouping import Grouping, Root
+from .table import Table
+
+
+class Gradient(NamedTuple):
+    value: np.ndarray  # (k,), in the order of ``Problem.parameters``
+    information: np.ndarray  # (k, k)
+    precisions: list[np.ndarray]  # for each grouping, what its levels' rows tell of their effects
+    dof: list[np.ndarray]  # for each grouping, each feature's effective degrees of freedom
+
+
+def gradient_of(fit: Fit, *, information: bool = True) -> Gradient:
+    """With P the rows' marginal precision and s = Zᵀ P y, a level adds (s sᵀ − Zᵀ P Z) / 2 to dG.
+
+    The information leaves out pairs of levels that meet in no row, which is close enough to steer
+    by. Without ``information``, that field is left at zero.
+    """
+    problem, groupings = fit.problem, fit.problem.groupings
+    root = fit.shared.root if problem.restricted else None
+    work = partial(level_sums, groupings, fit.roots, fit.mean - fit.origin, root, information)
+    traces, *rest = problem.tables.sum(work, fit.expansions)
+    observed, expected = rest[: len(groupings)], rest[len(groupings) :]
+    gradient = random_gradient(groupings, fit.roots, observed, expected)
+    precisions = [
+        root.inverse_transposed @ each @ root.inverse_transposed.T
+        for root, each in zip(fit.roots, expected, strict=True)
+    ]
+    dof = [
+        np.vecdot(root.factor @ each, root.inverse_transposed)
+        for root, each in zip(fit.roots, expected, strict=True)
+    ]
+    if not problem.family.has_dispersion:
+        return Gradient(gradient - fit.penalty, traces, precisions, dof)
+
+    # Scaling every variance at once has a known effect, which gives the noise's terms for free.
+    shared_dof = problem.restricted * fit.shared.dof.sum()
+    free = problem.mass - shared_dof - sum(each.sum() for each in dof)
+    if problem.is_gaussian:
+        squares = fit.sums.dispersion[0] - 2 * fit.shared.gain - fit.mean @ (fit.mean / fit.prior)
+        slope, scale = (squares - sum(each.trace() for each in observed) - free) / 2, 1.0
+    else:
+        slope, known, precision, precision_slope = fit.sums.dispersion
+        slope -= shared_dof * precision_slope / precision / 2
+        scale = np.sqrt(2 * known / problem.mass)
+    k, dispersion = len(gradient), fit.variances.dispersion
+    whole = np.zeros((k + 1, k + 1))
+    if information:
+        random = problem.parameters(fit.variances)[:-1]
+        totals = [g.contract(each) for g, each in zip(groupings, precisions, strict=True)]
+        mixed = np.concatenate(totals) / 2 - traces @ random
+        whole[:k, :k] = traces
+        whole[:k, k] = whole[k, :k] = mixed * scale / dispersion
+        whole[k, k] = max(free / 2 - random @ mixed, free / 50, 1e-12) * (scale / dispersion) ** 2
+    return Gradient(np.append(gradient, slope / dispersion) - fit.penalty, whole, precisions, dof)
+
+
+def random_gradient(
+    groupings: Sequence[Grouping],
+    roots: Sequence[Root],
+    observed: Sequence[np.ndarray],
+    expected: Sequence[np.ndarray],
+) -> np.ndarray:
+    """The gradient in each G's parameters, from the sums that ``level_sums`` gives."""
+    slopes = [
+        grouping.contract(root.inverse_transposed @ (seen - due) @ root.inverse_transposed.T)
+        for grouping, root, seen, due in zip(groupings, roots, observed, expected, strict=True)
+    ]
+    return np.concatenate(slopes) / 2
+
+
+def level_sums(
+    groupings: Sequence[Grouping],
+    roots: Sequence[Root],
+    shift: np.ndarray | None,
+    shared_root: np.ndarray | None,
+    information: bool,
+    table: Table,
+    expansion: Expansion,
+) -> tuple[np.ndarray, ...]:
+    """The information, then each grouping's sum of v vᵀ, then each one's expected value of it."""
+    split = table.layout.split
+    mode = expansion.mode if shift is None else mode_after(expansion, shift)
+    observed = []
+    for v, skew in zip(split(mode), split(expansion.skew), strict=True):
+        product = v[:, :, 0].T @ (v[:, :, 0] / 2 + skew[:, :, 0])
+        observed.append(product + product.T)
+
+    given, left = score_covariances(shared_root, table, expansion)
+    ends = [0, *accumulate(grouping.member.shape[1] for grouping in groupings)]
+    traces = np.zeros((ends[-1], ends[-1]))
+    for at, (g, h, _, _) in enumerate(table.pairs if information else ()):
+        outer, inner = roots[g].inverse_transposed, roots[h].inverse_transposed
+        first = second = sandwich(outer, given[g] if g == h else expansion.covariances[at], inner)
+        if g == h and left is not given:
+            second = sandwich(outer, left[g], inner)
+        total = np.zeros((len(groupings[g].entries), len(groupings[h].entries)))
+        kernels.add_traces(first, second, groupings[g].entries, groupings[h].entries, total)
+        if second is not first and groupings[g].n_correlated > 1:
+            kernels.add_traces(second, first, groupings[g].entries, groupings[h].entries, total)
+            total /= 2
+        block = groupings[g].multiplicity.T @ total @ groupings[h].multiplicity / 4
+        traces[ends[g] : ends[g + 1], ends[h] : ends[h + 1]] = block
+        traces[ends[h] : ends[h + 1], ends[g] : ends[g + 1]] = block.T
+    return traces, *observed, *(each.sum(axis=0) for each in left)
+
+
+def score_covariances(
+    shared_root: np.ndarray | None, table: Table, expansion: Expansion
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Lᵀ Zᵀ P Z L for each level: given θ, and then less what fitting θ has used up."""
+    given = [np.eye(q) - expansion.covariances[g] for g, q in enumerate(table.layout.widths)]
+    if shared_root is None:
+        return given, given
+    coupling = table.layout.split(expansion.factor.backward(expansion.overlap @ shared_root))
+    return given, [each - _squares(used) for each, used in zip(given, coupling, strict=True)]
+
+
+def _squares(blocks: np.ndarray) -> np.ndarray:
+    return np.vecdot(blocks, blocks)[:, :, None] if blocks.shape[1] == 1 else blocks @ blocks.mT

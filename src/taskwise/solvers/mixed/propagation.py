@@ -1,0 +1,115 @@
+"""Expectation propagation (Minka 2001), for effects that each rest on few discrete rows.
+
+There a row's curvature changes greatly over the posterior of its η, and that at the mode, which
+Laplace's approximation takes, misleads. Here each row's Gaussian site is chosen so that η has the
+mean and variance that it would have under the row's true density and all the other rows' sites.
+At that fixed point the evidence has the gradients of the Gaussian model of the sites.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+from ..families import Family
+from ..threads import stop_if_cancelled
+from .expansion import Expansion, Sites, Start, Sums, effect_covariances, shared_terms
+from .factor import Factor
+from .grouping import Root
+from .laplace import find_mode
+from .table import Table
+
+_NODES, _MASSES = hermegauss(20)
+_MAX_SWEEPS = 200
+_CHUNK_ROWS = 2048
+
+
+class _Matched(NamedTuple):
+    sites: Sites  # that would give η the moments of its tilted distribution
+    log_ratio: np.ndarray  # of the true density over the old site's, averaged over η
+    mismatch: np.ndarray  # about the divergence of the tilted distribution from the old posterior
+    dispersion_slope: np.ndarray  # of the log density, averaged over the tilted distribution
+
+
+def expand_by_propagation(
+    family: Family,
+    roots: Sequence[Root],
+    mean: np.ndarray,
+    tol: float,
+    curvature: bool,
+    table: Table,
+    start: Start | None,
+) -> Expansion:
+    """See ``fit.expand``. All sites move at once, with damping that grows if they oscillate."""
+    rows, weight, offset = table.rows, table.weight, table.shared_part(mean)
+    sites = start.sites if start else None
+    if sites is None:
+        found = find_mode(family, roots, 1e-2, table, offset, start)
+        sites = Sites(found.terms.precision, found.terms.precision * found.eta + found.terms.score)
+    # A row of weight k is k sites, and a lighter row is one site of that power of its density.
+    power = np.where(weight > 0, np.minimum(weight, 1.0), 1.0)
+    step, before = 0.9, np.inf
+    for left in range(_MAX_SWEEPS, -1, -1):
+        stop_if_cancelled()
+        factor = Factor(table.layout, table.grams(weight * sites.precision), roots)
+        mode = table.gather(weight, sites.response - sites.precision * offset)
+        mode = factor.solve(table.transform([root.transposed for root in roots], mode))
+        eta = offset + table.spread(table.transform([root.factor for root in roots], mode))
+        covariances = factor.covariances()
+        variance = table.forms(effect_covariances(roots, table, covariances))
+        matched = _match(family, table, sites, power, eta, np.maximum(variance, 1e-6))
+        mismatch = float(weight / power @ matched.mismatch)
+        converged = mismatch < max(tol, 1e-14 * table.mass)
+        if converged or not left:
+            break
+        step, before = step if mismatch < before else max(step / 2, 0.1), mismatch
+        sites = Sites(*(a + step * (b - a) for a, b in zip(sites, matched.sites, strict=True)))
+
+    precision, pull = weight * sites.precision, weight * (sites.response - sites.precision * eta)
+    value = weight / power @ matched.log_ratio + table.constant(family)
+    value -= (np.vdot(mode, mode) + factor.log_det) / 2
+    dispersion = np.zeros(4)
+    if family.has_dispersion:
+        more = family.dispersion_terms(rows.y, rows.size, eta)
+        terms = [matched.dispersion_slope, more.information, sites.precision, more.precision]
+        dispersion = np.array(terms) @ weight
+    score, information, overlap = shared_terms(
+        roots, table, factor, pull, precision if curvature else None
+    )
+    sums = Sums(value, score, information, dispersion, int(not converged), rows.weight @ variance)
+    return Expansion(sums, factor, mode, covariances, overlap, 0 * mode, eta, sites)
+
+
+def _match(
+    family: Family,
+    table: Table,
+    sites: Sites,
+    power: np.ndarray,
+    eta: np.ndarray,
+    variance: np.ndarray,
+) -> _Matched:
+    """The quadrature is over each row's posterior, which is near its tilted distribution."""
+    y, size, sd = table.rows.y[:, None], table.rows.size[:, None], np.sqrt(variance)
+    score = sites.response - sites.precision * eta
+    log_ratio, shift, spread, slope = np.zeros((4, len(eta)))
+    for at in (slice(start, start + _CHUNK_ROWS) for start in range(0, len(eta), _CHUNK_ROWS)):
+        move = sd[at, None] * _NODES
+        nodes = eta[at, None] + move
+        excess = family.kernel(y[at], size[at], nodes)
+        excess -= move * (score[at, None] - sites.precision[at, None] / 2 * move)
+        excess *= power[at, None]
+        largest = excess.max(axis=1)
+        mass = np.exp(excess - largest[:, None]) * _MASSES
+        total = mass.sum(axis=1)
+        log_ratio[at] = largest + np.log(total / _MASSES.sum())
+        shift[at], spread[at] = mass @ _NODES / total, mass @ _NODES**2 / total
+        if family.has_dispersion:
+            terms = family.dispersion_terms(y[at], size[at], nodes).log_density
+            slope[at] = np.vecdot(mass, terms) / total
+    # Far from the fixed point the nodes may miss the tilted distribution, so the step is bounded.
+    spread = np.clip(spread - shift**2, 0.1, 10.0)
+    precision = np.maximum(sites.precision + (1 / spread - 1) / (variance * power), 0.0)
+    score = score + shift * sd * (1 / (variance * power) + precision - sites.precision)
+    mismatch = (shift**2 + ((precision - sites.precision) * variance * power) ** 2 / 2) / 2
+    return _Matched(Sites(precision, precision * eta + score), log_ratio, mismatch, slope)

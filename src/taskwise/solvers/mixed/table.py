@@ -1,0 +1,187 @@
+"""A model's features on one shard, and the products with them that a fit needs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..families import Family
+from ..threads import stop_if_cancelled
+from .effect_matrix import EffectMatrix
+from .grouping import Grouping
+from .rows import Shard
+
+Features = Callable[[np.ndarray], np.ndarray]  # rows of x to (n, width)
+
+_CHUNK_ROWS = 4096
+
+
+class Noise(NamedTuple):
+    """Factors on the rows' variance, by which their precisions are divided.
+
+    Outside the Gaussian family that is a quasi-likelihood, with the factor as its overdispersion.
+    """
+
+    # For some groupings, by position: each level's factor, and last that of a level not seen.
+    by_level: tuple[tuple[int, np.ndarray], ...] = ()
+    overall: float = 1.0
+
+    def of(self, levels: np.ndarray) -> np.ndarray:
+        result = np.full(len(levels), self.overall)
+        for g, factors in self.by_level:
+            result *= factors[levels[:, g]]
+        return result
+
+    @property
+    def is_unit(self) -> bool:
+        return not self.by_level and self.overall == 1
+
+
+class Moments(NamedTuple):
+    """A shard's cross-products, which are all that the Gaussian family needs of its rows."""
+
+    grams: list[np.ndarray]  # Zᵀ W Z, by pair
+    cross: np.ndarray  # Zᵀ W [Φ y], (N, p + 1)
+    square: np.ndarray  # [Φ y]ᵀ W [Φ y]
+    log_precision: float  # summed over rows
+
+
+class Table:
+    """Methods take and give one value for each row. ``x``, ``z`` and ``chunks`` have one for each
+    cell.
+    """
+
+    def __init__(
+        self, shared: Features, groupings: Sequence[Grouping], keep: bool, shard: Shard
+    ) -> None:
+        self.shared, self.rows, self.labels = shared, shard.rows, shard.labels
+        self.nesting, self.pairs, self.cells = shard.nesting, shard.nesting.pairs, shard.cells
+        self.x = self.rows.x
+        if self.cells is not None:
+            self._starts = np.flatnonzero(np.diff(self.cells, prepend=-1))
+            self.x = self.x[self._starts]
+        self._kept: list[tuple[slice, np.ndarray]] = []
+        self._kept = list(self.chunks()) if keep else []
+        self._set_groupings(groupings)
+        self._set_weight(self.rows.weight, Noise())
+
+    def with_groupings(self, groupings: Sequence[Grouping]) -> Self:
+        """The same shared features and weights, beside other features of the groupings."""
+        table = copy(self)
+        table._set_groupings(groupings)  # noqa: SLF001
+        return table
+
+    def reweighted(self, frequency: np.ndarray | None = None, noise: Noise | None = None) -> Self:
+        """The same features, on rows of other frequencies or noise."""
+        table, frequency = copy(self), self.rows.weight if frequency is None else frequency
+        table._set_weight(frequency, self.noise if noise is None else noise)  # noqa: SLF001
+        return table
+
+    def _set_groupings(self, groupings: Sequence[Grouping]) -> None:
+        self.z = EffectMatrix(self.nesting, [each.features(self.x) for each in groupings])
+        self.layout, self.transform = self.z.layout, self.z.transform
+        vars(self).pop("moments", None)
+
+    def _set_weight(self, frequency: np.ndarray, noise: Noise) -> None:
+        self.rows, self.noise = self.rows._replace(weight=frequency), noise
+        self.mass = float(frequency.sum())
+        # What multiplies each row's log density.
+        self.weight = frequency if noise.is_unit else frequency / noise.of(self.rows.levels)
+        self._constants: dict[Family, float] = {}
+        self._square: np.ndarray | None = None
+        vars(self).pop("moments", None)
+
+    def pool(self, values: np.ndarray) -> np.ndarray:
+        """Sum the rows' values over each cell."""
+        return values if self.cells is None else np.add.reduceat(values, self._starts)
+
+    def per_row(self, values: np.ndarray) -> np.ndarray:
+        """Give each row its cell's value."""
+        return values if self.cells is None else values[self.cells]
+
+    def per_cell(self, values: np.ndarray) -> np.ndarray:
+        """The reverse, for values that are the same throughout a cell."""
+        return values if self.cells is None else values[self._starts]
+
+    def chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """The shared features Φ, some cells at a time."""
+        yield from self._kept
+        for start in range(0, 0 if self._kept else len(self.x), _CHUNK_ROWS):
+            stop_if_cancelled()
+            at = slice(start, start + _CHUNK_ROWS)
+            yield at, np.ascontiguousarray(self.shared(self.x[at]))
+
+    def held(self) -> Self:
+        """A copy that computes the shared features only once, for as long as it lives."""
+        table = copy(self)
+        vars(table)["_kept"] = list(self.chunks())
+        return table
+
+    def shared_part(self, mean: np.ndarray) -> np.ndarray:
+        """Φ @ mean."""
+        return self.per_row(np.concatenate([features @ mean for _, features in self.chunks()]))
+
+    def shared_products(
+        self, pull: np.ndarray, precision: np.ndarray | None, *, square: bool = True
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Φᵀ pull and, given the precisions, Φᵀ W Φ and Zᵀ W Φ."""
+        p = self.shared(self.x[:1]).shape[1] if not self._kept else self._kept[0][1].shape[1]
+        width, pull = 0 if precision is None else p, self.pool(pull)
+        score, gram = np.zeros(p), np.zeros((width, width))
+        cross = np.zeros((self.layout.size, width))
+        precision = None if precision is None else self.pool(precision)
+        for at, features in self.chunks():
+            score += pull[at] @ features
+            if precision is None:
+                continue
+            self.z.add_products(precision[at], features, at, cross)
+            if square:
+                is_even = (precision[at] == 1).all()
+                weighted = features if is_even else features * np.sqrt(precision[at])[:, None]
+                gram += weighted.T @ weighted
+        return score, gram, cross
+
+    def grams(self, precision: np.ndarray) -> list[np.ndarray]:
+        """Zᵀ W Z for each pair."""
+        return self.z.grams(self.pool(precision))
+
+    def gather(self, weight: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Zᵀ (weight × values), as (N, 1)."""
+        if self.cells is not None:
+            weight, values = np.ones(len(self.x)), self.pool(weight * values)
+        total = np.zeros((self.layout.size, 1))
+        return self.z.add_products(weight, values[:, None], slice(None), total)
+
+    def spread(self, effects: np.ndarray) -> np.ndarray:
+        """Z @ effects, for a single column of them."""
+        total = self.z.add_effects(effects, slice(None), np.zeros((len(self.x), 1)))
+        return self.per_row(total[:, 0])
+
+    def forms(self, covariances: Sequence[np.ndarray]) -> np.ndarray:
+        """The variance of each row's z·u, given the covariance of u by pair."""
+        return self.per_row(self.z.forms(covariances))
+
+    def constant(self, family: Family) -> float:
+        """The part of the rows' log density that is free of η."""
+        known = self._constants
+        if family not in known:
+            terms = family.constant(self.rows.y, self.rows.size)
+            self._constants = known = {family: float(self.weight @ terms)}
+        return known[family]
+
+    @cached_property
+    def moments(self) -> Moments:
+        rows, square = self.rows, self._square
+        precision = self.weight * rows.size
+        score, gram, cross = self.shared_products(
+            precision * rows.y, precision, square=square is None
+        )
+        if square is None:
+            self._square = square = np.empty((len(score) + 1,) * 2)
+            square[:-1, :-1], square[-1, -1] = gram, precision @ rows.y**2
+            square[-1, :-1] = square[:-1, -1] = score
+        cross = np.hstack([cross, self.gather(precision, rows.y)])
+        size = rows.size if self.noise.is_unit else rows.size / self.noise.of(rows.levels)
+        return Moments(self.grams(precision), cross, square, float(rows.weight @ np.log(size)))

@@ -1,0 +1,52 @@
+"""The grouped model."""
+
+from ...grouped.averages import Averages
+from ...grouped.calibration import Calibration
+from ...grouped.classifier import AdditiveClassifier
+from ...grouped.model import GroupedModel
+from ...grouped.options import Roles
+from ...grouped.reading import Reader
+from ...grouped.regressor import AdditiveRegressor
+from ...grouped.terms import Design, Part, Structure
+from ...grouped.values import Estimates, Inference, TargetScale
+from ...solvers.families import FAMILIES
+from ...solvers.mixed.posterior import Effects, PairCovariance, Posterior
+from ...solvers.mixed.problem import Variances
+from ...solvers.mixed.table import Noise
+from ..record import Record
+
+ESTIMATORS = [AdditiveClassifier, AdditiveRegressor]
+RECORDS = {
+    **{f"{name}_likelihood": Record(type(kind), "dispersion") for name, kind in FAMILIES.items()},
+    "additive_averages": Record(Averages, "raw baseline mass trends", rows="lone_targets"),
+    "additive_design": Record(
+        Design, "linear trends curves kernel random_slopes task_kernel task_curves"
+    ),
+    "additive_part": Record(Part, "name kind terms basis stretch warps"),
+    "additive_roles": Record(Roles, "linear smooth varying"),
+    "additive_target_scale": Record(TargetScale, "center scale"),
+    "gaussian_posterior": Record(
+        Posterior, "mean root random_mean random_covariance coupling random_dof"
+    ),
+    "grouped_calibration": Record(
+        Calibration, "n_rows dof levels log_variances factors scores quantiles"
+    ),
+    "grouped_estimates": Record(Estimates, "design mean covariance slopes trends"),
+    "grouped_inference": Record(
+        Inference, "listed coefficients tests curves log_likelihood notes estimates"
+    ),
+    "grouped_model": Record(
+        GroupedModel,
+        "reader roles standardize structure variances is_flat effects level_counts populations "
+        "averages direction inference typical_mean log_evidence n_iter classes noise calibration "
+        "is_propagated log_target",
+    ),
+    "grouped_noise": Record(Noise, "by_level overall"),
+    "grouped_structure": Record(Structure, "designs n_correlated restricted"),
+    "mixed_effects": Record(Effects, "groupings links:between skews"),
+    "mixed_link": Record(PairCovariance, "first second keys covariance"),
+    "mixed_reader": Record(
+        Reader, "schema target likelihood:family size_column mean_precision copies"
+    ),
+    "mixed_variances": Record(Variances, "shared random dispersion"),
+}
