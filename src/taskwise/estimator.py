@@ -21,7 +21,7 @@ from .metrics.alignment import warn_unless_aligned
 from .tables.data import Data, RowSource
 from .tables.inputs import find_column, is_dask
 from .tables.partitions import Partitioned, read_rows
-from .tables.profile import Profile
+from .tables.profile import Profile, gather
 from .tables.rereading import column_readings, schema_with_tasks
 from .tables.schema import Schema
 from .tables.weights import warn_unless_counts
@@ -71,7 +71,7 @@ def _profiling(fit: Callable[..., Any]) -> Callable[..., Any]:
         try:
             fit(self, *arguments, **options)
             if is_outermost and read:
-                self.profile_ = self._profile(read[0])
+                self.profile_ = self._profile(gather(read[0]))
         except BaseException:
             vars(self).pop("model_", None)
             raise
@@ -153,7 +153,7 @@ class Estimator(BaseEstimator):
             warn_of_unfamiliar(self.profile_, frame)
         return frame
 
-    def _profile(self, rows: RowSource) -> Profile:
+    def _profile(self, rows: Data) -> Profile:
         model = model_of(self)
         profile = Profile.learn(rows, schema_with_tasks(model), column_readings(model).values())
         if (scores := self._held_out(rows)) is None:
@@ -161,7 +161,7 @@ class Estimator(BaseEstimator):
         warn_if_lost(scores)
         return replace(profile, held_out=scores.summary())
 
-    def _held_out(self, rows: RowSource) -> RowScores | None:
+    def _held_out(self, rows: Data) -> RowScores | None:
         """Score some of the training ``rows`` out of fold, if that takes no further fit."""
         return None
 

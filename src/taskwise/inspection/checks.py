@@ -24,7 +24,7 @@ from ..tables.schema import Schema
 from ..tables.tasks import TaskIndex
 from ..warnings import UNSEEN, DataWarning, expecting
 from ..wording import count, number, percent, printable, printable_table, quote
-from .scores import RowScores, score_rows
+from .scores import COVERAGE, RowScores, score_rows
 from .unfamiliar import spell_range, spell_values
 
 _FALSE_ALARMS = 0.01  # for each kind of test, over all columns
@@ -342,8 +342,9 @@ def _spread(column: ColumnProfile) -> float:
 
 def score_problems(scores: RowScores, usual: HeldOut | None) -> list[str]:
     new, problems = scores.summary(), []
-    if usual is None:
-        return [f"On the new rows {defeat}."] if (defeat := scores.defeat()) else []
+    if usual is None and (defeat := scores.defeat()):
+        problems.append(f"On the new rows {defeat}.")
+    usual = usual or HeldOut(new.measure, np.nan, np.nan)
     limit = -ndtri(_FALSE_ALARMS)
     if new.loss > usual.loss and len(scores.rows) > 1:
         # On the log scale one wild row raises the error with the loss, and so gives no alarm.
@@ -354,12 +355,14 @@ def score_problems(scores: RowScores, usual: HeldOut | None) -> list[str]:
                 f"The {new.measure} is {number(new.loss)} (± {number(new.loss_se)}), against "
                 f"{number(usual.loss)} on held-out rows in fit."
             )
-    aim = min(usual.coverage, 0.9)
+    aim = np.fmin(usual.coverage, COVERAGE)
     error = max(new.coverage_se, np.sqrt(aim * (1 - aim) / effective_rows(scores.rows.weights)))
-    if new.coverage < aim - _COVERAGE_MARGIN - limit * np.hypot(error, usual.coverage_se):
+    if new.coverage < aim - _COVERAGE_MARGIN - limit * np.hypot(
+        error, np.nan_to_num(usual.coverage_se)
+    ):
+        before = "" if np.isnan(usual.coverage) else f", against {percent(usual.coverage)} in fit"
         problems.append(
-            f"The 90% intervals cover {percent(new.coverage)} of the rows, against "
-            f"{percent(usual.coverage)} of held-out rows in fit."
+            f"The 90% intervals cover only {percent(new.coverage)} of the rows{before}."
         )
     return problems
 

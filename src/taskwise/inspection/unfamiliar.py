@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from ..tables.profile import ColumnProfile, Profile
 from ..warnings import UNSEEN, UnseenValueWarning, expecting, warn
@@ -81,6 +81,33 @@ def widen_quantiles(
         outer = np.minimum(own, wide), np.maximum(own, wide)
         quantiles[rows] = np.select([wanted < 0.5, wanted > 0.5], outer, own)
     return quantiles
+
+
+def widen_intervals(
+    profile: Profile | None,
+    frame: pd.DataFrame,
+    coverage: float,
+    predict: Callable[[pd.DataFrame], np.ndarray],
+    *,
+    far: bool,
+) -> np.ndarray:
+    """As `widen_quantiles`, for a model that gives only the two limits of one interval.
+
+    Each completed row is taken as normal between its limits. Of all their limits, the innermost
+    that leaves no more than the tail's share outside is chosen, so counts stay whole.
+    """
+    limits, tail = predict(frame), (1 - coverage) / 2
+    for rows, completed in _completions(profile, frame, far=far):
+        with expecting(*UNSEEN):
+            ends = predict(completed).reshape(len(rows), _DRAWS, 2)
+        centres, spreads = ends.mean(axis=2), np.diff(ends)[..., 0] / (-2 * ndtri(tail)) + 1e-100
+        for side, sign in enumerate((-1, 1)):
+            outward = sign * ends[..., side]
+            gaps = outward[:, :, None] - sign * centres[:, None]
+            is_enough = ndtr(-gaps / spreads[:, None]).mean(axis=2) <= tail
+            chosen = np.where(is_enough, outward, outward.max(axis=1, keepdims=True)).min(axis=1)
+            limits[rows, side] = sign * np.maximum(sign * limits[rows, side], chosen)
+    return limits
 
 
 def widen_cdf(

@@ -132,9 +132,8 @@ class Profile:
     held_out: HeldOut | None = None
 
     @classmethod
-    def learn(cls, rows: RowSource, schema: Schema, readings: Iterable[Source | TaskIndex]) -> Self:
+    def learn(cls, whole: Data, schema: Schema, readings: Iterable[Source | TaskIndex]) -> Self:
         """Summarise the columns that have ``readings``, as they were given."""
-        whole = rows if isinstance(rows, Data) else _gather(rows)
         sample, sources = whole.sample(_SAMPLE_ROWS), _given_columns(schema, readings, whole.frame)
         columns = tuple(ColumnProfile.learn(each, sample, whole.frame) for each in sources)
         new_tasks = []
@@ -143,7 +142,7 @@ class Profile:
             new_tasks.append(float(np.sum(sizes == 1) / len(whole)))
         correlations = rank_correlations(columns, sample.frame, sample.weights)
         return cls(
-            effective_rows(sample.weights), columns, correlations, tuple(new_tasks), rows.target
+            effective_rows(sample.weights), columns, correlations, tuple(new_tasks), whole.target
         )
 
     def typical_rows(self, size: int) -> pd.DataFrame:
@@ -187,15 +186,22 @@ def _given_columns(
     return [found[label] for label in schema.columns if label in found and label not in reserved]
 
 
-def _gather(rows: RowSource) -> Data:
+def gather(rows: RowSource) -> Data:
     """Fetch some rows of each part, in one pass, with weights that stand for the whole part."""
+    if isinstance(rows, Data):
+        return rows
 
     def thin(part: Data) -> Data:
         few = part.sample(_PART_ROWS)
         return replace(few, weights=few.weights * len(part) / len(few))
 
     frames, y, weights = zip(*(part.arguments for part in rows.collect(thin)), strict=True)
-    return Data(pd.concat(frames, ignore_index=True), np.concatenate(y), np.concatenate(weights))
+    return Data(
+        pd.concat(frames, ignore_index=True),
+        np.concatenate(y),
+        np.concatenate(weights),
+        rows.target,
+    )
 
 
 def _rounded_quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

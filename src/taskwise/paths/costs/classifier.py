@@ -17,7 +17,7 @@ from ...metrics.alignment import require_aligned
 from ...metrics.money import read_cost_matrix, read_costs
 from ...solvers.threads import using_threads
 from ...tables.classes import find_classes, find_label, find_positive
-from ...tables.data import RowSource
+from ...tables.data import Data
 from ...tables.options import check_choice, check_fraction, is_auto, read_levels, read_range
 from ...warnings import warn
 from ...wording import quote
@@ -252,7 +252,7 @@ class CostPathClassifier(ClassifierMixin, PathEstimator):
         with using_threads(self.n_jobs):
             return drivers_table(cost_probe(model, costs, self.random_state), self.random_state)
 
-    def _held_out(self, rows: RowSource) -> RowScores | None:
+    def _held_out(self, rows: Data) -> RowScores | None:
         with using_threads(self.n_jobs):
             if _is_many(self.model_):
                 return self.model_.score_out_of_fold(rows)

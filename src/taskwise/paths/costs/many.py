@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from ...inspection.scores import RowScores, score_probabilities
-from ...tables.data import RowSource
+from ...tables.data import Data
 from ...tables.schema import Schema
 from ..core.drivers import Probe, find_changes, held_out_scores, tabulate
 from ..core.model import require_rows
@@ -45,7 +45,7 @@ class ManyClassModel:
         encoding = self.schema.encoding
         return Probe(encoding, stored.table, stored.weights, predict, log_loss, stored.groupings)
 
-    def score_out_of_fold(self, training: RowSource) -> RowScores | None:
+    def score_out_of_fold(self, training: Data) -> RowScores | None:
         """Score the stored rows, if the first stage has a model for each fold."""
         if self.first_stage.ensembles is None or (stored := self.first_stage.stored) is None:
             return None

@@ -14,7 +14,7 @@ from ...inspection.scores import RowScores
 from ...inspection.unfamiliar import widen_cdf, widen_quantiles
 from ...metrics.alignment import require_aligned
 from ...solvers.threads import using_threads
-from ...tables.data import RowSource
+from ...tables.data import Data
 from ...tables.inputs import read_target
 from ...tables.options import check_choice, check_fraction, read_levels, read_range
 from ...warnings import UNSEEN, expecting
@@ -238,7 +238,7 @@ class QuantilePathRegressor(RegressorMixin, PathEstimator):
             amounts = self._quantiles(frame, levels[:, None])
         return whole_amounts(amounts[:, 0]) if family.is_whole else amounts[:, 0]
 
-    def _held_out(self, rows: RowSource) -> RowScores | None:
+    def _held_out(self, rows: Data) -> RowScores | None:
         with using_threads(self.n_jobs):
             return score_out_of_fold(self.model_, rows)
 
