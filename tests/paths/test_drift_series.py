@@ -9,10 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
 from sklearn.base import clone
 
 import taskwise as tw
 from taskwise import DriftPathClassifier, DriftPathRegressor
+from taskwise.solvers.online import Regrets, aggregate
 from tests.paths.test_drift import both, fitted, target_for
 from tests.release import format2_cases
 
@@ -207,3 +209,30 @@ def test_explanations_sum_to_the_forecast_and_give_a_constant_nothing(kind, opti
     assert_allclose(parts.sum(axis=1), total, atol=1e-8)
     assert_allclose(parts["constant"], 0, atol=1e-12)
     assert parts["price"].corr(X["price"]) > 0.7
+
+
+def test_the_limits_of_effects_widen_when_errors_run_on():
+    def width(rho):
+        x, noise = lfilter([np.sqrt(1 - rho**2)], [1, -rho], shocks)
+        model = DriftPathRegressor("t", **FIXED | {"window": 200})
+        effects = model.fit(pd.DataFrame({"t": range(800), "x": x}), x + noise).effects(500, 0.9)
+        return (effects["upper"] - effects["lower"]).to_numpy()
+
+    shocks = np.random.default_rng(0).normal(size=(2, 800))
+    # For a mean the ratio is √((1 + ρ) / (1 − ρ)) = 3.5, and for a slope, with ρ², 2.5.
+    assert (width(0.85) > 1.7 * width(0)).all()
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_the_blend_keeps_up_with_the_best_candidate_of_each_period(classifies):
+    rng = np.random.default_rng(0)
+    target = np.sign(rng.normal(size=3_000))
+    best = np.arange(3_000) // 1_000
+    forecasts = target[:, None] + rng.normal(size=(3_000, 4)) * np.where(np.eye(4)[best], 0.7, 4)
+    ones, edges = np.ones(3_000), np.arange(3_001)
+    _, shares = aggregate(
+        Regrets.none(4), forecasts, forecasts, target, ones, edges, 0 * edges[1:], classifies
+    )
+    made = np.array([np.vecdot(forecasts[1:], shares[:-1]), forecasts[edges[1:-1], best[1:]]])
+    ours, oracle = (made * target[1:] < 0 if classifies else np.abs(made - target[1:])).mean(axis=1)
+    assert ours < oracle + 0.04

@@ -162,7 +162,7 @@ def test_an_adaptive_model_has_effects_with_bands_and_finds_the_noise():
     effects = model.effects([300, 150], coverage=0.9)
     assert_array_equal(effects[["term", "at"]], model.effects([300, 150])[["term", "at"]])
     assert_allclose(effects["estimate"][[2, 5]], [-1, 1], atol=0.35)
-    assert (effects["upper"] - effects["lower"]).between(0.05, 1).all()
+    assert (effects["upper"] - effects["lower"]).between(0.05, 1.5).all()
     assert model.column_shares_.idxmin() == "noise"
     assert np.trace(model.representation_) == pytest.approx(1)
 

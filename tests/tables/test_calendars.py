@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 from taskwise.io.cells import Notation
 from taskwise.io.columns import to_times
-from taskwise.io.durations import Duration, read_duration
+from taskwise.io.durations import Duration, read_duration, read_elapsed
 from taskwise.tables.calendars import TimeAxis
 
 WEEK, MONTH = Duration(days=7), Duration(months=1)
@@ -43,6 +43,12 @@ def test_durations_are_read_rightly(expected, spellings):
 def test_other_durations_are_refused(value):
     with pytest.raises(ValueError, match=r"^lag"):
         read_duration(value, "lag")
+
+
+def test_cells_of_durations_may_be_negative_but_need_a_fixed_unit():
+    for span in map(pd.Timedelta, ["-1h", "3 days 04:00:00.25", "-2 days"]):
+        assert read_elapsed(str(span)) == span
+    assert [read_elapsed(cell) for cell in ("7", "P1M", "1,5d", "soon")] == [None] * 4
 
 
 BERLIN = pd.Series(pd.date_range("2023-03-20", periods=250, tz="Europe/Berlin"), name="t")

@@ -99,6 +99,20 @@ def read_duration(value: Length, name: str) -> Duration:
     return Duration.of_days(days)
 
 
+def read_elapsed(cell: str) -> pd.Timedelta | None:
+    """Read a cell of a column of durations, which needs a fixed unit and may be negative."""
+    # The sign is of the whole, but in pandas' "-1 days +23:00:00" of the part before the plus.
+    sign, first, rest = re.fullmatch(r"(-?)(.*?)(?: \+(.*))?", cell.strip(), re.DOTALL).groups()  # type: ignore[union-attr]
+    try:
+        parts = [_read_text(text, "") for text in (first, rest or "0s")]
+        head, tail = (pd.Timedelta(days=each.days, seconds=each.seconds) for each in parts)
+    except (ValueError, OverflowError):
+        return None
+    if re.fullmatch(_NUMBER, first) or any(each.months for each in parts):
+        return None
+    return (-head if sign else head) + tail
+
+
 def _read_text(given: str, name: str) -> Duration:
     text = _CLOCK.sub(r"\1h \2min \3s", given.strip())  # as in pandas' "1 days 06:00:00"
     if re.fullmatch(_NUMBER, text):

@@ -19,6 +19,7 @@ _MEMORY = 3_000  # times, over which regrets are forgotten
 # A regret may fall this many of its standard deviations below zero, so that a poor candidate has no
 # weight at all: any would pass on a wild forecast. Classes, which that cannot ruin, need none.
 _MOST_BEHIND = 0.25
+_AVERAGED = 20  # delays, for the weights of classifiers; and times, for the sizes of their margins
 _SCALE_MEMORY = 50  # the same for the typical loss
 _JUMP = 8.0  # typical losses; a larger one is a jump in level, or a wild target
 _ROUNDING = 1e-5  # typical losses; smaller differences must not decide the weights
@@ -34,11 +35,12 @@ class Regrets(NamedTuple):
     squares: np.ndarray
     weights: np.ndarray
     scale: np.ndarray  # the blend's typical loss, and the number of times behind it
+    means: np.ndarray  # of classifiers: their recent weights, and the sizes of their margins
 
     @classmethod
     def none(cls, n_candidates: int) -> Self:
-        zeros = np.zeros(n_candidates)
-        return cls(zeros, zeros, zeros + 1 / n_candidates, np.zeros(2))
+        zeros, even = np.zeros(n_candidates), np.full(n_candidates, 1 / n_candidates)
+        return cls(zeros, zeros, even, np.zeros(2), np.array([even, zeros + 1]))
 
 
 def aggregate(
@@ -48,21 +50,46 @@ def aggregate(
     target: np.ndarray,
     weights: np.ndarray,
     edges: np.ndarray,
-    is_forecast: np.ndarray,
+    delays: np.ndarray,
     classifies: bool,
 ) -> tuple[Regrets, np.ndarray]:
     """Return the regrets after these times, and the weight of each candidate after each.
 
-    ``forecasts`` has shape (n_rows, n_candidates), and counts at the times where ``is_forecast``.
-    The ``undelayed`` ones knew the time before. With a delay they could not have been used, but
-    they are the first to show which candidates have followed a jump. Classes are ±1.
+    ``forecasts`` has shape (n_rows, n_candidates). ``delays`` counts, for each time, the earlier
+    ones whose targets had not arrived, or is −1 if none had. The ``undelayed`` forecasts knew them
+    all. They could not have been used, but are the first to show which candidates have followed a
+    jump. Classes are ±1.
     """
     after = Regrets(*map(np.copy, regrets))
-    if classifies:  # as in their probabilities; a short window's margins can be in the hundreds
-        forecasts = np.arcsinh(forecasts)
+    # Margins are judged as in their probabilities, since a short window's can be in the hundreds.
+    judged = np.arcsinh(forecasts) if classifies else forecasts
     blend = np.empty((len(edges) - 1, len(after.weights)))
-    _aggregate(*after, forecasts, undelayed, target, weights, edges, is_forecast, classifies, blend)
+    _aggregate(
+        *after[:4], judged, undelayed, target, weights, edges, delays >= 0, classifies, blend
+    )
+    if classifies:
+        sizes = np.add.reduceat(weights[:, None] * np.abs(forecasts), edges[:-1])
+        _steady(blend, after.means, sizes / np.add.reduceat(weights, edges[:-1])[:, None], delays)
     return after, blend
+
+
+@compiled(nogil=True)
+def _steady(blend: np.ndarray, means: np.ndarray, sizes: np.ndarray, delays: np.ndarray) -> None:
+    """Turn the weights of classifiers into those of their margins.
+
+    Weights are used a delay after they are learned, when a run of luck is over, so most of each is
+    its mean over several delays. Dividing by a margin's size gives the classifier no more say than
+    its weight.
+    """
+    for time in range(len(blend)):
+        total = 0.0
+        for k in range(blend.shape[1]):
+            means[0, k] += (blend[time, k] - means[0, k]) / max(_AVERAGED * delays[time], 1)
+            means[1, k] += (sizes[time, k] - means[1, k]) / _AVERAGED
+            blend[time, k] = (blend[time, k] + 2 * means[0, k]) / (means[1, k] + _ROUNDING)
+            total += blend[time, k]
+        for k in range(blend.shape[1]):
+            blend[time, k] /= total
 
 
 @compiled(nogil=True)

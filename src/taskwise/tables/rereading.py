@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from ..io.cells import Notation, is_missing, point_at, to_numbers
 from ..io.columns import match_labels, to_times, warn_of_missing_words
 from ..io.dates import to_dates
+from ..io.durations import read_elapsed
 from ..io.headers import match_name
 from ..io.roles import complete
 from ..wording import count, quote
@@ -95,10 +96,12 @@ def _read_as(source: Source, column: pd.Series, notation: Notation) -> pd.Series
         return to_numbers(column, notation, "The model was fitted on numbers there; correct it.")
     if source.reading == "date":
         return to_dates(column, notation)
-    durations = pd.to_timedelta(column.mask(is_missing(column)), errors="coerce")
-    # pandas would take a bare number for nanoseconds.
-    bare = pd.to_numeric(column, errors="coerce").notna() if column.dtype.kind != "m" else False
-    if (stray := (durations.isna() | bare) & ~is_missing(column)).any():
+    if column.dtype.kind == "m":
+        return column
+    cells = column[~is_missing(column)].astype(str)
+    spans = {cell: read_elapsed(cell) for cell in cells.unique()}
+    durations = pd.to_timedelta(cells.map(spans)).reindex(column.index)
+    if (stray := durations.isna() & ~is_missing(column)).any():
         raise ValueError(f"{point_at(column, stray)} is not a duration such as '3 days 04:00:00'.")
     return durations
 

@@ -221,7 +221,7 @@ def _advance(
         line.target[rows],
         line.weights[rows],
         line.edges[start : stop + 1] - rows.start,
-        known >= 0,
+        line.delays(start, stop),
         line.classifies,
     )
     middle = np.sum(shares.cumsum(axis=1) < 0.5, axis=1)  # the weighted median

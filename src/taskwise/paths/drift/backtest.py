@@ -167,7 +167,7 @@ def slide(
         line.target[rows],
         line.weights[rows],
         line.edges[start:] - rows.start,
-        line.known[start:] >= start,
+        line.delays(start, len(line.known), start),
         line.classifies,
     )
     test = slice(first - rows.start, None)

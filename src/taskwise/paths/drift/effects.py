@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.drivers import Probe, refit_folds
-from ..core.effects import path_effects
+from ..core.effects import find_contrasts, path_effects
 from ..core.features import evaluate_each
 from ..core.model import require_rows
 from .model import DriftModel
@@ -20,9 +20,47 @@ def drift_effects(
     model: DriftModel, moments: pd.Series, coverage: float | None, random_state: Any
 ) -> pd.DataFrame:
     """Tabulate the effects, each with the limits of the window that was in force at its time."""
+    theta = model.theta(model.family.axis.read(moments))
+    if coverage is None:
+        return path_effects(model, moments, theta, None, random_state)
+    table = _as_if_independent(model, moments, theta, coverage, random_state)
+    margin = (table["upper"] - table["estimate"]) * np.repeat(
+        _design_effects(model), len(theta)
+    ) ** 0.5
+    return table.assign(lower=table["estimate"] - margin, upper=table["estimate"] + margin)
+
+
+def _design_effects(model: DriftModel) -> np.ndarray:
+    """Return how much each effect's variance grows because rows near in time err alike.
+
+    That is the long-run variance of the rows' influences on it, over their plain variance.
+    """
+    rows = require_rows(model.sample, "An interval for an effect")
+    design, times = model.features.expand(rows.x), rows.extra[0]
+    made = evaluate_each(design, model.path(model.theta(times)))
+    slopes = np.sign(rows.target - made)  # of the loss
+    if model.family.classes is not None:
+        slopes = rows.target * (rows.target * made < 1)
+    design = np.insert(design, 0, 1.0, axis=1)
+    gram = design.T * rows.weights @ design
+    contrasts = find_contrasts(model.features, rows).matrix
+    influences = design @ (np.linalg.pinv(gram, hermitian=True) @ contrasts.T)
+    influences *= (rows.weights * slopes)[:, None]
+    influences -= influences.mean(axis=0)
+    by_time = np.add.reduceat(influences, np.unique(times, return_index=True)[1])
+    spectrum = np.abs(np.fft.rfft(by_time, 2 * len(by_time), axis=0)) ** 2
+    covariances = np.fft.irfft(spectrum, axis=0)
+    # Geyer's initial positive sequence: sum pairs of autocovariances until one is negative.
+    pairs = covariances[: len(by_time) // 2 * 2].reshape(-1, 2, len(contrasts)).sum(axis=1)
+    long_run = 2 * np.sum(pairs * np.cumprod(pairs > 0, axis=0), axis=0) - covariances[0]
+    return np.maximum(long_run / np.maximum(np.sum(influences**2, axis=0), 1e-300), 1.0)
+
+
+def _as_if_independent(
+    model: DriftModel, moments: pd.Series, theta: np.ndarray, coverage: float, random_state: Any
+) -> pd.DataFrame:
     family = model.family
-    theta = model.theta(family.axis.read(moments))
-    if len(model.windows) == 1 or coverage is None:
+    if len(model.windows) == 1:
         return path_effects(model, moments, theta, coverage, random_state)
     widths = model.windows.to_numpy()[np.searchsorted(model.path.edges[2:-1], theta)]
     tables = []

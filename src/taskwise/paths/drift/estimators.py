@@ -76,8 +76,8 @@ class DriftEstimator(PathEstimator):
         """Return each term's coefficient at the times ``at``.
 
         The columns are ``term``, ``at``, ``estimate`` and, with ``coverage``, the bootstrap limits
-        ``lower`` and ``upper``, which treat the rows as independent. Under an adaptive window they
-        are as wide as those of the window that was in force at each time.
+        ``lower`` and ``upper``, which allow for errors that run on from row to row. Under an
+        adaptive window they are those of the window that was in force at each time.
         """
         moments = model_of(self).family.axis.moments("at", at)
         with using_threads(self.n_jobs):

@@ -34,6 +34,11 @@ class Timeline(NamedTuple):
         columns = raw, ranges.winsorize(raw, times), rows.target, rows.weights
         return cls(*columns, step, edges, known, family.classes is not None), ranges
 
+    def delays(self, start: int, stop: int, first: int = 0) -> np.ndarray:
+        """Count the earlier times that each still awaits; −1 until the time ``first`` is known."""
+        known = self.known[start:stop]
+        return np.where(known >= first, np.arange(start, stop) - known - 1, -1)
+
     def rows(self, start: int, stop: int) -> slice:
         return slice(self.edges[max(start, 0)], self.edges[stop])
 

@@ -48,5 +48,5 @@ RECORDS = {
     "drift_adaptive": Record(AdaptiveWindow, "", rows="checkpoints leaders"),
     "drift_checkpoint": Record(Checkpoint, "start tuning regrets candidates leader"),
     "drift_tuning": Record(Tuning, "n_times alpha factor"),
-    "drift_regrets": Record(Regrets, "sums squares weights scale"),
+    "drift_regrets": Record(Regrets, "sums squares weights scale means"),
 }
