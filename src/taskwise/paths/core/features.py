@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from ...tables.bases import RBFBasis, SplineBasis
 from ...tables.encoding import Encoding, column_name
 
-ALL_ROWS = 256  # up to this many distinct rows, an RBF basis has a centre on each
+ALL_ROWS = 256  # up to this many distinct rows, an RBF basis has a centre near each
 _KERNEL_RANK = 128
 _CURVE_BUDGET = 120  # spline features in all, though each curve may have at least two
 
