@@ -20,9 +20,9 @@ from taskwise import (
 pytestmark = pytest.mark.filterwarnings("ignore:There are only:taskwise.DataWarning")
 
 
-def fitted(case, seed=0, planted=0.0, absent="smooth", plain=True):
+def fitted(case, seed=0, planted=0.0, absent="smooth", plain=True, integration="laplace"):
     X, y = case.simulate(seed, planted, absent)
-    return fit_quietly(case.model(plain=plain), X, y), X, y
+    return fit_quietly(case.model(plain=plain).set_params(integration=integration), X, y), X, y
 
 
 @pytest.mark.parametrize(
@@ -36,6 +36,14 @@ def test_deletions_match_refits(family, kind):
     case = Case(family, kind, n_levels=16, slope_sd=0.3 * (kind == "inner"))
     errors = deletion_errors(*fitted(case, planted=2.0), case.grouping, most=3)
     assert errors.max() < (1e-4 if family == "gaussian" else 0.2)
+
+
+@pytest.mark.parametrize("kind", ["single", "crossing"])
+def test_deletions_match_refits_under_expectation_propagation(kind):
+    case = Case("binomial", kind, n_levels=24, n_rows=4, sd=2.0)
+    model, X, y = fitted(case, integration="auto")
+    assert model.model_.is_propagated
+    assert deletion_errors(model, X, y, case.grouping, most=3).max() < 1
 
 
 def test_deletions_match_refits_with_curves_and_with_long_levels():

@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from ..grouped.candidates import moves_within, slope_parts
 from ..grouped.model import GroupedModel
 from ..grouped.noise import noise_by_level
 from ..grouped.replicates import cell_order, in_cells
+from ..grouped.search import carried_covariance
+from ..grouped.terms import MAX_SLOPES
 from ..solvers.linearised.deletion import explained_without, harm, null_deviances
 from ..solvers.linearised.outliers import compare_levels
 from ..solvers.mixed.expansion import Expansion
-from ..solvers.mixed.fit import evaluate
+from ..solvers.mixed.fit import Fit, evaluate
+from ..solvers.mixed.optimizer import optimize
 from ..solvers.mixed.row_posterior import RowPosterior, Solution
 from ..solvers.mixed.rows import Shard
 from ..solvers.mixed.table import Table
@@ -34,7 +38,7 @@ class Downdate:
             raise ValueError(OTHER_ROWS)
         self.shards = model.shards(given)
         self.fit, self.g = model.restore(self.shards.map(in_cells)), g
-        self.n_effects = model.structure.designs[g].n_random_linear
+        self.model = model
         problem = self.fit.problem
         counts = problem.tables.sum(partial(_counts, g, problem.n_levels[g]))
         if not np.allclose(counts * model.reader.copies, model.level_counts[g], 1e-9, 0):
@@ -61,13 +65,33 @@ class Downdate:
         """Each level's harm, over folds within levels, and the p-values of its being alike."""
         folds = self.shards.map(partial(_folds, as_seed(random_state)))
         gain, se = harm(self.fit, self.g, folds, N_FOLDS)
-        fit, problem = self.fit, self.fit.problem
-        if problem.is_gaussian and not problem.noise.by_level:
+        fit, n_effects = self._with_every_slope()
+        if fit.problem.is_gaussian and not fit.problem.noise.by_level:
             # Under pooled noise, a noisy level would seem to have odd effects.
-            noise = noise_by_level(fit, problem.n_levels, insist=True)
-            fit = evaluate(problem.with_noise(noise), fit.variances)
-        tested = compare_levels(fit, self.g, self.n_effects)._asdict()
+            noise = noise_by_level(fit, fit.problem.n_levels, insist=True)
+            fit = evaluate(fit.problem.with_noise(noise), fit.variances)
+        tested = compare_levels(fit, self.g, n_effects)._asdict()
         return {"harm": gain, "harm_se": se, **tested}
+
+    def _with_every_slope(self) -> tuple[Fit, int]:
+        """A fit with each slope that could vary, and how many effects are the level and slopes.
+
+        A slope that differs in one or two levels alone is of no use to the model, so it was not
+        chosen. It is just what the tests look for.
+        """
+        model, fit, g = self.model, self.fit, self.g
+        terms, design = model.schema.encoding.terms, model.structure.designs[g]
+        usable = fit.problem.tables.sum(partial(_moves_within, g)) > 0
+        usable[[at for part in design.random_slopes for at in part.terms]] = False
+        wider = design.with_parts(slope_parts(terms, usable, model.roles.varying))
+        is_too_wide = wider.n_random_linear > 1 + MAX_SLOPES or g in fit.problem.crossed
+        if model.is_flat or is_too_wide or wider.task_parts == design.task_parts:
+            return fit, design.n_random_linear
+        random = list(fit.variances.random)
+        random[g] = carried_covariance(design, wider, random[g])
+        problem = fit.problem.with_groupings(model.structure.with_design(g, wider).groupings())
+        start = fit.variances._replace(random=tuple(random))
+        return optimize(problem, start, fit.mean, tol=0.1, max_iter=20).fit, wider.n_random_linear
 
 
 def as_seed(random_state: Any) -> int:
@@ -79,6 +103,10 @@ def as_seed(random_state: Any) -> int:
 
 def _has_new_levels(schema: Schema, data: Data) -> bool:
     return bool((schema.levels(data.frame, warn=False) < 0).any())
+
+
+def _moves_within(g: int, table: Table) -> np.ndarray:
+    return moves_within(table.x, table.pairs[g].code).astype(int)
 
 
 def _counts(g: int, m: int, table: Table) -> np.ndarray:

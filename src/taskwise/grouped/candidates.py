@@ -50,7 +50,7 @@ def plan_terms(
     for g, (columns, is_named) in enumerate(spec.varying):
         own = slope_parts(terms, moving, columns)
         designs.append(Design(NO_TERMS).with_parts(own if is_named else []))
-        within = _moves_within(rows.x, rows.levels[:, g]) & _belong(terms, columns)
+        within = moves_within(rows.x, rows.levels[:, g]) & _belong(terms, columns)
         slopes += [Candidate(g, part) for part in own if within[part.terms].any() and not is_named]
         curved = [part for part in smooth.curves if within[part.terms[0]]]
         parts = [each for curve in curved for each in _task_curves(curve, rows)]
@@ -118,7 +118,7 @@ def _belong(terms: Sequence[Term], columns: Sequence[Hashable]) -> np.ndarray:
     return np.array([term.column in wanted for term in terms], dtype=bool)
 
 
-def _moves_within(x: np.ndarray, level: np.ndarray) -> np.ndarray:
+def moves_within(x: np.ndarray, level: np.ndarray) -> np.ndarray:
     """For each term, whether it changes within some level. With a single level, none counts."""
     first = np.empty(level.max() + 1, dtype=np.intp)
     first[level] = np.arange(len(level))

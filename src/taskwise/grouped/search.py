@@ -13,7 +13,7 @@ from ..solvers.mixed.rows import Shard
 from ..solvers.mixed.table import Noise
 from ..solvers.shards import Shards
 from .census import Census
-from .terms import Part, Structure
+from .terms import Design, Part, Structure
 
 # On the link's scale or for a standardised target, so the intercept is as good as unpenalised.
 _INTERCEPT_VARIANCE = 1e4
@@ -96,14 +96,17 @@ class Search(NamedTuple):
         shared = [known.get(part.name, v) for part, v in zip(parts, start.shared, strict=True)]
         mean, (source, target) = np.zeros(len(problem.shared.blocks)), _common_features(old, parts)
         mean[target] = fit.mean[source]
-        random = []
-        for g, design in enumerate(structure.designs):
-            source, target = _common_features(
-                before.structure.designs[g].task_parts, design.task_parts
-            )
-            random.append(np.zeros((len(design.task_blocks),) * 2))
-            random[g][np.ix_(target, target)] = fit.variances.random[g][np.ix_(source, source)]
+        each = zip(before.structure.designs, structure.designs, fit.variances.random, strict=True)
+        random = [carried_covariance(*arguments) for arguments in each]
         return Variances(np.array(shared), tuple(random), fit.variances.dispersion), mean
+
+
+def carried_covariance(old: Design, new: Design, covariance: np.ndarray) -> np.ndarray:
+    """G for the ``new`` task parts: that of the same ``old`` ones, and zero for the rest."""
+    source, target = _common_features(old.task_parts, new.task_parts)
+    result = np.zeros((len(new.task_blocks),) * 2)
+    result[np.ix_(target, target)] = covariance[np.ix_(source, source)]
+    return result
 
 
 def _common_features(old: Sequence[Part], new: Sequence[Part]) -> tuple[list[int], list[int]]:

@@ -197,12 +197,14 @@ class Selector(NamedTuple):
         return state if structure is state.structure else self.search(structure, state), rest
 
     def _least_score(self, state: State, g: int) -> float:
-        """A score of z promises about z² rows' deviance, which is worth having in few rows."""
+        """A score of z promises about z² rows' deviance. In few rows that is worth having, and a
+        part is cheap, so all but the plainly idle are let in; in many, only those that stand out.
+        """
         n_rows, n_slopes = state.fit.problem.mass, sum(h == g for h, _ in self.plan.slopes)
         clear = max(_by_chance(n_slopes), 1.5)
         if n_slopes > max(2, _LIGHT_LOAD * n_rows / np.sqrt(self.search.census.n_levels[g])):
             return clear
-        return min(np.sqrt(n_rows / 1000) - 1, clear)
+        return min(np.sqrt(n_rows / 1000) - 2, clear)
 
     def _add_curve(self, state: State, curves: list[Candidate]) -> State:
         """Try those with the highest scores, keep the best, and take it from the list."""

@@ -94,9 +94,18 @@ def harm(
         gain += deleted.others_gain
         variance += deleted.gain_variance
     each = null_deviances(fit, g)
+    others = each.sum() - each
+    if fit.problem.is_gaussian:  # about their own mean
+        mass, total = tables.sum(partial(_level_totals, g, len(each)))
+        others -= (total - mass * total.sum() / mass.sum()) ** 2 / (mass.sum() - mass)
     # Where the other levels' targets are all equal, they have no deviance to explain.
-    others = np.where(each.sum() - each > 1e-12 * each.sum(), each.sum() - each, np.inf)
+    others = np.where(others > 1e-12 * each.sum(), others, np.inf)
     return gain / others, np.sqrt(variance) / others
+
+
+def _level_totals(g: int, m: int, table: Table) -> np.ndarray:
+    _, levels, y, weight, size = table.rows
+    return np.array([np.bincount(levels[:, g], weight * size * each, m) for each in (1.0, y)])
 
 
 def null_deviances(fit: Fit, g: int) -> np.ndarray:

@@ -117,6 +117,8 @@ def _effects_test(
     # A level's variance is known as well as the reference levels of like size can tell it.
     squares, peers = information**2 + 1e-300, np.count_nonzero(reference)
     dof = np.maximum(squares[reference].sum() / squares * (peers - 1) / peers, 1.0)
+    if fit.family.is_gaussian:  # where the noise, which is well known, does not follow the level
+        dof = np.maximum(dof, peers - 1)
     dof = 1 / (1 / np.minimum(dof, 10.0 * peers) + noise_share * kurtosis / 6)
     p_level = fdtrc(1, dof, level)
     if not fit.family.is_gaussian:

@@ -112,7 +112,7 @@ class Problem:
     @property
     def least_dispersion(self) -> float:
         """Below this the dispersion is lost in rounding, for a Gaussian y of unit variance."""
-        return max(1e-10, 1e-14 * self.mass) if self.is_gaussian else 1e-7
+        return max(1e-8, 1e-14 * self.mass) if self.is_gaussian else 1e-7
 
     def parameters(self, variances: Variances) -> np.ndarray:
         random = [
