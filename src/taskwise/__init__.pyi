@@ -8,6 +8,7 @@ from .diagnostics.components import component_tests as component_tests
 from .diagnostics.influence import task_influence as task_influence
 from .diagnostics.pruning import prune_tasks as prune_tasks
 from .grouped.classifier import AdditiveClassifier as AdditiveClassifier
+from .grouped.comparison import compare as compare
 from .grouped.regressor import AdditiveRegressor as AdditiveRegressor
 from .inspection.checks import check as check
 from .paths.costs.classifier import CostPathClassifier as CostPathClassifier

@@ -20,7 +20,7 @@ from .inspection.unfamiliar import warn_of_unfamiliar
 from .metrics.alignment import warn_unless_aligned
 from .tables.data import Data, RowSource
 from .tables.inputs import find_column, is_dask
-from .tables.partitions import Partitioned, read_rows
+from .tables.partitions import read_rows
 from .tables.profile import Profile, gather
 from .tables.rereading import column_readings, schema_with_tasks
 from .tables.schema import Schema
@@ -82,18 +82,22 @@ def _profiling(fit: Callable[..., Any]) -> Callable[..., Any]:
     return profiled
 
 
-def _recorded(rows: Rows) -> Rows:
+def recorded(rows: Rows) -> Rows:
+    """Mark these as the training rows of the estimator that is being fitted, for its profile."""
     if (read := _training.get()) is not None:
         read.append(rows)
     return rows
 
 
 def _pairing_rows(score: Callable[..., float]) -> Callable[..., float]:
-    """scikit-learn's ``score`` pairs predictions with targets by position alone."""
+    """scikit-learn's ``score`` pairs predictions with targets by position alone.
+
+    It knows nothing of Dask either, or of a formula's left side.
+    """
 
     @wraps(score)
-    def paired(self: "Estimator", X: Any, y: Any, sample_weight: Any = None) -> float:
-        if not is_dask(X) or not is_dask(y):
+    def paired(self: "Estimator", X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        if model_of(self).schema.response is None and not (is_dask(X) and is_dask(y)):
             warn_unless_aligned(X, y=y, sample_weight=sample_weight)
             return score(self, X, y, sample_weight)
         labels = is_classifier(self)
@@ -137,13 +141,7 @@ class Estimator(BaseEstimator):
             task = task[0]
         if task is not None:
             data = replace(data, task=find_column(data.frame, task, "task"))
-        return _recorded(data)
-
-    def _rows(self, X: Any, y: Any, sample_weight: Any, *, labels: bool = False) -> RowSource:
-        """As ``_data``, for a model that can work part by part."""
-        if is_dask(X) or isinstance(X, Partitioned):
-            return _recorded(read_rows(X, y, sample_weight, labels=labels))
-        return self._data(X, y, sample_weight, labels=labels)
+        return recorded(data)
 
     def _frame(self, X: Any) -> pd.DataFrame:
         """``X`` as a frame with the columns seen in fit."""

@@ -115,6 +115,9 @@ def test_released_signatures_still_take_the_same_calls(release):
     for path, released in recorded(release, "signatures").items():
         for name, default in NEW_DEFAULTS.get(path, {}).items():
             released[name][1] = default
+        for name, (_, default) in found[path].items():
+            if released.get(name, [None, None])[1] == "required":  # it may have become optional
+                released[name][1] = default
         assert_holds(found[path], released, path)
         positional = [name for name, (kind, _) in released.items() if kind.startswith("POSITIONAL")]
         assert list(found[path])[: len(positional)] == positional, path

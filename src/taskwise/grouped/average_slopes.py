@@ -28,7 +28,7 @@ def average_slopes(
         return np.empty((design.n_linear, 0))
     x, weight = _distinct(x, weight)
     slopes = np.hstack([_slopes(part, terms, x, weight)[linear] for part in parts])
-    means = np.concatenate([weight @ part.features(x) for part in parts])
+    means = np.concatenate([weight @ part.features(x) * (part.by is None) for part in parts])
     return np.vstack([means - weight @ x[:, linear] @ slopes, slopes])
 
 
@@ -45,7 +45,7 @@ def _distinct(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def _slopes(part: Part, terms: Sequence[Term], x: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Shape (terms, the part's width)."""
     result = np.zeros((len(terms), part.width))
-    if part.basis is None or not part.width:
+    if part.basis is None or not part.width or part.by is not None:
         return result
     # A curve is level beyond its ends, so the differences stay within them.
     low, high = x.min(axis=0), x.max(axis=0)

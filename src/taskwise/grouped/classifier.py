@@ -57,16 +57,18 @@ class AdditiveClassifier(TwoClassMixin, GroupedOptions, GroupedEstimator):
     classes_ = Fitted(lambda model: find_classes(model.classes))
     pos_label_ = Fitted(lambda model: model.classes.tolist()[1])
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of that row."""
-        source = self._rows(X, y, sample_weight, labels=True)
+        options, spec, source = self._specified(X, y, sample_weight)
         classes = find_classes(np.concatenate(source.collect(_distinct_labels)))
         classes = classes if find_positive(classes, self.pos_label) else classes[::-1].copy()
-        shared = {field.name: getattr(self, field.name) for field in fields(GroupedOptions)}
-        options = AdditiveOptions(**shared, family="binomial")
-        model = fit_grouped(options, source.map(partial(as_successes, classes)))
+        model = fit_grouped(options, spec, source.map(partial(as_successes, classes)))
         self.model_ = replace(model, classes=classes)
         return self
+
+    def _options(self) -> AdditiveOptions:
+        shared = {field.name: getattr(self, field.name) for field in fields(GroupedOptions)}
+        return AdditiveOptions(**shared, family="binomial")
 
     def predict_proba(self, X: Any) -> Any:
         """Return shape (n, 2), in the order of ``classes_``.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..tables.encoding import Encoding
 from ..tables.schema import Schema
-from .inference import raw_terms
+from .inference import scales, uncentred
 from .values import FittedGrouping
 
 # A variance below this share of the noise, for a standardised feature, is reported as zero.
@@ -20,11 +20,11 @@ def component_tables(
     """lme4's ``VarCorr`` as variances and correlations. ``noise`` is on the link's scale."""
     variances: list[tuple] = []
     correlations = []
-    for index, grouping in zip(schema.groupings, groupings, strict=True):
+    for index, grouping in zip(schema.groupings, groupings, strict=False):
         name, prior = index.labels.name, grouping.posterior.random_covariance[-1]
         idle = prior.diagonal() < _ZERO * noise
         prior = prior * np.outer(~idle, ~idle)
-        names, loadings = _effects(schema.encoding, grouping)
+        names, loadings = effect_loadings(schema.encoding, grouping)
         covariance = loadings @ prior @ loadings.T
         sd = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
         typical = float(grouping.population @ prior @ grouping.population)
@@ -50,13 +50,19 @@ def component_tables(
     return table, pairs.astype({"correlation": float})
 
 
-def _effects(encoding: Encoding, grouping: FittedGrouping) -> tuple[list[str], np.ndarray]:
+def effect_loadings(encoding: Encoding, grouping: FittedGrouping) -> tuple[list[str], np.ndarray]:
     """A level's intercept at x = 0 and its slopes, as combinations of its random effects."""
-    positions = [at for part in grouping.design.random_slopes for at in part.terms.tolist()]
-    terms, size = [encoding.terms[at] for at in positions], 1 + len(positions)
-    loadings = np.zeros((size, len(grouping.population)))
-    loadings[:, :size] = raw_terms(encoding, positions)
-    loadings[0, size:] = grouping.population[size:]  # a curve's mean belongs to the level
+    order = grouping.design.effect_terms
+    positions = [at for at in order if at is not None]
+    terms, has_level = [encoding.terms[at] for at in positions], None in order
+    places = [0 if at is None else 1 + positions.index(at) for at in order]
+    loadings = np.zeros((1 + len(positions), len(grouping.population)))
+    loadings[:, : len(order)] = (uncentred(encoding, positions) / scales(encoding, positions))[
+        :, places
+    ]
+    loadings[0, len(order) :] = grouping.population[
+        len(order) :
+    ]  # a curve's mean belongs to the level
     for j, reference in enumerate(terms, 1):
         if reference.is_reference:
             others = [term.column == reference.column and term.kind == "level" for term in terms]
@@ -64,5 +70,5 @@ def _effects(encoding: Encoding, grouping: FittedGrouping) -> tuple[list[str], n
             loadings[0] += effect
             loadings[1:][others] -= effect
     shown = [term for term in terms if not term.is_reference]
-    kept = [True, *(not term.is_reference for term in terms)]
-    return ["intercept", *(term.name for term in shown)], loadings[kept]
+    kept = [has_level, *(not term.is_reference for term in terms)]
+    return ["intercept"] * has_level + [term.name for term in shown], loadings[kept]

@@ -1,23 +1,51 @@
 """What the additive regressor and classifier have in common."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
+from sklearn.base import is_classifier
 
-from ..estimator import Estimator, Fitted, model_of
-from ..tables.inputs import is_dask
+from ..estimator import Estimator, Fitted, model_of, recorded
+from ..tables.data import Data, RowSource
+from ..tables.formulas.terms import read_formula
+from ..tables.inputs import as_frame, is_dask
 from ..tables.options import check_fraction
-from ..tables.partitions import map_rows
+from ..tables.partitions import Partitioned, map_rows, read_rows, stand_in
+from ..tables.response import Response
+from ..tables.weights import warn_unless_counts
+from .means import marginal_contrasts, marginal_means
 from .model import part_names
+from .options import AdditiveOptions
+from .specification import Specification, specify
 from .summary import Summary
 
 
 class GroupedEstimator(Estimator):
-    tasks_ = Fitted("schema.tasks.labels")
+    tasks_ = Fitted(
+        lambda model: model.schema.tasks.labels if model.schema.groupings else pd.Index([])
+    )
     log_evidence_ = Fitted()
     n_iter_ = Fitted()
+
+    def _options(self) -> AdditiveOptions:
+        raise NotImplementedError
+
+    def _specified(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[AdditiveOptions, Specification, RowSource]:
+        """Check the arguments of ``fit``, and resolve the options against them."""
+        options, has_y = self._options(), y is not None or isinstance(X, Partitioned)
+        if options.formula is not None and not has_y:
+            labels = as_frame(stand_in(X)).columns.tolist()
+            if target := read_formula(options.formula, labels).response:
+                y = Response(target.name, target.expression).given(X, None)
+        rows = read_rows(X, y, sample_weight, weight_kind=options.weight_kind, as_given=True)
+        if isinstance(rows, Data) and options.weight_kind == "frequency":
+            warn_unless_counts(rows.weights)
+        spec, rows = specify(options, rows, has_y=has_y, labels=is_classifier(self))
+        return options, spec, recorded(rows)
 
     def decompose(self, X: Any) -> pd.DataFrame:
         """Split each prediction into ``linear`` (with the intercept), ``shared`` and ``task``.
@@ -35,6 +63,79 @@ class GroupedEstimator(Estimator):
         """Return the unpenalised linear coefficients, their tests, and the variance components."""
         check_fraction("coverage", coverage)
         return model_of(self).summary(coverage)
+
+    def means(
+        self,
+        columns: Any,
+        *,
+        by: Any = None,
+        at: Mapping[Hashable, Any] | None = None,
+        average: Literal["rows", "grid"] = "rows",
+        coverage: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return the mean prediction at each combination of some columns' values.
+
+        Parameters
+        ----------
+        columns, by : column, or list of columns
+            A category is taken at each of its levels. A number is taken at its values, if it has
+            at most 12, and else at 50 points along its range, which gives its curve with a band.
+        at : dict, optional
+            Values for any columns, such as ``{"age": [30, 50]}``. A column that is in neither
+            ``columns`` nor ``by`` is held at its value, or averaged evenly over its values.
+        average : "rows" or "grid"
+            ``"rows"`` averages predictions over the training rows and their groups, on the
+            target's scale. ``"grid"`` is emmeans': on the link's scale, with equal weight on each
+            level of the other categories, numbers at their means, and the groups' effects at zero.
+            A number of two values counts as a category. Either way any exposure is included, so
+            set it to 1 in ``at`` for a rate; for ``"rows"``, so are trials.
+        coverage : float
+            That of each interval.
+
+        Returns
+        -------
+        DataFrame
+            The ``columns`` and ``by``, then ``estimate``, ``se``, ``df``, ``lower`` and ``upper``.
+            On the grid of a log or logit link, ``ratio`` is exp(estimate). What the design cannot
+            estimate is NaN, with a warning that is kept in ``attrs["notes"]``.
+        """
+        return marginal_means(model_of(self), columns, by, at, average, coverage)
+
+    def contrasts(
+        self,
+        column: Hashable,
+        *,
+        by: Any = None,
+        at: Mapping[Hashable, Any] | None = None,
+        against: Any = "pairs",
+        adjust: Literal["auto", "tukey", "holm"] | None = "auto",
+        average: Literal["rows", "grid"] = "rows",
+        coverage: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return the differences between a category's ``means``, or a number's average slope.
+
+        Parameters
+        ----------
+        column : column
+            For a number with values in ``at``, the result is its slope at each. With another
+            ``against`` than ``"pairs"``, those values are compared like levels.
+        by, at, average, coverage
+            As for ``means``.
+        against : "pairs", "previous", a level, or a dict
+            What each level is compared with. A dict gives one contrast as weights by level, such
+            as ``{"a": -1, "b": 0.5, "c": 0.5}``, or several by name, each such a dict or a list.
+        adjust : "auto", "tukey", "holm" or None
+            For the contrasts within each value of ``by``. ``"auto"`` is Tukey's for pairs, and else
+            Holm's. The intervals then hold jointly too: Tukey's, or else Bonferroni's.
+
+        Returns
+        -------
+        DataFrame
+            The columns ``by``, then ``contrast``, such as ``"b - a"`` with the later level first,
+            the columns of ``means``, and ``p_value``.
+        """
+        model = model_of(self)
+        return marginal_contrasts(model, column, by, at, against, adjust, average, coverage)
 
     def task_effects(
         self, coverage: float = 0.9, *, grouping: Any = None, term: Any = None

@@ -16,29 +16,34 @@ from ..solvers.mixed.table import Table
 from ..solvers.threads import using_threads
 from ..tables.data import RowSource
 from ..tables.encoding import Term
+from ..tables.formulas.coding import Coding
 from ..tables.options import check_count
-from ..warnings import ConvergenceWarning, warn
+from ..warnings import ConvergenceWarning, DesignWarning, warn
 from .average_slopes import average_slopes
 from .averages import LevelRows, averages_of
 from .calibration import Calibration
 from .candidates import linear_part, plan_terms, slope_parts
 from .cautions import warn_of_thin_groups, warn_of_wild_targets
 from .census import take_census
+from .curve_tests import curve_tests
+from .identification import Unidentified, find_unidentified
 from .inference import infer
 from .logarithm import logged
 from .model import GroupedModel
 from .noise import noise_by_level
-from .notes import fit_notes, overdispersion_notes
+from .notes import fit_notes, overdispersion_notes, specification_notes
 from .options import AdditiveOptions
+from .population import Population
 from .reading import Reader, Surveyed, survey
 from .replicates import copies_notes, count_copies_once, without_unreplicated
 from .sampling import all_rows, gathered, sample_rows
 from .search import TOL, Search, State
 from .selection import Selection, Selector
-from .specification import Specification, specify
+from .specification import Specification
 from .terms import NO_TERMS, Design, Structure
 from .unpenalised import Unpenalised, fit_unpenalised
 from .values import Inference
+from .written import written_structure
 
 # In the default's tests, a level and so many of its slopes have an unstructured covariance.
 _MOST_CORRELATED_SLOPES = 5
@@ -54,17 +59,16 @@ class Trained(NamedTuple):
         return self.state is self.inferred.state
 
 
-def fit_grouped(options: AdditiveOptions, source: RowSource) -> GroupedModel:
+def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource) -> GroupedModel:
     check_count("max_iter", options.max_iter)
-    spec = specify(options, source.frame)
     source = logged(source) if options.log_target else source
     if not spec.family.is_bounded:
         warn_of_wild_targets(source)
     with using_threads(options.n_jobs), stage("Fitting the additive model") as advance:
         given = survey(spec, source, options.categorical, options.weight_kind == "precision")
         given = given if spec.is_plain else count_copies_once(given)
-        sizes = list(map(len, given.reader.schema.groupings))
-        census = take_census(given.shards, spec.family, sizes)
+        schema = given.reader.schema
+        census = take_census(given.shards, spec.family, given.reader.n_levels)
         spec, notes = without_unreplicated(spec, given, census)
         notes += copies_notes(given.reader.copies, census.counts[0].sum())
         search = Search(
@@ -75,8 +79,17 @@ def fit_grouped(options: AdditiveOptions, source: RowSource) -> GroupedModel:
         warned = list(trained.inferred.notes)
         scatter = overdispersion_notes(trained.inferred.state.tuned, is_plain=trained.is_plain)
         (notes if spec.family.is_bounded else warned).extend(scatter)
-        notes += warned + fit_notes(given.reader.schema, census, trained.state)
-        model = _assemble(options, spec, given.reader, search, trained, notes)
+        notes += warned + fit_notes(schema, census, trained.state)
+        unidentified = find_unidentified(schema, trained.inferred.state.structure, given.shards)
+        notes = [*specification_notes(spec, schema), *notes, *(each.note for each in unidentified)]
+        model = _assemble(options, spec, given, search, trained, notes, unidentified)
+        is_weighted = options.weight_kind == "frequency"
+        population = Population.of(
+            source, schema, given.reader.size_inputs, is_weighted=is_weighted
+        )
+        model = replace(model, population=population)
+    for each in unidentified:
+        warn(each.note, DesignWarning)
     for g, index in enumerate(model.schema.groupings):
         if census.is_unidentified(g, spec.family):
             warn_of_thin_groups(index.labels.name, census.counts[g])
@@ -91,6 +104,8 @@ def fit_grouped(options: AdditiveOptions, source: RowSource) -> GroupedModel:
 
 def _train(spec: Specification, given: Surveyed, search: Search, standardize: bool) -> Trained:
     terms = given.reader.schema.encoding.terms
+    if given.coding is not None:
+        return _train_formula(spec, given, given.coding, search)
     if spec.is_plain:
         inferred = fit_unpenalised(search, _as_written(spec, terms, given.moving), terms)
         if not inferred.is_saturated:
@@ -103,7 +118,9 @@ def _train(spec: Specification, given: Surveyed, search: Search, standardize: bo
     plan = plan_terms(spec, terms, given.moving, rows, standardize)
     selector = Selector(sample, plan, spec.noise, given.reader.rows_are_observations)
     selection = selector.select()
-    inferred = fit_unpenalised(search, _for_inference(selection), terms, selection.supported)
+    inferred = fit_unpenalised(
+        search, _for_inference(selection, spec.reml), terms, selection.supported
+    )
     state = selection.chosen
     if shards is not None:
         state = _on_all_rows(selector._replace(search=search), state, inferred.state)
@@ -122,6 +139,41 @@ def _train(spec: Specification, given: Surveyed, search: Search, standardize: bo
     return Trained(state, inferred._replace(estimates=estimates._replace(trends=tested)), direction)
 
 
+def _train_formula(spec: Specification, given: Surveyed, coding: Coding, search: Search) -> Trained:
+    terms, names = (
+        coding.encoding.terms,
+        [str(g.labels.name) for g in given.reader.schema.groupings],
+    )
+    rows = (
+        all_rows(sample_rows(given.shards, search.census) or given.shards)
+        if coding.curves
+        else None
+    )
+    # As in mgcv, the smoothness of curves is chosen by REML in every family.
+    restricted = spec.reml and (spec.family.is_gaussian or bool(coding.curves))
+    structure = written_structure(coding, names, rows, restricted=restricted)
+    inferred = fit_unpenalised(search, structure, terms)
+    for _ in range(2 * (spec.noise == "per_task")):
+        noise = noise_by_level(inferred.state.fit, search.census.n_levels, insist=True)
+        inferred = fit_unpenalised(search, structure, terms, noise=noise)
+    if inferred.is_saturated:
+        inferred.notes.append(
+            "There are about as many terms as rows, so a weak prior holds the coefficients, and "
+            "their tests mean little. Drop terms or add rows."
+        )
+    design, mean = structure.designs[0], inferred.state.fit.mean
+    if rows is None:
+        return Trained(inferred.state, inferred, mean)
+    own, tested = (
+        average_slopes(each, terms, rows.x, rows.weight)
+        for each in (design, inferred.estimates.design)
+    )
+    inferred = inferred._replace(estimates=inferred.estimates._replace(trends=tested))
+    return Trained(
+        inferred.state, inferred, mean[: design.n_linear] + own @ mean[design.n_linear :]
+    )
+
+
 def _as_written(spec: Specification, terms: Sequence[Term], moving: np.ndarray) -> Structure:
     """The plain model: contrasts with the reference levels, and unstructured covariances."""
     contrast = moving & np.array([not term.is_reference for term in terms], dtype=bool)
@@ -133,17 +185,17 @@ def _as_written(spec: Specification, terms: Sequence[Term], moving: np.ndarray) 
     designs[0] = replace(designs[0], linear=linear_part(terms, contrast, spec))
     sizes = [design.n_random_linear for design in designs]
     correlated = tuple(size if 1 < size <= MAX_CORRELATED else 0 for size in sizes)
-    return Structure(tuple(designs), correlated, spec.family.is_gaussian)
+    return Structure(tuple(designs), correlated, spec.reml and spec.family.is_gaussian)
 
 
-def _for_inference(selection: Selection) -> Structure:
+def _for_inference(selection: Selection, reml: bool) -> Structure:
     """Shrinking a slope away, or its correlation with the level, would bias the tests."""
     designs, correlated = [], []
     for g, design in enumerate(selection.supported.structure.designs):
         designs.append(design := design.with_parts([p for h, p in selection.marginal if h == g]))
         n_slopes = sum(part.width == 1 for part in design.random_slopes)
         correlated.append(1 + n_slopes if 0 < n_slopes <= _MOST_CORRELATED_SLOPES else 0)
-    return Structure(tuple(designs), tuple(correlated), True)
+    return Structure(tuple(designs), tuple(correlated), reml)
 
 
 def _on_all_rows(selector: Selector, chosen: State, inferred: State) -> State:
@@ -161,24 +213,33 @@ def _on_all_rows(selector: Selector, chosen: State, inferred: State) -> State:
 def _assemble(
     options: AdditiveOptions,
     spec: Specification,
-    reader: Reader,
+    given: Surveyed,
     search: Search,
     trained: Trained,
     notes: list[str],
+    unidentified: list[Unidentified],
 ) -> GroupedModel:
     (structure, tuned), inferred, counts = trained.state, trained.inferred, search.census.counts
     fit, problem = tuned.fit, tuned.fit.problem
-    reader, log_scale = replace(reader, family=fit.family), np.log(reader.target.scale)
+    reader, log_scale = replace(given.reader, family=fit.family), np.log(given.reader.target.scale)
     log_likelihood = log_evidence = float(fit.log_evidence - problem.mass * log_scale)
-    if trained.is_plain:
-        n_free = problem.mass - structure.restricted * len(inferred.estimates.mean)
+    if trained.is_plain or not spec.reml:
+        n_free = problem.mass - inferred.state.structure.restricted * inferred.n_coefficients
         log_likelihood = float(inferred.log_likelihood - n_free * log_scale)
-    tables = infer(inferred.estimates, reader.schema.encoding, spec.roles.linear, reader.target)
-    design = inferred.state.structure.designs[0]
-    dof = np.bincount(design.shared_blocks, inferred.state.fit.shared.dof, len(design.shared_parts))
-    curves = {
-        part.name: float(each) for part, each in zip(design.smooth_parts, dof[2:], strict=True)
-    }
+    encoding, coding = reader.schema.encoding, given.coding
+    listed = _listed(encoding.terms, spec) if coding is None else coding.listed
+    lines = {c.name: c.line for c in coding.curves if c.line is not None} if coding else {}
+    tested = inferred.state.structure.designs[0]
+    inference = Inference(
+        np.array(listed, dtype=int),
+        *infer(inferred.estimates, encoding, listed, reader.target),
+        curve_tests(inferred.state.fit, tested, inferred.estimates, lines),
+        log_likelihood,
+        tuple(notes),
+        inferred.estimates,
+        inferred.n_coefficients + inferred.n_variances,
+        tuple((each.grouping, name) for each in unidentified for name in each.effects),
+    )
     root = inferred.root if trained.is_plain else fit.shared.root
     effects = effects_of(fit, root, tuned.gradient.dof)
 
@@ -208,7 +269,7 @@ def _assemble(
         tuple(total / problem.mass for total in problem.tables.sum(_feature_sums)),
         tuple(averages),
         trained.direction,
-        Inference(*tables, curves, log_likelihood, tuple(notes), inferred.estimates),
+        inference,
         typical_mean=problem.total / problem.mass,
         log_evidence=log_evidence,
         n_iter=tuned.n_iter,
@@ -217,6 +278,12 @@ def _assemble(
         is_propagated=problem.integration == "propagation",
         log_target=options.log_target,
     )
+
+
+def _listed(terms: Sequence[Term], spec: Specification) -> tuple[int, ...]:
+    """The terms that get a coefficient."""
+    linear = linear_part(terms, np.array([not term.is_reference for term in terms], bool), spec)
+    return tuple(linear.terms.tolist())
 
 
 def _row_posterior(solution: Solution, table: Table, expansion: Expansion) -> RowPosterior:

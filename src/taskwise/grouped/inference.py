@@ -1,15 +1,29 @@
 """The linear coefficients in the user's units, with their errors and tests."""
 
-from collections.abc import Hashable, Sequence
+import itertools
+import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
 from ..tables.encoding import Encoding
+from .hypotheses import type_three
 from .values import Estimates, TargetScale
 
 # A term is aliased when the terms before it leave less than this share of its information.
 _ALIASED = 1e-8
+
+
+def find_aliases(
+    information: np.ndarray, wanted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Split the ``wanted`` features into those kept and those dropped, and express each of the
+    latter as a combination of the former."""
+    is_kept = identified(information[np.ix_(wanted, wanted)])
+    kept, dropped = wanted[is_kept], wanted[~is_kept]
+    aliases = np.linalg.solve(information[np.ix_(kept, kept)], information[np.ix_(kept, dropped)])
+    return kept, dropped, aliases
 
 
 def identified(information: np.ndarray) -> np.ndarray:
@@ -25,94 +39,102 @@ def identified(information: np.ndarray) -> np.ndarray:
     return np.diag(factor) > 0
 
 
-def raw_terms(encoding: Encoding, positions: Sequence[int]) -> np.ndarray:
-    """The matrix that turns coefficients of 1 and these encoded terms into those of raw values."""
-    matrix, place = (
-        np.zeros((len(positions) + 1,) * 2),
-        {at: j for j, at in enumerate(positions, 1)},
-    )
-    matrix[0, 0], first_product = 1.0, len(encoding.terms) - len(encoding.products)
-    for at, j in place.items():
-        term = encoding.terms[at]
-        matrix[j, j], matrix[0, j] = 1 / term.scale, -term.center / term.scale
-        if term.kind == "product":
-            first, second, first_shift, second_shift = encoding.products[at - first_product]
-            a, b = encoding.terms[first], encoding.terms[second]
-            a_zero, b_zero = first_shift - a.center / a.scale, second_shift - b.center / b.scale
-            matrix[0, j] = a_zero * b_zero
-            for factor, share in ((first, b_zero / a.scale), (second, a_zero / b.scale)):
-                if factor in place:
-                    matrix[place[factor], j] = share
+def uncentred(encoding: Encoding, positions: Sequence[int]) -> np.ndarray:
+    """The matrix from coefficients of 1 and these terms to those of 1 and the uncentred terms.
+
+    The terms stay divided by their ``scale``. Centring a factor adds multiples of the product of
+    the others, which the encoding does only where that product is a term of the model too.
+    """
+    factors = [encoding.factors(at) for at in positions]
+    keys = [[(factor.term, factor.is_complement) for factor in each] for each in factors]
+    place = {frozenset(key): j for j, key in enumerate([[], *keys])}
+    matrix = np.zeros((len(positions) + 1,) * 2)
+    matrix[0, 0] = 1.0
+    for j, (own, key) in enumerate(zip(factors, keys, strict=True), 1):
+        terms = [encoding.terms[factor.term] for factor in own]
+        shifts = {
+            k: -t.center / t.scale for k, t, f in zip(key, terms, own, strict=True) if f.is_centred
+        }
+        for size in range(len(shifts) + 1):
+            for constant in itertools.combinations(shifts, size):
+                row = place[frozenset(key).difference(constant)]
+                matrix[row, j] += math.prod(shifts[each] for each in constant)
     return matrix
 
 
+def scales(encoding: Encoding, positions: Sequence[int]) -> np.ndarray:
+    """Those of 1 and these terms, as a column."""
+    return np.array([1.0, *(encoding.terms[at].scale for at in positions)])[:, None]
+
+
 def infer(
-    estimates: Estimates, encoding: Encoding, columns: Sequence[Hashable], target: TargetScale
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The ``listed``, ``coefficients`` and ``tests`` of an ``Inference``."""
-    terms, wanted = encoding.terms, set(columns)
-    listed = [
-        at
-        for at, term in enumerate(terms)
-        if term.kind == "product" or (term.column in wanted and not term.is_reference)
-    ]
-    positions = estimates.design.linear.terms.tolist()
-    to_units = target.scale * raw_terms(encoding, positions) @ estimates.averaging
-    mean, loadings = to_units @ estimates.mean, to_units @ estimates.covariance
+    estimates: Estimates, encoding: Encoding, listed: Sequence[int], target: TargetScale
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ``coefficients`` and ``tests`` of an ``Inference``."""
+    loadings, null, is_known = _solution(estimates, encoding, listed)
+    units = scales(encoding, listed)
+    loadings *= target.scale
+    mean = loadings @ estimates.mean
     mean[0] += target.center
-    covariance = loadings @ to_units.T
-
-    def freedom(contrasts: np.ndarray, variance: np.ndarray) -> np.ndarray:
-        if estimates.slopes is None:
-            return np.full(len(variance), np.inf)
-        errors = np.vecdot(contrasts @ estimates.slopes, contrasts) / variance
-        return 2 / np.maximum(np.sum(errors**2, axis=0), 1e-300)
-
-    variance = np.maximum(covariance.diagonal(), 1e-300)
-    dofs = freedom(loadings, variance)
-    coefficients = np.full((1 + len(listed), 3), np.nan)
-    rows = [0, *(1 + np.searchsorted(listed, positions))]
-    coefficients[rows] = np.column_stack([mean, np.sqrt(variance), dofs])
+    variance, df = estimates.errors(loadings)
+    coefficients = np.column_stack([mean / units[:, 0], np.sqrt(variance) / units[:, 0], df])
+    coefficients[~is_known] = np.nan
 
     tests = []
-    for column in dict.fromkeys(terms[at].column for at in listed):
-        contrasts = _hypothesis(encoding, positions, column)
-        if not len(contrasts):
+    for rows in type_three(encoding, listed, null, has_intercept=estimates.has_intercept).values():
+        if not len(rows):
             tests.append((np.nan, 0, np.nan))
-        elif np.count_nonzero(contrasts) == 1:
-            estimate, se, df = coefficients[rows[contrasts[0].argmax()]]
-            tests.append(((estimate / se) ** 2, 1, df))
-        else:
-            sizes, axes = np.linalg.eigh(contrasts @ covariance @ contrasts.T)
-            sizes, independent = np.maximum(sizes, 1e-300), axes.T @ contrasts
-            statistic = np.mean((independent @ mean) ** 2 / sizes)
-            df = _joint(freedom(independent @ loadings, sizes))
-            tests.append((statistic, len(sizes), df))
-    return np.array(listed, dtype=int), coefficients, np.reshape(tests, (-1, 3))
+            continue
+        used = np.flatnonzero(rows.any(axis=0))
+        contrasts = rows[:, used] @ loadings[used]
+        axes = np.linalg.eigh(contrasts @ estimates.covariance @ contrasts.T)[1].T
+        variance, df = estimates.errors(axes @ contrasts)
+        tests.append((np.mean((axes @ rows @ mean) ** 2 / variance), len(rows), _joint(df)))
+    return coefficients, np.reshape(tests, (-1, 3))
 
 
-def _hypothesis(encoding: Encoding, positions: Sequence[int], column: Hashable) -> np.ndarray:
-    """Type III: a column's effect is averaged over the levels of a category it interacts with."""
-    terms, first_product = encoding.terms, len(encoding.terms) - len(encoding.products)
-    mine = [at for at in positions if terms[at].column == column]
-    # A number is tested for its slope; whether it is missing is another matter.
-    mine = [at for at in mine if terms[at].kind != "missing"] or mine
-    contrasts = np.zeros((len(mine), 1 + len(positions)))
-    for j, at in enumerate(positions, 1):
-        if at in mine:
-            contrasts[mine.index(at), j] = 1.0
-        elif at >= first_product:
-            first, second = encoding.products[at - first_product][:2]
-            for own, other in ((first, second), (second, first)):
-                if own in mine and terms[other].kind == "level":
-                    source = next(s for s in encoding.sources if s.column == terms[other].column)
-                    contrasts[mine.index(own), j] = 1 / len(np.asarray(source.levels))
-    return contrasts
+def coefficient_covariance(
+    estimates: Estimates, encoding: Encoding, listed: Sequence[int], target: TargetScale
+) -> np.ndarray:
+    """Of the intercept and the ``listed`` terms, with NaN for those that are not identified."""
+    loadings, _, is_known = _solution(estimates, encoding, listed)
+    loadings *= np.where(is_known[:, None], target.scale / scales(encoding, listed), np.nan)
+    return loadings @ estimates.covariance @ loadings.T
+
+
+def _solution(
+    estimates: Estimates, encoding: Encoding, listed: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The uncentred coefficients as combinations of the estimates, with 0 for an aliased term.
+
+    Also return the combinations of uncentred terms that vanish, and which terms have an estimate.
+    """
+    place = {at: j for j, at in enumerate(listed, 1)}
+    known = estimates.design.linear.terms.tolist()
+    # The straight line of a curve has no coefficient of its own, and stays centred.
+    own = [0, *(k for k, at in enumerate(known, 1) if at in place)]
+    rows = [0, *(place[at] for at in known if at in place)]
+    is_known = np.isin(np.arange(1 + len(listed)), rows)
+    loadings = np.zeros((len(is_known), len(estimates.mean)))
+    loadings[rows] = estimates.averaging[own]
+    null = np.eye(len(is_known))[:, ~is_known]
+    aliases = dict(zip(estimates.aliased, estimates.aliases.T, strict=True))
+    for column, j in zip(null.T, np.flatnonzero(~is_known).tolist(), strict=True):
+        if listed[j - 1] in aliases:  # else it is constant, and so is encoded as 0
+            column[rows] = -aliases[listed[j - 1]][own]
+    matrix = uncentred(encoding, listed)
+    loadings, null = matrix @ loadings, matrix @ null
+    null = np.linalg.solve(null[~is_known].T, null.T).T
+    loadings -= null @ loadings[~is_known]
+    null[~is_known] = np.eye(null.shape[1])
+    is_known[0] = estimates.has_intercept
+    return loadings, null, is_known
 
 
 def _joint(dofs: np.ndarray) -> float:
     """The F distribution with the mean of so many independent squared t (Fai and Cornelius)."""
-    if dofs.min() <= 2 or len(dofs) == 1:
+    if len(dofs) == 1 or np.ptp(np.minimum(dofs, 1e300)) < 1e-8:
+        return float(dofs[0])
+    if dofs.min() <= 2:
         return float(dofs.min())
-    excess = np.mean(2 / (dofs - 2))
-    return 2 + 2 / excess if excess > 0 else np.inf
+    return 2 + 2 / np.mean(2 / (dofs - 2))

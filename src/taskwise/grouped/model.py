@@ -32,6 +32,7 @@ from .calibration import Calibration, student_limits
 from .cautions import warn_of_few_rows
 from .logarithm import Source, logged
 from .options import Roles
+from .population import Population
 from .ranking import league_table
 from .reading import Reader
 from .summary import Summary, summarise
@@ -83,6 +84,7 @@ class GroupedModel:
     calibration: Calibration | None = None  # without one, intervals are the family's own
     is_propagated: bool = False  # whether expectation propagation took the place of Laplace's
     log_target: bool = False
+    population: Population | None = None
 
     @property
     def noise_kind(self) -> str:
@@ -159,7 +161,8 @@ class GroupedModel:
     def decompose(self, frame: pd.DataFrame) -> pd.DataFrame:
         eta, scale = self.predictor(*self.encode(frame), variances=0), self.target.scale
         shared = scale * (eta.shared - eta.linear) * bool(self.design.smooth_parts)
-        parts = np.column_stack([self.target.restore(eta.linear), shared, scale * eta.random])
+        linear = self.target.restore(eta.linear) + self.reader.offset(frame)
+        parts = np.column_stack([linear, shared, scale * eta.random])
         return pd.DataFrame(parts, columns=part_names(self.schema))
 
     def summary(self, coverage: float = 0.95) -> Summary:
@@ -199,7 +202,7 @@ class GroupedModel:
     def noise_sd(self, frame: pd.DataFrame) -> np.ndarray:
         """The standard deviation of each row about its mean."""
         x = self.schema.encoding.transform(frame, warn=False)
-        levels = self.schema.levels(frame, warn=False)
+        levels = self.reader.levels(frame, warn=False)
         fitted = self._predictive(frame, levels, self.predictor(x, levels, variances=0), False)
         return self.target.scale * np.sqrt(self.family.variance(fitted.size, fitted.mean()))
 
@@ -214,7 +217,34 @@ class GroupedModel:
 
     def encode(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Each row's terms, and its level in each grouping."""
-        return self.schema.encoding.transform(frame), self.schema.levels(frame)
+        return self.schema.encoding.transform(frame), self.reader.levels(frame)
+
+    def expected(
+        self, frame: pd.DataFrame, x: np.ndarray, levels: np.ndarray, shared: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's prediction with this ``shared`` part of η, and its derivative in that part."""
+        effects, scale = self.effects, self.target.scale
+        z = [np.ascontiguousarray(design.task_features(x)) for design in self.structure.designs]
+        means = [
+            each.random_mean + skew
+            for each, skew in zip(effects.groupings, effects.skews, strict=True)
+        ]
+        if not self.is_flat:
+            # What a prior on θ left to all levels alike is in an unpenalised ``shared`` already.
+            means = [each - each[:-1].mean(axis=0) for each in means]
+        eta = (
+            shared + random_parts(means, z, levels).sum(axis=1) + self.reader.offset(frame) / scale
+        )
+        if self.family.is_gaussian and not self.log_target:
+            return self.target.restore(eta), np.full(len(eta), scale)
+        variance = effect_variance(effects, z, levels)
+        if self.log_target:
+            variance += self.family.dispersion * self.noise.of(levels)
+            mean = np.exp(self.target.restore(eta) + scale**2 * variance / 2)
+            return mean, scale * mean
+        size, step = self.reader.size(frame), 1e-6
+        mean, moved = (Predictive(self.family, eta + by, variance, size).mean() for by in (0, step))
+        return mean, (moved - mean) / step
 
     def outcome(self, data: Data) -> np.ndarray:
         """The target as numbers: for a classifier, 1 for the positive label."""
@@ -233,7 +263,7 @@ class GroupedModel:
         integration: Integration = "propagation" if self.is_propagated else "laplace"
         problem = self.structure.problem(shards, self.family, integration, self.noise)
         problem = problem.with_priors(self.structure.shared(flat=self.is_flat), problem.groupings)
-        problem.n_levels = tuple(map(len, self.schema.groupings))
+        problem.n_levels = tuple(self.reader.n_levels)
         return problem
 
     def restore(self, shards: Shards[Shard]) -> Fit:
@@ -279,7 +309,8 @@ class GroupedModel:
         size = self.reader.size(frame)
         if self.family.is_gaussian:  # where the size is a precision
             size = size / self.noise.of(levels)
-        return Predictive(self.family, eta.mode + eta.skew, variance, size)
+        center = eta.mode + eta.skew + self.reader.offset(frame) / self.target.scale
+        return Predictive(self.family, center, variance, size)
 
     def _moments(
         self, frame: pd.DataFrame, x: np.ndarray, levels: np.ndarray

@@ -8,8 +8,16 @@ from ..solvers.mixed.optimizer import SOUND_VARIANCE, Tuned
 from ..tables.schema import Schema
 from ..wording import count, quote
 from .census import Census
+from .identification import unused_part_notes
 from .noise import overdispersion
 from .search import State
+from .specification import Specification
+
+
+def specification_notes(spec: Specification, schema: Schema) -> list[str]:
+    rows = f"{count(spec.n_dropped, 'row')} with a missing value"
+    notes = [f"{rows} {'was' if spec.n_dropped == 1 else 'were'} left out."] * bool(spec.n_dropped)
+    return notes if spec.formula else notes + unused_part_notes(schema.groupings, spec.features)
 
 
 def fit_notes(schema: Schema, census: Census, state: State) -> list[str]:

@@ -17,13 +17,16 @@ class Roles(NamedTuple):
 class GroupedOptions:
     """Those that the regressor and the classifier share."""
 
-    task: Any
+    task: Any = None
     _: KW_ONLY
+    formula: str | None = None
     linear: Any = "all"
     smooth: Any = "all"
     varying: Any = "all"
     interactions: Any = ()
     categorical: Any = None
+    missing: str = "auto"
+    reml: bool = True
     standardize: bool = True
     weight_kind: str = "frequency"
     integration: str = "auto"

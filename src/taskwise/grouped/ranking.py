@@ -13,6 +13,7 @@ from ..tables.encoding import Encoding, column_name
 from ..warnings import DesignWarning, warn
 from ..wording import quote
 from .averages import curved_terms
+from .components import effect_loadings
 from .terms import Design
 from .values import FittedGrouping
 
@@ -82,8 +83,14 @@ def _features(fitted: FittedGrouping, encoding: Encoding, term: Any, grouping: A
     """The contrast of a level's coefficients that is its departure in this ``term``."""
     design, terms = fitted.design, encoding.terms
     trends = np.zeros((len(terms), len(fitted.population)))  # of each feature, along each term
-    sloped = [at for part in design.random_slopes for at in part.terms]
-    trends[sloped, 1 + np.arange(len(sloped))] = 1.0
+    for j, at in enumerate(design.effect_terms):
+        if at is not None:
+            trends[at, j] = 1.0
+    if any(terms[at].kind == "product" for part in design.random_slopes for at in part.terms):
+        effects, loadings = effect_loadings(encoding, fitted)
+        if term not in effects:
+            raise ValueError(f"term={term!r} is not among the effects {quote(effects, 12)}.")
+        return loadings[effects.index(term)]
     if fitted.averages is not None:
         trends[curved_terms(design), design.n_random_linear :] = fitted.averages.trends
 

@@ -14,7 +14,8 @@ from ..solvers.mixed.layout import find_chain, is_nested
 from ..solvers.mixed.rows import Rows, Shard, split_rows
 from ..solvers.shards import DaskShards, Shards, group_tasks
 from ..tables.data import Data, RowSource
-from ..tables.encoding import tally_columns
+from ..tables.expressions import Expression
+from ..tables.formulas.coding import Coding
 from ..tables.inputs import require_complete, to_numbers
 from ..tables.levels import factorizing_once
 from ..tables.schema import Schema
@@ -36,6 +37,8 @@ class Reader:
     size_column: Hashable | None  # of exposure or trials
     mean_precision: float | None  # of the training rows, if their weights are precisions
     copies: float = 1.0  # so much weight counts as one observation
+    size_expression: Expression | None = None  # if ``size_column`` only names what it derives
+    offset_expression: Expression | None = None  # of a Gaussian model, in the target's units
 
     @property
     def rows_are_observations(self) -> bool:
@@ -43,7 +46,25 @@ class Reader:
         return self.copies != 1 or self.mean_precision is not None
 
     def size(self, frame: pd.DataFrame) -> np.ndarray:
-        return read_size(frame, self.size_column, self.family)
+        return read_size(frame, self.size_column, self.size_expression, self.family)
+
+    def offset(self, frame: pd.DataFrame) -> np.ndarray:
+        return read_offset(frame, self.offset_expression)
+
+    @property
+    def size_inputs(self) -> list[Hashable]:
+        """The columns that the size and the offset are read from."""
+        is_column = self.size_column is not None and self.size_expression is None
+        expressions = filter(None, [self.size_expression, self.offset_expression])
+        return [*[self.size_column] * is_column, *(c for each in expressions for c in each.columns)]
+
+    @property
+    def n_levels(self) -> list[int]:
+        return list(map(len, self.schema.groupings)) or [1]
+
+    def levels(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
+        """The solver sees a model without groups as one of a single level, with no effect."""
+        return _codes(self.schema.groupings, frame, warn=warn)
 
     def rows(self, data: Data, levels: np.ndarray | None = None) -> Rows:
         frame, y, weight = data.arguments
@@ -52,8 +73,8 @@ class Reader:
             # Other families have no variance to divide, so there a precision weighs the density.
             weight = weight / self.mean_precision
             weight, size = (size, weight) if self.family.is_gaussian else (weight, size)
-        levels = self.schema.levels(frame) if levels is None else levels
-        y = (y - self.target.center) / self.target.scale
+        levels = self.levels(frame) if levels is None else levels
+        y = (y - self.offset(frame) - self.target.center) / self.target.scale
         return Rows(self.schema.encoding.transform(frame), levels, y, weight / self.copies, size)
 
     def shards(self, source: RowSource) -> Shards[Shard]:
@@ -79,9 +100,9 @@ class Reader:
         shard = np.zeros(len(lengths))
         for number, members in enumerate(tasks):
             shard[members] = number
-        width = 4 + len(names) + len(self.schema.encoding.terms)
+        width = 4 + levels.shape[1] + len(self.schema.encoding.terms)
         groups = source.regroup(partial(self._table, chain[-1], shard), width, len(tasks))
-        return DaskShards(groups).map(partial(_shard, len(names)))
+        return DaskShards(groups).map(partial(_shard, levels.shape[1]))
 
     def _table(self, outer: int, shard: np.ndarray, data: Data) -> np.ndarray:
         x, levels, *rest = self.rows(data)
@@ -97,13 +118,24 @@ class Surveyed(NamedTuple):
     reader: Reader
     shards: Shards[Shard]
     moving: np.ndarray  # for each term, whether it takes more than one value
+    coding: Coding | None = None  # of a formula
 
 
-def read_size(frame: pd.DataFrame, column: Hashable | None, family: Family) -> np.ndarray:
+def read_offset(frame: pd.DataFrame, expression: Expression | None) -> np.ndarray:
+    if expression is None:
+        return np.zeros(len(frame))
+    offset = to_numbers(expression.evaluate(frame, "The offset"), "The offset")
+    require_complete(offset, "The offset")
+    return offset
+
+
+def read_size(
+    frame: pd.DataFrame, column: Hashable | None, expression: Expression | None, family: Family
+) -> np.ndarray:
     if column is None:
         return np.ones(len(frame))
     name = f"The {family.size_role} column {column!r}"
-    size = to_numbers(frame[column], name)
+    size = to_numbers(expression.evaluate(frame, column) if expression else frame[column], name)
     require_complete(size, name)
     is_trials = family.size_role == "trials"
     if (bad := (size <= 0) | (is_trials & (size != np.floor(size)))).any():
@@ -125,6 +157,8 @@ def survey(spec: Specification, source: RowSource, categorical: Any, precision: 
     family, scale = spec.family, TargetScale(0.0, 1.0)
     if family.is_gaussian:
         scale = TargetScale(target.mean, target.sd or 1.0)
+        if spec.formula and not spec.formula.fixed.has_intercept:
+            scale = TargetScale(0.0, max(scale.scale, abs(target.mean) / 100))
     elif target.mean == 0 or (
         family.is_bounded and target.mean * target.mass >= sum(sizes) * (1 - 1e-14)
     ):
@@ -138,7 +172,7 @@ def survey(spec: Specification, source: RowSource, categorical: Any, precision: 
         for name, each in zip(names, zip(*labels, strict=True), strict=True)
     ]
     if source.is_local:
-        codes = np.column_stack([part.read(source.frame) for part in parts])
+        codes = _codes(parts, source.frame)
     else:
         codes, lengths = _merge_cells(source.collect(partial(_cells, parts)))
     groupings, columns = [], []
@@ -151,10 +185,13 @@ def survey(spec: Specification, source: RowSource, categorical: Any, precision: 
         columns.append(column)
     _check_groupings(groupings, columns)
 
-    schema = Schema(spec.columns, spec.encode(merged), tuple(groupings))
+    encoding, coding = spec.encode(merged)
+    schema = Schema(spec.columns, encoding, tuple(groupings), response=spec.response)
     mean_precision = sum(weights) / target.mass if precision else None
-    reader = Reader(schema, scale, family, spec.size, mean_precision)
-    levels = np.column_stack(columns)
+    reader = Reader(
+        schema, scale, family, spec.size, mean_precision, 1.0, spec.size_expression, spec.offset
+    )
+    levels = np.column_stack(columns) if columns else codes
     if source.is_local:
         shards = split_rows(source.collect(partial(reader.rows, levels=levels))[0])
     else:
@@ -168,7 +205,7 @@ def survey(spec: Specification, source: RowSource, categorical: Any, precision: 
         else term.kind == "product" or 0 < term.mean < 1
         for term in schema.encoding.terms
     ]
-    return Surveyed(reader, shards, np.array(moving, dtype=bool))
+    return Surveyed(reader, shards, np.array(moving, dtype=bool), coding)
 
 
 def _survey_part(
@@ -180,7 +217,7 @@ def _survey_part(
     for column in (frame[name] for name in names):
         require_complete(column, f"The task column {column.name!r}")
         labels.append(Labels.of(column, weights))
-    size = read_size(frame, spec.size, family)
+    size = read_size(frame, spec.size, spec.size_expression, family)
     if (bad := ~family.is_valid(y, size)).any():
         hint = "Correct or drop those rows, or choose another family."
         if family.size_role == "trials" and spec.size is None:
@@ -190,12 +227,17 @@ def _survey_part(
             f"{family.requirement}, but has {quote(np.unique(y[bad]).tolist())} in "
             f"{count(int(bad.sum()), 'row')}. {hint}"
         )
-    tallies = tally_columns(frame, spec.features, weights, categorical)
-    return labels, Spread.of(y, weights), float(given.sum()), float(weights @ size), tallies
+    tallies, target = spec.tally(data, weights, categorical), y - read_offset(frame, spec.offset)
+    return labels, Spread.of(target, weights), float(given.sum()), float(weights @ size), tallies
+
+
+def _codes(groupings: Sequence[TaskIndex], frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
+    codes = [index.read(frame, warn=warn) for index in groupings]
+    return np.column_stack(codes or [np.zeros(len(frame), dtype=np.intp)])
 
 
 def _cells(groupings: Sequence[TaskIndex], data: Data) -> tuple[np.ndarray, np.ndarray]:
-    codes = np.column_stack([index.read(data.frame) for index in groupings])
+    codes = _codes(groupings, data.frame)
     return _merge_cells([(codes, np.ones(len(codes)))])
 
 

@@ -92,9 +92,12 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
 
     noise_ = Fitted("noise_kind")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of that row."""
-        self.model_ = fit_grouped(self, self._rows(X, y, sample_weight))
+        self.model_ = fit_grouped(*self._specified(X, y, sample_weight))
+        return self
+
+    def _options(self) -> AdditiveOptions:
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

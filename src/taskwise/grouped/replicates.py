@@ -48,6 +48,8 @@ def without_unreplicated(
 ) -> tuple[Specification, list[str]]:
     """Take from each grouping's varying columns those that would stand in for the noise."""
     family, schema = spec.family, given.reader.schema
+    if not schema.groupings:
+        return spec, []
     varying = []
     notes: list[str] = []
     for g, (each, index) in enumerate(zip(spec.varying, schema.groupings, strict=True)):

@@ -1,15 +1,23 @@
 """The options resolved against a frame: which columns play which part."""
 
+import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ..solvers.families import FAMILIES, Family
 from ..solvers.mixed.problem import Integration
-from ..tables.encoding import Encoding
+from ..tables.data import Data, RowSource
+from ..tables.encoding import Encoding, tally_columns
+from ..tables.expressions import Expression, column
+from ..tables.formulas.coding import Coding, Derived, code_formula
+from ..tables.formulas.learning import Learner, tally_derived
+from ..tables.formulas.terms import Formula, read_formula
 from ..tables.inputs import find_column, find_columns
 from ..tables.options import check_choice
+from ..tables.response import Response
 from ..tables.tallies import Tally
 from ..wording import quote
 from .options import AdditiveOptions, Roles
@@ -34,6 +42,13 @@ class Specification(NamedTuple):
     size: Hashable | None  # the column of exposure or trials
     noise: str = "common"
     integration: Integration = "auto"
+    reml: bool = True
+    response: Response | None = None
+    n_dropped: int = 0  # rows, for their gaps
+    formula: Formula | None = None  # which then stands for the roles, the slopes and interactions
+    derived: tuple[Derived, ...] = ()  # its variables
+    size_expression: Expression | None = None  # if ``size`` only names what it derives
+    offset: Expression | None = None  # of a Gaussian model; under a log link it is in the size
 
     @property
     def features(self) -> list[Hashable]:
@@ -46,25 +61,140 @@ class Specification(NamedTuple):
 
         Such a model has one noise variance, unless each task's own is asked for.
         """
+        if self.formula is not None:
+            return True
         chosen = any(each.columns and not each.is_named for each in self.varying)
         return not self.roles.smooth and not chosen and self.noise != "per_task"
 
-    def encode(self, tallies: Sequence[Tally]) -> Encoding:
+    def tally(self, data: Data, weights: np.ndarray, categorical: Any) -> list[Tally]:
+        if self.formula is not None:
+            return tally_derived(self.derived, data, weights, categorical)
+        return tally_columns(data.frame, self.features, weights, categorical)
+
+    def encode(self, tallies: Sequence[Tally]) -> tuple[Encoding, Coding | None]:
+        """Also return where a formula's terms are in the encoding."""
+        if self.formula is not None:
+            coding = code_formula(self.formula, self.derived, tallies)
+            return coding.encoding, coding
         encoding = Encoding.from_tallies(tallies)
-        if not self.interactions:
-            return encoding
-        return encoding.with_interactions(self.interactions, self.roles.linear)
+        return encoding.with_interactions(self.interactions, self.roles.linear), None
 
 
-def specify(options: AdditiveOptions, frame: pd.DataFrame) -> Specification:
+def specify(
+    options: AdditiveOptions, given: RowSource, *, has_y: bool, labels: bool = False
+) -> tuple[Specification, RowSource]:
+    """Also return the rows to fit. Those ``given`` have their target as it came, gaps and all."""
     family = _find_family(options)
-    groupings = find_groupings(frame, options.task)
-    reserved = [label for columns in groupings for label in columns]
+    check_choice("missing", options.missing, ("auto", "drop", "impute"))
     size = family.size_role and getattr(options, family.size_role)
-    if size is not None:
-        size = find_column(frame, size, str(family.size_role))
-        if size in reserved:
-            raise ValueError(f"{family.size_role}={size!r} is a task column. Name another.")
+    size = None if size is None else find_column(given.frame, size, str(family.size_role))
+    if options.formula is None:
+        spec, response = specify_roles(options, given.frame, family, size), Response()
+        used = [*spec.features, *itertools.chain(*spec.groupings), *[size] * (size is not None)]
+    else:
+        spec, response, used = _from_formula(options, given, family, size, has_y)
+    if options.missing == "drop" or (options.missing == "auto" and spec.formula is not None):
+        response = response._replace(required=tuple(dict.fromkeys(used)))
+    rows = given.observed(response, labels)
+    n_dropped = 0 if response.required is None else sum(given.collect(len)) - sum(rows.collect(len))
+    return spec._replace(
+        noise=options.noise,
+        integration="laplace" if options.integration == "laplace" else "auto",
+        reml=options.reml,
+        response=None if response == Response() else response,
+        n_dropped=n_dropped,
+    ), rows
+
+
+def _from_formula(
+    options: AdditiveOptions, given: RowSource, family: Family, size: Hashable | None, has_y: bool
+) -> tuple[Specification, Response, list[Hashable]]:
+    """Also return the left side, and the columns that a prediction reads."""
+    unset = AdditiveOptions()
+    for name in ("task", "linear", "smooth", "varying", "interactions"):
+        value, default = getattr(options, name), getattr(unset, name)
+        if not (
+            value is None
+            if default is None
+            else isinstance(value, type(default)) and value == default
+        ):
+            raise ValueError(f"A formula says all that {name} would. Leave out one of the two.")
+    frame, reserved = given.frame, [size] * (size is not None)
+    formula = read_formula(options.formula, frame.columns.tolist(), has_y=has_y, reserved=reserved)
+    # As in R, scale() and poly() learn from all rows, also those that are dropped for a gap.
+    learner = Learner(given, is_weighted=options.weight_kind == "frequency")
+    derived = tuple(each for variable in formula.variables for each in learner.derive(variable))
+    trials, offset, response = (
+        None if each is None else learner.derive(each)[0]
+        for each in (formula.trials, formula.offset, formula.response)
+    )
+    used = [*formula.columns, *reserved]
+    kept = {*used, *find_columns(frame, options.categorical, "categorical")}
+    is_named = all(isinstance(label, str) for label in frame.columns)
+    columns = dict.fromkeys(
+        [*(c for c in frame.columns.tolist() if c in kept or not is_named), *used]
+    )
+    fixed, slopes = (
+        list(dict.fromkeys(c for term in terms for v in term for c in v.expression.columns))
+        for terms in (
+            formula.fixed.terms,
+            [t for each in formula.random for t in each.effects.terms],
+        )
+    )
+    roles = Roles(fixed, [c for each in formula.smooths for c in each.x.expression.columns], slopes)
+    varying = (Varying([], True),) * max(len(formula.groupings), 1)
+    spec = Specification(tuple(columns), formula.groupings, roles, varying, (), family, size)
+    spec = _with_size(spec._replace(formula=formula, derived=derived), trials, offset)
+    return spec, Response(response.name, response.expression) if response else Response(), used
+
+
+def _with_size(
+    spec: Specification, trials: Derived | None, offset: Derived | None
+) -> Specification:
+    family, name, size = spec.family, None, None
+    if trials is not None:
+        if family.size_role != "trials" or spec.size is not None:
+            raise ValueError(
+                "cbind() counts successes out of trials. It needs an AdditiveRegressor with "
+                "family='binomial', and takes the place of `trials`."
+            )
+        name, size = trials.name, trials.expression
+    if offset is not None and family.is_gaussian:
+        return spec._replace(offset=offset.expression)
+    if offset is not None:
+        if family.size_role != "exposure":
+            raise ValueError(
+                f"offset() applies to the Gaussian family and to those with a log link, not to "
+                f"family={family.name!r}. Make {offset.name} a term of the formula instead."
+            )
+        name, size = f"exp({offset.name})", Expression("exp", (offset.expression,))
+        if offset.expression.operator == "log":
+            name, size = (
+                offset.name.removeprefix("log(").removesuffix(")"),
+                offset.expression.arguments[0],
+            )
+        if spec.size is not None:
+            name, size = f"{spec.size} * {name}", Expression("*", (column(spec.size), size))
+    if size is None:
+        return spec
+    is_column = size.operator == "column"
+    return (
+        spec._replace(size=size.value)
+        if is_column
+        else spec._replace(size=name, size_expression=size)
+    )
+
+
+def specify_roles(
+    options: AdditiveOptions, frame: pd.DataFrame, family: Family, size: Hashable | None
+) -> Specification:
+    groupings = () if options.task is None else find_groupings(frame, options.task)
+    reserved = [label for columns in groupings for label in columns]
+    if size in reserved:
+        raise ValueError(f"{family.size_role}={size!r} is a task column. Name another.")
+    # A column that is only part of a combination, as a split plot's treatment is, may be a feature.
+    named = _named_features(options, frame)
+    reserved = [label for label in reserved if (label,) in groupings or label not in named]
 
     def columns(spec: Any, role: str) -> list[Hashable]:
         found = find_columns(frame, spec, role, exclude=reserved)
@@ -98,9 +228,21 @@ def specify(options: AdditiveOptions, frame: pd.DataFrame) -> Specification:
         first, second = (find_column(frame, key, "interactions") for key in pair)
         pairs[frozenset((first, second))] = first, second
     roles = Roles(linear, smooth, anywhere)
-    integration: Integration = "laplace" if options.integration == "laplace" else "auto"
-    fields = labels, groupings, roles, varying, tuple(pairs.values()), family, size
-    return Specification(*fields, options.noise, integration)
+    return Specification(labels, groupings, roles, varying, tuple(pairs.values()), family, size)
+
+
+def _named_features(options: AdditiveOptions, frame: pd.DataFrame) -> set[Hashable]:
+    varying = (
+        options.varying.values() if isinstance(options.varying, Mapping) else [options.varying]
+    )
+    specs = [
+        ("linear", options.linear),
+        ("smooth", options.smooth),
+        ("categorical", options.categorical),
+    ]
+    specs += [("varying", each) for each in varying]
+    specs += [("interactions", pair) for pair in _pairs(options.interactions)]
+    return {c for role, spec in specs if not _is_all(spec) for c in find_columns(frame, spec, role)}
 
 
 def find_groupings(frame: pd.DataFrame, task: Any) -> tuple[Columns, ...]:
@@ -129,6 +271,10 @@ def _is_all(spec: Any) -> bool:
 
 
 def _by_grouping(frame: pd.DataFrame, varying: Any, groupings: Sequence[Columns]) -> list[Any]:
+    if not groupings:
+        if not _is_all(varying) and varying is not None and len(varying):
+            raise ValueError("varying names effects that differ by group, so it needs a task.")
+        return [[]]
     if not isinstance(varying, Mapping):
         return [varying if _is_all(varying) or not at else [] for at in range(len(groupings))]
     names, specs = list(map(_name, groupings)), dict.fromkeys(groupings, ())
@@ -159,8 +305,9 @@ def _find_family(options: AdditiveOptions) -> Family:
     check_choice("noise", options.noise, ("auto", "common", "per_task"))
     check_choice("integration", options.integration, ("auto", "laplace"))
     check_choice("weight_kind", options.weight_kind, ("frequency", "precision"))
-    if options.log_target not in (True, False):
-        raise ValueError(f"log_target must be True or False, not {options.log_target!r}.")
+    for name in ("log_target", "reml"):
+        if getattr(options, name) not in (True, False):
+            raise ValueError(f"{name} must be True or False, not {getattr(options, name)!r}.")
     family = FAMILIES[options.family]
     for role in ("exposure", "trials"):
         if getattr(options, role) is not None and role != family.size_role:

@@ -1,22 +1,22 @@
 """An additive model's coefficients, tests and variances, in the user's names and units."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
+from scipy.special import chdtrc, fdtrc
 
 from ..solvers.families import Family
-from ..tables.encoding import Encoding, column_name
+from ..tables.encoding import Encoding
 from ..tables.schema import Schema
 from ..wording import printable, printable_table, quote
 from .components import component_tables
-from .values import FittedGrouping, Inference, TargetScale
+from .hypotheses import effect_name, effect_of
+from .inference import coefficient_covariance
+from .multiplicity import MANY_DOF, t_critical, t_p_value
+from .values import CurveTest, FittedGrouping, Inference, TargetScale
 
-# Beyond this many degrees of freedom, t is normal and F is chi-squared to every printed digit.
-_MANY = 1e10
 _MOST_CORRELATIONS = 10  # in print
 
 
@@ -42,8 +42,12 @@ class Summary:
     correlations : DataFrame
         ``grouping``, ``term``, ``other`` and the ``correlation`` of their effects.
     curves : DataFrame
-        For each shared curve, and for the kernel on all columns: its effective degrees of freedom
-        ``dof``.
+        For each shared curve, such as ``s(age)``: its effective degrees of freedom ``dof``, and a
+        likelihood-ratio ``statistic`` with its ``p_value``. A column that has a coefficient is
+        tested against that straight line, and any other against no effect. The default's row
+        ``"all columns together"`` is for what the curves of single columns leave.
+    covariance : DataFrame
+        That of the ``coefficients``.
     log_likelihood : float
         For the plain model, that of REML (Gaussian) or of Laplace's approximation. Otherwise the
         log marginal likelihood, with the curves and coefficients integrated out too.
@@ -56,6 +60,7 @@ class Summary:
     components: pd.DataFrame
     correlations: pd.DataFrame
     curves: pd.DataFrame
+    covariance: pd.DataFrame
     log_likelihood: float
     notes: tuple[str, ...]
 
@@ -126,14 +131,31 @@ def summarise(model: Summarised, coverage: float) -> Summary:
         coefficients = with_ratios(coefficients)
     noise = model.family.latent_variance(model.typical_mean)
     components, correlations = component_tables(schema, model.groupings, noise, model.target.scale)
+    for g, name in inference.unidentified:
+        grouping = schema.groupings[g].labels.name
+        own = components["grouping"].eq(grouping) & components["term"].eq(name)
+        components.loc[own, ["variance", "sd", "share"]] = np.nan
+        own = correlations["grouping"].eq(grouping) & correlations[["term", "other"]].eq(name).any(
+            axis=1
+        )
+        correlations.loc[own, "correlation"] = np.nan
     notes = (*inference.notes, *_boundary_notes(components, correlations))
     if model.log_target:
         notes = ("Coefficients and variances are those of the target's logarithm.", *notes)
     terms = _test_table(inference, schema.encoding)
-    curves = pd.DataFrame({"dof": pd.Series(inference.curves, dtype=float)}).rename_axis("curve")
-    return Summary(
-        coefficients, terms, components, correlations, curves, inference.log_likelihood, notes
-    )
+    names = pd.Index(list(inference.curves), dtype=object, name="curve")
+    curves = pd.DataFrame(list(inference.curves.values()), names, CurveTest._fields, float)
+    matrix = np.diag(coefficients["se"] ** 2)
+    if inference.estimates is None:  # as in a file of an earlier release
+        matrix[~np.eye(len(matrix), dtype=bool)] = np.nan
+    else:
+        listed = inference.listed.tolist()
+        matrix = coefficient_covariance(inference.estimates, schema.encoding, listed, model.target)
+    covariance = pd.DataFrame(matrix, coefficients.index, coefficients.index)
+    if inference.estimates is not None and not inference.estimates.has_intercept:
+        coefficients, covariance = coefficients[1:], covariance.iloc[1:, 1:]
+    tables = coefficients, terms, components, correlations, curves, covariance
+    return Summary(*tables, inference.log_likelihood, notes)
 
 
 def with_ratios(coefficients: pd.DataFrame) -> pd.DataFrame:
@@ -143,14 +165,13 @@ def with_ratios(coefficients: pd.DataFrame) -> pd.DataFrame:
 def _coefficient_table(inference: Inference, encoding: Encoding, coverage: float) -> pd.DataFrame:
     terms = [encoding.terms[at] for at in inference.listed]
     estimate, se, df = inference.coefficients.T
-    few, level, size = np.minimum(df, _MANY), (1 + coverage) / 2, -np.abs(estimate / se)
-    reach = se * np.where(df > _MANY, ndtri(level), stdtrit(few, level))
+    reach = se * t_critical(coverage, df)
     references = [encoding.reference_level(t.column) if t.kind == "level" else None for t in terms]
     index = pd.Index(["intercept", *(term.name for term in terms)], name="term")
     columns = {
         "estimate": estimate,
         "se": se,
-        "p_value": 2 * np.where(df > _MANY, ndtr(size), stdtr(few, size)),
+        "p_value": t_p_value(estimate / se, df),
         "reference": pd.Series([None, *references], index=index, dtype=object),
         "df": df,
         "lower": estimate - reach,
@@ -161,18 +182,15 @@ def _coefficient_table(inference: Inference, encoding: Encoding, coverage: float
 
 
 def _test_table(inference: Inference, encoding: Encoding) -> pd.DataFrame:
-    names: dict[Hashable, str] = {}
-    for term in (encoding.terms[at] for at in inference.listed):
-        labels = term.column if isinstance(term.column, tuple) else (term.column,)
-        names[term.column] = ":".join(map(column_name, labels))
+    effects = dict.fromkeys(effect_of(encoding, at) for at in inference.listed)
     statistic, num_df, df = inference.tests.T
     wald, exact = (
         chdtrc(num_df, num_df * statistic),
-        fdtrc(num_df, np.minimum(df, _MANY), statistic),
+        fdtrc(num_df, np.minimum(df, MANY_DOF), statistic),
     )
     columns = {"statistic": statistic, "num_df": num_df.astype(int), "df": df}
-    index = pd.Index(list(names.values()), name="term")
-    return pd.DataFrame({**columns, "p_value": np.where(df > _MANY, wald, exact)}, index=index)
+    index = pd.Index(list(map(effect_name, effects)), name="term")
+    return pd.DataFrame({**columns, "p_value": np.where(df > MANY_DOF, wald, exact)}, index=index)
 
 
 def _boundary_notes(components: pd.DataFrame, correlations: pd.DataFrame) -> list[str]:

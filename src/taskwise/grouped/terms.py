@@ -29,6 +29,7 @@ class Part:
     basis: SplineBasis | RBFBasis | None = None
     stretch: np.ndarray | None = None  # multiplies a kernel's terms before distances are taken
     warps: tuple[SplineBasis | None, ...] = ()  # added to the terms before a basis sees them
+    by: int | None = None  # the position of a term that multiplies a curve
 
     @property
     def width(self) -> int:
@@ -49,7 +50,8 @@ class Part:
         if self.kind == "constant" or self.width == 0:
             return np.ones((len(x), self.width))
         if isinstance(self.basis, SplineBasis):
-            return self.basis.transform(self.inputs(x)[:, 0])
+            curve = self.basis.transform(self.inputs(x)[:, 0])
+            return curve if self.by is None else curve * x[:, [self.by]]
         if isinstance(self.basis, RBFBasis):
             return self.basis.transform(self.inputs(x))
         return x.take(self.terms, axis=1)
@@ -65,6 +67,7 @@ class Part:
         rows = np.flatnonzero((values < ends[0]) | (values > ends[1]))
         edge = np.clip(values[rows], *ends)
         change = self.basis.transform(edge) - self.basis.transform(2 * edge - values[rows])
+        change = change if self.by is None else change * x[rows][:, [self.by]]
         return rows, change * np.maximum(np.abs(values[rows] - edge) / np.ptp(ends), 1)[:, None]
 
     def trimmed(self, useful: np.ndarray) -> Self:
@@ -90,6 +93,8 @@ class Design:
     random_slopes: tuple[Part, ...] = ()
     task_kernel: Part | None = None
     task_curves: tuple[Part, ...] = ()
+    # A formula may leave the level out, or put it among the slopes to follow some correlated ones.
+    starts_with_level: bool = True
 
     @property
     def smooth_parts(self) -> tuple[Part, ...]:
@@ -101,7 +106,14 @@ class Design:
 
     @property
     def task_parts(self) -> tuple[Part, ...]:
-        return LEVEL, *self.random_slopes, *filter(None, [self.task_kernel, *self.task_curves])
+        curved = filter(None, [self.task_kernel, *self.task_curves])
+        return *[LEVEL] * self.starts_with_level, *self.random_slopes, *curved
+
+    @property
+    def effect_terms(self) -> list[int | None]:
+        """The term behind each task feature that is not curved; None for the level."""
+        parts = [part for part in self.task_parts if part.basis is None]
+        return [at for p in parts for at in ([None] if p.kind == "constant" else p.terms.tolist())]
 
     @property
     def shared_blocks(self) -> np.ndarray:
@@ -119,7 +131,7 @@ class Design:
     @property
     def n_random_linear(self) -> int:
         """How many task features are the level and the slopes."""
-        return 1 + sum(part.width for part in self.random_slopes)
+        return self.starts_with_level + sum(part.width for part in self.random_slopes)
 
     def shared_features(self, x: np.ndarray) -> np.ndarray:
         return np.concatenate([part.features(x) for part in self.shared_parts], axis=1)
@@ -129,7 +141,9 @@ class Design:
 
     def without_effects(self) -> Self:
         """With the level as its only task part."""
-        return replace(self, random_slopes=(), task_kernel=None, task_curves=())
+        return replace(
+            self, random_slopes=(), task_kernel=None, task_curves=(), starts_with_level=True
+        )
 
     def with_parts(self, parts: Sequence[Part]) -> Self:
         """With further task parts. Slopes of one term come first, as they may be correlated."""
@@ -162,6 +176,7 @@ class Structure(NamedTuple):
     # For each grouping, how many of its first effects have an unstructured covariance.
     n_correlated: tuple[int, ...]
     restricted: bool  # whether the variances allow for θ being fitted, as in REML
+    has_intercept: bool = True  # without one, the first shared feature's coefficient is held at 0
 
     def problem(
         self, shards: Shards[Shard], family: Family, integration: Integration, noise: Noise

@@ -13,8 +13,9 @@ import numpy as np
 from ..solvers.mixed.curvature import observed_information, sensitivity
 from ..solvers.mixed.fit import Fit, evaluate, inverse_root
 from ..solvers.mixed.optimizer import Tuned, optimize, optimize_from
+from ..solvers.mixed.table import Noise
 from ..tables.encoding import Term
-from .inference import identified
+from .inference import find_aliases
 from .search import TOL, Search, State
 from .separation import SEPARATED_VARIANCE, separated_columns, separation_note, subject
 from .terms import Structure
@@ -32,22 +33,32 @@ class Unpenalised(NamedTuple):
     estimates: Estimates
     root: np.ndarray  # of θ's covariance
     log_likelihood: float  # of the standardised target, with the same units for REML's constant
+    n_coefficients: int  # that have a flat prior
+    n_variances: int
     is_saturated: bool  # whether the linear terms use up the rows, so that they needed a prior
     notes: list[str]
 
 
 def fit_unpenalised(
-    search: Search, structure: Structure, terms: Sequence[Term], before: State | None = None
+    search: Search,
+    structure: Structure,
+    terms: Sequence[Term],
+    before: State | None = None,
+    noise: Noise | None = None,
 ) -> Unpenalised:
     """The default gives the state that its search found, ``before``; a plain model has none."""
     family, design = search.family, structure.designs[0]
     linear, n_linear = design.linear.terms, design.n_linear
-    noise = before and before.fit.problem.noise._replace(by_level=())
+    is_tuned = before is not None or bool(design.smooth_parts)
+    noise = before.fit.problem.noise._replace(by_level=()) if before else noise
     problem = search.problem(structure, before, noise)
+    problem = problem if structure.restricted else problem.unrestricted()
     variances, mean = search.start(problem, structure, before)
     problem = problem.with_priors(structure.shared(flat=True), problem.groupings)
     flat = _FLAT if family.is_gaussian else _NEARLY_FLAT
-    tol = TOL if before else _REML_TOL if family.is_gaussian else _LAPLACE_TOL
+    mean = mean if structure.has_intercept else np.zeros(len(problem.shared.blocks))
+    tol = _REML_TOL if family.is_gaussian else _LAPLACE_TOL
+    tol = TOL if is_tuned else tol
 
     def begin(weak: Sequence[Hashable], present: np.ndarray, near: Fit | None = None) -> Fit:
         """The coefficients of the ``weak`` columns get a prior that keeps them finite."""
@@ -64,20 +75,19 @@ def fit_unpenalised(
         tuned = optimize_from(
             start, tol, search.max_iter, search.census.held(problem), search.advance
         )
-        if before and family.is_discrete and tuned.fit.shared.gain > 1e-4:
+        if is_tuned and family.is_discrete and tuned.fit.shared.gain > 1e-4:
             fit = tuned.fit  # so that coefficients that grow for ever have time to show it
             held = optimize(fit.problem, fit.variances, fit.mean, hold=True, tol=1e-4)
             tuned = tuned._replace(fit=held.fit)
         return tuned
 
-    present = np.array([True, *(not terms[at].is_reference for at in linear)])
+    present = np.array([structure.has_intercept, *(not terms[at].is_reference for at in linear)])
     separated = separated_columns(search.shards, family, terms, linear)
     everything, n_rows = [subject(term) for term in terms], search.census.informative[0].sum()
     start = begin(everything if 1 < present.sum() >= n_rows - 1 else separated, present)
-    kept = np.flatnonzero(present)
-    kept = kept[identified(start.sums.information[np.ix_(kept, kept)])]
+    kept, dropped, aliases = find_aliases(start.sums.information, np.flatnonzero(present))
     is_saturated = 1 < len(kept) >= n_rows - 1
-    if len(kept) < n_linear:
+    if len(dropped) or not present[1:].all():
         present = np.isin(np.arange(n_linear), kept)
         mean = None if mean is None else _without_aliased(mean, start, kept, n_linear)
         start = begin(everything if is_saturated else separated, present, start)
@@ -90,20 +100,46 @@ def fit_unpenalised(
             separated = list(dict.fromkeys(named))
             tuned = finish(begin(separated, present))
 
-    fit = tuned.fit
-    kept = np.r_[kept, np.arange(n_linear, len(fit.mean))]
-    root, covariance, slopes = _uncertainty(tuned, kept, is_default=before is not None)
+    fit, free, bends = tuned.fit, kept, np.arange(n_linear, len(tuned.fit.mean))
+    kept = np.r_[np.union1d(0, free), bends]
+    root, covariance, slopes = _uncertainty(tuned, kept, is_default=is_tuned)
     known = linear[present[1:]]
-    own = replace(design.without_effects(), linear=replace(design.linear, terms=known))
-    estimates = Estimates(own, (fit.shared.mean if before else fit.mean)[kept], covariance, slopes)
-    log_likelihood = fit.sums.value
+    estimates = Estimates(
+        replace(design.without_effects(), linear=replace(design.linear, terms=known)),
+        (fit.shared.mean if is_tuned else fit.mean)[kept],
+        covariance,
+        slopes,
+        aliased=tuple(linear[dropped - 1].tolist()),
+        aliases=np.pad(aliases, ((int(not structure.has_intercept), 0), (0, 0))),
+        has_intercept=structure.has_intercept,
+    )
     if structure.restricted:
         # REML's flat prior is on the coefficients in the user's units, as it is in lme4.
-        log_likelihood = fit.log_evidence + np.log(2 * np.pi * fit.prior[kept]).sum() / 2
+        log_likelihood = fit.log_evidence + np.log(2 * np.pi * fit.prior[free]).sum() / 2
         log_likelihood -= sum(np.log(terms[at].scale) for at in known)
+    else:
+        log_likelihood = _maximum_likelihood(fit, bends)
+    n_variances = np.count_nonzero(~search.census.held(problem)) + len(design.smooth_parts)
     notes = [separation_note(separated)] if separated else []
     state = State(structure, tuned)
-    return Unpenalised(state, estimates, root, log_likelihood, bool(is_saturated), notes)
+    return Unpenalised(
+        state,
+        estimates,
+        root,
+        log_likelihood,
+        len(free),
+        int(n_variances),
+        bool(is_saturated),
+        notes,
+    )
+
+
+def _maximum_likelihood(fit: Fit, bends: np.ndarray) -> float:
+    """At the linear part's estimates, with the curves' ``bends`` integrated out."""
+    shift, prior = fit.mean - fit.origin, fit.prior[bends]
+    value = fit.sums.value + shift @ (fit.sums.score - fit.sums.information @ shift / 2)
+    spread = np.eye(len(bends)) + fit.sums.information[np.ix_(bends, bends)] * prior
+    return float(value - (fit.mean[bends] ** 2 @ (1 / prior) + np.linalg.slogdet(spread)[1]) / 2)
 
 
 def _uncertainty(
@@ -115,12 +151,14 @@ def _uncertainty(
     estimated: θ moves with them, and their errors add to its own (Wood, Pya and Säfken 2016).
     """
     fit, root = tuned.fit, tuned.fit.shared.root
-    if not fit.problem.restricted:
+    if not (fit.problem.restricted or fit.problem.is_gaussian):
         information = observed_information(fit, tuned.gradient, kept)
         own, root = inverse_root(information + np.diag(1 / fit.prior[kept])), np.zeros(root.shape)
         root[np.ix_(kept, kept)] = own
         return root, own @ own.T, None
-    changes = sensitivity(fit, tuned.gradient, kept, observed=not is_default)
+    # With the noise alone the expected curvature is the observed one, and is known exactly.
+    has_effects = any(each.any() for each in fit.variances.random)
+    changes = sensitivity(fit, tuned.gradient, kept, observed=has_effects and not is_default)
     covariance = root[kept] @ root[kept].T
     if is_default:
         moves = changes.score[:, kept] @ covariance

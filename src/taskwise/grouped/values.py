@@ -40,6 +40,30 @@ class Estimates(NamedTuple):
     # Satterthwaite's degrees of freedom follow. Without it they are infinite.
     slopes: np.ndarray | None
     trends: np.ndarray | None = None  # the ``average_slopes`` of any smooth features
+    # The linear terms that were dropped, each as a combination of 1 and those that were not.
+    aliased: tuple[int, ...] = ()
+    aliases: np.ndarray = np.empty((0, 0))
+    has_intercept: bool = True
+
+    def errors(self, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The variance and the degrees of freedom of each row's combination of ``mean``."""
+        loadings = contrasts @ self.covariance
+        variance = np.maximum(np.vecdot(loadings, contrasts), 1e-300)
+        if self.slopes is None:
+            return variance, np.full(len(variance), np.inf)
+        changes = sum(
+            (np.vecdot(loadings @ each, loadings) / variance) ** 2 for each in self.slopes
+        )
+        return variance, 2 / np.maximum(changes + 0 * variance, 1e-300)
+
+    def unidentified(self, x: np.ndarray, constant: float) -> np.ndarray:
+        """What the dropped terms add to a sum of encoded rows, of total weight ``constant``.
+
+        It is zero for any training row, and so for whatever the design can estimate.
+        """
+        if not self.aliased:
+            return np.empty(0)
+        return x[list(self.aliased)] - np.r_[constant, x[self.design.linear.terms]] @ self.aliases
 
     @property
     def averaging(self) -> np.ndarray:
@@ -48,13 +72,22 @@ class Estimates(NamedTuple):
         return own if self.trends is None else np.hstack([own, self.trends])
 
 
+class CurveTest(NamedTuple):
+    dof: float  # effective degrees of freedom
+    statistic: float = np.nan
+    p_value: float = np.nan
+
+
 class Inference(NamedTuple):
     """The numbers behind a summary that need the training rows, in the user's units."""
 
     listed: np.ndarray  # the linear terms, as positions in the encoding
     coefficients: np.ndarray  # (1 + listed, 3): estimate, se and df; NaN if not identified
     tests: np.ndarray  # for each of the terms' columns in order: statistic, num_df and df
-    curves: dict[str, float]  # each smooth part's effective degrees of freedom
+    curves: dict[str, CurveTest]
     log_likelihood: float
     notes: tuple[str, ...] = ()
     estimates: Estimates | None = None
+    n_parameters: int = 0  # that the log likelihood was maximised or integrated over
+    # The groupings' effects whose variances mean nothing: each a grouping's position and a name.
+    unidentified: tuple[tuple[int, str], ...] = ()

@@ -13,6 +13,7 @@ from .explanation import ExplanationDisplay
 from .funnel import FunnelDisplay
 from .gains import GainsDisplay
 from .influence_density import InfluenceDensityDisplay
+from .means import MeansDisplay
 from .quantile_fan import QuantileFanDisplay
 from .representation import RepresentationDisplay
 from .residuals import ResidualDisplay
@@ -31,6 +32,7 @@ __all__ = [
     "FunnelDisplay",
     "GainsDisplay",
     "InfluenceDensityDisplay",
+    "MeansDisplay",
     "QuantileFanDisplay",
     "RepresentationDisplay",
     "ResidualDisplay",

@@ -39,13 +39,13 @@ class EffectsDisplay(Display):
         require_model(model, GroupedEstimator, "an AdditiveRegressor or an AdditiveClassifier")
         effects = model.task_effects(coverage, grouping=grouping, term=term)
         find_tasks(effects.index, highlight)  # refuse a wrong label before a figure is opened
-        name = _scale_name(model, target_name or "the target")
+        name = scale_name(model, target_name or "the target")
         return cls(
             effects, coverage=coverage, highlight=highlight, term=term, target_name=name
         ).plot(ax)
 
 
-def _scale_name(model: GroupedEstimator, target: str) -> str:
+def scale_name(model: GroupedEstimator, target: str) -> str:
     family = getattr(model, "family", "binomial")
     if family == "binomial":
         return f"the log odds of {target}"

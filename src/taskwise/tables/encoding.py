@@ -71,15 +71,6 @@ class Factor(NamedTuple):
         return 1 - values if self.is_complement else values
 
 
-class Product(NamedTuple):
-    """An interaction's term: ``(x[first] + first_shift) * (x[second] + second_shift)``."""
-
-    first: int
-    second: int
-    first_shift: float
-    second_shift: float
-
-
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """A fixed map from a frame's columns to floats.
@@ -91,8 +82,7 @@ class Encoding:
 
     sources: tuple[Source, ...]
     terms: tuple[Term, ...]
-    products: tuple[Product, ...] = ()  # one for each of the last so many terms
-    interactions: tuple[tuple[Factor, ...], ...] = ()  # likewise
+    products: tuple[tuple[Factor, ...], ...] = ()  # one for each of the last so many terms
 
     @classmethod
     def learn(
@@ -163,10 +153,7 @@ class Encoding:
                     f"limit of {MAX_TERMS:,} terms. Drop it or merge rare categories."
                 )
             for (k, b), (j, a) in itertools.product(seconds, firsts):
-                shifts = [
-                    (v.column not in linear) * u.center / u.scale for u, v in ((a, b), (b, a))
-                ]
-                products.append(Product(j, k, *shifts))
+                products.append((Factor(j, b.column in linear), Factor(k, a.column in linear)))
                 name, scale = f"{a.name}:{b.name}", a.scale * b.scale
                 terms.append(Term(name, pair, "product", None, False, 0.0, 0.0, scale))
         return replace(self, terms=tuple(terms), products=tuple(products))
@@ -188,8 +175,6 @@ class Encoding:
             encoded[:, span] = filled if codes is None else filled.T.take(codes, axis=1).T
             if unseen:
                 unknown.append(f"{quote(unseen)} in column {source.column!r}")
-        for at, (first, second, first_shift, second_shift) in enumerate(self.products, start):
-            encoded[:, at] = (encoded[:, first] + first_shift) * (encoded[:, second] + second_shift)
         self.fill_products(encoded)
         if unknown and warn:
             warnings.warn(
@@ -198,9 +183,20 @@ class Encoding:
             )
         return np.ascontiguousarray(encoded)
 
+    @property
+    def n_own_terms(self) -> int:
+        """How many terms are not products."""
+        return len(self.terms) - len(self.products)
+
+    def factors(self, at: int) -> tuple[Factor, ...]:
+        """Those of the term at this position. A column's own term is its only one."""
+        return (
+            (Factor(at, True),) if at < self.n_own_terms else self.products[at - self.n_own_terms]
+        )
+
     def fill_products(self, encoded: np.ndarray) -> None:
         """Compute the interactions' terms from the columns' terms, in place."""
-        for at, factors in enumerate(self.interactions, len(self.terms) - len(self.interactions)):
+        for at, factors in enumerate(self.products, self.n_own_terms):
             encoded[:, at] = math.prod(factor.values(encoded, self.terms) for factor in factors)
 
     def reference_level(self, column: Hashable) -> Any:

@@ -48,7 +48,7 @@ class Schema:
     @property
     def tasks(self) -> TaskIndex:
         """The first grouping."""
-        return self.groupings[0]
+        return self.groupings[self.find_grouping(None)]
 
     @property
     def task_column(self) -> Hashable | None:

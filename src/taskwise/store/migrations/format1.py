@@ -14,7 +14,7 @@ from ...backfitting.stopping import Convergence
 from ...backfitting.svr_model import SVRModel
 from ...grouped.model import GroupedModel
 from ...grouped.options import AdditiveOptions
-from ...grouped.specification import specify
+from ...grouped.specification import specify_roles
 from ...grouped.terms import Design, Part
 from ...paths.core.model import PathModel
 from ...paths.core.representation import Representation
@@ -24,6 +24,7 @@ from ...paths.finite import FiniteModel
 from ...paths.general import General
 from ...paths.quantiles.family import Quantiles, resolution_of
 from ...paths.quantiles.location import Location
+from ...solvers.families import Gaussian
 from ...solvers.mixed.posterior import Posterior
 from ...solvers.path import Path
 from ...solvers.sharing.tasks import spectrum
@@ -69,7 +70,7 @@ def _own_as_random(kind: type, **fields: Any) -> Any:
 
 def _additive(options: State, state: State) -> GroupedModel:
     schema, given = _schema(state), AdditiveOptions(**options)
-    roles = specify(given, pd.DataFrame(columns=schema.columns)).roles
+    roles = specify_roles(given, pd.DataFrame(columns=schema.columns), Gaussian(), None).roles
     names = "target design variances posterior counts noise population linear"
     kept = {name: state[f"_{name}"] for name in names.split()}
     kept |= {name: state[f"{name}_"] for name in ("log_evidence", "n_iter")}

@@ -5,10 +5,11 @@ from ...grouped.calibration import Calibration
 from ...grouped.classifier import AdditiveClassifier
 from ...grouped.model import GroupedModel
 from ...grouped.options import Roles
+from ...grouped.population import Extent, Population
 from ...grouped.reading import Reader
 from ...grouped.regressor import AdditiveRegressor
 from ...grouped.terms import Design, Part, Structure
-from ...grouped.values import Estimates, Inference, TargetScale
+from ...grouped.values import CurveTest, Estimates, Inference, TargetScale
 from ...solvers.families import FAMILIES
 from ...solvers.mixed.posterior import Effects, PairCovariance, Posterior
 from ...solvers.mixed.problem import Variances
@@ -20,9 +21,10 @@ RECORDS = {
     **{f"{name}_likelihood": Record(type(kind), "dispersion") for name, kind in FAMILIES.items()},
     "additive_averages": Record(Averages, "raw baseline mass trends", rows="lone_targets"),
     "additive_design": Record(
-        Design, "linear trends curves kernel random_slopes task_kernel task_curves"
+        Design,
+        "linear trends curves kernel random_slopes task_kernel task_curves starts_with_level",
     ),
-    "additive_part": Record(Part, "name kind terms basis stretch warps"),
+    "additive_part": Record(Part, "name kind terms basis stretch warps by"),
     "additive_roles": Record(Roles, "linear smooth varying"),
     "additive_target_scale": Record(TargetScale, "center scale"),
     "gaussian_posterior": Record(
@@ -31,22 +33,34 @@ RECORDS = {
     "grouped_calibration": Record(
         Calibration, "n_rows dof levels log_variances factors scores quantiles"
     ),
-    "grouped_estimates": Record(Estimates, "design mean covariance slopes trends"),
+    "grouped_curve_test": Record(CurveTest, "dof statistic p_value"),
+    "grouped_estimates": Record(
+        Estimates, "design mean covariance slopes trends aliased aliases has_intercept"
+    ),
+    "grouped_extent": Record(
+        Extent, "reading mean sd values is_discrete", without_rows=Extent.without_extremes
+    ),
     "grouped_inference": Record(
-        Inference, "listed coefficients tests curves log_likelihood notes estimates"
+        Inference,
+        "listed coefficients tests curves log_likelihood notes estimates n_parameters unidentified",
     ),
     "grouped_model": Record(
         GroupedModel,
         "reader roles standardize structure variances is_flat effects level_counts populations "
         "averages direction inference typical_mean log_evidence n_iter classes noise calibration "
-        "is_propagated log_target",
+        "is_propagated log_target population",
     ),
     "grouped_noise": Record(Noise, "by_level overall"),
-    "grouped_structure": Record(Structure, "designs n_correlated restricted"),
+    "grouped_population": Record(
+        Population, "levels extents derived_from share", rows="rows weights"
+    ),
+    "grouped_structure": Record(Structure, "designs n_correlated restricted has_intercept"),
     "mixed_effects": Record(Effects, "groupings links:between skews"),
     "mixed_link": Record(PairCovariance, "first second keys covariance"),
     "mixed_reader": Record(
-        Reader, "schema target likelihood:family size_column mean_precision copies"
+        Reader,
+        "schema target likelihood:family size_column mean_precision copies size_expression "
+        "offset_expression",
     ),
     "mixed_variances": Record(Variances, "shared random dispersion"),
 }

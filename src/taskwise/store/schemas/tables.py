@@ -1,7 +1,7 @@
 """What every model knows of its columns."""
 
 from ...tables.bases import RBFBasis, SplineBasis
-from ...tables.encoding import Encoding, Factor, Product, Source, Term
+from ...tables.encoding import Encoding, Factor, Source, Term
 from ...tables.expressions import Expression
 from ...tables.profile import ColumnProfile, HeldOut, Profile
 from ...tables.response import Response
@@ -19,9 +19,8 @@ def _kernel_without_rows(basis: RBFBasis) -> RBFBasis:
 
 RECORDS = {
     "schema": Record(Schema, "columns encoding groupings time response"),
-    "encoding": Record(Encoding, "sources terms products interactions"),
+    "encoding": Record(Encoding, "sources terms products"),
     "encoding_factor": Record(Factor, "term is_centred is_complement"),
-    "encoding_product": Record(Product, "first second first_shift second_shift"),
     "encoding_source": Record(Source, "column reading levels flag_missing seasons expression"),
     "encoding_term": Record(Term, "name column kind level is_reference mean center scale"),
     "expression": Record(Expression, "operator arguments value"),

@@ -29,29 +29,41 @@ class Block(NamedTuple):
     has_level: bool
     slopes: tuple[int, ...]  # positions in the encoding, as are those below
 
+    @property
+    def size(self) -> int:
+        return self.has_level + len(self.slopes)
+
 
 class Curve(NamedTuple):
     name: str
     x: int
     by: int | None  # the term that multiplies it
     k: int | None
+    line: int | None  # its straight line, unless that is a term of the formula too
 
 
 class Coding(NamedTuple):
     encoding: Encoding
-    linear: tuple[int, ...]  # in R's order
-    lines: tuple[int, ...]  # those of them that belong to a curve
+    has_intercept: bool
+    listed: tuple[int, ...]  # the terms that get a coefficient, in R's order
+    lines: tuple[int, ...]  # the further linear terms, which belong to the curves
     curves: tuple[Curve, ...]
     blocks: tuple[tuple[Block, ...], ...]  # for each grouping
+
+    @property
+    def linear(self) -> tuple[int, ...]:
+        return self.listed + self.lines
 
 
 def code_formula(formula: Formula, derived: Sequence[Derived], tallies: Sequence[Tally]) -> Coding:
     """``tallies`` summarise the ``derived`` columns of the formula's variables."""
     coder = _Coder(derived, tallies)
-    fixed = coder.code(formula.fixed)
-    linear = [at for positions in fixed.values() for at in positions]
+    fixed = coder.code(formula.fixed, lines=formula.lines)
+    listed = [
+        at for term, positions in fixed.items() if term not in formula.lines for at in positions
+    ]
     for variable in dict.fromkeys(variable for term in fixed for variable in term):
-        linear += coder.flags[variable][:1]
+        listed += coder.flags[variable][:1]
     lines = tuple(at for term in formula.lines for at in fixed[term])
 
     curves = []
@@ -59,13 +71,14 @@ def code_formula(formula: Formula, derived: Sequence[Derived], tallies: Sequence
         if x in coder.references:
             raise ValueError(f"s({x.name}) needs numbers, but {x.name!r} is a category.")
         name, at = f"s({x.name})", coder.factors[x][0][0].term
-        if by is None:
-            curves.append(Curve(name, at, None, k))
-            continue
-        for multiplier in coder.code(Terms(False, ((by,),)))[by,]:
-            curves.append(
-                Curve(f"{name}:{coder.encoding.terms[multiplier].name}", at, multiplier, k)
+        for multiplier in [None] if by is None else coder.code(Terms(False, ((by,),)))[by,]:
+            encoding = coder.encoding
+            rest = () if multiplier is None else encoding.factors(multiplier)
+            line = next(
+                (j for j in lines if encoding.factors(j) == (Factor(at, True), *rest)), None
             )
+            suffix = "" if multiplier is None else f":{encoding.terms[multiplier].name}"
+            curves.append(Curve(name + suffix, at, multiplier, k, line))
 
     blocks: dict[tuple[Hashable, ...], list[Block]] = {each: [] for each in formula.groupings}
     for grouping, effects, is_correlated in formula.random:
@@ -78,7 +91,8 @@ def code_formula(formula: Formula, derived: Sequence[Derived], tallies: Sequence
             blocks[grouping] += [Block(True, ())] * effects.has_intercept
             blocks[grouping] += [Block(False, (at,)) for at in slopes]
     ordered = [sorted(each, key=lambda block: not block.has_level) for each in blocks.values()]
-    return Coding(coder.encoding, tuple(linear), lines, tuple(curves), tuple(map(tuple, ordered)))
+    linear = formula.fixed.has_intercept, tuple(listed), lines
+    return Coding(coder.encoding, *linear, tuple(curves), tuple(map(tuple, ordered)))
 
 
 _Named = tuple[Factor, str]
@@ -126,10 +140,12 @@ class _Coder:
 
     @property
     def encoding(self) -> Encoding:
-        return Encoding(tuple(self.sources), tuple(self.terms), interactions=tuple(self.products))
+        return Encoding(tuple(self.sources), tuple(self.terms), tuple(self.products))
 
-    def code(self, model: Terms, *, centre: bool = True) -> dict[ModelTerm, list[int]]:
-        """The positions of each term's columns."""
+    def code(
+        self, model: Terms, *, centre: bool = True, lines: Sequence[ModelTerm] = ()
+    ) -> dict[ModelTerm, list[int]]:
+        """The positions of each term's columns. As in mgcv, the ``lines`` of curves are centred."""
         coded: dict[ModelTerm, list[int]] = {}
         earlier: list[frozenset[Variable]] = [frozenset()]
         spanned: set[frozenset[Factor]] = {frozenset()} if model.has_intercept else set()
@@ -153,9 +169,12 @@ class _Coder:
             coded[term] = []
             for reverse in itertools.product(*choices[::-1]):  # the first varies fastest
                 factors, names = zip(*reverse[::-1], strict=True)
-                used = _centred(factors, spanned) if centre else factors
+                if term in lines:
+                    used = (factors[0]._replace(is_centred=True), *factors[1:])
+                else:
+                    used = _centred(factors, spanned) if centre else factors
+                    spanned.add(frozenset(factors))
                 coded[term].append(self._position(term, used, ":".join(names)))
-                spanned.add(frozenset(factors))
             earlier.append(frozenset(term))
         return coded
 

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ....grouped.calibration import Calibration
+from ....grouped.curve_tests import curve_name
 from ....grouped.model import GroupedModel
 from ....grouped.reading import Reader
 from ....grouped.terms import Design, Structure
-from ....grouped.values import Inference
+from ....grouped.values import CurveTest, Inference
 from ....solvers.families import Gaussian
 from ....solvers.mixed.posterior import Effects
 from ....solvers.mixed.problem import Variances
@@ -38,9 +39,8 @@ def _inference(linear: Any, design: Design, schema: Schema, log_evidence: float)
     refit = (REFIT_NOTE,) if design.smooth_parts else ()
     if (old := getattr(linear, "inference", None)) is None:
         return Inference(*_tables(linear.coefficients, schema), {}, log_evidence, refit)
-    curves = dict(
-        zip((p.name for p in design.smooth_parts), old.shared[2:, 1].tolist(), strict=False)
-    )
+    dofs = zip(design.smooth_parts, old.shared[2:, 1].tolist(), strict=False)
+    curves = {curve_name(part): CurveTest(dof) for part, dof in dofs if part.basis is not None}
     # The summary now has the variances that predict, so a note of the difference is untrue.
     notes = [note for note in old.notes if not note.startswith("Predictions and effects move")]
     tables = old.listed, old.coefficients, old.tests

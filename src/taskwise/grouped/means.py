@@ -1,0 +1,271 @@
+"""Marginal means and their contrasts: predictions with some columns set, averaged over the rest."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from ..tables.encoding import column_name
+from ..tables.options import check_choice, check_fraction
+from ..tables.readings import read_numbers
+from ..warnings import DesignWarning, warn
+from .contrasts import Comparisons, read_comparisons, with_intervals, with_tests
+from .model import GroupedModel
+from .settings import Settings, Values, crossed
+
+_MOST_GRID_ROWS = 4096
+_STEP = 1e-6  # of a slope's difference quotient, in standard deviations of the column
+_ESTIMABLE = 1e-5  # the most that an estimate may move with a coefficient that is not identified
+_RESULTS = ("contrast", "estimate", "se", "df", "lower", "upper", "p_value", "ratio")
+
+
+class Margins(NamedTuple):
+    """Some averages of predictions, one in each row of each array."""
+
+    value: np.ndarray
+    gradient: np.ndarray  # in the estimates
+    unidentified: np.ndarray  # the gradient in the terms that have no estimate
+    sampling: np.ndarray  # each sampled row's part in the error of not averaging over all rows
+    size: np.ndarray  # the mean trials or exposure
+
+    def combined(self, weights: np.ndarray) -> "Margins":
+        """Apply ``weights`` to each run of as many margins as it has columns."""
+        n_runs = len(self.value) // weights.shape[1]
+
+        def apply(array: np.ndarray) -> np.ndarray:
+            runs = array.reshape(n_runs, weights.shape[1], math.prod(array.shape[1:]))
+            return (weights @ runs).reshape(n_runs * len(weights), *array.shape[1:])
+
+        return Margins(*map(apply, self))
+
+
+def marginal_means(
+    model: GroupedModel, columns: Any, by: Any, at: Any, average: str, coverage: float
+) -> pd.DataFrame:
+    averager = _Averager(model, at, average, coverage)
+    settings = averager.settings
+    focal, within = settings.find_all(columns, "columns"), settings.find_all(by, "by")
+    keys = settings.table([*within, *focal])
+    margins = averager.margins(keys)
+    table = with_intervals(averager.table(margins), coverage)
+    if average == "rows" and (model.log_target or not model.family.is_gaussian):
+        table = _within_bounds(table, margins.size if model.family.is_bounded else None)
+    return averager.labelled(keys[[*focal, *within]], table, "means")
+
+
+def marginal_contrasts(
+    model: GroupedModel,
+    column: Any,
+    by: Any,
+    at: Any,
+    against: Any,
+    adjust: str | None,
+    average: str,
+    coverage: float,
+) -> pd.DataFrame:
+    check_choice("adjust", adjust, ("auto", "tukey", "holm", None))
+    averager = _Averager(model, at, average, coverage)
+    settings = averager.settings
+    label, within = settings.find(column, "column"), settings.find_all(by, "by")
+    if label in settings.extents and isinstance(against, str) and against == "pairs":
+        keys = settings.table([*within, *[label] * (label in settings.at and label not in within)])
+        comparisons = Comparisons([f"slope of {column_name(label)}"], np.ones((1, 1)), "weights")
+        margins, adjust = averager.slopes(keys, label), None
+    else:
+        if len(levels := settings.values(label)) < 2:
+            raise ValueError(f"There is only one value of {label!r}, so nothing to compare.")
+        comparisons = read_comparisons(label, levels, against)
+        margins = averager.margins(settings.table([*within, label])).combined(comparisons.weights)
+        keys = settings.table(within)
+    table = with_tests(averager.table(margins), comparisons, adjust, coverage)
+    table.insert(0, "contrast", comparisons.names * len(keys))
+    keys = keys.iloc[np.repeat(np.arange(len(keys)), len(comparisons.names))]
+    return averager.labelled(keys, table, "contrasts")
+
+
+_Change = Callable[[pd.DataFrame], pd.DataFrame]
+
+
+class _Averager:
+    def __init__(self, model: GroupedModel, at: Any, average: str, coverage: float) -> None:
+        check_choice("average", average, ("rows", "grid"))
+        check_fraction("coverage", coverage)
+        population, estimates = model.population, model.inference.estimates
+        if population is None or estimates is None:
+            raise ValueError(
+                "This model was saved by an earlier release, without the covariance of its "
+                "coefficients. Refit it to get means and contrasts."
+            )
+        self.model, self.estimates, self.is_grid = model, estimates, average == "grid"
+        self.settings = Settings(model.schema, population, at)
+        if self.is_grid:
+            return
+        if population.rows is None or population.weights is None:
+            raise ValueError(
+                "average='rows' needs the training rows, and this model was saved without them. "
+                "Use average='grid', or save the model with its rows."
+            )
+        self.rows, self.levels = population.rows, model.reader.levels(population.rows)
+        self.weights = population.weights / population.weights.sum()
+        self.controls: np.ndarray | None = None
+        if population.share < 1:
+            self._calibrate(population.share)
+
+    def _calibrate(self, share: float) -> None:
+        """Reweight a sample to the means of all rows' terms and effects: a regression estimator."""
+        encoding = self.model.schema.encoding
+        terms = encoding.transform(self.rows)[:, : encoding.n_own_terms]
+        known = np.column_stack([np.ones(len(terms)), terms])
+        for fitted, codes in zip(self.model.groupings, self.levels.T, strict=True):
+            effect = fitted.posterior.random_mean[:-1] @ fitted.population
+            centred = effect - np.average(effect, weights=fitted.counts)
+            known = np.column_stack([known, centred[codes]])
+        root = np.sqrt(self.weights)
+        sizes, axes = np.linalg.eigh((known.T * self.weights) @ known)
+        whitening = axes[:, sizes > 1e-10 * sizes[-1]] / np.sqrt(sizes[sizes > 1e-10 * sizes[-1]])
+        self.controls = root[:, None] * (known @ whitening)  # orthonormal
+        self.root, self.unsampled = root, np.sqrt(1 - share)
+        self.weights = root * (self.controls @ whitening[0])
+
+    def margins(self, keys: pd.DataFrame, change: _Change = lambda frame: frame) -> Margins:
+        """One for each row of ``keys``."""
+        if self.is_grid:
+            found = list(self._over_grid(keys, change))
+            return Margins(*map(np.array, zip(*found, strict=True)))
+        others = crossed({k: v for k, v in self.settings.at.items() if k not in keys})
+        settings = [own | other for own in _records(keys) for other in _records(others)]
+        found = [self._over_rows(change(_set(self.rows, setting))) for setting in settings]
+        margins = Margins(*map(np.array, zip(*found, strict=True)))
+        return margins.combined(np.full((1, len(others)), 1 / len(others)))
+
+    def slopes(self, keys: pd.DataFrame, label: Hashable) -> Margins:
+        """For a number of two values, the difference that it makes, for one unit."""
+        extent = self.settings.extents[label]
+        if not extent.sd:
+            raise ValueError(f"Column {label!r} is constant, so it has no slope.")
+        is_secant = extent.is_binary and label not in keys
+        step = np.ptp(extent.values) if is_secant else _STEP * extent.sd
+        if extent.reading != "number":  # times are kept to the microsecond
+            step = step if is_secant else 1000 * step
+
+        def moved(by: float) -> Margins:
+            def change(frame: pd.DataFrame) -> pd.DataFrame:
+                start = read_numbers(frame[label], extent.reading)
+                start = np.full(len(frame), extent.values[0]) if is_secant else start
+                return _set(frame, {label: extent.typed(start + by)})
+
+            return self.margins(keys, change)
+
+        pairs = zip(moved(step), moved(0.0), strict=True)
+        slopes = Margins(*((after - before) / step for after, before in pairs))
+        return slopes._replace(unidentified=slopes.unidentified * extent.sd)
+
+    def _over_rows(self, frame: pd.DataFrame) -> tuple[Any, ...]:
+        x = self.model.schema.encoding.transform(frame, warn=False)
+        features, model = self.estimates.design.shared_features(x), self.model
+        mean, derivative = model.expected(frame, x, self.levels, features @ self.estimates.mean)
+        weights = self.weights * derivative
+        sampling = np.empty(0)
+        if self.controls is not None:
+            scaled = self.root * mean
+            left = scaled - self.controls @ (scaled @ self.controls)
+            sampling = self.unsampled * self.root * left
+        size = self.weights @ model.reader.size(frame)
+        unidentified = self.estimates.unidentified(weights @ x, weights.sum())
+        return self.weights @ mean, weights @ features, unidentified, sampling, size
+
+    def _over_grid(self, keys: pd.DataFrame, change: _Change) -> Iterator[tuple[Any, ...]]:
+        model, encoding, design = self.model, self.model.schema.encoding, self.estimates.design
+        values = self.settings.reference(list(keys.columns))
+        is_whole = math.prod(map(len, values.values())) <= _MOST_GRID_ROWS
+        grid = crossed(values) if is_whole else _balanced_sample(values)
+        for setting in _records(keys):
+            frame = change(_set(grid, setting))
+            x = encoding.transform(frame, warn=False)
+            features, mean_x = design.shared_features(x).mean(axis=0), x.mean(axis=0)
+            if not is_whole:
+                # The linear terms' means are exact all the same, since they factorise.
+                star, weights = _one_at_a_time(values)
+                mean_x = weights @ encoding.transform(change(_set(star, setting)), warn=False)
+                encoding.fill_products(mean_x[None])
+                features[1 : design.n_linear] = mean_x[design.linear.terms]
+            eta, offset = features @ self.estimates.mean, model.reader.offset(frame).mean()
+            if model.family.size_role == "exposure":
+                offset = np.log(model.reader.size(frame)).mean()
+            scale, unidentified = model.target.scale, self.estimates.unidentified(mean_x, 1.0)
+            yield (
+                model.target.restore(eta) + offset,
+                scale * features,
+                scale * unidentified,
+                (),
+                1.0,
+            )
+
+    def table(self, margins: Margins) -> pd.DataFrame:
+        variance, df = self.estimates.errors(margins.gradient)
+        se = np.sqrt(variance + np.vecdot(margins.sampling, margins.sampling))
+        size = np.abs(margins.gradient).max(axis=1, keepdims=True)
+        is_known = np.all(np.abs(margins.unidentified) <= _ESTIMABLE * size, axis=1)
+        table = pd.DataFrame({"estimate": margins.value, "se": se, "df": df})
+        return table.where(pd.Series(is_known), axis=0)
+
+    def labelled(self, keys: pd.DataFrame, table: pd.DataFrame, what: str) -> pd.DataFrame:
+        if self.is_grid and (self.model.family.link.has_ratios or self.model.log_target):
+            table["ratio"] = np.exp(table["estimate"].clip(upper=700))
+        keys = keys.rename(columns=lambda label: f"{label}_" if label in _RESULTS else label)
+        table = pd.concat([keys.reset_index(drop=True), table], axis="columns")
+        notes = []
+        if n_unknown := int(table["estimate"].isna().sum()):
+            notes.append(
+                f"The design cannot estimate {n_unknown:,} of the {len(table):,} {what}, which are "
+                "NaN: they need a combination of values that no row has, or rest on a column that "
+                "repeats others. Use `by` or `at` to keep to combinations that occur."
+            )
+            warn(notes[0], DesignWarning)
+        table.attrs["notes"] = notes
+        return table
+
+
+def _within_bounds(table: pd.DataFrame, ceiling: np.ndarray | None) -> pd.DataFrame:
+    """Take the limits on the log or the logit scale, and bring them back."""
+    mean, reach = table["estimate"], table["upper"] - table["estimate"]
+    with np.errstate(all="ignore"):
+        if ceiling is None:
+            return table.assign(
+                lower=mean / np.exp(reach / mean), upper=mean * np.exp(reach / mean)
+            )
+        center, width = logit(mean / ceiling), reach / (mean * (1 - mean / ceiling))
+    return table.assign(
+        lower=ceiling * expit(center - width), upper=ceiling * expit(center + width)
+    )
+
+
+def _records(table: pd.DataFrame) -> list[dict[Hashable, Any]]:
+    """Each row as a dict of one-value columns, which keep their types."""
+    return [{k: column.array[[at]] for k, column in table.items()} for at in range(len(table))]
+
+
+def _set(frame: pd.DataFrame, setting: dict[Hashable, Any]) -> pd.DataFrame:
+    changed = frame.copy(deep=False)
+    for label, values in setting.items():
+        if len(values) < len(frame):
+            values = values.take(np.zeros(len(frame), dtype=int))
+        changed[label] = values
+    return changed
+
+
+def _balanced_sample(values: Values) -> pd.DataFrame:
+    generator, rows = np.random.default_rng(0), np.arange(_MOST_GRID_ROWS)
+    return pd.DataFrame({k: v[generator.permutation(rows % len(v))] for k, v in values.items()})
+
+
+def _one_at_a_time(values: Values) -> tuple[pd.DataFrame, np.ndarray]:
+    """Rows that differ from the first in one column, and weights that average a term of any one."""
+    sizes = [len(each) for each in values.values()]
+    owner = np.repeat(np.arange(-1, len(sizes)), [1, *sizes])
+    codes = np.concatenate([[0], *map(np.arange, sizes)])
+    columns = {k: v[codes * (owner == at)] for at, (k, v) in enumerate(values.items())}
+    return pd.DataFrame(columns), np.r_[1.0 - len(sizes), 1 / np.repeat(sizes, sizes)]
