@@ -79,6 +79,10 @@ def test_update_names_what_it_lacks(run, days):
         ("update model all.csv --save new --target sales", "Name their column with --weight"),
         (f"fit drift all.csv {FIT} --window soon", "--window must be a duration"),
         (f"fit drift all.csv {FIT} --lags 7d --save m --save-without-rows", "past targets"),
+        (
+            "fit groups all.csv --target sales --task day --model svr --save m --save-without-rows",
+            "predicts from training rows",
+        ),
     ]:
         result = run(command)
         assert (result.status, message in result.err) == (2, True), result.err

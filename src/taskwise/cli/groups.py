@@ -45,6 +45,11 @@ def command(
     if coverage is not None and not 0 < coverage < 1:
         raise ValueError(f"--coverage must lie between 0 and 1, such as 0.95; got {coverage:g}.")
     grouped.check_options(modelling, holdout)
+    if shared.save_without_rows and modelling.model != "additive":
+        raise ValueError(
+            f"--model {modelling.model} predicts from training rows, so leave out "
+            "--save-without-rows."
+        )
     data = fitting.read(
         shared,
         reading,
