@@ -32,6 +32,9 @@ def recorded(release, name):
 def corrected(release, name):
     """What the release said, but for the results that it got wrong (see docs/upgrading.md)."""
     expected = recorded(release, name)
+    if name.startswith("drift"):  # the limits of effects took the rows as independent
+        for limit in ("lower", "upper"):
+            del expected["effects"][1]["columns"][limit]
     if name == "costs_first_class":  # scikit-learn wants scores above zero for classes_[1]
         expected["decision_function"] = [-score for score in expected["decision_function"]]
     if name in ("job_quantiles", "job_quantiles_by_task", "job_costs", "job_costs_amounts"):
