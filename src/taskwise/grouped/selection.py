@@ -37,8 +37,9 @@ _NOISE_ALLOWANCE = 0.01
 # The data may add terms while the dense system of crossed groupings has this many effects at most,
 # and curves while all effects times their features and the shared ones take this many floats.
 _AFFORDABLE_CROSSED, _AFFORDABLE_SIZE = min(MAX_CROSSED, 2_500), 2**26
-# A feature with fewer effective degrees of freedom than this changes no prediction visibly.
-_IDLE_DOF = 3e-3
+# A coefficient of which the data determine the share d lowers the deviance by about d² rows'. A
+# feature whose coefficients together gain less than this is idle.
+_IDLE_GAIN = 0.01
 # A level's curves may learn their shapes from the other levels, along the features of which its
 # rows determine this share.
 _SHAPE_DOF = 0.05
@@ -144,18 +145,23 @@ class Selector(NamedTuple):
     def _with_shared_detail(self, state: State) -> State:
         """Give the kernel all its features if it is in use, and then cut the idle ones."""
         structure, kernel = state.structure, self.plan.start.designs[0].kernel
-        sketch = structure.designs[0].kernel
-        if sketch is not None and state.fit.shared.dof[-sketch.width :].sum() > 0.5:
-            structure = structure.with_design(0, replace(structure.designs[0], kernel=kernel))
-            state = self.search(structure, state, TOL)
+        sketch, dof = structure.designs[0].kernel, state.fit.shared.dof
         # All the rows can support detail that a sample cannot.
-        share = state.fit.problem.mass / self.search.census.counts[0].sum()
-        design = structure.designs[0].trim_shared(
-            state.fit.shared.dof > _IDLE_DOF * min(10 * share, 1.0)
+        idle = np.sqrt(_IDLE_GAIN) * state.fit.problem.mass / self.search.census.counts[0].sum()
+        if (
+            sketch
+            and kernel
+            and sketch.width < kernel.width
+            and dof[-sketch.width // 2 :].max() > idle
+        ):
+            structure = structure.with_design(0, replace(structure.designs[0], kernel=kernel))
+            problem = self.search.problem(structure, state)
+            whole = evaluate(problem, *self.search.start(problem, structure, state), tol=1e-2)
+            dof = whole.with_tuned_prior(TOL).shared.dof
+        trimmed = structure.with_design(0, structure.designs[0].trim_shared(dof > idle))
+        return self.search(
+            state.structure if trimmed.has_shared_of(state.structure) else trimmed, state, TOL
         )
-        if len(design.shared_blocks) > 0.8 * len(state.fit.mean) and design.smooth_parts:
-            return self.search(structure, state, TOL)  # too few are idle to pay for new features
-        return self.search(structure.with_design(0, design), state, TOL)
 
     # ---- The groupings' slopes and curves
 
@@ -238,15 +244,15 @@ class Selector(NamedTuple):
 
     def _without_idle(self, state: State) -> State:
         """Drop the chosen slopes whose variance fell to zero, and cut the bases' idle features."""
-        designs = []
+        designs, share = [], state.fit.problem.mass / self.search.census.counts[0].sum()
         for g, (design, dof) in enumerate(
             zip(state.structure.designs, state.tuned.gradient.dof, strict=True)
         ):
             named = self.plan.baseline.designs[g].random_slopes
-            used = np.bincount(design.task_blocks, dof)[1:] > _IDLE_DOF
+            used = np.bincount(design.task_blocks, dof)[1:] > 1e-3
             slopes = zip(design.random_slopes, used, strict=False)
             kept = tuple(part for part, is_used in slopes if is_used or part in named)
-            idle = min(_IDLE_DOF * self.search.census.n_levels[g], 0.5)
+            idle = np.sqrt(_IDLE_GAIN * self.search.census.n_levels[g]) * share
             designs.append(replace(design.trim_tasks(dof > idle), random_slopes=kept))
         trimmed = state.structure._replace(designs=tuple(designs))
         return state if trimmed.has_effects_of(state.structure) else self.search(trimmed, state)

@@ -14,7 +14,7 @@ import numpy as np
 from ...progress import track
 from ..mixed.expansion import Expansion
 from ..mixed.fit import Fit
-from ..mixed.optimizer import optimize
+from ..mixed.optimizer import fit_at
 from ..mixed.row_posterior import RowPosterior, Solution
 from ..mixed.table import Table
 from ..shards import Shards
@@ -89,7 +89,7 @@ def harm(
             tables.map(partial(_fold_weights, fold, inside), folds) for inside in (False, True)
         )
         problem = fit.problem.reweighted(training)
-        trained = optimize(problem, fit.variances, fit.mean, hold=True, tol=1e-4).fit
+        trained = fit_at(problem, fit.variances, fit.mean, tol=1e-4)
         deleted = delete_each_level(trained, g, held_out)
         gain += deleted.others_gain
         variance += deleted.gain_variance

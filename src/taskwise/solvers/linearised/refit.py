@@ -16,7 +16,7 @@ from ...progress import track
 from ..mixed.expansion import Expansion, Start
 from ..mixed.fit import Fit, expand
 from ..mixed.grouping import Root
-from ..mixed.optimizer import optimize
+from ..mixed.optimizer import fit_at
 from ..mixed.problem import Integration
 from ..mixed.row_posterior import RowPosterior, Solution
 from ..mixed.table import Table
@@ -31,7 +31,7 @@ def refit_without(fit: Fit, g: int, level: int, shift: np.ndarray) -> float:
     """The deviance on all rows. ``shift`` is the downdate's move of θ, in units of its root.
 
     The full fit's curvature in θ steers the steps, which makes them cheap. A level that supplied
-    much of that curvature does not converge so, and is left to the fit's own optimize.
+    much of that curvature does not converge so, and is left to the fit's own search.
     """
     tables, root = fit.problem.tables, fit.shared.root
     problem = fit.problem.reweighted(tables.map(partial(_weights_without, g, level)))
@@ -42,7 +42,7 @@ def refit_without(fit: Fit, g: int, level: int, shift: np.ndarray) -> float:
             break
         mean = mean + root @ step
     else:
-        expansions = optimize(problem, fit.variances, fit.mean, hold=True).fit.expansions
+        expansions = fit_at(problem, fit.variances, fit.mean).expansions
     return float(tables.sum(partial(_deviance, Solution.of(fit)), expansions))
 
 

@@ -55,6 +55,13 @@ def optimize(
     return optimize_from(fit, tol, max_iter, hold, advance)
 
 
+def fit_at(problem: Problem, variances: Variances, mean: np.ndarray, tol: float = 1e-8) -> Fit:
+    """The best θ at these variances, starting from ``mean``."""
+    if problem.is_gaussian:
+        return evaluate(problem, variances)
+    return optimize(problem, variances, mean, hold=True, tol=tol).fit
+
+
 def optimize_from(
     fit: Fit,
     tol: float,
