@@ -1,5 +1,6 @@
 """Deviance explained without each level, harm and outlier tests, for any family and grouping."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -65,7 +66,7 @@ class Downdate:
         """Each level's harm, over folds within levels, and the p-values of its being alike."""
         folds = self.shards.map(partial(_folds, as_seed(random_state)))
         gain, se = harm(self.fit, self.g, folds, N_FOLDS)
-        fit, n_effects = self._with_every_slope()
+        fit, n_effects = self._for_tests()
         if fit.problem.is_gaussian and not fit.problem.noise.by_level:
             # Under pooled noise, a noisy level would seem to have odd effects.
             noise = noise_by_level(fit, fit.problem.n_levels, insist=True)
@@ -73,25 +74,38 @@ class Downdate:
         tested = compare_levels(fit, self.g, n_effects)._asdict()
         return {"harm": gain, "harm_se": se, **tested}
 
-    def _with_every_slope(self) -> tuple[Fit, int]:
-        """A fit with each slope that could vary, and how many effects are the level and slopes.
+    def _for_tests(self) -> tuple[Fit, int]:
+        """The fit that judges the levels, and how many of its effects are the level and slopes.
 
-        A slope that differs in one or two levels alone is of no use to the model, so it was not
-        chosen. It is just what the tests look for.
+        It has each slope that could vary. One that differs in a level or two is of no use to the
+        model, so it was not chosen, but it is just what the tests look for.
         """
-        model, fit, g = self.model, self.fit, self.g
-        terms, design = model.schema.encoding.terms, model.structure.designs[g]
-        usable = fit.problem.tables.sum(partial(_moves_within, g)) > 0
-        usable[[at for part in design.random_slopes for at in part.terms]] = False
-        wider = design.with_parts(slope_parts(terms, usable, model.roles.varying))
-        is_too_wide = wider.n_random_linear > 1 + MAX_SLOPES or g in fit.problem.crossed
-        if model.is_flat or is_too_wide or wider.task_parts == design.task_parts:
+        model, fit, problem, g = self.model, self.fit, self.fit.problem, self.g
+        design = model.structure.designs[g]
+        if model.is_flat:
             return fit, design.n_random_linear
-        random = list(fit.variances.random)
+        usable = problem.tables.sum(partial(_moves_within, g)) > 0
+        usable[[at for part in design.random_slopes for at in part.terms]] = False
+        wider = design.with_parts(
+            slope_parts(model.schema.encoding.terms, usable, model.roles.varying)
+        )
+        if wider.n_random_linear > 1 + MAX_SLOPES or g in problem.crossed:
+            wider = design
+        structure, random = model.structure.with_design(g, wider), list(fit.variances.random)
         random[g] = carried_covariance(design, wider, random[g])
-        problem = fit.problem.with_groupings(model.structure.with_design(g, wider).groupings())
-        start = fit.variances._replace(random=tuple(random))
-        return optimize(problem, start, fit.mean, tol=0.1, max_iter=20).fit, wider.n_random_linear
+        start, shards = fit.variances._replace(random=tuple(random)), problem.shards
+        if problem.is_gaussian:
+            # Taking the shared curves out of y once makes every later refit small.
+            curved = fit.mean * (np.arange(len(fit.mean)) >= model.design.n_linear)
+            shards = shards.map(partial(_less_shared, curved), problem.tables)
+            linear = replace(structure.designs[0], trends=None, curves=(), kernel=None)
+            structure, start = (
+                structure.with_design(0, linear),
+                start._replace(shared=start.shared[:2]),
+            )
+        problem = structure.problem(shards, problem.family, problem.integration, problem.noise)
+        mean = fit.mean[: len(problem.shared.blocks)]
+        return optimize(problem, start, mean, tol=0.1, max_iter=20).fit, wider.n_random_linear
 
 
 def as_seed(random_state: Any) -> int:
@@ -107,6 +121,10 @@ def _has_new_levels(schema: Schema, data: Data) -> bool:
 
 def _moves_within(g: int, table: Table) -> np.ndarray:
     return moves_within(table.x, table.pairs[g].code).astype(int)
+
+
+def _less_shared(mean: np.ndarray, shard: Shard, table: Table) -> Shard:
+    return shard._replace(rows=shard.rows._replace(y=shard.rows.y - table.shared_part(mean)))
 
 
 def _counts(g: int, m: int, table: Table) -> np.ndarray:

@@ -123,7 +123,7 @@ def _train(spec: Specification, given: Surveyed, search: Search, standardize: bo
     )
     state = selection.chosen
     if shards is not None:
-        state = _on_all_rows(selector._replace(search=search), state, inferred.state)
+        state = _on_all_rows(replace(selector, search=search), state, inferred.state)
 
     if spec.is_plain:
         inferred.notes.append(

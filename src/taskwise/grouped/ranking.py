@@ -72,9 +72,9 @@ def _means(
     if mean is None:
         return averages.raw_means, averages.mass @ averages.baseline + effect
     # Predictions average over what is unknown of an effect. Here every level gets the same
-    # doubt, so that the adjusted means stand in the order of the effects.
-    doubts = fitted.population @ fitted.posterior.random_covariance[:-1] @ fitted.population
-    variance = np.full(len(effect), scale**2 * np.average(doubts, weights=fitted.counts))
+    # variance, so that the adjusted means stand in the order of the effects.
+    variances = fitted.population @ fitted.posterior.random_covariance[:-1] @ fitted.population
+    variance = np.full(len(effect), scale**2 * np.average(variances, weights=fitted.counts))
     outcomes = np.array([mean(baseline + effect, variance) for baseline in averages.baseline])
     return averages.raw_means, averages.mass @ outcomes
 
@@ -123,7 +123,7 @@ def _ranks(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each level's rank, with 1 the highest, and the limits of its rank among posterior draws.
 
-    The draws are joint: doubt about the shared intercept moves all levels alike, and no rank.
+    The draws are joint: an error in the shared intercept moves all levels alike, and no rank.
     """
     effect, n_levels = posterior.random_mean[:-1] @ features, len(posterior.random_mean) - 1
     variance = np.maximum(features @ posterior.random_covariance[:-1] @ features, 0.0)

@@ -76,12 +76,15 @@ class Search(NamedTuple):
         if before is None:
             return structure.problem(self.shards, self.family, self.integration, noise or Noise())
         old, noise = before.fit.problem, noise or before.fit.problem.noise
-        if old.shards is not self.shards or not structure.has_shared_of(before.structure):
+        parts = (each.designs[0].shared_parts for each in (before.structure, structure))
+        columns, shared = _common_features(*parts)[0], structure.shared()
+        if old.shards is not self.shards or len(columns) < len(shared.blocks):
             return structure.problem(self.shards, self.family, old.integration, noise)
-        problem = old.with_priors(structure.shared(), structure.groupings()).with_noise(noise)
-        if structure.has_effects_of(before.structure):
-            return problem
-        return problem.with_groupings(structure.groupings())
+        if len(columns) < len(old.shared.blocks):
+            old = old.with_shared(shared, np.array(columns))
+        if not structure.has_effects_of(before.structure):
+            old = old.with_groupings(structure.groupings())
+        return old.with_priors(shared, structure.groupings()).with_noise(noise)
 
     def start(
         self, problem: Problem, structure: Structure, before: State | None

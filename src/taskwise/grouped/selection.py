@@ -5,16 +5,17 @@ last word on what is kept.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..solvers.mixed.correlation import correlate
-from ..solvers.mixed.fit import evaluate
+from ..solvers.mixed.fit import Fit, evaluate
 from ..solvers.mixed.layout import MAX_CROSSED
-from ..solvers.mixed.optimizer import optimize
+from ..solvers.mixed.optimizer import fit_at
 from ..solvers.mixed.screening import screen, screen_shared
 from ..solvers.mixed.table import Noise
 from .candidates import Candidate, Plan
@@ -53,11 +54,15 @@ class Selection(NamedTuple):
     marginal: list[Candidate]  # slopes that failed their tests, but may matter to inference
 
 
-class Selector(NamedTuple):
+@dataclass(frozen=True)
+class Selector:
     search: Search
     plan: Plan
     noise: str  # the option
     whole: bool  # whether a row is one observation, whatever its weight
+    screened: WeakKeyDictionary[Fit, dict[Candidate, float]] = field(
+        default_factory=WeakKeyDictionary
+    )
 
     def select(self) -> Selection:
         search, plan = self.search, self.plan
@@ -67,7 +72,7 @@ class Selector(NamedTuple):
         state = self._add_shared_curves(self._with_overdispersion(state))
         state, slopes = self._add_effects(state)
         marginal = self._marginal(state, slopes)
-        supported = self._with_shared_detail(state)
+        supported = state = self._with_shared_detail(state)  # and the sketch's memory is freed
 
         baseline = self.correlated(search(plan.baseline, supported, TOL, Noise()))
         validated = Validated.of(baseline, self.whole)
@@ -157,7 +162,11 @@ class Selector(NamedTuple):
             structure = structure.with_design(0, replace(structure.designs[0], kernel=kernel))
             problem = self.search.problem(structure, state)
             whole = evaluate(problem, *self.search.start(problem, structure, state), tol=1e-2)
-            dof = whole.with_tuned_prior(TOL).shared.dof
+            whole = whole.with_tuned_prior(TOL)
+            state, dof = (
+                State(structure, state.tuned._replace(fit=whole, promise=np.inf)),
+                whole.shared.dof,
+            )
         trimmed = structure.with_design(0, structure.designs[0].trim_shared(dof > idle))
         return self.search(
             state.structure if trimmed.has_shared_of(state.structure) else trimmed, state, TOL
@@ -193,7 +202,7 @@ class Selector(NamedTuple):
 
     def _add_parts(self, state: State, parts: list[Candidate]) -> tuple[State, list[Candidate]]:
         """Add all that stand out, the clearest first while there is room, and return the rest."""
-        scores, structure, rest = _scores(state, parts), state.structure, []
+        scores, structure, rest = self._scores(state, parts), state.structure, []
         for at in np.argsort(-scores):
             passes = scores[at] > self._least_score(state, parts[at].grouping)
             if wider := passes and self._with_part(state, structure, parts[at]):
@@ -214,7 +223,11 @@ class Selector(NamedTuple):
 
     def _add_curve(self, state: State, curves: list[Candidate]) -> State:
         """Try those with the highest scores, keep the best, and take it from the list."""
-        scores, best, least = _scores(state, curves), None, state.fit.log_evidence + _CURVE_GAIN
+        scores, best, least = (
+            self._scores(state, curves),
+            None,
+            state.fit.log_evidence + _CURVE_GAIN,
+        )
         worth = scores > max(_by_chance(len(curves)), 1.5, scores.max(initial=0.0) / 3)
         for at in np.argsort(-scores)[: min(worth.sum(), 3)]:
             if wider := self._with_part(state, state.structure, curves[at]):
@@ -228,6 +241,21 @@ class Selector(NamedTuple):
             noise = noise_by_level(best[0].fit, self.search.census.n_levels, insist=True)
             return self.search(best[0].structure, best[0], noise=noise)
         return best[0]
+
+    def _scores(self, state: State, candidates: Sequence[Candidate]) -> np.ndarray:
+        """Each is computed once for a state, and is −∞ if there is no room for the candidate."""
+        known = self.screened.setdefault(state.fit, {})
+        new = [
+            each
+            for each in candidates
+            if each not in known and self._with_part(state, state.structure, each)
+        ]
+        if new:
+            # A curve's first features carry nearly all of its variance.
+            parts = [(g, p.trimmed(np.ones(6)) if p.kind == "curve" else p) for g, p in new]
+            scores = screen(state.fit, [(g, part.features) for g, part in parts])
+            known.update(zip(new, scores, strict=True))
+        return np.array([known.get(each, -np.inf) for each in candidates])
 
     def _with_part(self, state: State, structure: Structure, new: Candidate) -> Structure | None:
         """``None`` if all the rows could not afford the part."""
@@ -255,12 +283,18 @@ class Selector(NamedTuple):
             idle = np.sqrt(_IDLE_GAIN * self.search.census.n_levels[g]) * share
             designs.append(replace(design.trim_tasks(dof > idle), random_slopes=kept))
         trimmed = state.structure._replace(designs=tuple(designs))
-        return state if trimmed.has_effects_of(state.structure) else self.search(trimmed, state)
+        new, old = (
+            [(d.n_random_linear, len(d.task_blocks)) for d in each]
+            for each in (designs, state.structure.designs)
+        )
+        # A small cut saves less than the new features would cost.
+        is_worth = any(a[0] < b[0] or a[1] < 0.8 * b[1] for a, b in zip(new, old, strict=True))
+        return self.search(trimmed, state) if is_worth else state
 
     def _marginal(self, state: State, slopes: list[Candidate]) -> list[Candidate]:
         """A score of z from m levels puts a slope's variance at z √(2 / m) times its noise."""
         structure, result = state.structure, []
-        for each, score in zip(slopes, _scores(state, slopes), strict=True):
+        for each, score in zip(slopes, self._scores(state, slopes), strict=True):
             share = score * np.sqrt(2 / self.search.census.n_levels[each.grouping])
             if wider := share > _NOTICEABLE and self._with_part(state, structure, each):
                 structure, result = wider, [*result, each]
@@ -281,18 +315,12 @@ class Selector(NamedTuple):
         if all(new is old for new, old in zip(random, fit.variances.random, strict=True)):
             return state
         variances = fit.variances._replace(random=tuple(random))
-        trial = optimize(fit.problem, variances, fit.mean, hold=True, tol=TOL / 10)
-        if trial.fit.log_evidence <= fit.log_evidence:
+        trial = fit_at(fit.problem, variances, fit.mean, TOL / 10)
+        if trial.log_evidence <= fit.log_evidence:
             return state
-        return state._replace(tuned=state.tuned._replace(fit=trial.fit, gradient=trial.gradient))
+        return state._replace(tuned=state.tuned._replace(fit=trial))
 
 
 def _by_chance(n_candidates: int) -> float:
     """About the largest score that so many idle candidates reach."""
     return float(np.sqrt(2 * np.log(max(n_candidates, 1))))
-
-
-def _scores(state: State, candidates: Sequence[Candidate]) -> np.ndarray:
-    if not candidates:
-        return np.empty(0)
-    return screen(state.fit, [(g, part.features) for g, part in candidates])

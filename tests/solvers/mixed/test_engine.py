@@ -151,6 +151,18 @@ def test_shards_change_nothing(family, monkeypatch):
     assert optimize(problem, start).fit.log_evidence == pytest.approx(whole.log_evidence, abs=1e-7)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_wide_blocks_are_solved_as_narrow_ones_are(family, monkeypatch):
+    def everything():
+        _, problem, start = make(family, "one", restricted=True)
+        fit, slopes, *_ = optimize(problem, start, max_iter=3)
+        return np.hstack([fit.log_evidence, slopes.value, *row_posterior(fit).left_out()])
+
+    narrow = everything()
+    monkeypatch.setattr("taskwise.solvers.mixed.factor._WIDE", 2)
+    assert_allclose(everything(), narrow, atol=1e-6)
+
+
 def test_screening_finds_the_slope_that_varies():
     _, problem, _ = make("poisson", "one")
     level = Grouping(lambda x: np.ones((len(x), 1)), np.zeros(1, int))

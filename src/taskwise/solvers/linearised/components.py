@@ -235,10 +235,10 @@ class Components:
     def _satterthwaite(self, fit: Smoother, spread: _Spread, total: np.ndarray) -> np.ndarray:
         own = self.noise_dof > 0
         level_dof = self.level_dof if fit is self.full else np.delete(self.level_dof, self.tested)
-        doubt = (1 / self.noise_dof[own]) @ spread.noise[own] ** 2
-        doubt += spread.noise[~own].sum(axis=0) ** 2 / self.pooled_dof
-        doubt += (1 / level_dof) @ spread.effects**2
-        return np.maximum(total**2 / np.maximum(doubt, 1e-300), 1.0)
+        variance = (1 / self.noise_dof[own]) @ spread.noise[own] ** 2
+        variance += spread.noise[~own].sum(axis=0) ** 2 / self.pooled_dof
+        variance += (1 / level_dof) @ spread.effects**2
+        return np.maximum(total**2 / np.maximum(variance, 1e-12 * total**2 + 1e-300), 1.0)
 
     @cached_property
     def _without_tested(self) -> Smoother:

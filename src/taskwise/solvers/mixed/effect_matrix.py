@@ -56,8 +56,9 @@ class EffectMatrix:
         """Multiply each level's effects by its grouping's matrix."""
         if len(matrices) == 1 and matrices[0].size == 1:
             return effects * matrices[0][0, 0]
-        if self.layout.owners is not None:
-            return effects * np.concatenate(matrices).take(self.layout.owners, axis=0)
+        if all(np.count_nonzero(each) == np.count_nonzero(each.diagonal()) for each in matrices):
+            diagonals = np.concatenate([each.diagonal() for each in matrices])
+            return effects * diagonals.take(self.layout.features)[:, None]
         result = np.zeros(effects.shape)
         split = self.layout.split
         for matrix, blocks, target in zip(matrices, split(effects), split(result), strict=True):

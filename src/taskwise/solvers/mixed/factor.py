@@ -11,12 +11,17 @@ from . import kernels
 from .grouping import Root
 from .layout import Layout
 
+# From this many rows and columns, BLAS is faster on a stack of blocks than the compiled loops.
+_WIDE = 8
+
 
 def sandwich(left: np.ndarray, blocks: np.ndarray, right: np.ndarray) -> np.ndarray:
     """left @ each block @ right.T, for square ``left`` and ``right``."""
     if blocks.shape[1:] == (1, 1):
         return blocks * (left[0, 0] * right[0, 0])
-    if min(blocks.shape[1:]) > 6:  # wide enough for BLAS
+    if min(blocks.shape[1:]) >= _WIDE:
+        if all(np.count_nonzero(m) == np.count_nonzero(m.diagonal()) for m in (left, right)):
+            return blocks * np.outer(left.diagonal(), right.diagonal())
         return left @ (blocks.reshape(-1, len(right)) @ right.T).reshape(blocks.shape)
     result = np.zeros(blocks.shape)
     kernels.sandwich(left, blocks, right, result)
@@ -39,29 +44,50 @@ class Factor:
         kernels.factorise(*self._sparse, layout.n_dense, store)
         if layout.n_dense and dpotrf(self._square(store), lower=1, overwrite_a=1, clean=0)[1]:
             raise np.linalg.LinAlgError("The effects' equations are singular to machine precision.")
+        # With one grouping U is a stack of triangles, and if they are wide their inverses pay.
+        self._inverses: np.ndarray | None = None
+        if len(layout.widths) == 1 and (q := layout.widths[0]) >= _WIDE:
+            identity = np.tile(np.eye(q), (layout.size // q, 1))
+            self._inverses = self.backward(identity).reshape(-1, q, q)
 
     @property
     def log_det(self) -> float:
         return 2 * float(np.log(self._store[self.layout.diagonal]).sum())
 
     def forward(self, rhs: np.ndarray) -> np.ndarray:
-        """Overwrite ``rhs`` with U⁻ᵀ rhs, and return it."""
+        """U⁻ᵀ rhs. Like the next two, it may overwrite ``rhs``."""
+        if self._inverses is not None:
+            return (self._inverses.mT @ self.layout.split(rhs)[0]).reshape(rhs.shape)
         kernels.forward(*self._sparse, self._store, rhs)
         self._solve_square(rhs, transposed=True)
         return rhs
 
     def backward(self, rhs: np.ndarray) -> np.ndarray:
-        """Overwrite ``rhs`` with U⁻¹ rhs, and return it."""
+        """U⁻¹ rhs."""
+        if self._inverses is not None:
+            return (self._inverses @ self.layout.split(rhs)[0]).reshape(rhs.shape)
         self._solve_square(rhs, transposed=False)
         kernels.backward(*self._sparse, self._store, rhs)
         return rhs
 
     def solve(self, rhs: np.ndarray) -> np.ndarray:
-        """Overwrite ``rhs`` with H⁻¹ rhs, and return it."""
+        """H⁻¹ rhs."""
         return self.backward(self.forward(rhs))
+
+    def squares(self, rhs: np.ndarray) -> list[np.ndarray]:
+        """Each level's block of A Aᵀ, for A = U⁻¹ rhs. It may overwrite ``rhs``."""
+        if self._inverses is not None:
+            (own,) = self.layout.split(rhs)
+            return [self._inverses @ (own @ own.mT) @ self._inverses.mT]
+        return [
+            np.vecdot(each, each)[:, :, None] if each.shape[1] == 1 else each @ each.mT
+            for each in self.layout.split(self.backward(rhs))
+        ]
 
     def covariances(self) -> list[np.ndarray]:
         """The blocks of H⁻¹ for each pair of the layout."""
+        if self._inverses is not None:
+            return [self._inverses @ self._inverses.mT]
         layout, inverse = self.layout, np.zeros(len(self._store))
         if layout.n_dense:
             self._square(inverse)[:] = self._square(self._store)

@@ -124,9 +124,5 @@ def score_covariances(
     given = [np.eye(q) - expansion.covariances[g] for g, q in enumerate(table.layout.widths)]
     if shared_root is None:
         return given, given
-    coupling = table.layout.split(expansion.factor.backward(expansion.overlap @ shared_root))
-    return given, [each - _squares(used) for each, used in zip(given, coupling, strict=True)]
-
-
-def _squares(blocks: np.ndarray) -> np.ndarray:
-    return np.vecdot(blocks, blocks)[:, :, None] if blocks.shape[1] == 1 else blocks @ blocks.mT
+    used = expansion.factor.squares(expansion.overlap @ shared_root)
+    return given, [each - taken for each, taken in zip(given, used, strict=True)]

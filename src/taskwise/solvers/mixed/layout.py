@@ -81,10 +81,10 @@ class Layout:
         self.n_sparse = self.size - self.n_dense
         shapes = zip(self.starts, nesting.n_levels, widths, strict=True)
         self._shapes = [(slice(start, start + m * q), m, q) for start, m, q in shapes]
-        # With one effect for each level, the grouping that each of the effects belongs to.
-        self.owners = None
-        if max(widths) == 1:
-            self.owners = np.repeat(nesting.order, [nesting.n_levels[g] for g in nesting.order])
+        # Each effect's position among the features of all groupings.
+        ends = np.cumsum([0, *widths])
+        own = [np.tile(np.arange(*ends[g : g + 2]), nesting.n_levels[g]) for g in nesting.order]
+        self.features = np.concatenate(own)
 
         corners: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         begin, end, used = [], [], 0

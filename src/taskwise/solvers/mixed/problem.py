@@ -84,6 +84,14 @@ class Problem:
         problem.groupings = tuple(groupings)
         return problem
 
+    def with_shared(self, shared: Shared, columns: np.ndarray) -> Self:
+        """Only these ``columns`` of the shared features."""
+        problem = self._with_tables(
+            partial(Table.with_shared, shared=shared.features, columns=columns)
+        )
+        problem.shared = shared
+        return problem
+
     def with_priors(self, shared: Shared, groupings: Sequence[Grouping]) -> Self:
         """The same features, whose variances are tied together in another way."""
         problem = copy(self)

@@ -41,7 +41,7 @@ def _score_sums(
         information = _products(code, m, precision, z, z)
         for each in absorbing[g]:
             cross = _products(each.code, len(each.level), precision, z, each.features)
-            np.subtract.at(information, each.level, cross @ each.covariance @ cross.mT)
+            each.take_from(information, cross)
         score = _products(code, m, pull, z, ones)
         due = np.einsum("ljj->", information)
         result[:, at] = np.vdot(score, score), due, 2 * np.vdot(information, information), m
@@ -55,6 +55,16 @@ class _Absorbing(NamedTuple):
     features: np.ndarray
     covariance: np.ndarray  # of each effect
     level: np.ndarray  # that each effect bears on
+
+    def take_from(self, information: np.ndarray, cross: np.ndarray) -> None:
+        """Subtract cross @ covariance @ crossᵀ for each effect from its level's block."""
+        left, minus = cross @ self.covariance, np.full(len(cross), -1.0)
+        if len(cross) == len(information) and cross.shape[2] > 4:
+            information[self.level] -= left @ cross.mT
+            return
+        for j in range(cross.shape[2]):
+            pair = (np.ascontiguousarray(each[:, :, j]) for each in (left, cross))
+            kernels.add_products(self.level, minus, *pair, information)
 
 
 def _absorbing(

@@ -73,6 +73,18 @@ class Table:
         table._set_groupings(groupings)  # noqa: SLF001
         return table
 
+    def with_shared(self, shared: Features, columns: np.ndarray) -> Self:
+        """Only some ``columns`` of the shared features, which ``shared`` computes."""
+        table, known = copy(self), vars(self).get("moments")
+        kept = [(at, features.take(columns, axis=1)) for at, features in self._kept]
+        vars(table).update(shared=shared, _kept=kept, _square=None)
+        if known:
+            columns = np.r_[columns, -1]
+            square = known.square[np.ix_(columns, columns)]
+            moments = known._replace(cross=known.cross.take(columns, axis=1), square=square)
+            vars(table).update(moments=moments, _square=square)
+        return table
+
     def reweighted(self, frequency: np.ndarray | None = None, noise: Noise | None = None) -> Self:
         """The same features, on rows of other frequencies or noise."""
         table, frequency = copy(self), self.rows.weight if frequency is None else frequency
