@@ -30,7 +30,7 @@ from .identification import Unidentified, find_unidentified
 from .inference import infer
 from .logarithm import logged
 from .model import GroupedModel
-from .noise import noise_by_level
+from .noise import noise_by_level, tempered
 from .notes import fit_notes, overdispersion_notes, specification_notes
 from .options import AdditiveOptions
 from .population import Population
@@ -203,6 +203,7 @@ def _on_all_rows(selector: Selector, chosen: State, inferred: State) -> State:
     search, structure, noise = selector.search, chosen.structure, chosen.fit.problem.noise
     if noise.by_level:
         noise = noise_by_level(inferred.fit, search.census.n_levels, insist=True)
+        noise = tempered(noise, chosen.noise_power)
     problem = search.problem(structure, inferred, noise)
     # A pass over very many rows is dear, and what the last would gain is spread over them all.
     tol = TOL * min(problem.mass / chosen.fit.problem.mass, 10.0)

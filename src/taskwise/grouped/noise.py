@@ -113,6 +113,12 @@ def noise_by_level(fit: Fit, n_levels: Sequence[int], *, insist: bool = False) -
     return Noise(tuple((each.grouping, each.variances / each.variances[-1]) for each in found))
 
 
+def tempered(noise: Noise, power: float) -> Noise:
+    """Each factor to this power, again with a mean of 1, which a new level gets."""
+    raised = ((g, factors[:-1] ** power) for g, factors in noise.by_level)
+    return noise if power == 1 else Noise(tuple((g, np.r_[f / f.mean(), 1.0]) for g, f in raised))
+
+
 def _residuals(solution: Solution, table: Table, expansion: Expansion) -> Errors:
     rows, (_, levels, y, frequency, size) = RowPosterior(solution, table, expansion), table.rows
     leverage = rows.precision * (rows.variance + rows.shared_variance) / frequency

@@ -24,6 +24,7 @@ ROUGH_TOL, TOL = 0.5, 0.05
 class State(NamedTuple):
     structure: Structure
     tuned: Tuned
+    noise_power: float = 1.0  # to which any factors of noise by level were raised
 
     @property
     def fit(self) -> Fit:
@@ -59,7 +60,10 @@ class Search(NamedTuple):
         if before and is_same and before.tuned.promise < tol:
             return before
         problem = self.problem(structure, before, noise)
-        return State(structure, self.tune(problem, *self.start(problem, structure, before), tol))
+        tuned = self.tune(problem, *self.start(problem, structure, before), tol)
+        return (
+            before._replace(structure=structure, tuned=tuned) if before else State(structure, tuned)
+        )
 
     def tune(
         self, problem: Problem, variances: Variances, mean: np.ndarray | None, tol: float

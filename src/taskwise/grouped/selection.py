@@ -19,7 +19,7 @@ from ..solvers.mixed.optimizer import fit_at
 from ..solvers.mixed.screening import screen, screen_shared
 from ..solvers.mixed.table import Noise
 from .candidates import Candidate, Plan
-from .noise import noise_by_level, overdispersion
+from .noise import noise_by_level, overdispersion, tempered
 from .search import TOL, Search, State
 from .terms import MAX_SLOPES, Part, Structure
 from .validation import Validated
@@ -35,6 +35,8 @@ _LIGHT_LOAD = 0.1
 # Noise by level gives truer standard errors to the levels' effects, which is worth this share of
 # the deviance.
 _NOISE_ALLOWANCE = 0.01
+# The levels' factors are tried as estimated, and half way to one noise.
+_NOISE_POWERS = (1.0, 0.5)
 # The data may add terms while the dense system of crossed groupings has this many effects at most,
 # and curves while all effects times their features and the shared ones take this many floats.
 _AFFORDABLE_CROSSED, _AFFORDABLE_SIZE = min(MAX_CROSSED, 2_500), 2**26
@@ -121,11 +123,15 @@ class Selector:
         trial = search(state.structure, state, noise=noise)
         # A level that was shrunk too far looks noisier still, so any harm shows in a second round.
         noise = noise_by_level(trial.fit, search.census.n_levels, insist=True)
-        trial = search(state.structure, trial, noise=noise)
+        trials = [
+            search(state.structure, trial, noise=tempered(noise, power))._replace(noise_power=power)
+            for power in _NOISE_POWERS[: 1 if insist else None]
+        ]
         if insist:
-            return trial
-        common, own = (Validated.of(each, self.whole) for each in (state, trial))
-        return trial if own.total < (1 + _NOISE_ALLOWANCE) * common.total else state
+            return trials[0]
+        common, *totals = (Validated.of(each, self.whole).total for each in (state, *trials))
+        is_harmless = min(totals) < (1 + _NOISE_ALLOWANCE) * common
+        return trials[int(np.argmin(totals))] if is_harmless else state
 
     # ---- Shared curves
 
@@ -164,7 +170,9 @@ class Selector:
             whole = evaluate(problem, *self.search.start(problem, structure, state), tol=1e-2)
             whole = whole.with_tuned_prior(TOL)
             state, dof = (
-                State(structure, state.tuned._replace(fit=whole, promise=np.inf)),
+                state._replace(
+                    structure=structure, tuned=state.tuned._replace(fit=whole, promise=np.inf)
+                ),
                 whole.shared.dof,
             )
         trimmed = structure.with_design(0, structure.designs[0].trim_shared(dof > idle))
@@ -204,18 +212,19 @@ class Selector:
         """Add all that stand out, the clearest first while there is room, and return the rest."""
         scores, structure, rest = self._scores(state, parts), state.structure, []
         for at in np.argsort(-scores):
-            passes = scores[at] > self._least_score(state, parts[at].grouping)
+            passes = scores[at] > self._least_score(state, parts[at])
             if wider := passes and self._with_part(state, structure, parts[at]):
                 structure = wider
             else:
                 rest.append(parts[at])
         return state if structure is state.structure else self.search(structure, state), rest
 
-    def _least_score(self, state: State, g: int) -> float:
+    def _least_score(self, state: State, candidate: Candidate) -> float:
         """A score of z promises about z² rows' deviance. In few rows that is worth having, and a
         part is cheap, so all but the plainly idle are let in; in many, only those that stand out.
         """
-        n_rows, n_slopes = state.fit.problem.mass, sum(h == g for h, _ in self.plan.slopes)
+        g, n_rows = candidate.grouping, state.fit.problem.mass
+        n_slopes = sum(h == g for h, _ in self.plan.slopes) if candidate.part.basis is None else 1
         clear = max(_by_chance(n_slopes), 1.5)
         if n_slopes > max(2, _LIGHT_LOAD * n_rows / np.sqrt(self.search.census.n_levels[g])):
             return clear
@@ -237,9 +246,6 @@ class Selector:
         if best is None:
             return state
         del curves[best[1]]
-        if best[0].fit.problem.noise.by_level:
-            noise = noise_by_level(best[0].fit, self.search.census.n_levels, insist=True)
-            return self.search(best[0].structure, best[0], noise=noise)
         return best[0]
 
     def _scores(self, state: State, candidates: Sequence[Candidate]) -> np.ndarray:
