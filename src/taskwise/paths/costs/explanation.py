@@ -4,8 +4,9 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, softmax
+from scipy.special import log_expit, logsumexp, softmax
 
+from ...grouped.explanation import explain_grouped
 from ...inspection.explanations import Parts, background_terms, positions_of, sampled_parts, settle
 from ...inspection.unfamiliar import average_probabilities
 from ...solvers.shapley import quadrature
@@ -16,7 +17,7 @@ from ...warnings import UNSEEN, expecting
 from ..core.model import PathModel
 from ..first_stage.ensemble import Ensemble
 from ..first_stage.grouped import GroupedLogOdds
-from ..first_stage.shapley import explain_ensemble
+from ..first_stage.shapley import explain_ensemble, with_codes
 from .family import Costs
 from .many import ManyClassModel
 from .prediction import probability, probability_from
@@ -36,7 +37,7 @@ def explain_two(model: PathModel[Costs], frame: pd.DataFrame, profile: Profile |
 
     total, stage = log_odds(average_probabilities(profile, frame, own)), model.first_stage
     with expecting(*UNSEEN):  # predicting has warned of them
-        if stage is None or stage.ensembles is None or stage.base is not None:
+        if stage is None or stage.ensembles is None:
             parts = sampled_parts(
                 lambda rows: log_odds(own(rows)), frame, schema_with_tasks(model), profile
             )
@@ -60,7 +61,7 @@ def explain_many(
         return _log_odds(model.probabilities(rows), at)
 
     with expecting(*UNSEEN):
-        if stage.ensembles is not None and stage.base is None:
+        if stage.ensembles is not None:
             scores = _scores(stage.ensembles, stage.base, model.schema, frame, profile)
             parts = _against_the_rest(scores, chosen)
         else:
@@ -100,7 +101,24 @@ def _scores(
             classes = [ensemble.of_class(at) for at in range(ensemble.coefficients.shape[1])]
         return [explain_ensemble(each, rows, typical, players, width) for each in classes]
 
-    return explain(stack.model, x, background, owners)
+    if base is None or stack.population is None:
+        return explain(stack.model, x, background, owners)
+    inputs = with_codes(x, background, owners, base.models[0].model_.schema, frame)
+    scores = explain(stack.model, *inputs)
+    for at, estimator in enumerate(base.models):
+        own = explain_grouped(estimator.model_, frame, profile)
+        if len(base.models) > 1:  # each class's score is then its log probability
+            own = own.rescaled(log_expit(own.baseline), log_expit(own.total))
+        scores[at] = scores[at].plus(own.times(stack.model.base_weight))
+    if (is_new := (inputs[0][:, len(owners) :] < 0).all(axis=1)).any():
+        population, task = (
+            explain(stack.population, x[is_new], background, owners),
+            inputs[2][len(owners)],
+        )
+        for parts, new in zip(scores, population, strict=True):
+            parts.values[is_new] = new.values
+            parts.values[is_new, task] = new.baseline - np.mean(parts.baseline)
+    return scores
 
 
 def _against_the_rest(scores: list[Parts], chosen: np.ndarray) -> Parts:

@@ -1,10 +1,12 @@
 """Exact Shapley values of an ensemble: its additive terms, its kernel and its trees."""
 
 import numpy as np
+import pandas as pd
 
-from ...inspection.explanations import Parts, sum_by_owner
+from ...inspection.explanations import Parts, positions_of, sum_by_owner
 from ...solvers.shapley import gaussian_factors, product_shapley
 from ...solvers.trees.shapley import tree_shapley
+from ...tables.schema import Schema
 from .ensemble import Ensemble
 from .inputs import KERNEL, SmoothBasis
 
@@ -37,6 +39,21 @@ def explain_ensemble(
         for trees in ensemble.forests:
             parts = parts.plus(Parts(*tree_shapley(trees, *arguments, n_owners)))
     return parts
+
+
+def with_codes(
+    x: np.ndarray, background: np.ndarray, owners: np.ndarray, grouped: Schema, frame: pd.DataFrame
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Extend the three by the code of each grouping, which the trees see after the terms."""
+    random, spread = np.random.default_rng(0), (np.arange(len(background)) + 0.5) / len(background)
+    typical = [random.permutation(np.floor(spread * len(each))) for each in grouped.groupings]
+    tasks = positions_of([each.columns[-1] for each in grouped.groupings], grouped)
+    codes = grouped.levels(frame, warn=False)
+    return (
+        np.column_stack([x, codes]),
+        np.column_stack([background, *typical]),
+        np.append(owners, tasks),
+    )
 
 
 def _kernel_parts(

@@ -5,12 +5,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from ...estimator import model_of
+from ...grouped.explanation import explain_grouped
 from ...inspection.explanations import Parts, background_terms, positions_of, sampled_parts
 from ...tables.profile import Profile
 from ...tables.rereading import schema_with_tasks
 from ..first_stage.location_scale import Moments
-from ..first_stage.shapley import explain_ensemble
-from .prediction import Model, ensembles_of, predict_quantiles, quantiles_given
+from ..first_stage.shapley import explain_ensemble, with_codes
+from .prediction import Model, base_of, ensembles_of, predict_quantiles, quantiles_given
 
 
 def explain_quantile(
@@ -18,7 +20,7 @@ def explain_quantile(
 ) -> Parts:
     """Explain the quantile at ``level``, through the location and the scale that it depends on."""
     schema, levels, stage = model.schema, np.array([level]), model.first_stage
-    if stage is None or stage.base is not None or (ensembles := ensembles_of(model)) is None:
+    if stage is None or (ensembles := ensembles_of(model)) is None:
         predict = partial(predict_quantiles, model, levels=levels, noncrossing=noncrossing)
         predict(frame)  # warns of new categories and tasks
         return sampled_parts(
@@ -26,10 +28,18 @@ def explain_quantile(
         )
     x, background = schema.encoding.transform(frame), background_terms(schema.encoding, profile)
     owners = positions_of([term.column for term in schema.encoding.terms], schema)
-    moments, n_columns = Moments(*stage.predict(frame, x)), len(schema.columns)
+    moments, n_columns = Moments(*stage.predict(frame, x)[:2]), len(schema.columns)
 
-    location = explain_ensemble(ensembles.location, x, background, owners, n_columns)
+    inputs, grouped = (x, background, owners), None
+    if (base := base_of(model)) is not None:
+        grouped = model_of(base.model)
+        inputs = with_codes(*inputs, grouped.schema, frame)
+    location = explain_ensemble(ensembles.location, *inputs, n_columns)
     location = location.times(ensembles.unit, ensembles.center)
+    if grouped is not None:
+        location = location.plus(
+            explain_grouped(grouped, frame, profile).times(ensembles.location.base_weight)
+        )
 
     # The scale sees the location as a last column, whose part goes on to the location's columns.
     middle = float(np.mean(location.baseline))
@@ -44,6 +54,8 @@ def explain_quantile(
     log_scale = log_scale.completed(inner.total, np.abs(location.values))
     ends = (np.clip(each, *ensembles.log_limits) for each in (inner.baseline, inner.total))
     log_scale = log_scale.rescaled(*ends).times(1.0, np.log(ensembles.unit * ensembles.narrowing))
+    if grouped is not None:  # whose spread is the first grouping's doing
+        log_scale.values[:, inputs[2][len(owners)]] += np.log(moments.scale) - log_scale.total
     usual = float(np.exp(np.median(log_scale.baseline)))
 
     def quantile(terms: np.ndarray, location: np.ndarray, scale: np.ndarray) -> np.ndarray:

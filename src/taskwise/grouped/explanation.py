@@ -1,0 +1,128 @@
+"""Each row's prediction on the link's scale, as a baseline plus a part for each column.
+
+Every part of the model is a sum of products, with one factor for each column that it reads. A
+grouping's effects have the grouping as one more factor: 1 for the row's level, and 0 for the
+population. So a level's own slope is shared equally between the grouping and the column.
+"""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..inspection.explanations import Parts, background_terms, positions_of
+from ..solvers.shapley import gaussian_factors, product_shapley
+from ..tables.bases import RBFBasis
+from ..tables.encoding import Encoding
+from ..tables.profile import Profile
+from ..warnings import UNSEEN, expecting
+from .model import GroupedModel
+from .terms import Part
+
+_CHUNK = 1_024  # rows
+
+
+class Products(NamedTuple):
+    """Some of a part's features, as combinations of products of one factor for each player."""
+
+    players: list[Hashable]  # columns of the encoding
+    factors: np.ndarray  # (n_players, n_rows, n_products)
+    features: np.ndarray | slice  # which of the part's
+    projection: np.ndarray | None = None  # (n_products, n_features), unless those are the same
+
+
+def explain_grouped(model: GroupedModel, frame: pd.DataFrame, profile: Profile | None) -> Parts:
+    """Explain the prediction itself, its logarithm or its log odds, with no warning."""
+    schema, link = model.schema, model.family.link
+    x, levels = schema.encoding.transform(frame, warn=False), schema.levels(frame, warn=False)
+    background = background_terms(schema.encoding, profile)
+    chunks = [
+        _explain_eta(model, x[start : start + _CHUNK], levels[start : start + _CHUNK], background)
+        for start in range(0, len(x), _CHUNK)
+    ]
+    eta = Parts(chunks[0].baseline, np.vstack([each.values for each in chunks]))
+    eta = eta.times(model.target.scale, model.target.center)
+    if model.family.is_gaussian and not model.log_target:
+        return eta
+
+    # A prediction is a mean over what is unknown of the effects, and so of the groupings' doing.
+    with expecting(*UNSEEN):
+        means = model.predict(frame)
+    sizes = model.family.exposure(model.reader.size(frame))
+    total = np.log(means) if model.log_target else link((means / sizes).clip(*_limits(model)))
+    shares = np.zeros(len(schema.columns))
+    shares[positions_of([each.columns[-1] for each in schema.groupings], schema)] = 1.0
+    if model.log_target:  # the mean of a lognormal is above its median in every row
+        eta = eta.times(1.0, model.target.scale**2 * model.family.dispersion / 2)
+    parts = eta.completed(total, np.tile(shares, (len(x), 1)))
+    if model.size_column is not None and not model.family.is_bounded:
+        parts.values[:, schema.columns.index(model.size_column)] += np.log(sizes)
+    return parts
+
+
+def _limits(model: GroupedModel) -> tuple[float, float]:
+    return (1e-16, 1 - 1e-16) if model.family.is_bounded else (1e-300, np.inf)
+
+
+def _explain_eta(
+    model: GroupedModel, x: np.ndarray, levels: np.ndarray, background: np.ndarray
+) -> Parts:
+    schema, n_rows, both = model.schema, len(x), np.vstack([x, background])
+    inputs = {source.column: source.inputs for source in schema.encoding.sources}
+    baseline, values = 0.0, np.zeros((n_rows, len(schema.columns)))
+
+    def add(part: Part, coefficients: np.ndarray, grouping: Hashable | None) -> float:
+        """Add the part's values, and return its mean. ``coefficients`` may be one set a row."""
+        mean = 0.0
+        for players, factors, features, projection in _products(part, both, schema.encoding):
+            heights = coefficients[..., features]
+            heights = heights if projection is None else heights @ projection.T
+            own, means = factors[:, :n_rows], factors[:, n_rows:].mean(axis=1, keepdims=True)
+            owners = [inputs[player] for player in players]
+            if grouping is None:
+                mean += float(means.prod(axis=0)[0] @ heights)
+            else:
+                own = np.concatenate([own, np.ones((1, *own.shape[1:]))])
+                means = np.concatenate([means, np.zeros((1, *means.shape[1:]))])
+                owners.append((grouping,))
+            if owners:
+                for columns, each in zip(
+                    owners, product_shapley(own, means, heights).T, strict=True
+                ):
+                    values[:, positions_of(columns, schema)] += each[:, None] / len(columns)
+        return mean
+
+    shared = model.effects.groupings[0].mean
+    for at, part in enumerate(model.design.shared_parts):
+        baseline += add(part, shared[model.design.shared_blocks == at], None)
+    for index, design, effects, codes in zip(
+        schema.groupings, model.structure.designs, model.effects.groupings, levels.T, strict=True
+    ):
+        for at, part in enumerate(design.task_parts):
+            add(part, effects.random_mean[codes][:, design.task_blocks == at], index.columns[-1])
+    return Parts(baseline, values)
+
+
+def _products(part: Part, x: np.ndarray, encoding: Encoding) -> Iterator[Products]:
+    columns = [encoding.terms[at].column for at in part.terms]
+    if not part.width:
+        return
+    if part.kind == "constant":
+        yield Products([], np.ones((0, len(x), 1)), slice(None))
+    elif isinstance(part.basis, RBFBasis):
+        players = list(dict.fromkeys(columns))
+        masks = [np.array([each == player for each in columns]) for player in players]
+        factors = gaussian_factors(part.inputs(x), part.basis.landmarks, part.basis.gamma, masks)
+        yield Products(players, factors, slice(None), part.basis.projection)
+    elif part.basis is not None:
+        yield Products(columns[:1], part.features(x)[None], slice(None))
+    else:
+        for column in dict.fromkeys(columns):  # of an interaction, the tuple of its columns
+            at = np.flatnonzero([each == column for each in columns])
+            terms = [encoding.factors(term) for term in part.terms[at]]
+            factors = np.array(
+                [[each.values(x, encoding.terms) for each in term] for term in terms]
+            )
+            players = [encoding.terms[each.term].column for each in terms[0]]
+            yield Products(players, factors.transpose(1, 2, 0), at)

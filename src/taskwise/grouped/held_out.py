@@ -1,0 +1,30 @@
+"""Scores of training rows that are each left out of the fit, which ``check`` compares against."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..inspection.scores import COVERAGE, RowScores, score_points, score_probabilities
+from ..tables.data import Data
+from ..warnings import TaskwiseWarning, expecting
+from .model import GroupedModel
+
+_ROWS = 2_000
+
+
+@expecting(TaskwiseWarning)  # the fit has said what there is to say of these rows
+def score_left_out(model: GroupedModel, training: Data) -> RowScores:
+    """Intervals are scored for a Gaussian target, by moving each with its row's prediction."""
+    rows = training.sample(_ROWS)
+    fitted = model.numeric(rows).y - model.leave_one_out(rows)
+    if model.classes is not None:
+        return score_probabilities(rows, np.where(model.outcome(rows), fitted, 1 - fitted))
+    if not model.family.is_gaussian:
+        return score_points(rows, fitted)
+    moves = fitted - replace(model, log_target=False).predict(rows.frame)
+    limits = model.predict_interval(rows.frame, COVERAGE, "observation")
+    if not model.log_target:
+        return score_points(rows, fitted, limits + moves[:, None])
+    return score_points(
+        rows, model.predict(rows.frame) * np.exp(moves), limits * np.exp(moves)[:, None]
+    )
