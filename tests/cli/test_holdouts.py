@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from taskwise.io.cells import Notation
+from taskwise.io.roles import LeftOut
 from taskwise.jobs import baselines
 from taskwise.jobs.holdout import hold_out
 from taskwise.jobs.uses import Use, find_uses, tuning_groups
@@ -68,8 +70,8 @@ def test_only_a_column_whose_levels_share_the_target_is_a_group():
     decoys = pd.DataFrame(
         {"row": range(1000), "idle": random.integers(50, size=1000), "rounded": np.round(8 * y)}
     )
-    assert [use.kind for use in find_uses(rows, left_out=decoys)] == ["rows"]
-    use = find_uses(rows, left_out=decoys.assign(shop=codes))[0]
+    assert [use.kind for use in find_uses(rows, left_out=LeftOut(decoys, Notation()))] == ["rows"]
+    use = find_uses(rows, left_out=LeftOut(decoys.assign(shop=codes), Notation()))[0]
     assert use.option == "groups:shop"
     assert pd.crosstab(tuning_groups(use, rows)[5:], codes[5:]).gt(0).sum().eq(1).all()
     shop = dict(zip(y, codes, strict=True))

@@ -31,6 +31,8 @@ _FALSE_ALARMS = 0.01  # for each kind of test, over all columns
 _SHARE_MARGIN = 0.15  # in Cohen's h: 50% to 57%, or 1% to 3%
 _CORRELATION_MARGIN = 0.2  # in Fisher's z
 _ATOM = 0.3  # the share of the rows from which one value would hide a change in the others
+_FEWEST_ROWS = 30  # a constant that is fitted to fewer has too much the better of any model
+_LEAST_VARIATION = 0.75  # that of a normal error's size; a few rows may vary less by chance
 _LOSS_RATIO = 1.2
 _COVERAGE_MARGIN = 0.03
 _SHARES = ["missing", "unseen", "out_of_range", "shift"]
@@ -342,14 +344,15 @@ def _spread(column: ColumnProfile) -> float:
 
 def score_problems(scores: RowScores, usual: HeldOut | None) -> list[str]:
     new, problems = scores.summary(), []
-    if usual is None and (defeat := scores.defeat()):
+    if usual is None and len(scores.rows) >= _FEWEST_ROWS and (defeat := scores.defeat()):
         problems.append(f"On the new rows {defeat}.")
     usual = usual or HeldOut(new.measure, np.nan, np.nan)
     limit = -ndtri(_FALSE_ALARMS)
-    if new.loss > usual.loss and len(scores.rows) > 1:
+    if new.loss > usual.loss:
         # On the log scale one wild row raises the error with the loss, and so gives no alarm.
         before = max(usual.loss, 1e-12 * new.loss)
-        error = np.hypot(new.loss_se / new.loss, usual.loss_se / before)
+        relative = max(new.loss_se / new.loss, _LEAST_VARIATION / np.sqrt(len(scores.rows)))
+        error = np.hypot(relative, usual.loss_se / before)
         if np.log(new.loss / before) > np.hypot(np.log(_LOSS_RATIO), limit * error):
             problems.append(
                 f"The {new.measure} is {number(new.loss)} (± {number(new.loss_se)}), against "

@@ -49,6 +49,21 @@ class Roles(NamedTuple):
         return [*self.special(), *self.features, *self.drop, *self.categorical]
 
 
+class LeftOut(NamedTuple):
+    """The columns that have no role, which a holdout may still go by. Few are ever read."""
+
+    cells: pd.DataFrame
+    notation: Notation
+
+    def read(self, name: str) -> pd.Series:
+        """Such a column may hold anything, so one that is no feature is taken as labels."""
+        try:
+            with expecting(DataWarning):
+                return to_feature(self.cells[name], self.notation)
+        except ValueError:
+            return self.cells[name].astype(str).mask(is_empty(self.cells[name]))
+
+
 class Dataset(NamedTuple):
     """A file's rows, ready for ``fit``. ``roles`` has the names as the file spells them."""
 
@@ -58,7 +73,7 @@ class Dataset(NamedTuple):
     roles: Roles
     weight_kind: str = "frequency"
     cells: pd.DataFrame | None = None  # all rows of a stream, if some have no target yet
-    left_out: pd.DataFrame | None = None  # the columns that have no role, for holdouts
+    left_out: LeftOut | None = None
 
 
 def read_for_fit(
@@ -84,17 +99,8 @@ def read_for_fit(
     if roles.weight is not None:
         weights = complete(to_numbers(cells[roles.weight], notation), "weight")
     unused = [name for name in cells if name not in (*columns, *roles.special())]
-    left_out = pd.DataFrame({name: _read_unused(cells[name], notation) for name in unused})
+    left_out = LeftOut(cells[unused], notation)
     return Dataset(pd.DataFrame(columns), y, weights, roles, cells=whole, left_out=left_out)
-
-
-def _read_unused(column: pd.Series, notation: Notation) -> pd.Series:
-    """A column that was left out may hold anything, so what is no feature stays as it is."""
-    try:
-        with expecting(DataWarning):
-            return to_feature(column, notation)
-    except ValueError:
-        return column
 
 
 def read_column(column: pd.Series, roles: Roles, notation: Notation) -> pd.Series:

@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
 
 from ..io.headers import MissingColumnError, match_name
+from ..io.roles import LeftOut
 from ..tables.clustering import intraclass_correlation
 from ..tables.data import Data, RowSource
 from ..tables.encoding import column_name
@@ -62,7 +63,7 @@ def find_uses(
     rows: RowSource,
     holdout: str = "auto",
     tasks: Sequence[Hashable] = (),
-    left_out: pd.DataFrame | None = None,
+    left_out: LeftOut | None = None,
     groups: pd.Series | None = None,
 ) -> list[Use]:
     """Return the uses that ``holdout`` asks for, the leading one first.
@@ -71,7 +72,6 @@ def find_uses(
     """
     check_holdout(holdout)
     (kind, _, name), task = holdout.partition(":"), next(iter(tasks), None)
-    left_out = pd.DataFrame() if left_out is None else left_out
     if kind == "rows":
         return [Use("rows", is_named=True)]
     if name:
@@ -115,20 +115,27 @@ def read_times(column: pd.Series) -> np.ndarray:
     return read_finite(column, reading_of(column))
 
 
-def _find_group(rows: RowSource, left_out: pd.DataFrame) -> pd.Series | None:
+def _find_group(rows: RowSource, left_out: LeftOut | None) -> pd.Series | None:
     """Return the left-out column of many levels within which the target is most alike."""
-    if left_out.empty or not isinstance(rows, Data):
+    if left_out is None or left_out.cells.empty or not isinstance(rows, Data):
         return None
     is_number = rows.y.dtype.kind == "f"
     target = rankdata(rows.y)[:, None] if is_number else pd.get_dummies(rows.y).to_numpy(float)
     best, highest = None, _LEAST_CORRELATION
-    for _, column in left_out.items():
-        is_measured = column.dtype.kind == "f" and (column.dropna() % 1).any()
-        if is_measured or column.nunique() < _FEWEST_LEVELS:
+
+    def alikeness(values: np.ndarray, column: pd.Series) -> float:
+        codes = group_codes(column[rows.mask])
+        correlation, p_value = intraclass_correlation(values, codes)
+        return correlation * (p_value < 0.001 and codes.max() + 1 >= _FEWEST_LEVELS)
+
+    for name, cells in left_out.cells.items():
+        if alikeness(target, cells.astype(str)) <= _LEAST_CORRELATION:  # without reading it
+            continue
+        column = left_out.read(name)
+        if column.dtype.kind == "f" and (column.dropna() % 1).any():  # a measurement
             continue
         values = _without_trend(target, column[rows.mask]) if column.dtype.kind in "iuf" else target
-        correlation, p_value = intraclass_correlation(values, group_codes(column[rows.mask]))
-        if correlation > highest and p_value < 0.001:
+        if (correlation := alikeness(values, column)) > highest:
             best, highest = column, correlation
     return best
 
@@ -140,14 +147,16 @@ def _without_trend(target: np.ndarray, column: pd.Series) -> np.ndarray:
 
 
 def _named_use(
-    rows: RowSource, is_time: bool, name: str, task: Hashable | None, left_out: pd.DataFrame
+    rows: RowSource, is_time: bool, name: str, task: Hashable | None, left_out: LeftOut | None
 ) -> Use:
-    labels = {column_name(label): label for label in [*rows.frame, *left_out]}
+    labels = {
+        column_name(label): label for label in [*rows.frame, *(left_out.cells if left_out else [])]
+    }
     try:
         label = labels[match_name(name, list(labels))]
     except MissingColumnError as error:
         raise ValueError(f"--holdout needs a column of the table. {error}") from None
-    values = None if label in rows.frame else left_out[label]
+    values = left_out.read(label) if left_out and label not in rows.frame else None
     if is_time and reading_of(rows.frame[label] if values is None else values) == "category":
         raise ValueError(
             f"--holdout last: needs numbers or dates, but {label!r} holds labels, whose order is "
