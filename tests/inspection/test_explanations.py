@@ -1,5 +1,6 @@
 """Explanations sum to the prediction, and are Shapley values by brute force."""
 
+from copy import copy
 from itertools import combinations, product
 from math import comb
 
@@ -137,7 +138,10 @@ def test_parts_sum_to_the_log_odds_of_any_class(cuts, options):
         model.explain(new[2:], label="high")
 
 
-def test_a_file_without_a_profile_is_explained_or_refused():
+def test_an_older_files_default_model_is_explained_from_the_mean_row(quantiles):
+    old, new = copy(quantiles), table(20, 1)[0]
+    del old.profile_
+    np.testing.assert_allclose(old.explain(new).sum(axis=1), quantiles.predict(new))
     with pytest.raises(ValueError, match="saved by an earlier release"):
         tw.load(FROZEN / "quantiles.model").explain(make_rows()[0])
 

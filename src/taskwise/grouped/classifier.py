@@ -12,7 +12,6 @@ from ..estimator import Fitted, TwoClassMixin, model_of
 from ..tables.classes import find_classes, find_positive
 from ..tables.data import Data
 from ..tables.inputs import is_dask
-from ..tables.options import check_fraction
 from .estimator import GroupedEstimator, lazily
 from .fit import fit_grouped
 from .model import GroupedModel, as_successes
@@ -98,12 +97,7 @@ class AdditiveClassifier(TwoClassMixin, GroupedOptions, GroupedEstimator):
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
         """Return shape (n, 2): limits for the probability of the positive class."""
-        check_fraction("coverage", coverage)
-        model = model_of(self)
-        method = partial(GroupedModel.predict_interval, coverage=coverage, kind="mean")
-        if is_dask(X):
-            return lazily(model, method, X, "lower", "upper")
-        return method(model, self._frame(X))
+        return self._interval(X, coverage, "mean")
 
 
 def _distinct_labels(data: Data) -> np.ndarray:

@@ -4,22 +4,41 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
 from ..estimator import Estimator, Fitted, model_of, recorded
+from ..inspection.explanations import explanation_frame
+from ..inspection.scores import RowScores
+from ..inspection.unfamiliar import widen_intervals
 from ..tables.data import Data, RowSource
 from ..tables.formulas.terms import read_formula
 from ..tables.inputs import as_frame, is_dask
 from ..tables.options import check_fraction
 from ..tables.partitions import Partitioned, map_rows, read_rows, stand_in
+from ..tables.profile import Profile
 from ..tables.response import Response
 from ..tables.weights import warn_unless_counts
+from .explanation import explain_grouped
+from .held_out import score_left_out
 from .means import marginal_contrasts, marginal_means
-from .model import part_names
+from .model import GroupedModel, part_names
 from .options import AdditiveOptions
 from .specification import Specification, specify
 from .summary import Summary
+
+
+def _widened(
+    profile: Profile | None,
+    coverage: float,
+    kind: str,
+    far: bool,
+    model: GroupedModel,
+    frame: pd.DataFrame,
+) -> np.ndarray:
+    predict = partial(model.predict_interval, coverage=coverage, kind=kind)
+    return widen_intervals(profile, frame, coverage, predict, far=far)
 
 
 class GroupedEstimator(Estimator):
@@ -58,6 +77,37 @@ class GroupedEstimator(Estimator):
             return lazily(model.for_means(), type(model).decompose, X, *part_names(model.schema))
         parts = model.decompose(self._frame(X))
         return parts.set_axis(X.index) if isinstance(X, pd.DataFrame) else parts
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Split each prediction into ``(baseline)`` and one part for each column of ``X``.
+
+        The parts are Shapley values on the link's scale. They sum to the prediction or, for counts,
+        amounts and ``log_target``, to its logarithm; for a classifier or trials, to the log odds.
+        A group's own slope is shared equally between the task and the column.
+        """
+        model, frame = model_of(self), self._frame(X)
+        model.encode(frame)  # warns of new tasks and categories
+        total = "the prediction"
+        if model.family.is_bounded:
+            total = "the log odds" + ("" if model.classes is None else f" of {model.classes[1]}")
+        elif model.log_target or not model.family.is_gaussian:
+            total = "the log of the prediction"
+        return explanation_frame(
+            explain_grouped(model, frame, self.profile_), model.schema, X, total
+        )
+
+    def _held_out(self, rows: Data) -> RowScores:
+        return score_left_out(model_of(self), rows)
+
+    def _interval(self, X: Any, coverage: float, kind: str) -> Any:
+        check_fraction("coverage", coverage)
+        model = model_of(self)
+        # A plain model's intervals far out of range are the classical ones, as are those of a mean.
+        far = kind == "observation" and not model.is_flat
+        method = partial(_widened, self.profile_, coverage, kind, far)
+        if is_dask(X):
+            return lazily(model, method, X, "lower", "upper")
+        return method(model, self._frame(X))
 
     def summary(self, coverage: float = 0.95) -> Summary:
         """Return the unpenalised linear coefficients, their tests, and the variance components."""

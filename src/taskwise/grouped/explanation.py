@@ -21,6 +21,7 @@ from .model import GroupedModel
 from .terms import Part
 
 _CHUNK = 1_024  # rows
+_LIMITS = {True: (1e-16, 1 - 1e-16), False: (1e-300, np.inf)}  # of a mean, bounded or not
 
 
 class Products(NamedTuple):
@@ -34,8 +35,8 @@ class Products(NamedTuple):
 
 def explain_grouped(model: GroupedModel, frame: pd.DataFrame, profile: Profile | None) -> Parts:
     """Explain the prediction itself, its logarithm or its log odds, with no warning."""
-    schema, link = model.schema, model.family.link
-    x, levels = schema.encoding.transform(frame, warn=False), schema.levels(frame, warn=False)
+    schema, reader = model.schema, model.reader
+    x, levels = schema.encoding.transform(frame, warn=False), model.reader.levels(frame, warn=False)
     background = background_terms(schema.encoding, profile)
     chunks = [
         _explain_eta(model, x[start : start + _CHUNK], levels[start : start + _CHUNK], background)
@@ -43,26 +44,27 @@ def explain_grouped(model: GroupedModel, frame: pd.DataFrame, profile: Profile |
     ]
     eta = Parts(chunks[0].baseline, np.vstack([each.values for each in chunks]))
     eta = eta.times(model.target.scale, model.target.center)
+    sizes = model.family.exposure(reader.size(frame))
     if model.family.is_gaussian and not model.log_target:
-        return eta
-
-    # A prediction is a mean over what is unknown of the effects, and so of the groupings' doing.
-    with expecting(*UNSEEN):
-        means = model.predict(frame)
-    sizes = model.family.exposure(model.reader.size(frame))
-    total = np.log(means) if model.log_target else link((means / sizes).clip(*_limits(model)))
-    shares = np.zeros(len(schema.columns))
-    shares[positions_of([each.columns[-1] for each in schema.groupings], schema)] = 1.0
+        total = eta.total
+    else:
+        with expecting(*UNSEEN):
+            means = (model.predict(frame) / sizes).clip(*_LIMITS[model.family.is_bounded])
+        total = (
+            np.log(means) - reader.offset(frame) if model.log_target else model.family.link(means)
+        )
     if model.log_target:  # the mean of a lognormal is above its median in every row
         eta = eta.times(1.0, model.target.scale**2 * model.family.dispersion / 2)
-    parts = eta.completed(total, np.tile(shares, (len(x), 1)))
-    if model.size_column is not None and not model.family.is_bounded:
-        parts.values[:, schema.columns.index(model.size_column)] += np.log(sizes)
+
+    # A prediction is a mean over what is unknown of the effects, which is the groupings' doing.
+    shares = np.zeros((len(x), len(schema.columns)))
+    for index, covariance in zip(schema.groupings, model.variances.random, strict=False):
+        shares[:, schema.columns.index(index.columns[-1])] += np.trace(covariance)
+    parts = eta.completed(total, shares)
+    if (inputs := list(dict.fromkeys(reader.size_inputs))) and not model.family.is_bounded:
+        offsets = np.log(sizes) + reader.offset(frame)
+        parts.values[:, positions_of(inputs, schema)] += offsets[:, None] / len(inputs)
     return parts
-
-
-def _limits(model: GroupedModel) -> tuple[float, float]:
-    return (1e-16, 1 - 1e-16) if model.family.is_bounded else (1e-300, np.inf)
 
 
 def _explain_eta(
@@ -97,7 +99,7 @@ def _explain_eta(
     for at, part in enumerate(model.design.shared_parts):
         baseline += add(part, shared[model.design.shared_blocks == at], None)
     for index, design, effects, codes in zip(
-        schema.groupings, model.structure.designs, model.effects.groupings, levels.T, strict=True
+        schema.groupings, model.structure.designs, model.effects.groupings, levels.T, strict=False
     ):
         for at, part in enumerate(design.task_parts):
             add(part, effects.random_mean[codes][:, design.task_blocks == at], index.columns[-1])

@@ -15,7 +15,8 @@ _ROWS = 2_000
 @expecting(TaskwiseWarning)  # the fit has said what there is to say of these rows
 def score_left_out(model: GroupedModel, training: Data) -> RowScores:
     """Intervals are scored for a Gaussian target, by moving each with its row's prediction."""
-    rows = training.sample(_ROWS)
+    # A sample would part a row from its copies, which must be left out with it.
+    rows = training.sample(_ROWS) if model.reader.copies == 1 else training
     fitted = model.numeric(rows).y - model.leave_one_out(rows)
     if model.classes is not None:
         return score_probabilities(rows, np.where(model.outcome(rows), fitted, 1 - fitted))

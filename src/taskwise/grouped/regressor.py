@@ -1,6 +1,5 @@
 """The default model for a set of tasks."""
 
-from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,7 +8,7 @@ from sklearn.base import RegressorMixin
 
 from ..estimator import Fitted, model_of
 from ..tables.inputs import is_dask
-from ..tables.options import check_choice, check_fraction
+from ..tables.options import check_choice
 from .estimator import GroupedEstimator, lazily
 from .fit import fit_grouped
 from .options import AdditiveOptions
@@ -119,12 +118,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
     ) -> Any:
         """Return shape (n, 2): limits for a new observation, or for its mean without the noise."""
         check_choice("kind", kind, ("observation", "mean"))
-        check_fraction("coverage", coverage)
-        model = model_of(self)
-        method = partial(type(model).predict_interval, coverage=coverage, kind=kind)
-        if is_dask(X):
-            return lazily(model, method, X, "lower", "upper")
-        return method(model, self._frame(X))
+        return self._interval(X, coverage, kind)
 
 
 def _mean_and_std(model: Any, frame: pd.DataFrame) -> np.ndarray:

@@ -76,7 +76,7 @@ class Specification(NamedTuple):
         if self.formula is not None:
             coding = code_formula(self.formula, self.derived, tallies)
             return coding.encoding, coding
-        encoding = Encoding.from_tallies(tallies)
+        encoding = Encoding.from_tallies(tallies, seasonal=bool(self.roles.smooth))
         return encoding.with_interactions(self.interactions, self.roles.linear), None
 
 

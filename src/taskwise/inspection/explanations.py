@@ -40,6 +40,12 @@ class Parts(NamedTuple):
     def times(self, factor: float, shift: float = 0.0) -> Self:
         return type(self)(shift + factor * self.baseline, factor * self.values)
 
+    def spread_over(self, own: Schema, wider: Schema) -> Self:
+        """Lay out the parts of a model with its ``own`` columns among those of a ``wider`` one."""
+        values = np.zeros((len(self.values), len(wider.columns)))
+        values[:, positions_of(own.columns, wider)] = self.values
+        return type(self)(self.baseline, values)
+
     def rescaled(self, baseline: float | np.ndarray, total: np.ndarray) -> Self:
         """Carry the parts through a link, which takes their two ends to ``baseline`` and ``total``.
 

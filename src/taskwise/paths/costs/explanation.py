@@ -107,6 +107,7 @@ def _scores(
     scores = explain(stack.model, *inputs)
     for at, estimator in enumerate(base.models):
         own = explain_grouped(estimator.model_, frame, profile)
+        own = own.spread_over(estimator.model_.schema, schema)
         if len(base.models) > 1:  # each class's score is then its log probability
             own = own.rescaled(log_expit(own.baseline), log_expit(own.total))
         scores[at] = scores[at].plus(own.times(stack.model.base_weight))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ...inspection.explanations import Parts, positions_of, sum_by_owner
+from ...inspection.explanations import Parts, sum_by_owner
 from ...solvers.shapley import gaussian_factors, product_shapley
 from ...solvers.trees.shapley import tree_shapley
 from ...tables.schema import Schema
@@ -47,7 +47,7 @@ def with_codes(
     """Extend the three by the code of each grouping, which the trees see after the terms."""
     random, spread = np.random.default_rng(0), (np.arange(len(background)) + 0.5) / len(background)
     typical = [random.permutation(np.floor(spread * len(each))) for each in grouped.groupings]
-    tasks = positions_of([each.columns[-1] for each in grouped.groupings], grouped)
+    tasks = frame.columns.get_indexer([each.columns[-1] for each in grouped.groupings])
     codes = grouped.levels(frame, warn=False)
     return (
         np.column_stack([x, codes]),

@@ -37,9 +37,8 @@ def explain_quantile(
     location = explain_ensemble(ensembles.location, *inputs, n_columns)
     location = location.times(ensembles.unit, ensembles.center)
     if grouped is not None:
-        location = location.plus(
-            explain_grouped(grouped, frame, profile).times(ensembles.location.base_weight)
-        )
+        own = explain_grouped(grouped, frame, profile).spread_over(grouped.schema, schema)
+        location = location.plus(own.times(ensembles.location.base_weight))
 
     # The scale sees the location as a last column, whose part goes on to the location's columns.
     middle = float(np.mean(location.baseline))
