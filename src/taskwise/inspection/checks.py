@@ -363,10 +363,8 @@ def score_problems(scores: RowScores, usual: HeldOut | None) -> list[str]:
     if new.coverage < aim - _COVERAGE_MARGIN - limit * np.hypot(
         error, np.nan_to_num(usual.coverage_se)
     ):
-        before = "" if np.isnan(usual.coverage) else f", against {percent(usual.coverage)} in fit"
-        problems.append(
-            f"The 90% intervals cover only {percent(new.coverage)} of the rows{before}."
-        )
+        then = "" if np.isnan(usual.coverage) else f", against {percent(usual.coverage)} in fit"
+        problems.append(f"The 90% intervals cover only {percent(new.coverage)} of the rows{then}.")
     return problems
 
 

@@ -14,6 +14,8 @@ from ..wording import number, quote
 
 COVERAGE = 0.9
 
+_ABSOLUTE = "mean absolute error"
+
 
 class Predictor(Protocol):
     def predict(self, X: Any) -> Any: ...
@@ -37,18 +39,21 @@ class RowScores(NamedTuple):
 
     def defeat(self) -> str | None:
         """Say so if the model is clearly worse than ignoring the columns."""
-        if not loses_clearly(self.losses, self.constant, self.rows):
+        # A model of the mean has not lost unless it has by its own loss, the square, as well.
+        powers = (1, 2) if self.measure == _ABSOLUTE else (1,)
+        if not all(loses_clearly(self.losses**k, self.constant**k, self.rows) for k in powers):
             return None
         ours, theirs = (number(self.rows.mean(each)) for each in (self.losses, self.constant))
         return f"the model's {self.measure} is {ours}, and that of ignoring the columns {theirs}"
 
 
 def loses_clearly(losses: np.ndarray, baseline: np.ndarray, rows: Data) -> bool:
-    """Whether the ``losses`` exceed the baseline's by two standard errors, and by 1%."""
-    excess = rows.mean(losses - baseline)
-    return excess > 0.01 * rows.mean(baseline) and excess > 2 * standard_error(
-        losses - baseline, rows
-    )
+    """Whether the ``losses`` exceed the baseline's by two standard errors, and by a margin.
+
+    The margin is 1%, and what a few fitted numbers cost on rows that they have not seen.
+    """
+    excess, margin = losses - baseline, (0.01 + 4 / len(rows)) * rows.mean(baseline)
+    return rows.mean(excess) > max(margin, 2 * standard_error(excess, rows))
 
 
 def warn_if_lost(scores: RowScores) -> None:
@@ -65,7 +70,7 @@ def score_points(
     """
     covered = None if limits is None else _within(rows.y, limits)
     errors, spread = np.abs(rows.y - predictions), np.abs(rows.y - rows.mean(rows.y))
-    return RowScores(rows, "mean absolute error", errors, spread, covered)
+    return RowScores(rows, _ABSOLUTE, errors, spread, covered)
 
 
 def scored_levels(span: tuple[float, float], usual: tuple[float, ...] = QUANTILES) -> np.ndarray:
