@@ -220,7 +220,7 @@ def _assemble(
     notes: list[str],
     unidentified: list[Unidentified],
 ) -> GroupedModel:
-    (structure, tuned), inferred, counts = trained.state, trained.inferred, search.census.counts
+    (structure, tuned, _), inferred, counts = trained.state, trained.inferred, search.census.counts
     fit, problem = tuned.fit, tuned.fit.problem
     reader, log_scale = replace(given.reader, family=fit.family), np.log(given.reader.target.scale)
     log_likelihood = log_evidence = float(fit.log_evidence - problem.mass * log_scale)
