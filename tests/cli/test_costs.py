@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import taskwise as tw
 from taskwise.solvers.path import solve
+from tests.paths.test_cost_groups import three_classes
 from tests.paths.test_cost_stage import churn
 from tests.store.examples import make_rows
 
@@ -137,3 +139,39 @@ def test_the_amount_to_stock_takes_its_costs_from_numbers_or_columns(run):
     amounts = run("predict model new.csv --under margin --over 2").csv()["prediction"]
     assert_array_equal(amounts, model.predict(X, under=rows["margin"], over=2))
     assert "Give both --under and --over" in run("predict model new.csv --under 4")[2]
+
+
+@pytest.mark.parametrize("corner", ["", "truth"])
+def test_many_classes_by_task_are_decided_by_a_matrix(run, corner):
+    X, y, _ = three_classes(0, 240 if corner else 120, shops=3.0)
+    X.assign(grade=pd.factorize(y, sort=True)[0] + 1).to_csv("grades.csv", index=False)
+    costs = pd.DataFrame([[0, 9, 2], [1, 0, 1], [1, 4, 0]], [1, 2, 3], [1, 2, 3]).assign(ask=0.4)
+    costs[::-1].to_csv("costs.csv", index_label=corner)
+    options = "--task shop --holdout rows --report page.html" if corner else "--drop shop"
+    fit = f"fit costs grades.csv --target grade --costs costs.csv --save model --json {options}"
+    content = json.loads(run(fit)[1])
+    assert (content["classes"], content.get("task")) == ([1, 2, 3], "shop" if corner else None)
+    lost = pd.DataFrame(content["tables"]["money"]).set_index("model")["money_lost"]
+    assert lost["taskwise"] < 0.95 * lost[["one answer for all", "the likeliest class"]].min()
+
+    table = run("predict model grades.csv --costs costs.csv --probability").csv()
+    chances = table.filter(like="probability_").to_numpy()
+    assert_allclose(chances, tw.load("model").predict_proba(X), atol=1e-9)
+    assert_array_equal(table["prediction"], (chances @ costs).idxmin(axis=1).astype(str))
+
+
+@pytest.mark.parametrize(
+    ("matrix", "options", "message"),
+    [
+        (",high,low\nhigh,0,1\n", "", "lacks 'low'"),
+        (",high,low\nhigh,0,1\nlow,,0\n", "", "empty in 1 row"),
+        (",high,low\nhigh,0,1\nlow,many,0\n", "", "is not a number"),
+        (",high,low\nhigh,0,1\nlow,1,0\n", "--cost 1:2", "not both"),
+    ],
+)
+@pytest.mark.usefixtures("saved")
+def test_bad_matrices(run, matrix, options, message):
+    Path("costs.csv").write_text(matrix)
+    status, out, err = run(f"predict model new.csv --costs costs.csv {options}")
+    assert (status, out) == (2, "")
+    assert message in " ".join(err.split())

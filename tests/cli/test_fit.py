@@ -179,7 +179,7 @@ def test_rows_without_a_target_are_counted_on_standard_error(run, shops):
         (f"{GROUPS} --report no/report.html", "no folder"),
         (f"{GROUPS} --encoding klingon", "--encoding"),
         ("fit quantiles shops.csv --target price --drop shop --log-target", "row 3"),
-        ("fit costs shops.csv --target shop", "two classes"),
+        ("fit costs shops.csv --target shop --cost 1:2", "two classes"),
         ("fit costs shops.csv --target size --drop shop --positive huge", "'big'"),
         (
             "fit drift shops.csv --target sales --time price --drop shop --delay 3d",

@@ -183,3 +183,11 @@ def test_a_long_label_is_whole_where_there_is_room():
     ax = QuantileFanDisplay(fan).plot().ax_
     assert [each.get_text() for each in ax.get_xticklabels()] == levels
     assert ax.get_xlabel() == name
+
+
+def test_the_cost_curve_is_in_money_and_marks_the_users_cost():
+    losses = pd.DataFrame({"model": [0.1, 0.2], "one answer": [0.2, 0.3]}, [0.2, 0.5])
+    ax = CostCurveDisplay(losses, false_positive=15, false_negative=200).plot().ax_
+    curve, *_, mark = ax.get_lines()
+    assert_allclose(curve.get_xydata(), [[50, 25], [200, 80]])
+    assert mark.get_xdata()[0] == 15

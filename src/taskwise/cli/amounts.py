@@ -1,6 +1,7 @@
 """Reading the options of ``fit costs`` and ``predict`` that are amounts of money or rows."""
 
 import math
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -13,10 +14,24 @@ Cost = Annotated[
         "column. One number, such as 0.3, is the false positive's share of the two.",
     ),
 ]
+Costs = Annotated[
+    Path | None,
+    Option(
+        metavar="MATRIX.csv",
+        help="What each decision costs: a row for each true class, a column for each decision.",
+    ),
+]
 Budget = Annotated[
     str | None,
     Option(metavar="5%", help="Flag at most this share, or this count, of the rows."),
 ]
+
+
+def check_one_way(costs: Path | None, cost: str | None, budget: str | None) -> None:
+    if costs is not None and (cost is not None or budget is not None):
+        raise ValueError(
+            "Give either --costs, which is a matrix, or --cost and --budget; not both."
+        )
 
 
 def read_cost(text: str | None) -> tuple[float | str, float | str] | None:

@@ -16,6 +16,7 @@ from ..inspection.explanations import reasons
 from ..io.cells import Notation, point_at, to_numbers
 from ..io.files import is_parquet, read_cells
 from ..io.headers import match_name
+from ..io.matrices import read_cost_file
 from ..io.roles import complete
 from ..io.writing import write_csv, write_csv_parts
 from ..plots._classes import positive_label
@@ -23,7 +24,7 @@ from ..progress import stage
 from ..store.files import load
 from ..tables.rereading import needed_columns, read_for_predict
 from ..warnings import warn
-from .amounts import read_budget, read_cost, read_stock_costs
+from .amounts import check_one_way, read_budget, read_cost, read_stock_costs
 from .destinations import check_destinations
 from .options import Reading
 from .request import Request
@@ -38,11 +39,14 @@ def predict(
     output: Path | None,
     on_cluster: bool,
 ) -> None:
-    check_destinations([output], [model_path, file])
+    check_destinations([output], [model_path, file, *filter(None, [request.costs])])
     _check_request(request, on_cluster)
     model = load(model_path)
     _check_offered(request, model)
-    extend = partial(_with_predictions, model, reading.notation(), request)
+    matrix = None
+    if request.costs is not None:
+        matrix = read_cost_file(request.costs, pd.Index(model.classes_), reading.notation())
+    extend = partial(_with_predictions, model, reading.notation(), request, matrix)
     needed = needed_columns(model_of(model).schema)
     if on_cluster:
         if not is_parquet(file):
@@ -58,6 +62,7 @@ def _check_request(request: Request, on_cluster: bool) -> None:
     """Refuse what is wrong whatever the model, before any file is read."""
     _read_quantiles(request.quantiles)
     read_cost(request.cost)
+    check_one_way(request.costs, request.cost, request.budget)
     read_stock_costs(request.under, request.over)
     if read_budget(request.budget) is not None and on_cluster:
         raise ValueError(
@@ -75,6 +80,7 @@ def _check_offered(request: Request, model: Any) -> None:
         ("interval", hasattr(model, "predict_interval"), "'fit groups' or 'fit quantiles'"),
         ("probability", hasattr(model, "predict_proba"), "'fit costs'"),
         ("cost", "cost" in accepted, "'fit costs'"),
+        ("costs", "costs" in accepted, "'fit costs'"),
         ("under", "under" in accepted, "'fit quantiles'"),
         ("explain", hasattr(model, "explain"), "each 'fit' command"),
         ("budget", "budget" in accepted, "'fit costs'"),
@@ -86,10 +92,14 @@ def _check_offered(request: Request, model: Any) -> None:
 
 
 def _with_predictions(
-    model: Any, notation: Notation, request: Request, cells: pd.DataFrame
+    model: Any,
+    notation: Notation,
+    request: Request,
+    matrix: pd.DataFrame | None,
+    cells: pd.DataFrame,
 ) -> pd.DataFrame:
     X = read_for_predict(cells, model_of(model), notation)
-    terms: dict[str, Any] = {}
+    terms: dict[str, Any] = {} if matrix is None else {"costs": matrix}
     if costs := read_cost(request.cost):
         amounts = [_amounts(cells, cost, notation) for cost in costs]
         terms["false_positive"], terms["false_negative"] = amounts
@@ -100,9 +110,11 @@ def _with_predictions(
     columns = _name_predictions(np.asarray(model.predict(X, **terms)))
     # Where the interval is the probability's, a label alone would say too little.
     if request.probability or hasattr(model, "predict_proba") & hasattr(model, "predict_interval"):
-        classes = model.classes_.tolist()
-        positive = classes.index(positive_label(model))
-        columns["probability"] = model.predict_proba(X)[:, positive]
+        chances = dict(zip(model.classes_.tolist(), model.predict_proba(X).T, strict=True))
+        if len(chances) == 2:
+            columns["probability"] = chances[positive_label(model)]
+        else:
+            columns |= {f"probability_{label}": each for label, each in chances.items()}
     if levels := _read_quantiles(request.quantiles):
         names = [f"quantile_{level}" for level in levels]
         columns |= dict(zip(names, model.predict(X, quantiles=levels).T, strict=True))

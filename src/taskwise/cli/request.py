@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from .amounts import Budget, Cost
+from .amounts import Budget, Cost, Costs
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,18 @@ class Request:
         float | None, Option(metavar="0.9", help="Add lower and upper bounds with this coverage.")
     ] = None
     probability: Annotated[
-        bool, Option("--probability", metavar="", help="Add the positive class's probability.")
+        bool,
+        Option(
+            "--probability",
+            metavar="",
+            help="Add the probability of the positive class, or of each.",
+        ),
     ] = False
     explain: Annotated[
         int | None, Option(metavar="3", min=1, help="Add each row's main reasons, up to so many.")
     ] = None
     cost: Cost = None
+    costs: Costs = None
     budget: Budget = None
     under: Annotated[
         str | None,

@@ -27,11 +27,14 @@ _BATCH_ROWS = 10_000
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".zip", ".gz", ".sav", ".dta"}
 
 
-def read_cells(path: Path, wanted: Sequence[str], notation: Notation) -> pd.DataFrame:
+def read_cells(
+    path: Path, wanted: Sequence[str], notation: Notation, *, corner: str = ""
+) -> pd.DataFrame:
     """The table whose header holds the ``wanted`` names, indexed by row number in the file.
 
     Cells of text files and workbooks come back as text, an empty cell as ``""``. Parquet columns
-    keep their types. Empty rows, and columns without a name, are left out.
+    keep their types. Empty rows, and columns without a name, are left out; but a first column
+    without one is called ``corner``, if that is given.
     """
     suffix = path.suffix.lower()
     if path.is_dir():
@@ -47,9 +50,9 @@ def read_cells(path: Path, wanted: Sequence[str], notation: Notation) -> pd.Data
     if is_parquet(path):
         cells = _read_parquet(path, wanted)
     elif suffix in {".xlsx", ".xlsm"}:
-        cells = _read_workbook(path, wanted, notation.decimal_mark)
+        cells = _read_workbook(path, wanted, notation.decimal_mark, corner)
     else:
-        cells = _read_text(path, wanted, notation.encoding)
+        cells = _read_text(path, wanted, notation.encoding, corner)
     return _with_rows(cells)
 
 
@@ -79,11 +82,11 @@ def _check_shape(n_rows: int, n_columns: int) -> None:
     _check_limit(n_rows * n_columns, MAX_CELLS, "cells")
 
 
-def _read_text(path: Path, wanted: Sequence[str], encoding: str) -> pd.DataFrame:
+def _read_text(path: Path, wanted: Sequence[str], encoding: str, corner: str) -> pd.DataFrame:
     csv.field_size_limit(MAX_BYTES)
     try:
         heads = {mark: list(islice(_split(path, encoding, mark), HEADER_ROWS)) for mark in _MARKS}
-        header = find_header(heads, wanted)
+        header = find_header(heads, wanted).with_corner(corner)
         return _table(_closed(_split(path, encoding, header.reading)), header, is_sheet=False)
     except LookupError:
         raise ValueError(f"Unknown --encoding {encoding!r}. Try cp1252 or utf-16.") from None
@@ -111,10 +114,10 @@ def _closed(rows: Iterator[list[str]]) -> Iterator[list[str]]:
         yield row or []
 
 
-def _read_workbook(path: Path, wanted: Sequence[str], decimal: str) -> pd.DataFrame:
+def _read_workbook(path: Path, wanted: Sequence[str], decimal: str, corner: str) -> pd.DataFrame:
     _check_limit(unpacked_size(path), MAX_WORKBOOK_BYTES, "bytes when unpacked")
     heads = read_sheets(path, decimal, n_rows=HEADER_ROWS)
-    header = find_header(heads, wanted)
+    header = find_header(heads, wanted).with_corner(corner)
     if sum(any(holds(row, wanted) for row in head) for head in heads.values()) > 1:
         warn(f"Several sheets hold these columns; only {header.reading!r} was read.")
     rows = read_sheets(path, decimal, only=header.reading)[header.reading]

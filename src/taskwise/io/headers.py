@@ -21,6 +21,9 @@ class Header(NamedTuple):
     row: int  # counted from 0
     names: list[str]  # one a cell; empty where a column has no name
 
+    def with_corner(self, name: str) -> "Header":
+        return self._replace(names=[self.names[0] or name, *self.names[1:]])
+
 
 def tidy(name: str) -> str:
     """Remove the differences that a reader cannot see: spaces around, and how accents are coded."""

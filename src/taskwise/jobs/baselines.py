@@ -31,8 +31,8 @@ def encode(
     """Return standardised features for both sets of rows, from all that the model is given.
 
     A column of a few ``tasks`` is a category. One of many gives one feature, each task's effect on
-    ``y``, which by default is the target. ``for_trees``, which are slow on indicators and do no
-    better with them, so does any category of more than a few levels.
+    ``y``, which by default is the target; or one for each row of ``y``. ``for_trees``, which are
+    slow on indicators and do no better with them, so does any category of more than a few levels.
     """
     declared = [*find_columns(train.frame, categorical, "categorical"), *tasks]
     others = [label for label in train.frame if label not in tasks] * for_trees
@@ -47,7 +47,7 @@ def encode(
         encoding.transform(rows.frame, warn=False) if encoding.terms else np.zeros((len(rows), 1))
         for rows in (train, test)
     )
-    target = np.asarray(train.y if y is None else y, float)
+    targets = np.atleast_2d(np.asarray(train.y if y is None else y, float))
     for label in many:
         levels = find_levels(train.frame[label])
         codes, later = (match_levels(levels, rows.frame[label])[0] for rows in (train, test))
@@ -56,12 +56,11 @@ def encode(
                 np.where(rows.frame[label].isna(), len(levels), each)
                 for rows, each in ((train, codes), (test, later))
             )
-        own, effects = _task_effects(known, target, train.weights, codes)
-        scale = own.std() or 1.0
-        known, new = (
-            np.column_stack([known, own / scale]),
-            np.column_stack([new, effects[later] / scale]),
-        )
+        found = [_task_effects(known, each, train.weights, codes) for each in targets]
+        for own, effects in found:
+            scale = own.std() or 1.0
+            known = np.column_stack([known, own / scale])
+            new = np.column_stack([new, effects[later] / scale])
     return known, new
 
 
@@ -96,18 +95,25 @@ def linear_regression(features: np.ndarray, y: np.ndarray, weights: np.ndarray) 
 def logistic_regression(
     features: np.ndarray, positive: np.ndarray, weights: np.ndarray, new: np.ndarray
 ) -> np.ndarray:
-    """Return the probabilities for ``new`` rows, with the penalty chosen on a quarter held out."""
+    """Return the probability that each of the ``new`` rows is positive."""
     if len(np.unique(positive)) == 1:
         return np.full(len(new), float(positive[0]))
+    return class_probabilities(features, positive, weights, new)[:, 1]
+
+
+def class_probabilities(
+    features: np.ndarray, y: np.ndarray, weights: np.ndarray, new: np.ndarray
+) -> np.ndarray:
+    """Return a column for each class of ``y``, with the penalty chosen on a quarter held out."""
 
     def fit(rows: Any, strength: float) -> LogisticRegression:
         model = LogisticRegression(C=strength, max_iter=5000)
-        return model.fit(features[rows], positive[rows], sample_weight=weights[rows])
+        return model.fit(features[rows], y[rows], sample_weight=weights[rows])
 
     def loss(strength: float) -> float:
         chances = fit(~check, strength).predict_proba(features[check])
-        return log_loss(positive[check], chances, sample_weight=weights[check], labels=[0, 1])
+        return log_loss(y[check], chances, sample_weight=weights[check], labels=np.unique(y))
 
-    check = held_out(len(positive), 0, positive)
+    check = held_out(len(y), 0, y)
     strength = min([0.01, 0.1, 1.0, 10.0], key=loss) if check.any() else 1.0
-    return fit(slice(None), strength).predict_proba(new)[:, 1]
+    return fit(slice(None), strength).predict_proba(new)

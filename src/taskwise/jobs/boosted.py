@@ -42,12 +42,27 @@ def boosted_probability(
     features: np.ndarray, positive: np.ndarray, weights: np.ndarray, new: np.ndarray
 ) -> np.ndarray:
     """Return the probability that each of the ``new`` rows is positive."""
-    features, positive, weights = _merged(features, positive, weights)
-    n_rarer = int(min(np.sum(positive == 0), np.sum(positive == 1)))
-    if not n_rarer:
+    if len(np.unique(positive)) == 1:
         return np.full(len(new), float(positive[0]))
-    model = HistGradientBoostingClassifier(**_options(len(positive), 10 * n_rarer))
-    return model.fit(features, positive, _unless_equal(weights)).predict_proba(new)[:, 1]
+    return class_probabilities(features, positive, weights, new)[:, 1]
+
+
+def class_probabilities(
+    features: np.ndarray, y: np.ndarray, weights: np.ndarray, new: np.ndarray
+) -> np.ndarray:
+    """Return a column for each class of ``y``, which holds codes from 0."""
+    chances = np.zeros((len(new), int(y.max()) + 1))
+    features, y, weights = _merged(features, y.astype(int), weights)
+    # Early stopping holds out rows of every class, which a class of one row cannot give.
+    twice = np.append(np.arange(len(y)), np.flatnonzero(np.bincount(y)[y] == 1))
+    n_rarer = len(y) - np.bincount(y).max()
+    options = _options(len(y), 10 * n_rarer if len(y) >= 10 * chances.shape[1] else 0)
+    if chances.shape[1] > 2:  # a rare class's leaves would otherwise take huge steps
+        options["l2_regularization"] = 1.0
+    model = HistGradientBoostingClassifier(**options)
+    model.fit(features[twice], y[twice], _unless_equal(weights[twice]))
+    chances[:, model.classes_] = model.predict_proba(new)[:, : len(model.classes_)]
+    return chances
 
 
 def _options(n_rows: int, n_telling: int) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ..metrics.scores import COSTS
 from ..paths.costs.classifier import CostPathClassifier
 from ..tables.clustering import standard_error
 from ..tables.data import Data
+from ..tables.encoding import column_name
 from ..tables.inputs import task_columns
 from ..warnings import UNSEEN, expecting
 from ..wording import count
@@ -30,7 +31,7 @@ from .holdout import (
     holdout_facts,
     score_uses,
 )
-from .money import MODELS, Stakes, money_findings
+from .money import MODELS, Stakes, matrix_findings, money_findings
 from .uses import Use, task_of
 
 _FEW_OF_A_CLASS = 200  # a quarter of them would give too rough a score
@@ -83,12 +84,21 @@ def cost_findings(
     (scores, *others), notes = score_uses(uses, score)
     test, costs, chances = scores.holdout.test, scores.costs, scores.chances
     truth = test.y == positive
-    money, in_money = money_findings(stakes, chances, truth, test, rows) if stakes else ({}, [])
+    if stakes and stakes.matrix is None:
+        money, in_money = money_findings(stakes, chances, truth, test, rows)
+    else:
+        is_positive = model.classes_ == positive
+        both = {
+            key: np.where(is_positive, p[:, None], 1 - p[:, None]) for key, p in chances.items()
+        }
+        money, in_money = matrix_findings(
+            stakes.matrix if stakes else None, model.classes_, both, test
+        )
     reading: CostPathClassifier = model if model.model_.stored_rows() else fit_afresh(model, rows)
     drivers, leaders = paths.drivers_findings(
         reading.drivers(), "cost per row", f"the probability of {name}", in_points=True
     )
-    calibration, calibrated = _calibration(chances["taskwise"], truth, test)
+    calibration, calibrated = calibration_findings(chances["taskwise"], truth, test)
     caught, catching = _gains(chances, truth, test, name)
 
     rate = rows.mean(rows.y == positive)
@@ -105,12 +115,8 @@ def cost_findings(
         *leaders,
         *catching * (not stakes or stakes.budget is None),
         calibrated,
+        *stage_sentences(model),
     ]
-    if model.first_stage_kind_ is None:
-        sentences.append(paths.certificate(model))
-    elif model.first_stage_kind_ in _STAGES and model.first_stage == "auto":
-        sentences.append(f"The model came to {_STAGES[model.first_stage_kind_]}.")
-
     tables = {
         "held_out": scores.table,
         **money,
@@ -134,8 +140,24 @@ def cost_findings(
     facts = holdout_facts([each.holdout for each in [scores, *others]])
     facts["lost_to_baseline"] = bool(scores.warnings)
     facts |= {"positive": positive, "positive_rate": rate, "first_stage": model.first_stage_kind_}
-    title = f"Decisions on {rows.target}, for every cost: {count(len(rows), 'row')}"
+    by_task, task_facts = task_findings(model, rows)
+    facts |= task_facts
+    title = f"Decisions on {rows.target}{by_task}, for every cost: {count(len(rows), 'row')}"
     return Findings("costs", title, sentences, tables, facts | paths.solver_facts(model), model)
+
+
+def stage_sentences(model: CostPathClassifier) -> list[str]:
+    if model.first_stage_kind_ is None:
+        return [paths.certificate(model)]
+    if model.first_stage_kind_ in _STAGES and model.first_stage == "auto":
+        return [f"The model came to {_STAGES[model.first_stage_kind_]}."]
+    return []
+
+
+def task_findings(model: CostPathClassifier, rows: Data) -> tuple[str, dict[str, str]]:
+    """Return the words for a title, and the facts, that name the model's task."""
+    names = [column_name(task) for task in task_columns(rows.frame, task_of(model))]
+    return (f" by {listed(names)}", {"task": names[0]}) if names else ("", {})
 
 
 def _predictions(
@@ -262,7 +284,9 @@ def _by_cost(
     )
 
 
-def _calibration(chance: np.ndarray, truth: np.ndarray, test: Data) -> tuple[Table, str]:
+def calibration_findings(
+    chance: np.ndarray, truth: np.ndarray, test: Data, event: str = "positive"
+) -> tuple[Table, str]:
     bins = calibration_table(truth, chance, test.weights / test.weights.mean())
     errors = bins["observed"] - bins["predicted"]
     misfits = bins["n"] * errors**2 / (bins["predicted"] * (1 - bins["predicted"]) + 1 / bins["n"])
@@ -271,12 +295,12 @@ def _calibration(chance: np.ndarray, truth: np.ndarray, test: Data) -> tuple[Tab
         worst = bins.loc[misfits.idxmax()]
         sentence = (
             f"The probabilities are off: held-out rows given about {percent(worst['predicted'])} "
-            f"are positive {percent(worst['observed'])} of the time."
+            f"are {event} {percent(worst['observed'])} of the time."
         )
     table = Table(
         "Calibration",
         bins.assign(n=bins["n"].round().astype(int)),
-        "Held-out rows in bins of their predicted probability, with the share that is positive "
+        f"Held-out rows in bins of their predicted probability, with the share that is {event} "
         "and its 90% limits.",
         {"n": "rows"},
         percent=("predicted", "observed", "lower", "upper"),

@@ -10,11 +10,13 @@ from sklearn.pipeline import Pipeline
 
 from ..estimator import model_of, weight_kind_of
 from ..paths.costs.family import Costs
+from ..paths.costs.many import ManyClassModel
 from ..paths.drift.family import Drift
 from ..paths.quantiles.family import Quantiles
 from ..tables.data import Data
 from ..tables.inputs import read_groups, task_columns
 from ..tables.partitions import read_rows
+from .classes import class_findings
 from .costs import cost_findings
 from .drift import drift_findings
 from .findings import Findings
@@ -23,10 +25,11 @@ from .holdout import target_values
 from .quantiles import quantile_findings
 from .uses import Use, find_uses, task_of
 
-# By a path model's family of tasks. Any other model has groups, or no job.
+# By a model's family of tasks, or its own type. Any other model has groups, or no job.
 _JOBS: dict[type, Callable[..., Findings]] = {
     Quantiles: quantile_findings,
     Costs: cost_findings,
+    ManyClassModel: class_findings,
     Drift: drift_findings,
 }
 
@@ -63,7 +66,7 @@ def findings_for(
         ] * (len(model) > 1)
         return dataclasses.replace(findings, sentences=[*findings.sentences, *caveats])
     value = model_of(model)
-    if (job := _JOBS.get(type(getattr(value, "family", None)))) is None:
+    if (job := _JOBS.get(type(getattr(value, "family", value)))) is None:
         has_groups = value is not model and value.schema.groupings
         if not has_groups or not (is_regressor(model) or hasattr(model, "task_effects")):
             raise ValueError(

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..metrics.money import losses, read_costs
+from ..metrics.money import losses, read_cost_matrix, read_costs
 from ..paths.costs.decisions import flag_rows, rows_allowed
 from ..tables.clustering import standard_error
 from ..tables.data import Data
 from ..wording import count, number
-from .findings import Table, percent
+from .findings import Table, label, listed, percent
 from .holdout import against
 
 # The keys are columns in JSON.
@@ -21,11 +21,14 @@ MODELS = {
     "boosted": "boosted trees",
 }
 _ALL, _NONE = "flag all", "flag none"
+_LIKELIEST = "the likeliest class"
+_FACTORS = 2.0 ** np.linspace(-4, 4, 33)
 
 
 class Stakes(NamedTuple):
     costs: tuple[float | str, float | str] | None  # each an amount, or the column that holds it
     budget: float | int | None  # a share of the rows, or a count of them
+    matrix: pd.DataFrame | None = None  # ``matrix.loc[truth, decision]``, in place of both
 
 
 def money_findings(
@@ -84,4 +87,80 @@ def money_findings(
         {"se": "±"},
         percent=("flagged", "recall", "precision"),
     )
-    return {"money": table}, [sentence]
+    curve = _price_curve(chances, truth, alarm, miss, test) if stakes.costs else {}
+    return {"money": table, **curve}, [sentence]
+
+
+def _price_curve(
+    chances: dict[str, np.ndarray],
+    truth: np.ndarray,
+    alarm: np.ndarray,
+    miss: np.ndarray,
+    test: Data,
+) -> dict[str, Table]:
+    """The money lost a row, were a false positive cheaper or dearer than the user says."""
+    own, other = (test.mean(np.broadcast_to(each, len(test))) for each in (alarm, miss))
+    if not own or not other:
+        return {}
+
+    def lost(key: str, price: np.ndarray) -> float:
+        rules = [True, False] if key == "constant" else [flag_rows(chances[key], price, miss)]
+        return min(test.mean(losses(truth, rule, price, miss)) for rule in rules)
+
+    frame = pd.DataFrame({"false_positive": own * _FACTORS, "false_negative": other})
+    frame = frame.assign(**{key: [lost(key, alarm * each) for each in _FACTORS] for key in chances})
+    note = "Money lost per held-out row, with no budget. The middle row has the user's own costs."
+    return {"by_price": Table("At other costs", frame, note, is_for_people=False)}
+
+
+def matrix_findings(
+    matrix: pd.DataFrame | None, classes: np.ndarray, chances: dict[str, np.ndarray], test: Data
+) -> tuple[dict[str, Table], list[str]]:
+    """Score the least expected cost under each model's ``chances``, a column for each class."""
+    if matrix is None:
+        return {}, []
+    costs, decisions = read_cost_matrix(matrix, classes)
+    by_decision = costs[pd.Index(classes).get_indexer(test.y)]
+    picks = {MODELS[key]: (each @ costs).argmin(axis=1) for key, each in chances.items()}
+    if (likeliest := pd.Index(decisions).get_indexer(classes)).min() >= 0:
+        picks[_LIKELIEST] = likeliest[chances["taskwise"].argmax(axis=1)]
+    lost = {name: by_decision[np.arange(len(test)), pick] for name, pick in picks.items()}
+    total = test.weights.sum()
+    frame = pd.DataFrame(
+        {
+            "model": list(lost),
+            "money_lost": [test.weights @ each for each in lost.values()],
+            "se": [total * standard_error(each, test) for each in lost.values()],
+        }
+    )
+    note = f"On the {count(len(test), 'held-out row')}. Each model takes the least expected cost."
+    sentence = (
+        f"With the matrix of costs, the decisions on held-out rows cost "
+        f"{number(frame['money_lost'][0])} (± {number(frame['se'][0])})."
+    )
+    if costs.min() >= 0:  # with gains among the costs, a ratio would mean nothing
+        rivals = [
+            name for name in (MODELS["constant"], _LIKELIEST, MODELS["boosted"]) if name in lost
+        ]
+        versus = (f"{against(lost['taskwise'], lost[name], test)} with {name}" for name in rivals)
+        sentence += f" That is {listed(versus)}."
+    taken = np.zeros(costs.shape)
+    np.add.at(taken, (pd.Index(classes).get_indexer(test.y), picks["taskwise"]), test.weights)
+    counts = pd.DataFrame(
+        {
+            "decision": list(map(label, decisions)),
+            "share": taken.sum(axis=0) / total,
+            "money_lost": np.sum(taken * costs, axis=0),
+        }
+    )
+    tables = {
+        "money": Table("Money lost", frame, note, {"se": "±"}),
+        "decisions": Table(
+            "Each decision",
+            counts,
+            "How often taskwise takes it on held-out rows. To decide so, give predict --costs too.",
+            percent=("share",),
+            brief=counts.nlargest(12, "share").sort_index(),
+        ),
+    }
+    return tables, [sentence]

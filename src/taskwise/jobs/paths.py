@@ -21,20 +21,25 @@ def drivers_findings(
     """Lay out a model's ``drivers``, one line a column, and name those that matter.
 
     ``loss`` is what the importance is a rise in, and ``outcome`` what changes; ``in_points`` says
-    that it is a probability. Any further columns of ``drivers`` are more changes.
+    that it is a probability. Any further columns of ``drivers`` are more changes, but for
+    ``label``: with many classes that names the class that changes, in place of "{label}".
     """
     frame = drivers.assign(low=drivers["low"].map(spell), high=drivers["high"].map(spell))
-    changes = [key for key in frame if key not in ("importance", "se", "low", "high")]
-    frame = frame[["importance", "se", "low", "high", *changes]].reset_index()
+    changes = [key for key in frame if key not in ("importance", "se", "low", "high", "label")]
+    frame = frame[
+        ["importance", "se", "low", "high", *changes, *frame.filter(["label"])]
+    ].reset_index()
     clear = frame[frame["importance"] > 2 * frame["se"]]
     n_shown = int(np.clip(clear.index.max() + 1 if len(clear) else 0, 3, _MOST_DRIVERS))
     table = Table(
         "What drives it",
         frame,
         f"Importance is the rise in held-out {loss} when the column is shuffled. The change is "
-        f"that of {outcome}, on average, as the column goes from one value to the other: its 10th "
+        f"that of {outcome.replace('{label}', 'the class that gains most')}, on average, as the "
+        "column goes from one value to the other: its 10th "
         "and 90th percentiles, or its two most different common categories.",
-        {"se": "±", "low": "from", "high": "to"},
+        {"se": "±", "low": "from", "high": "to", "label": "class"},
+        labels=("label",),
         percent=tuple(changes) * in_points,
         brief=frame.head(n_shown),
     )
@@ -56,7 +61,7 @@ def drivers_findings(
 
 
 def _move(driver: pd.Series, outcome: str, in_points: bool) -> str:
-    change = driver["change"]
+    change, outcome = driver["change"], outcome.replace("{label}", str(driver.get("label")))
     size = f"{number(100 * abs(change))} points" if in_points else number(abs(change))
     move = f"{'rises' if change > 0 else 'falls'} by {size}" if change else "ends where it began"
     return f"from {driver['low']} to {driver['high']}, {outcome} {move} on average"

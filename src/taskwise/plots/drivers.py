@@ -96,8 +96,11 @@ class DriversDisplay(Display):
         ends = np.maximum(sizes + margins, 0)
         right, beside_names = 1.75 * ends.max() or 1.0, room_below(ax)
         ax.set_xlim(right=right)
+        classes = [f" in {shorten(each, 20)}" for each in table.get("label", [])] or [""] * len(
+            rows
+        )
         for row, (change, low, high) in enumerate(table[["change", "low", "high"]].to_numpy()):
-            start = f"{'+' * (change > 0)}{number(change)} from"
+            start = f"{'+' * (change > 0)}{number(change)}{classes[row]} from"
             room = letters(beside_names * (1 - ends[row] / right)) - len(start) - len("  to ")
             first, second = spell(low), spell(high)
             first = shorten(first, max(room - len(second), room // 2, 8))

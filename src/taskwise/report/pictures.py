@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..jobs.findings import Findings
+from ..jobs.findings import Findings, Table
 from ..jobs.money import MODELS
 from ..paths.core.base import PathEstimator
 from ..plots import (
@@ -88,16 +88,43 @@ def _drivers(findings: Findings, loss: str) -> Iterator[Picture]:
         )
 
 
-def _costs(findings: Findings, rows: Data) -> Iterator[Picture]:
-    tables, name = findings.tables, findings.facts["positive"]
-    ranked = ["taskwise", "logistic", "boosted"]
-    losses = tables["by_cost"].frame.set_index("cost")[[*ranked, "constant"]]
-    yield Picture(
-        "What the decisions cost",
-        "On held-out rows, where a false negative costs 1 minus what a false positive does. "
-        "Lower is better.",
-        CostCurveDisplay(losses.rename(columns=MODELS)),
+def _cost_curve(tables: dict[str, Table]) -> Picture:
+    title, ranked = "What the decisions cost", ["taskwise", "logistic", "boosted", "constant"]
+    if "by_price" not in tables:
+        return Picture(
+            title,
+            "On held-out rows, where a false negative costs 1 minus what a false positive does. "
+            "Lower is better.",
+            CostCurveDisplay(
+                tables["by_cost"].frame.set_index("cost")[ranked].rename(columns=MODELS)
+            ),
+        )
+    frame = tables["by_price"].frame
+    total, own = frame["false_positive"] + frame["false_negative"], frame.iloc[len(frame) // 2]
+    losses = frame[ranked].div(total, axis=0).set_axis(frame["false_positive"] / total)
+    return Picture(
+        title,
+        "On held-out rows and with no budget, were a false positive cheaper or dearer than you "
+        "said. A cost that differs by row is named by its mean. Lower is better.",
+        CostCurveDisplay(
+            losses.rename(columns=MODELS),
+            false_positive=own["false_positive"],
+            false_negative=own["false_negative"],
+        ),
     )
+
+
+def _costs(findings: Findings, rows: Data) -> Iterator[Picture]:
+    tables, name = findings.tables, findings.facts.get("positive")
+    if "classes" in findings.facts:
+        yield from _drivers(findings, "log loss")
+        yield Picture(
+            "Whether the probabilities come true",
+            "For each held-out row's likeliest class. About one interval in ten misses the line.",
+            CalibrationDisplay(tables["calibration"].frame, class_name="the likeliest class"),
+        )
+        return
+    yield _cost_curve(tables)
     yield from _drivers(findings, "cost per row")
     if "gains" in tables:
         curves = tables["gains"].frame.set_index("flagged").rename(columns=MODELS)
