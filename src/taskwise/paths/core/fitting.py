@@ -55,6 +55,13 @@ def encode_rows(
     return Encoded(Schema(tuple(data.frame.columns.tolist()), encoding), rows, data, merged.place)
 
 
+def members(encoded: Encoded) -> np.ndarray:
+    """Return for each merged row the position of one of the rows given that it stands for."""
+    member = np.empty(len(encoded.rows.x), dtype=np.intp)
+    member[encoded.place] = np.arange(len(encoded.place))
+    return member
+
+
 def learn_encoding(data: Data, merged: Merged, columns: list[Hashable], how: Options) -> Encoding:
     # Whether a column looks like an id is judged on the rows as given, before merging.
     categories = find_categories(data.frame, columns, how.categorical)

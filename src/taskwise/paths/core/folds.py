@@ -12,7 +12,7 @@ from ...tables.clustering import design_effect
 from ...tables.copies import count_ties
 from ...tables.options import check_count, is_auto
 from ...tables.splits import auto_folds, find_time, make_splits
-from .fitting import Encoded
+from .fitting import Encoded, members
 
 _MOST_COPIES = 10
 
@@ -72,20 +72,27 @@ def folds_for(
     test sets become the folds, and rows that it never tests make one more.
     """
     (x, y, weights, *_), data = encoded.rows, encoded.data
-    folds = np.full(len(y), -1)
+    folds = np.full(len(data), -1)
     if isinstance(cv, Integral) and data.groups is None:
         check_count("cv", cv, least=2)
         return assign_folds(x, y, weights, seed, int(cv))
     if not is_auto(cv):
         for number, (_, test) in enumerate(make_splits(cv, data, strata, seed)):
-            folds[encoded.place[test]] = number
+            folds[test] = number
     elif data.groups is None and find_time(data.frame) is None:
         return assign_folds(x, y, weights, seed, usual)
     else:
         order = np.argsort(encoded.place, kind="stable")  # so that the rows' order cannot matter
-        folds[encoded.place] = auto_folds(usual or count_folds(len(y)), data, strata, seed, order)
+        folds = auto_folds(usual or count_folds(len(y)), data, strata, seed, order)
+    if len(y) < len(data) and count_ties(distinct_rows(x)[1][encoded.place], data.y).are_copies:
+        folds = folds[members(encoded)][encoded.place]
     folds = np.unique(folds, return_inverse=True)[1]
     if not folds.any():
         raise ValueError(f"cv={cv!r} does not divide the rows into at least 2 folds.")
     effect = 1.0 if data.groups is None else design_effect(rankdata(data.y), data.groups)
-    return Folds(np.arange(len(y)), weights / weights.mean(), folds, effect)
+    # Rows that are equal by chance were merged, but may belong to different folds.
+    pairs, place = np.unique(encoded.place * (folds.max() + 1) + folds, return_inverse=True)
+    rows, folds = np.divmod(pairs, folds.max() + 1)
+    weights = np.bincount(place, data.weights)
+    unit = weights.mean() if len(rows) == len(y) else data.weights.mean()
+    return Folds(rows, weights / unit, folds, effect)

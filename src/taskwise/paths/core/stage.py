@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from ...tables.data import Data, RowSource
 from ...tables.splits import find_time
 
 _CHUNK = 8_192  # rows scored at once
+_FEWEST_CLUSTERS = 6
 
 # Scores altered copies of the stored rows at the given positions, each without having seen it.
 HeldOutScores = Callable[[pd.DataFrame, np.ndarray], np.ndarray]
@@ -26,6 +28,16 @@ class StoredRows(NamedTuple):
     weights: np.ndarray
     folds: np.ndarray
     self_influence: np.ndarray  # (..., n_rows): a grouped base's scores less those out of fold
+    clusters: np.ndarray | None = None  # codes of the independent units, if rows are not
+
+    def clustered_errors(self, influences: np.ndarray) -> np.ndarray:
+        """Return the standard errors of sums over the last axis, or 0 without enough clusters."""
+        n_clusters = 0 if self.clusters is None else int(self.clusters.max()) + 1
+        if self.clusters is None or n_clusters < _FEWEST_CLUSTERS:
+            return np.zeros(influences.shape[:-1])
+        sums = np.apply_along_axis(partial(np.bincount, self.clusters), -1, influences)
+        # This allows for the bias of the sandwich, and for Student's t in place of the normal.
+        return np.sqrt(sums.var(axis=-1) * n_clusters**2 / (n_clusters - 3))
 
     def as_data(self, y: np.ndarray, training: RowSource) -> Data:
         """Return the rows with this ``y``, for scoring them.

@@ -89,7 +89,8 @@ def _by_differences(
     leverages = np.linalg.pinv(design * root[:, None], 1e-7) * root
     leverages /= np.array([terms[at].scale for at in shown])[:, None]
     variances = np.maximum(leverages**2 @ residuals**2, leverages**2 @ (chance * (1 - chance)))
-    shifts, margins = leverages @ residuals, ndtri((1 + coverage) / 2) * np.sqrt(variances)
+    errors = np.fmax(np.sqrt(variances), stored.clustered_errors(leverages * residuals))
+    shifts, margins = leverages @ residuals, ndtri((1 + coverage) / 2) * errors
     lower = estimates + np.minimum(shifts - margins, 0)
     upper = estimates + np.maximum(shifts + margins, 0)
     return frame.assign(lower=lower.T.ravel(), upper=upper.T.ravel())

@@ -12,13 +12,13 @@ from ...tables.data import Data
 from ...tables.levels import factorize
 from ...tables.options import is_auto
 from ...wrappers.protocols import Learner
-from ..core.fitting import Encoded
+from ..core.fitting import Encoded, members
 from ..core.folds import Folds, folds_for, seed_of
 from ..core.options import Options
 from ..core.stage import FirstStage
 from ..first_stage.ensemble import Rows
 from ..first_stage.grouped import GroupedLogOdds
-from ..first_stage.stored_rows import members, store_rows
+from ..first_stage.stored_rows import store_rows
 from ..first_stage.trend import learner_inputs, without_dropped_trend
 from .external import ExternalClassifier
 from .family import thin_each_class
@@ -60,7 +60,7 @@ def fit_ensembles(
     # That stack has not seen the groups, and serves new ones. A second serves those known.
     split = class_folds(known, options)
     target = indicators(encoded.rows.target, split.rows)
-    weights = (encoded.rows.weights / np.bincount(split.rows))[split.rows]
+    weights = split.weights * encoded.data.weights.sum() / split.weights.sum()
     data = replace(encoded.data.take(members(encoded)[split.rows]), weights=weights)
     base, by_fold = GroupedLogOdds.learn(
         task, without_dropped_trend(data, terms, x), np.atleast_2d(target), split.folds, options

@@ -8,12 +8,15 @@ import pandas as pd
 from ...grouped.cautions import warn_of_thin_groups
 from ...tables.data import Data
 from ...tables.inputs import require_complete
-from ..core.fitting import Encoded, encode_rows
+from ...tables.readings import read_finite
+from ...tables.splits import find_time, time_blocks
+from ..core.fitting import Encoded, encode_rows, members
 from ..core.options import Options
 from ..core.stage import StoredRows
 from ..core.tuning import thin
 
 _STORED_ROWS = 4_000
+_TIME_BLOCKS = 20
 
 
 def check_tasks(data: Data, tasks: list[Hashable]) -> None:
@@ -31,13 +34,6 @@ def encode_apart(data: Data, options: Options, tasks: list[Hashable]) -> Encoded
         first = data.frame[tasks].astype(str).iloc[np.unique(by, return_index=True)[1]]
         by = np.argsort(np.lexsort(first.to_numpy(dtype=str).T))[by - by.min()]
     return encode_rows(data, options, exclude=tasks, by=by)
-
-
-def members(encoded: Encoded) -> np.ndarray:
-    """Return for each merged row the position of one of the rows given that it stands for."""
-    member = np.empty(len(encoded.rows.x), dtype=np.intp)
-    member[encoded.place] = np.arange(len(encoded.place))
-    return member
 
 
 def store_rows(
@@ -58,4 +54,24 @@ def store_rows(
     coded = [pd.factorize(encoded.data.frame[task].iloc[given]) for task in tasks]
     groupings = tuple(pd.Index(each[1], name=task) for task, each in zip(tasks, coded, strict=True))
     table = np.column_stack([x[rows], *(codes for codes, _ in coded)])
-    return StoredRows(table, groupings, y[rows], weights, folds[few], self_influence[..., few])
+    return StoredRows(
+        table,
+        groupings,
+        y[rows],
+        weights,
+        folds[few],
+        self_influence[..., few],
+        _clusters(encoded.data, tasks, given),
+    )
+
+
+def _clusters(data: Data, tasks: list[Hashable], rows: np.ndarray) -> np.ndarray | None:
+    """Number the independent units of some rows: their groups, tasks or blocks of time."""
+    if data.groups is not None:
+        return pd.factorize(data.groups[rows])[0]
+    if tasks:
+        return pd.factorize(data.frame[tasks[0]].iloc[rows])[0]
+    if (time := find_time(data.frame)) is None:
+        return None
+    times = read_finite(data.frame[time].iloc[rows], "date")
+    return pd.factorize(time_blocks(times, data.weights[rows], _TIME_BLOCKS))[0]

@@ -54,9 +54,11 @@ def compare_changes(
     # few rows may all agree, so their expected variance is a floor.
     observed = leverages**2 @ (scores[1] - scores[0]) ** 2
     errors = np.sqrt(np.maximum(observed, 0.5 * leverages**2 @ variances))
+    weights = held_out.probe(levels).weights
+    errors = held_out.widened(errors, leverages * (scores[1] - scores[0]) * np.sqrt(weights))
     corrected = np.array([change.change for change in changes]) + shifts.T
     difference = corrected[:, 1] - corrected[:, 0]
-    difference[unidentified(design, held_out.probe(levels).weights, contrasts)] = np.nan
+    difference[unidentified(design, weights, contrasts)] = np.nan
     margin = norm.ppf((1 + coverage) / 2) * errors
     statistics = np.abs(difference) / np.where(errors > 0, errors, np.inf)
     frame = pd.DataFrame(

@@ -87,10 +87,16 @@ def _by_differences(
         return frame if coverage is None else frame.assign(lower=np.nan, upper=np.nan)
 
     per_unit = np.diag([1 / terms[at].scale for at in shown])
-    shifts, sparsities, leverages, _ = debias(
+    shifts, sparsities, leverages, scores = debias(
         held_out, levels, model.family.span, probe.table[:, shown], per_unit
     )
     errors = np.sqrt((levels * (1 - levels))[:, None] * sparsities**2 @ leverages.T**2)
+    errors = np.array(
+        [
+            held_out.widened(each, leverages * score * np.sqrt(probe.weights))
+            for each, score in zip(errors, scores, strict=True)
+        ]
+    )
     base = base_of(model)
     if base and isinstance(base.model, AdditiveRegressor):  # it knows that rows come in tasks
         errors = np.fmax(errors, base.model.summary().coefficients["se"].reindex(names).to_numpy())

@@ -20,7 +20,7 @@ from ...tables.splits import make_splits
 from ...wording import count
 from ..core.family import Sample
 from ..core.features import Features
-from ..core.fitting import Encoded, candidate_bases, encode_rows, fit_at, fit_path
+from ..core.fitting import Encoded, candidate_bases, encode_rows, fit_at, fit_path, members
 from ..core.folds import assign_folds, folds_for, seed_of
 from ..core.model import PathModel
 from ..core.options import Options
@@ -30,7 +30,7 @@ from ..first_stage.ensemble import Rows
 from ..first_stage.grouped import level_features
 from ..first_stage.location_scale import Moments, fit_location_scale, no_base
 from ..first_stage.shares import additive_shares
-from ..first_stage.stored_rows import check_tasks, encode_apart, members, store_rows
+from ..first_stage.stored_rows import check_tasks, encode_apart, store_rows
 from ..first_stage.transform import Scale, Warp, find_atoms, winsorize
 from ..first_stage.trend import learner_inputs, without_dropped_trend
 from .family import Quantiles, resolution_of

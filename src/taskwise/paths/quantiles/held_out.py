@@ -11,6 +11,7 @@ from ...tables.data import RowSource
 from ..core.drivers import Probe, held_out_scores, refit_folds
 from ..core.features import evaluate
 from ..core.model import require_rows
+from ..core.stage import StoredRows
 from ..first_stage.location_scale import Moments, no_base
 from ..first_stage.transform import winsorize
 from .family import pinball
@@ -22,6 +23,11 @@ class HeldOut(NamedTuple):
 
     probe: Callable[[np.ndarray], Probe]  # at some levels
     y: np.ndarray  # in the units of the probe's predictions
+    stored: StoredRows | None  # of a first stage
+
+    def widened(self, errors: np.ndarray, influences: np.ndarray) -> np.ndarray:
+        """Raise standard errors to those by cluster, given each row's part in the estimates."""
+        return np.fmax(errors, self.stored.clustered_errors(influences)) if self.stored else errors
 
 
 def has_stored_rows(model: Model) -> bool:
@@ -83,4 +89,4 @@ def hold_out(model: Model, random_state: Any, *, in_logs: bool = False) -> HeldO
 
         return Probe(encoding, table, weights, predict, losses, groupings)
 
-    return HeldOut(probe, y)
+    return HeldOut(probe, y, stage.stored if stage else None)

@@ -56,7 +56,9 @@ RECORDS = {
     ),
     "first_stage": Record(FirstStage, "base ensembles", rows="stored"),
     "quantile_inputs": Record(PathInputs, "terms limits"),
-    "stage_rows": Record(StoredRows, "table groupings y weights folds pull:self_influence"),
+    "stage_rows": Record(
+        StoredRows, "table groupings y weights folds pull:self_influence clusters"
+    ),
     "location_scale": Record(
         LocationScaleModel,
         "location log_scale kind center unit level spread log_limits narrowing",
