@@ -10,10 +10,16 @@ from ...inspection.scores import RowScores, score_probabilities
 from ...metrics.money import losses
 from ...tables.data import RowSource
 from ...tables.options import check_fraction
-from ..core.differences import term_differences, unidentified_terms, warn_unidentified
+from ..core.differences import (
+    term_differences,
+    unidentified_terms,
+    warn_unidentified,
+    with_model_errors,
+)
 from ..core.drivers import Probe, held_out_scores, refit_folds
 from ..core.effects import effects_frame, path_effects
 from ..core.model import PathModel, require_rows
+from ..first_stage.grouped import GroupedLogOdds
 from .family import Costs, find_flips
 from .prediction import probability_from
 
@@ -90,6 +96,13 @@ def _by_differences(
     leverages /= np.array([terms[at].scale for at in shown])[:, None]
     variances = np.maximum(leverages**2 @ residuals**2, leverages**2 @ (chance * (1 - chance)))
     errors = np.fmax(np.sqrt(variances), stored.clustered_errors(leverages * residuals))
+    errors = with_model_errors(errors[None], probe, shown, stored.folds, leverages)[0]
+    if isinstance(base := model.first_stage.base, GroupedLogOdds):
+        # The residuals have lost their groups' effects, and so hide the error of a group's column.
+        least = (
+            base.models[0].summary().coefficients["se"].reindex([terms[at].name for at in shown])
+        )
+        errors = np.fmax(errors, least.to_numpy() * np.average(chance * (1 - chance), 0, root**2))
     shifts, margins = leverages @ residuals, ndtri((1 + coverage) / 2) * errors
     lower = estimates + np.minimum(shifts - margins, 0)
     upper = estimates + np.maximum(shifts + margins, 0)

@@ -11,7 +11,12 @@ from ...grouped.regressor import AdditiveRegressor
 from ...solvers.path.problem import center_and_spread
 from ...tables.options import check_fraction
 from ...warnings import DataWarning, warn
-from ..core.differences import term_differences, unidentified_terms, warn_unidentified
+from ..core.differences import (
+    term_differences,
+    unidentified_terms,
+    warn_unidentified,
+    with_model_errors,
+)
 from ..core.effects import bootstrap_errors, effects_frame, find_contrasts
 from ..core.model import require_rows
 from .debiasing import debias
@@ -91,12 +96,15 @@ def _by_differences(
         held_out, levels, model.family.span, probe.table[:, shown], per_unit
     )
     errors = np.sqrt((levels * (1 - levels))[:, None] * sparsities**2 @ leverages.T**2)
+    regress = leverages * np.sqrt(probe.weights)
     errors = np.array(
         [
-            held_out.widened(each, leverages * score * np.sqrt(probe.weights))
+            held_out.widened(each, regress * score)
             for each, score in zip(errors, scores, strict=True)
         ]
     )
+    if held_out.stored:
+        errors = with_model_errors(errors, probe, shown, held_out.stored.folds, regress)
     base = base_of(model)
     if base and isinstance(base.model, AdditiveRegressor):  # it knows that rows come in tasks
         errors = np.fmax(errors, base.model.summary().coefficients["se"].reindex(names).to_numpy())
