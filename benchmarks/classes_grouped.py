@@ -128,9 +128,9 @@ def many(name: str, settings: Settings) -> Table:
     row = {who: ", ".join(f"{value:.3f}" for value in each) for who, each in found.items()}
     row |= {"Log loss ratio": f"{ratios[0]:.3f}", "Cost ratio": f"{ratios[2]:.3f}"}
     note = (
-        f"Log loss, error rate, and cost a row. {_SPLITS} The cost is a mean over 20 matrices whose "
-        "errors cost from 1 to 10 at random, and every model picks the least expected cost. Four "
-        "folds tune the peers, as in the class panel. The ratios are to the better peer."
+        f"Log loss, error rate, and cost a row. {_SPLITS} The cost is a mean over 20 matrices "
+        "whose errors cost from 1 to 10 at random, and every model picks the least expected cost. "
+        "Four folds tune the peers, as in the class panel. The ratios are to the better peer."
     )
     return Table(_MANY, note, [{"Data": Path(name).name, **row}])
 

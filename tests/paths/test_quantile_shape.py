@@ -46,3 +46,17 @@ def test_a_task_has_its_own_spread_where_the_rows_show_one():
     model = tw.QuantilePathRegressor(task="id").fit(X, X["x"] + spreads * rng.normal(size=2400))
     widths = np.diff(model.predict_interval(X))[:, 0] / (2 * 1.645 * spreads)
     assert pd.Series(widths).groupby(spreads).mean().tolist() == pytest.approx([1, 1], abs=0.12)
+
+
+def test_a_column_of_the_group_does_not_give_away_a_rows_own_target():
+    """With it, trees could read the target from the group's mean without the row."""
+    rng, shop = np.random.default_rng(4), np.arange(6900) % 15
+    X = pd.DataFrame({"size": np.sin(3.0 * shop), "shop": shop})
+    y = 5 * np.cos(7.0 * shop) + rng.exponential(size=6900)
+    model = tw.QuantilePathRegressor(task="shop").fit(X[:900], y[:900])
+    in_use = pinball_loss(y[900:], model.predict(X[900:], QUANTILES))
+    best = pinball_loss(
+        y[900:], (5 * np.cos(7.0 * shop[900:]))[:, None] - np.log1p(-np.array(QUANTILES))
+    )
+    assert in_use < 1.02 * best
+    assert model.profile_.held_out.loss == pytest.approx(in_use, rel=0.07)

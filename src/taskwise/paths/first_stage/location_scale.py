@@ -66,7 +66,9 @@ class LocationScaleModel:
         log_scale = self.log_scale.predict(
             np.column_stack([x, (location - self.level) / self.spread]), folds
         )
-        scale = start.scale * np.exp(np.clip(log_scale, *self.log_limits))
+        # A new group's wider spread is nothing that the training rows could weigh.
+        power = np.where((codes < 0).any(axis=0), 1.0, self.log_scale.base_weight)
+        scale = start.scale**power * np.exp(np.clip(log_scale, *self.log_limits))
         scale *= self.unit * (self.narrowing if folds is None else 1.0)
         return np.array([location, scale])
 
@@ -95,15 +97,10 @@ def fit_location_scale(
         members, loss = members + more, min(loss, other)
     shares, kind = choose(rows, members, target, loss)
     location, fitted = combine(rows, members, shares)
-    base = base or no_base(len(y))
-
-    sizes = np.abs(target - fitted) / base.scale
-    typical = _typical(sizes, weights)
-    sizes = np.minimum(sizes, 30 * typical) + 0.02 * typical
+    errors = np.abs(target - fitted)
     located = center + unit * fitted
     center *= 1 - location.base_weight
     level, spread = float(located.mean()), float(located.std() + 1e-6 * unit)
-    # No codes of levels here: from a level and its mean without the row, trees could tell the row.
     wider = Rows.prepare(
         [*terms, _LOCATION],
         np.column_stack([rows.x[:, : len(terms)], (located - level) / spread]),
@@ -111,14 +108,26 @@ def fit_location_scale(
         rows.seed,
         kernel=False,
     )
-    loss = Loss("gamma", 4.0)
-    flat = constant_member(wider, sizes, loss)
-    members = [flat, *ridge_members(wider, sizes, loss, plain=False)]
-    members += tree_members(wider, sizes, loss, [(flat, _OF_SCALE)], "Boosting the scale")
+    if location.base_weight:
+        # From a row's group and that group's mean without it, trees could tell its own target. So
+        # they see neither the location nor the codes of levels.
+        wider.binned[-1] = 0
+    log_base = np.log((base or no_base(len(y))).scale)
+    sizes, loss = (
+        _bounded(errors / np.exp(log_base), weights) * np.exp(log_base),
+        Loss("gamma", 4.0),
+    )
+    members = _scale_members(wider, sizes, loss)
+    if base is not None:
+        more = _scale_members(wider, sizes / base.scale, loss)
+        members += [
+            each._replace(held_out=each.held_out + log_base, base_weight=1.0) for each in more
+        ]
     log_scale, logs = combine(wider, members, blend(wider, members, sizes, loss))
+    logs -= log_scale.base_weight * log_base
     low, high = (np.quantile(logs, [0.002, 0.998]) + np.array([-0.2, 0.5])).tolist()
-    scale = base.scale * np.exp(np.clip(logs, low, high))
-    narrowing = _narrowing(location, rows, scale, np.abs(target - fitted))
+    scale = np.exp(log_scale.base_weight * log_base + np.clip(logs, low, high))
+    narrowing = _narrowing(location, rows, scale, errors)
     kind = "trees" if trees_only else kind
     model = LocationScaleModel(
         location, log_scale, kind, center, unit, level, spread, (low, high), narrowing
@@ -147,6 +156,18 @@ def _location_members(
             each._replace(held_out=each.held_out + base, base_weight=1.0) for each in members
         ]
     return members, loss
+
+
+def _scale_members(rows: Rows, sizes: np.ndarray, loss: Loss) -> list[Member]:
+    flat = constant_member(rows, sizes, loss)
+    members = [flat, *ridge_members(rows, sizes, loss, plain=False)]
+    return members + tree_members(rows, sizes, loss, [(flat, _OF_SCALE)], "Boosting the scale")
+
+
+def _bounded(sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Keep the sizes of errors away from zero and infinity, as the gamma loss needs."""
+    typical = _typical(sizes, weights)
+    return np.minimum(sizes, 30 * typical) + 0.02 * typical
 
 
 def _narrowing(location: Ensemble, rows: Rows, scale: np.ndarray, errors: np.ndarray) -> float:

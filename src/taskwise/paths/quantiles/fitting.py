@@ -104,7 +104,7 @@ def _fit_staged(
         base, held_out, _ = Location.learn(additive, on_scale, tasks, options)
         start = Moments(*np.array(held_out)[:, given])
         fitted = base.predict(data.frame)[:, given]
-        self_influence, rows = fitted[0] - start.location, rows.with_codes(terms, fitted[2:])
+        self_influence, rows = fitted[:2] - start, rows.with_codes(terms, fitted[2:])
     target, trees_only = scale.forward(winsorized[split.rows]), request.location == "trees"
     ensembles, moments = fit_location_scale(terms, rows, split, target, start, trees_only)
 
@@ -191,10 +191,10 @@ def _fit_plain(
         winsorized = winsorize(y)[encoded.place]
         on_scale = replace(data, y=widened.forward(winsorized) if widened else winsorized)
         stage, moments, common = Location.learn(regressor, on_scale, tasks, options)
-        influence = stage.predict(data.frame)[0] - moments.location
+        influence = stage.predict(data.frame)[:2] - moments
         influence *= isinstance(stage.model, AdditiveRegressor)
         split = assign_folds(encoded.rows.x, y, weights, seed_of(options.random_state), n_folds=4)
-        influence = influence[members(encoded)[split.rows]]
+        influence = influence[:, members(encoded)[split.rows]]
         stored = store_rows(encoded, tasks, split.rows, split.folds, influence)
         stage = replace(stage, is_given=regressor is request.location)
 

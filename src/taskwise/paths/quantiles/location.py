@@ -14,10 +14,10 @@ from ...progress import track
 from ...solvers.evidence import mackay_update
 from ...tables.data import Data
 from ...tables.encoding import Encoding
-from ...tables.splits import make_splits
-from ...warnings import OF_THE_ROWS, UnseenCategoryWarning, expecting
+from ...tables.splits import make_folds, make_splits
+from ...warnings import OF_THE_ROWS, UNSEEN, UnseenCategoryWarning, expecting
 from ...wrappers.protocols import Learner
-from ...wrappers.refit import predict_quietly, table_for
+from ...wrappers.refit import predict_quietly, refit, table_for
 from ...wrappers.weighting import fit_weighted
 from ..core.features import Features
 from ..core.options import Options
@@ -130,17 +130,16 @@ class Location:
         with expecting(*OF_THE_ROWS):  # the caller speaks of those that bear on quantiles
             whole = fitted(slice(None))
         if isinstance(whole, AdditiveRegressor):
-            mean, spread = whole.predict(table, return_std=True)
+            mean, spread = _out_of_fold(whole, replace(data, frame=table), options)
             typical = float(np.average(spread, weights=weights)) or 1.0
-            held_out = y - whole.model_.leave_one_out(Data(table, y, weights))
+            scales, spread = _learn_scales(whole, table, y - mean, spread / typical, weights)
             parts = whole.decompose(table)
             common = parts["linear"] + parts["shared"] + np.average(parts["task"], weights=weights)
-            levels = _levels(whole, table)
-            scales, spread = _learn_scales(
-                levels, spread / typical, y - held_out, y - mean, weights
+            return (
+                cls(whole, None, typical, scales=scales),
+                Moments(mean, spread),
+                common.to_numpy(),
             )
-            location = cls(whole, None, typical, scales=scales)
-            return location, Moments(held_out, spread), common.to_numpy()
 
         in_sample = predict_quietly(whole, table)
         held_out = in_sample.copy()
@@ -169,7 +168,8 @@ class Location:
 
         def without_influence(altered: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
             scores = self.predict(altered)
-            scores[0] -= stored.self_influence[rows]
+            scores[:2] -= stored.self_influence[:, rows]
+            scores[1] = np.maximum(scores[1], 1e-9)
             return scores
 
         if isinstance(self.model, AdditiveRegressor):
@@ -194,29 +194,44 @@ def _levels(model: AdditiveRegressor, frame: pd.DataFrame) -> np.ndarray:
     return schema.levels(schema.read(frame), warn=False).T
 
 
+@expecting(*UNSEEN)
+def _out_of_fold(model: AdditiveRegressor, data: Data, options: Options) -> np.ndarray:
+    """Return each row's mean and standard deviation without its fold, at the same variances.
+
+    A model with rough curves passes through its rows, so its spread at them says nothing.
+    """
+    n_folds, strata = 10 if len(data) < 20_000 else 5, _levels(model, data.frame)[0]
+    folds = make_folds(n_folds, replace(data, groups=None), strata, options.random_state)
+    moments = np.array(model.predict(data.frame, return_std=True))
+    for fold in track(np.unique(folds) if np.ptp(folds) else [], "Fitting the groups out of fold"):
+        others = refit(model, *data.take(folds != fold).arguments)
+        moments[:, folds == fold] = others.predict(data.frame[folds == fold], return_std=True)
+    return moments
+
+
 def _learn_scales(
-    levels: np.ndarray,
+    model: AdditiveRegressor,
+    frame: pd.DataFrame,
+    errors: np.ndarray,
     spread: np.ndarray,
-    left_out: np.ndarray,
-    in_sample: np.ndarray,
     weights: np.ndarray,
 ) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-    """Return a factor for each level of each grouping, and each row's spread without the row.
+    """Return a factor on the ``spread`` for each level of each grouping, and the rows' new spread.
 
-    The additive model's ``spread`` has a noise by task that has seen each row's residual. Dividing
-    by it would hide a long tail, so the factors replace each level's mean of it by a pooled one.
+    The model's own noise by task has seen each row's error, so dividing by it would hide a long
+    tail. The factors take it out, and put in one that is pooled without the row.
     """
-    # At a leverage h, a row left out has 1 / (1 − h) times the noise's variance, a new one 1 + h.
-    kept = np.divide(in_sample, left_out, out=np.ones(len(weights)), where=left_out != 0)
-    kept = np.clip(kept, 0.01, 1)
-    inflation, spread, scales = np.sqrt(2 - kept), np.maximum(spread, 1e-9), []
-    wanted = inflation / np.average(inflation, weights=weights)
+    levels, spread, scales = _levels(model, frame), np.maximum(spread, 1e-9), []
+    total, of_mean = (
+        model.model_.predict_with_std(frame, kind)[1] for kind in ("observation", "mean")
+    )
+    noise = np.sqrt(np.maximum(total**2 - of_mean**2, 1e-12 * total**2)) + 1e-300
+    noise /= np.average(noise, weights=weights)
     for codes in levels:
-        scales.append(np.bincount(codes, wanted) / np.bincount(codes, spread))
-        spread = spread * scales[-1][codes]
-    spread = spread / (inflation * np.sqrt(kept))
+        scales.append(np.bincount(codes) / np.bincount(codes, noise))
+        noise, spread = noise * scales[-1][codes], spread * scales[-1][codes]
     for codes, scale in zip(levels, scales, strict=True):
-        sizes = np.abs(left_out) / spread
+        sizes = np.abs(errors) / spread
         sizes = np.minimum(sizes, np.quantile(sizes, 0.98)) + 0.02 * sizes.mean() + 1e-300
         factors, own = pooled_scales(codes, sizes, weights)
         scale *= factors

@@ -35,8 +35,13 @@ class _QuantileStage(NamedTuple):
     kept: StoredRows | None
 
 
+def _with_spread(kept: StoredRows | None) -> StoredRows | None:
+    """Only a row's influence on its own location was stored."""
+    return kept and kept._replace(self_influence=np.outer([1, 0], kept.self_influence))
+
+
 def _location(kept: StoredRows | None, **fields: Any) -> Stage:
-    return FirstStage(Location(**fields), None, kept)
+    return FirstStage(Location(**fields), None, _with_spread(kept))
 
 
 def _path_model(**fields: Any) -> PathModel[Any]:
@@ -44,9 +49,13 @@ def _path_model(**fields: Any) -> PathModel[Any]:
         inputs = PathInputs(np.empty(0, np.intp), old.limits)
         fields["family"] = replace(fields["family"], inputs=inputs)
         ensembles = replace(
-            old.ensembles, location=replace(old.ensembles.location, base_weight=1.0)
+            old.ensembles,
+            location=replace(old.ensembles.location, base_weight=1.0),
+            log_scale=replace(old.ensembles.log_scale, base_weight=1.0),
         )
-        fields["first_stage"] = FirstStage(old.base and old.base.base, ensembles, old.kept)
+        fields["first_stage"] = FirstStage(
+            old.base and old.base.base, ensembles, _with_spread(old.kept)
+        )
     elif isinstance(old, _CostStage):
         fields["family"] = replace(fields["family"], path_weight=old.path_weight)
         if isinstance(old.scorer, Ensemble):
