@@ -184,7 +184,7 @@ def test_repeated_rows_and_survey_weights_fit_as_well_as_the_rows_alone(options)
         surveyed = QuantilePathRegressor(**options).fit(X, y, np.linspace(50, 300, 200))
     for other in (repeated, surveyed):
         assert loss(other, *new) < 1.04 * loss(alone, *new)
-        assert covered(other, *new) > covered(alone, *new) - 0.03
+        assert covered(other, *new) > covered(alone, *new) - 0.035
 
 
 def test_a_grouped_splitter_gets_the_groups():

@@ -18,6 +18,7 @@ PREDICTIONS = {
     "predict", "predict_interval", "predict_proba", "decision_function", "std", "mean_interval",
     "cdf", "quantiles", "cost", "theta", "later",
 }  # fmt: skip
+STAGED = ("_default", "_trees", "_counts", "_logged", "_given")  # cases with a first stage
 # Defaults that were changed on purpose. Each released value can still be asked for.
 NEW_DEFAULTS = {
     "taskwise.QuantilePathRegressor": {"location": "'auto'", "cv": "'auto'"},
@@ -40,6 +41,9 @@ def corrected(release, name):
     if name in ("job_quantiles", "job_quantiles_by_task", "job_costs", "job_costs_amounts"):
         # These tables do not apply under a first stage.
         expected["keys"] = [key for key in expected["keys"] if not re.search("effects|shared", key)]
+    if release == "format2" and name.startswith(("quantiles", "costs")) and name.endswith(STAGED):
+        for limit in ("lower", "upper"):  # they left out the first stage's own noise
+            expected.get("effects", {}).get("columns", {}).pop(limit, None)
     if name.startswith("precision"):  # a task's ``n`` was the sum of its precisions
         del expected["influence"]["table"]["columns"]["n"]
     if summary := expected.get("summary"):
