@@ -51,6 +51,10 @@ def test_cells_of_durations_may_be_negative_but_need_a_fixed_unit():
     assert [read_elapsed(cell) for cell in ("7", "P1M", "1,5d", "soon")] == [None] * 4
 
 
+def from_cells(times):
+    return to_times(times.astype(str).astype("string[pyarrow]"), Notation())
+
+
 BERLIN = pd.Series(pd.date_range("2023-03-20", periods=250, tz="Europe/Berlin"), name="t")
 
 
@@ -59,10 +63,15 @@ BERLIN = pd.Series(pd.date_range("2023-03-20", periods=250, tz="Europe/Berlin"),
     [
         BERLIN.astype(pd.ArrowDtype(pa.timestamp("us", "Europe/Berlin"))),
         BERLIN.astype(object),
-        BERLIN.dt.tz_convert(tz.gettz("Europe/Berlin")),
+        pytest.param(
+            BERLIN.dt.tz_convert(tz.gettz("Europe/Berlin")),
+            marks=pytest.mark.skipif(
+                pd.__version__ < "3", reason="pandas 2 itself can fail on dateutil's zones"
+            ),
+        ),
         BERLIN.map(lambda each: datetime.datetime.fromisoformat(each.isoformat())),
-        to_times(BERLIN.astype(str), Notation()),
-        to_times(BERLIN.dt.strftime("%d %b %Y %H:%M %z"), Notation()),
+        from_cells(BERLIN),
+        from_cells(BERLIN.dt.strftime("%d %b %Y %H:%M %z")),
     ],
     ids=["arrow", "objects", "dateutil", "offsets", "iso cells", "other cells"],
 )
@@ -82,8 +91,8 @@ def test_days_keep_the_time_on_the_clock_as_in_the_standard_library(zone):
     found = axis.shift(axis.read(times), WEEK) * 86_400
     assert_allclose(found, [each.timestamp() for each in moved], atol=1e-5, rtol=0)
     # The offsets alone lead to the same rules.
-    from_cells = TimeAxis.learn(to_times(times.astype(str), Notation()))
-    assert_allclose(from_cells.to_local(axis.read(times)), axis.to_local(axis.read(times)), 0, 1e-9)
+    inferred = TimeAxis.learn(from_cells(times))
+    assert_allclose(inferred.to_local(axis.read(times)), axis.to_local(axis.read(times)), 0, 1e-9)
 
 
 def test_months_go_by_the_calendar():

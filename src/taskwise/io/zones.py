@@ -17,12 +17,15 @@ _USUAL = (
 )  # fmt: skip
 
 
-def find_zone(name: str) -> datetime.tzinfo:
-    """Return the zone of a name such as "Europe/Berlin" or "UTC+01:00"."""
+def find_zone(name: str) -> datetime.tzinfo | str:
+    """Return what pandas takes for the zone "Europe/Berlin" or "UTC+01:00".
+
+    A name is only checked, since pandas 2 and 3 turn it into the zones of different libraries.
+    """
     if found := _OFFSET.fullmatch(name):
         offset = datetime.timedelta(hours=int(found[2]), minutes=int(found[3]))
         return datetime.timezone(offset if found[1] == "+" else -offset)
-    return datetime.UTC if name == "UTC" else ZoneInfo(name)
+    return datetime.UTC if name == "UTC" else ZoneInfo(name).key
 
 
 def zone_name(zone: datetime.tzinfo) -> str | None:
@@ -43,7 +46,7 @@ def zone_of(column: pd.Series | pd.Index) -> str | None:
     """Name the zone of a column of dates, whatever its type; ``None`` if they have none."""
     if isinstance(column.dtype, pd.ArrowDtype):
         name = getattr(column.dtype.pyarrow_dtype, "tz", None)
-        return name and zone_name(find_zone(name))
+        return f"UTC{name}" if name and name[0] in "+-" else name
     holders = column.tolist() if column.dtype == object else []
     zones = {id(zone): zone for each in holders if (zone := getattr(each, "tzinfo", None))}
     if isinstance(column.dtype, pd.DatetimeTZDtype):
