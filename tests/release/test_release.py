@@ -43,7 +43,7 @@ def corrected(release, name):
         expected["keys"] = [key for key in expected["keys"] if not re.search("effects|shared", key)]
     if release == "format2" and name.startswith(("quantiles", "costs")) and name.endswith(STAGED):
         for limit in ("lower", "upper"):  # they left out the first stage's own noise
-            expected.get("effects", {}).get("columns", {}).pop(limit, None)
+            del expected["effects"][1]["columns"][limit]
     if name.startswith("precision"):  # a task's ``n`` was the sum of its precisions
         del expected["influence"]["table"]["columns"]["n"]
     if summary := expected.get("summary"):
