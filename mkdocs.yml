@@ -29,6 +29,7 @@ nav:
   - Choosing a model: index.md
   - Guides:
       - groups.md
+      - effects.md
       - outcomes.md
       - groupings.md
       - diagnostics.md
@@ -42,6 +43,7 @@ nav:
       - coming-from-r.md
   - Reference:
       - notation.md
+      - formulas.md
       - api.md
       - command-line.md
       - files.md

@@ -4,7 +4,8 @@
 
 A page runs from the top, in an empty folder. What a ``python`` block prints goes into a block
 titled "Output" after it. In a ``console`` block, each ``$ taskwise ...`` is followed by its
-standard output, or by the first lines of that if it ends in ``| head -n N``.
+standard output, or by the first lines of that if it ends in ``| head -n N``. A comment
+``<!-- data: PATH -->`` puts that file of the benchmark data sets in the folder.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import io
 import os
 import re
 import shlex
+import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import chdir, redirect_stdout
@@ -28,6 +30,8 @@ OUTPUT = '```text title="Output"'
 BLOCK = re.compile(
     rf"^```(python|console)\n(.*?)^```\n(?:\n{OUTPUT}\n.*?^```\n)?", re.MULTILINE | re.DOTALL
 )
+DATA_FILE = re.compile(r"<!-- data: (\S+) -->")
+_DATA = Path(os.environ.get("TASKWISE_DATA", Path(__file__).parents[2] / "shared/data")).resolve()
 _NUMBER = re.compile(r"(-?\d[\d,]*(?<!,)(?:\.\d*)?(?:e[-+]?\d+)?)")
 
 
@@ -50,6 +54,8 @@ def with_output(page: str) -> str:
         patch.dict(os.environ, COLUMNS="100"),
         pd.option_context("display.width", 100, "display.max_columns", 20),
     ):
+        for name in DATA_FILE.findall(page):
+            shutil.copy(_DATA / name, folder)
         try:
             return BLOCK.sub(run, page)
         finally:

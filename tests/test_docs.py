@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from examples.guides import BLOCK, OUTPUT, agree, with_output
+from examples.guides import BLOCK, DATA_FILE, OUTPUT, agree, with_output
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -15,8 +15,10 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page_shows_its_real_output(page):
+def test_page_shows_its_real_output(page, request):
     shown = page.read_text(encoding="utf-8")
+    if DATA_FILE.search(shown):
+        request.getfixturevalue("data_folder")
     real = with_output(shown)
     if page.name == "README.md" and OUTPUT not in shown:  # it may leave its output to the guides
         return

@@ -115,7 +115,7 @@ def test_missing_values(data):
     whole = gaps[["g", "x", "y"]].dropna()
     expected = AdditiveRegressor(formula="y ~ x + (1 | g)").fit(whole).summary().coefficients
     pd.testing.assert_frame_equal(model.summary().coefficients, expected)
-    assert "16 rows with a missing value were left out." in model.summary().notes
+    assert "16 rows with a missing value had to be left out." in model.summary().notes
     options = AdditiveRegressor("g", missing="drop", **PLAIN).fit(gaps[["g", "x"]], gaps.y)
     pd.testing.assert_frame_equal(options.summary().coefficients, expected)
     imputed = AdditiveRegressor(formula="y ~ x + (1 | g)", missing="impute").fit(

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from ..tables.formulas.syntax import FormulaError
 from . import check, costs, demo, drift, groups, predict, quantiles, update
 from .options import OnceOnly, as_command
 from .terminal import console_session, say
@@ -93,6 +94,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         cause = f"{error.strerror}: '{error.filename}'." if error.filename else str(error)
     except MemoryError:
         cause = "Out of memory. Use fewer rows, columns or categories."
+    except FormulaError as error:
+        for line in f"Error: {error}".split("\n"):
+            say(line)
+        cause = ""
     except ValueError as error:
         cause = str(error)
     except ArithmeticError as error:

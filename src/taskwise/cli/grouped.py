@@ -16,6 +16,7 @@ from ..jobs.uses import check_holdout
 from ..tables.partitions import read_rows
 from ..wording import quote
 from .fitting import distinct_targets, names, positive_class
+from .formulas import has_plain_target, has_trials
 from .modelling import Modelling
 from .terminal import say
 
@@ -41,6 +42,9 @@ def check_options(options: Modelling, holdout: str) -> None:
         }
         if extra := [name for name in given if name not in allowed]:
             raise ValueError(f"{_flag(extra[0])} needs --model additive, not {options.model}.")
+    implied = [name for name in ("linear", "smooth", "varying", "interaction") if name in given]
+    if options.formula is not None and implied:
+        raise ValueError(f"The formula says all that {_flag(implied[0])} would. Leave that out.")
     by_family = [name for name in _FAMILIES_OF if name in given]
     if len(by_family) > 1:
         raise ValueError(f"Give {_flag(by_family[0])} or {_flag(by_family[1])}, not both.")
@@ -57,6 +61,8 @@ def _flag(name: str) -> str:
 
 
 def target_kind(options: Modelling) -> TargetKind:
+    if options.formula is not None and not has_plain_target(options.formula):
+        return "numbers"
     if options.trials or options.exposure or options.family not in ("auto", "binomial"):
         return "numbers"
     return "labels" if options.family == "binomial" or options.positive is not None else "either"
@@ -74,7 +80,21 @@ def named_columns(options: Modelling, holdout: str) -> list[str] | None:
     return [name for name in listed if name != "none"]
 
 
+def with_parts_as_features(data: Dataset, named: list[str]) -> Dataset:
+    """Make a category of each ``named`` column that is only part of a grouping, as b is in a/b."""
+    folded = {name.strip().casefold() for name in named}
+    parts = [name for name in _parts(data) if name.casefold() in folded]
+    return data._replace(roles=data.roles._replace(categorical=[*data.roles.categorical, *parts]))
+
+
+def _parts(data: Dataset) -> list[str]:
+    groupings = list(map(list, data.roles.groupings))
+    return [name for name in data.roles.task_columns() if groupings and [name] not in groupings]
+
+
 def require_groups(data: Dataset) -> None:
+    if data.roles.task is None:
+        raise ValueError("--effects and --prune compare groups, and the formula has none.")
     rows, task = read_rows(data.X, data.y, data.weights, labels=True), data.roles.task
     if len(set().union(*rows.collect(lambda part: part.frame[task].unique()[:2]))) == 1:
         raise ValueError(f"--effects and --prune compare groups, but {task!r} has only one value.")
@@ -102,7 +122,13 @@ def estimator_for(options: Modelling, data: Dataset, holdout: str) -> tuple[Any,
         used = {name for part in (*chosen.values(), *pairs) for name in part}
         held = holdout.partition(":")[2].strip().casefold()
         data = _without(data, {c for c in data.roles.features if c.casefold() != held} - used)
-    chosen["interactions"] = pairs or ()
+    chosen |= {
+        "missing": options.missing,
+        "reml": not options.ml,
+        "integration": options.integration,
+    }
+    chosen |= {"interactions": pairs or (), "formula": options.formula}
+    task = task if options.formula is None else None
     if has_classes:
         return _classifier(
             options, task, chosen, pd.Series(values, name=data.y.name).sort_values()
@@ -111,7 +137,7 @@ def estimator_for(options: Modelling, data: Dataset, holdout: str) -> tuple[Any,
     if family == "auto":
         family = (
             "binomial"
-            if options.trials
+            if options.trials or (options.formula is not None and has_trials(options.formula))
             else "negative_binomial"
             if options.exposure
             else "gaussian"
@@ -152,11 +178,11 @@ def _columns(typed: list[str], data: Dataset, flag: str) -> Any:
     listed = names(typed)
     if listed in (["none"], ["all"]) and listed[0] not in data.roles.features:
         return [] if listed == ["none"] else "all"
-    return list(dict.fromkeys(_feature(name, data, flag) for name in listed))
+    return list(dict.fromkeys(find_feature(name, data, flag) for name in listed))
 
 
-def _feature(name: str, data: Dataset, flag: str) -> str:
-    features = data.roles.features
+def find_feature(name: str, data: Dataset, flag: str) -> str:
+    features = list(dict.fromkeys([*data.roles.features, *_parts(data)]))
     try:
         return match_name(name, features)
     except MissingColumnError:
@@ -169,11 +195,11 @@ def _feature(name: str, data: Dataset, flag: str) -> str:
 def _pair(text: str, data: Dataset) -> tuple[str, str]:
     """A column's name may itself hold a colon, so each colon is tried."""
     cuts = [(text[:at], text[at + 1 :]) for at, letter in enumerate(text) if letter == ":"]
-    known = {name.casefold() for name in data.roles.features}
+    known = {name.casefold() for name in (*data.roles.features, *_parts(data))}
     fitting = [cut for cut in cuts if {name.strip().casefold() for name in cut} <= known]
     if not fitting and len(cuts) != 1:
         raise ValueError(f"--interaction takes two columns, as in age:sex; got {text!r}.")
-    first, second = (_feature(name, data, "--interaction") for name in (fitting or cuts)[0])
+    first, second = (find_feature(name, data, "--interaction") for name in (fitting or cuts)[0])
     return first, second
 
 

@@ -14,6 +14,13 @@ class Modelling:
         Literal["additive", "svr", "backfit"],
         model_option("NAME", "additive, or the slower svr or backfit."),
     ] = "additive"
+    formula: Annotated[
+        str | None,
+        model_option(
+            "TEXT",
+            "The model as in R, such as 'y ~ arm * visit + (1 | patient)'.",
+        ),
+    ] = None
     linear: Annotated[
         list[str] | None, model_option("A,B|none", "Columns with a linear effect; all by default.")
     ] = None
@@ -32,6 +39,17 @@ class Modelling:
     noise: Annotated[
         Literal["auto", "common", "per-task"],
         model_option("KIND", "common, per-task (each group its own), or auto."),
+    ] = "auto"
+    missing: Annotated[
+        Literal["auto", "drop", "impute"],
+        model_option("KIND", "drop rows with a gap, or impute. auto drops under --formula alone."),
+    ] = "auto"
+    ml: Annotated[bool, model_option("", "Fit by maximum likelihood, not REML.", "--ml")] = False
+    integration: Annotated[
+        Literal["auto", "laplace"],
+        model_option(
+            "KIND", "laplace gives glmmTMB's figures; auto departs where those are unsound."
+        ),
     ] = "auto"
     family: Annotated[
         Family,

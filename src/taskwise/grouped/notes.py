@@ -13,10 +13,12 @@ from .noise import overdispersion
 from .search import State
 from .specification import Specification
 
+EXTREME_LEVELS = "There are only"  # opens the note of levels without a success or a failure
+
 
 def specification_notes(spec: Specification, schema: Schema) -> list[str]:
-    rows = f"{count(spec.n_dropped, 'row')} with a missing value"
-    notes = [f"{rows} {'was' if spec.n_dropped == 1 else 'were'} left out."] * bool(spec.n_dropped)
+    dropped = f"{count(spec.n_dropped, 'row')} with a missing value had to be left out."
+    notes = [dropped] * bool(spec.n_dropped)
     return notes if spec.formula else notes + unused_part_notes(schema.groupings, spec.features)
 
 
@@ -60,7 +62,7 @@ def _level_notes(labels: pd.Index, census: Census, g: int, family: Family) -> li
     if family.is_bounded:
         ends["successes"] = census.totals[g] >= census.informative[g]
     return [
-        f"There are only {outcome} in {count(int(extreme.sum()), 'level')} of {labels.name!r} "
+        f"{EXTREME_LEVELS} {outcome} in {count(int(extreme.sum()), 'level')} of {labels.name!r} "
         f"({quote(labels[extreme], 3)}). Such effects are finite because they are drawn towards "
         "the other levels'."
         for outcome, extreme in ends.items()
@@ -73,7 +75,7 @@ def overdispersion_notes(tuned: Tuned, *, is_plain: bool) -> list[str]:
         return []
     family, remedy = "Poisson", "Use family='negative_binomial'."
     if tuned.fit.family.is_bounded:
-        family, remedy = "binomial", "Add a column that numbers the rows to task, as a grouping."
+        family, remedy = "binomial", "Add a column that numbers the rows, as a further grouping."
     harm = "its standard errors and intervals" if is_plain else "its intervals for new rows"
     return [
         f"Overdispersion: the counts vary {ratio:.1f} times as much as a {family} model allows, so "

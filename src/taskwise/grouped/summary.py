@@ -122,6 +122,8 @@ class Summarised(Protocol):
     def typical_mean(self) -> float: ...
     @property
     def log_target(self) -> bool: ...
+    @property
+    def is_flat(self) -> bool: ...
 
 
 def summarise(model: Summarised, coverage: float) -> Summary:
@@ -131,6 +133,8 @@ def summarise(model: Summarised, coverage: float) -> Summary:
         coefficients = with_ratios(coefficients)
     noise = model.family.latent_variance(model.typical_mean)
     components, correlations = component_tables(schema, model.groupings, noise, model.target.scale)
+    if model.is_flat:  # a correlation that the formula leaves out is no estimate
+        correlations = correlations[correlations["correlation"] != 0].reset_index(drop=True)
     for g, name in inference.unidentified:
         grouping = schema.groupings[g].labels.name
         own = components["grouping"].eq(grouping) & components["term"].eq(name)
@@ -139,7 +143,7 @@ def summarise(model: Summarised, coverage: float) -> Summary:
             axis=1
         )
         correlations.loc[own, "correlation"] = np.nan
-    notes = (*inference.notes, *_boundary_notes(components, correlations))
+    notes = (*inference.notes, *_boundary_notes(components, correlations, model.is_flat))
     if model.log_target:
         notes = ("Coefficients and variances are those of the target's logarithm.", *notes)
     terms = _test_table(inference, schema.encoding)
@@ -193,8 +197,14 @@ def _test_table(inference: Inference, encoding: Encoding) -> pd.DataFrame:
     return pd.DataFrame({**columns, "p_value": np.where(df > MANY_DOF, wald, exact)}, index=index)
 
 
-def _boundary_notes(components: pd.DataFrame, correlations: pd.DataFrame) -> list[str]:
+def _boundary_notes(
+    components: pd.DataFrame, correlations: pd.DataFrame, is_written: bool
+) -> list[str]:
+    """Of slopes that the data chose, and the user did not ask for, nothing needs to be said."""
     notes = []
+    if not is_written:
+        is_needless = components["term"].ne("intercept") & components["variance"].eq(0)
+        components, correlations = components[~is_needless], correlations[:0]
     for grouping, own in components.groupby("grouping", sort=False):
         # A curve of a level takes up part of its slopes too, so those are not pooled beside one.
         is_curved = own["term"].str.contains("^kernel$|curve of ")

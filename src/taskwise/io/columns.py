@@ -27,6 +27,7 @@ _TRUTH = {"true": True, "false": False}
 _FIGURE = r"[+−-]?[.,]?[0-9](?:[0-9.,'’ \x{a0}\x{202f}]*[0-9])?(?:[eE][+-]?[0-9]+)?"
 # A figure with a unit or a currency, such as "12 kg", "$12" or "(12.50)"; not a code such as "y1".
 _AMOUNT = rf"(?:[+−-]?[^\pL\pN]{{1,2}}|[A-Z]{{3}} |[A-Z]{{1,2}}\$ ?)?{_FIGURE}[^0-9]{{0,12}}"
+_FEW_AMOUNTS = 12
 
 
 def to_labels(column: pd.Series) -> pd.Series:
@@ -153,7 +154,14 @@ def to_feature(column: pd.Series, notation: Notation) -> pd.Series:
     elif looks_like_dates(present, notation):
         values = to_dates(column, notation)
     elif _looks_like_numbers(present, notation):
-        values = to_numbers(column, notation, remedy)
+        if not _are_few_amounts(present):
+            values = to_numbers(column, notation, remedy)
+        else:
+            warn(
+                f"Column {column.name!r} holds {quote(present.unique(), 4)}, which are taken as "
+                "categories. For numbers, remove the units."
+            )
+            values = to_labels(column.mask(is_missing(column), ""))
     elif present.str.lower().isin(list(_TRUTH)).all():
         values = translate(column.str.lower(), _TRUTH)
     else:
@@ -168,6 +176,13 @@ def warn_of_missing_words(column: pd.Series) -> None:
             f"{point_at(column, words)} counts as missing "
             f"({count(int(words.sum()), 'cell')} with {quote(column[words].unique(), 3)})."
         )
+
+
+def _are_few_amounts(text: pd.Series) -> bool:
+    """Whether a few figures with units repeat, as the visits 2m, 4m and 6m of a trial do."""
+    cells = text.drop_duplicates()
+    is_few = len(cells) <= min(_FEW_AMOUNTS, len(text) / 4)
+    return bool(is_few and cells.str.fullmatch(f"{_FIGURE} ?\\pL+").all())
 
 
 def _looks_like_numbers(text: pd.Series, notation: Notation) -> bool:

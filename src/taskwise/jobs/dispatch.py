@@ -68,7 +68,7 @@ def findings_for(
     value = model_of(model)
     if (job := _JOBS.get(type(getattr(value, "family", value)))) is None:
         has_groups = value is not model and value.schema.groupings
-        if not has_groups or not (is_regressor(model) or hasattr(model, "task_effects")):
+        if not (hasattr(model, "task_effects") or (has_groups and is_regressor(model))):
             raise ValueError(
                 f"There is no report for this {type(model).__name__}. Give a regressor with a task "
                 "column, an AdditiveClassifier, or a model of quantiles, costs or drift."
@@ -92,6 +92,7 @@ def findings_for(
     if job is not drift_findings:  # which is always scored on later rows
         if isinstance(holdout, str):
             tasks = task_columns(rows.frame, task_of(model))
+            tasks = tasks or [c for each in value.schema.groupings for c in each.columns]
             holdout = find_uses(rows, holdout, tasks, groups=labels)
         choices["uses"] = holdout
     findings = job(model, rows, seed, **choices)

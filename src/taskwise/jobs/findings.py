@@ -26,14 +26,14 @@ class Table:
     is_for_people: bool = True  # else it is only in JSON, since another table says it better
     shown: tuple[str, ...] | None = None  # the columns for people, in order; JSON has them all
     decimals: dict[str, int] = field(default_factory=dict)  # where three digits will not line up
-    spelling: dict[str, str] = field(default_factory=dict)  # for keys in the first column
+    spelling: dict[str, str] = field(default_factory=dict)  # for keys in the cells
 
     def for_people(self, frame: pd.DataFrame) -> pd.DataFrame:
         """``frame`` or ``brief``, with only the columns that people are shown."""
         if self.shown is not None:
             frame = frame[[key for key in self.shown if key in frame]]
         if self.spelling:
-            frame = frame.replace({frame.columns[0]: self.spelling})
+            frame = frame.replace(self.spelling)
         return frame if self.is_for_people else frame[[]]
 
     def heading(self, column: str) -> str:
@@ -63,7 +63,7 @@ class Findings:
     job: str  # "groups", "quantiles", "costs" or "drift"
     title: str
     sentences: list[str]  # the answer in words, most important first
-    tables: dict[str, Table]  # in reading order; "held_out" comes first
+    tables: dict[str, Table]  # in reading order; any before "held_out" answer a question asked
     facts: dict[str, Any]  # single values and short lists, for JSON
     model: Any  # fitted on all rows
     leagues: Sequence[Any] = ()  # groups: a League for each grouping

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MARKERS, _DASHES = "osD^v", ("solid", (0, (4, 2)), (0, (1, 1.5)))
-_MOST_SERIES = len(PALETTE) * len(_DASHES)
+MOST_SERIES = len(PALETTE) * len(_DASHES)
 _MOST_POINTS = 12  # of a number, that are drawn one by one
 
 
@@ -103,9 +103,9 @@ def _series(means: pd.DataFrame) -> dict[str, pd.DataFrame]:
     if not keys:
         return {"": means}
     groups = means.groupby(keys, sort=False, observed=True)
-    if groups.ngroups > _MOST_SERIES:
+    if groups.ngroups > MOST_SERIES:
         raise ValueError(
-            f"by gives {groups.ngroups:,} series, and a picture holds {_MOST_SERIES}. Name the "
+            f"by gives {groups.ngroups:,} series, and a picture holds {MOST_SERIES}. Name the "
             f"values to draw, as in at={{{keys[0]!r}: [...]}}."
         )
     return {

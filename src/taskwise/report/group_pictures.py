@@ -7,18 +7,20 @@ import pandas as pd
 from scipy.special import logit
 
 from ..estimator import model_of
-from ..jobs.findings import Findings
+from ..jobs.findings import Findings, Table, listed
 from ..jobs.groups.league import League, differs
 from ..jobs.groups.outcome import Outcome
 from ..plots import (
     CalibrationDisplay,
     FunnelDisplay,
     InfluenceDensityDisplay,
+    MeansDisplay,
     ResidualDisplay,
     TaskCurvesDisplay,
     TaskEffectsDisplay,
     TaskInfluenceDisplay,
 )
+from ..plots.means import MOST_SERIES
 from ..plots.residuals import find_residuals
 from ..plots.task_curves import find_curves
 from ..tables.data import Data
@@ -34,9 +36,12 @@ _BENT = 0.05  # of a picture's height
 
 def group_pictures(findings: Findings, rows: Data) -> Iterator[Picture]:
     outcome = Outcome.of(model_of(findings.model), rows.target)
+    if means := findings.tables.get("means"):
+        yield from _means(means, outcome, findings.facts["effects_coverage"])
     for league in findings.leagues:
         yield from _standing(league, outcome)
-    yield from _curves(findings, rows, outcome)
+    if findings.leagues:
+        yield from _curves(findings, rows, outcome)
     if "calibration" in findings.tables:
         yield Picture(
             "Whether the probabilities come true",
@@ -58,6 +63,17 @@ def group_pictures(findings: Findings, rows: Data) -> Iterator[Picture]:
     if findings.facts["outlier_method"] in ("t", "kde"):
         for league in findings.leagues:
             yield from _cutoffs(league)
+
+
+def _means(means: Table, outcome: Outcome, coverage: float) -> Iterator[Picture]:
+    keys = list(means.frame.columns[: means.frame.columns.get_loc("estimate")])
+    if keys[1:] and len(means.frame.drop_duplicates(keys[1:])) > MOST_SERIES:
+        return
+    yield Picture(
+        f"How {outcome.mean} follows {listed(keys)}",
+        f"{means.note} Two intervals may overlap although the difference is clear.",
+        MeansDisplay(means.frame, coverage=coverage, target_name=outcome.mean.removeprefix("the ")),
+    )
 
 
 def _standing(league: League, outcome: Outcome) -> Iterator[Picture]:

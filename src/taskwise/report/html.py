@@ -6,6 +6,7 @@ import math
 import os
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import jinja2
@@ -91,11 +92,16 @@ def write_findings(
         for key, table in findings.tables.items()
         if (frame := table.for_people(table.frame)).size
     }
+    leading = takewhile(lambda key: key != "held_out", findings.tables)
+    answers = [
+        tables.pop(key) for key in leading if key in tables and "held_out" in findings.tables
+    ]
     held_out = tables.pop("held_out", None)
     leagues = [tables.pop(key) for key in list(tables) if key.partition(":")[0] == "tasks"]
     script = _TEMPLATES.get_template("report.js").render()
     page = _TEMPLATES.get_template("report.html").render(
         findings=findings,
+        answers=answers,
         held_out=held_out,
         bars=held_out and _bars(held_out.frame.iloc[:, 1]),
         pictures=pictures_for(findings) if pictures is None else pictures,

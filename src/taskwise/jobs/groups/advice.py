@@ -37,7 +37,7 @@ _CLEAR_GAIN = 0.99  # of the squared error
 
 def code_like_columns(schema: Schema, rows: Data, n_rows: int) -> list[str]:
     """The columns of whole numbers that were used as numbers, but look like ids or codes."""
-    groups = schema.codes(rows.frame)
+    groups = schema.codes(rows.frame) if schema.groupings else np.zeros(len(rows), dtype=int)
     found = []
     for column in _numbers(schema):
         values = pd.to_numeric(rows.frame[column]).astype(float)
@@ -68,16 +68,15 @@ def _is_code(words: list[str], values: pd.Series, groups: np.ndarray, n_rows: in
     return bool(is_long and n_values <= len(values) / 4 and span < low and (values % 10 > 0).any())
 
 
-def code_sentence(names: list[str]) -> str:
+def code_sentence(names: list[str], has_formula: bool) -> str:
     what = (
         "looks like an id or a code, but was"
         if len(names) == 1
         else "look like ids or codes, but each was"
     )
-    return (
-        f"{listed(names, 10)} {what} used as a number. If it is one, leave it out with --drop, or "
-        "name it in --categorical or as a further --task."
-    )
+    remedy = "leave it out with --drop, or name it in --categorical or as a further --task"
+    remedy = "put it in factor(), or make it a grouping" if has_formula else remedy
+    return f"{listed(names, 10)} {what} used as a number. If it is one, {remedy}."
 
 
 def time_sentences(schema: Schema, rows: Data, use: Use) -> list[str]:
@@ -86,7 +85,7 @@ def time_sentences(schema: Schema, rows: Data, use: Use) -> list[str]:
         return []
     groups = schema.codes(rows.frame)
     for source in schema.encoding.sources:
-        if source.levels is not None:
+        if source.levels is not None or source.expression:
             continue
         column = rows.frame[source.column]
         visits = column.groupby(groups).nunique()
@@ -142,7 +141,8 @@ def family_sentences(model: BaseEstimator, scores: Scores) -> list[str]:
 
 
 def _numbers(schema: Schema) -> list[Hashable]:
-    return [source.column for source in schema.encoding.sources if source.reading == "number"]
+    sources = schema.encoding.sources
+    return [each.column for each in sources if each.reading == "number" and not each.expression]
 
 
 def _words(column: Hashable) -> list[str]:

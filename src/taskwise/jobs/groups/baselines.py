@@ -15,7 +15,7 @@ from ...tables.tasks import TaskIndex
 from ..baselines import logistic_regression
 from ..holdout import Holdout
 from ..uses import read_times
-from .lines import Lines
+from .lines import Lines, pooled_line
 from .outcome import Outcome
 
 _MOST_ROWS = 200_000  # for a pooled model that is not fitted from sums
@@ -25,19 +25,24 @@ def predict_baselines(
     holdout: Holdout,
     test: Data,
     outcome: Outcome,
-    groups: TaskIndex,
+    groups: TaskIndex | None,
     columns: Sequence[Hashable],
     categorical: Any,
     seasonal: bool,
 ) -> dict[str, np.ndarray]:
     """Each baseline's means for ``test``, by name. ``groups`` are those of the training rows."""
-    (train, _), use, name = holdout.splits[0], holdout.use, column_name(groups.labels.name)
+    (train, _), use, sizes = holdout.splits[0], holdout.use, outcome.sizes(test)
     tallies = train.collect(
         lambda part: tally_columns(part.frame, columns, part.weights, categorical)
     )
     merged = [Tally.merge(each) for each in zip(*tallies, strict=True)]
     encoding = Encoding.from_tallies(merged, seasonal=seasonal)
-    codes, sizes = groups.read(test.frame), outcome.sizes(test)
+    if groups is None and outcome.is_gaussian:
+        return {"linear model": pooled_line(train, encoding, test.frame)}
+    if groups is None:
+        kind, pooled = _pooled_rates(train.sample(_MOST_ROWS), test, outcome, encoding)
+        return {f"{kind} regression": sizes * pooled}
+    codes, name = groups.read(test.frame), column_name(groups.labels.name)
     if outcome.is_gaussian:
         pooled, separate = Lines.fit(train, groups, encoding).predict(test.frame)
         found = {"pooled linear model": pooled, f"linear model per {name}": separate}

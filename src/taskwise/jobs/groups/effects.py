@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ...diagnostics.components import component_tests
+from ...grouped.curve_tests import JOINT_CURVE
 from ...grouped.summary import Summary
 from ...progress import stage
 from ...tables.data import RowSource
 from ...tables.encoding import Encoding, column_name
-from ..findings import Table, listed, percent, reference_levels
+from ..findings import Table, listed, number, percent, reference_levels
+from .figures import sensible_step, with_limits
 from .outcome import Outcome
 
 _MOST_TERMS = 25
@@ -31,17 +33,39 @@ def summary_tables(
         is_for_people=bool(terms["num_df"].gt(1).any()),
         shown=_with_df(terms, list(terms.columns)),
     )
+    curves = summary.curves.rename_axis("curve").reset_index()
+    tables["curves"] = Table(
+        "Curves",
+        curves,
+        "How far each bends, in degrees of freedom. A column with a linear effect above is tested "
+        "against that straight line, and any other against no effect.",
+        {"dof": "df", "p_value": "p"},
+        brief=curves[curves["dof"] > 0.5][:_MOST_TERMS],
+        is_for_people=bool(curves["dof"].gt(0.5).any()),
+        shown=("curve", "dof", "p_value"),
+    )
     components = summary.components
     latent = "" if outcome.is_gaussian else " The residual is that of the family, on this scale."
+    spelling = {"kernel": JOINT_CURVE}
+    spelling |= {
+        t: t.replace("rough curve", "fine detail")
+        for t in components["term"]
+        if t.startswith("rough curve of ")
+    }
+    meaning = (
+        f"How much {outcome.scale} varies from group to group, beyond the columns. An intercept is "
+        "taken where the columns are 0, and its share at their average."
+        if len(components) > 1
+        else f"How much {outcome.scale} varies beyond the columns."
+    )
     tables["components"] = Table(
         "Variance components",
         components,
-        f"How much {outcome.scale} varies from group to group, beyond the columns. An intercept is "
-        f"taken where the columns are 0, and its share at their average.{latent}{credit}"
-        + "".join(f" {note}" for note in summary.notes),
+        f"{meaning}{latent}{credit}" + "".join(f" {note}" for note in summary.notes),
         {"sd": "std. dev."},
         percent=("share",),
         labels=("grouping",),
+        spelling=spelling,
         brief=components[components["variance"].rank(ascending=False) <= _MOST_TERMS]
         if len(components) > _MOST_TERMS
         else None,
@@ -67,16 +91,16 @@ def _coefficients(
     if frame["ratio"].notna().any():
         for side in ("lower", "upper"):
             frame[f"ratio_{side}"] = np.exp(frame[side].clip(upper=700))
-        shown[4:6] = ["ratio", "ratio_lower", "ratio_upper"]
-        note += f" for the {outcome.ratio}"
+        frame["step"] = _steps(frame["term"], encoding)
+        frame["ratio_for_step"] = [_ratio(row) for _, row in frame.iterrows()]
+        shown = [*(key for key in shown if key != "df"), "ratio_for_step"]
     note += reference_levels(encoding) + credit
     if summary.unidentified:
         note += f" Constant, or implied by other columns: {listed(summary.unidentified)}."
     brief = frame.dropna(subset="estimate")
     if len(brief) > _MOST_TERMS:
         brief = brief.loc[brief["p_value"].nsmallest(_MOST_TERMS).index].sort_index()
-    headings = {"se": "s.e.", "p_value": "p", "ratio": outcome.ratio}
-    headings |= {"ratio_lower": "lower", "ratio_upper": "upper"}
+    headings = {"se": "s.e.", "p_value": "p", "ratio_for_step": outcome.ratio}
     return Table(
         "Linear effects",
         frame,
@@ -86,6 +110,24 @@ def _coefficients(
         brief=brief,
         shown=_with_df(frame, shown),
     )
+
+
+def _steps(names: pd.Series, encoding: Encoding) -> list[float]:
+    """For one unit of a column in the thousands, any ratio would print as 1.00."""
+    spreads = {term.name: term.scale for term in encoding.terms}
+    return [sensible_step(spreads.get(name, 1.0)) for name in names]
+
+
+def _ratio(row: pd.Series) -> str | None:
+    if pd.isna(row["estimate"]):
+        return None
+    logs = row[["estimate", "lower", "upper"]].astype(float) * row["step"]
+    limits = np.exp(logs.clip(upper=700))
+    # Three digits serve a wide interval, whose ends may differ a hundredfold.
+    is_narrow = limits["upper"] < 1.1 * limits["lower"]
+    ratio, lower, upper = with_limits(*limits) if is_narrow else map(number, limits)
+    step = f" per {row['step']:,.12g}" * bool(row["step"] != 1)
+    return f"{ratio} ({lower} to {upper}){step}"
 
 
 def _with_df(frame: pd.DataFrame, columns: list[str]) -> tuple[str, ...]:

@@ -13,8 +13,12 @@ from ..holdout import Holdout, divide, hold_out
 from ..uses import Use, read_times
 
 
-def hold_out_once(rows: RowSource, groups: TaskIndex, use: Use, seed: int) -> Holdout[RowSource]:
+def hold_out_once(
+    rows: RowSource, groups: TaskIndex | None, use: Use, seed: int
+) -> Holdout[RowSource]:
     """Return a holdout of one split."""
+    if groups is None:
+        return hold_out(rows, use, seed, in_turn=False)
     name = column_name(groups.labels.name)
     if use.kind == "last" and use.is_named:
         return _next_period(rows, groups, use)

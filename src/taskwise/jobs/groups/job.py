@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -10,16 +11,18 @@ from ...backfitting.backfit_model import BackfitModel
 from ...diagnostics.influence import task_influence
 from ...diagnostics.pruning import prune_tasks
 from ...estimator import model_of, weight_kind_of
+from ...grouped.notes import EXTREME_LEVELS
 from ...grouped.regressor import AdditiveRegressor
 from ...progress import stage
 from ...tables.data import RowSource
 from ...tables.encoding import column_name
-from ...warnings import WeightWarning, expecting
+from ...warnings import DesignWarning, WeightWarning, expecting
 from ...wording import count
 from ..findings import Findings, Table, listed
 from ..holdout import further_table, holdout_facts, score_uses
 from ..uses import Use
 from . import advice
+from .comparisons import Effects
 from .effects import share_sentences, summary_tables, tests_table
 from .holdouts import hold_out_once
 from .league import (
@@ -45,23 +48,45 @@ def group_findings(
     prune: bool = False,
     coverage: float | None = None,
     suggest_family: bool = False,
+    contrast: str | None = None,
+    by: Sequence[str] = (),
 ) -> Findings:
     """``outliers`` names the method that flags groups and, with ``prune``, drops them.
 
-    Without ``coverage``, coefficients have intervals of 95% and all else of 90%.
+    A formula or a ``contrast`` asks about effects, which then lead, and the groups take a back
+    seat. Without ``coverage``, effects of columns have intervals of 95% and all else of 90%.
     """
     (X, y, weights), n_rows = rows.arguments, sum(rows.collect(len))
     additive, credit = _with_intervals(model, rows, seed)
     schema, outcome = model_of(additive).schema, Outcome.of(model_of(model), rows.target)
-    sentences: list[str] = []
-    tables = {"held_out": Table("Held-out score", pd.DataFrame())}
+    formula, summary = additive.formula, additive.summary(coverage or 0.95)
+    is_asked = formula is not None or contrast is not None
     facts: dict[str, Any] = {"outlier_method": outliers, "family": outcome.family.name}
     facts |= {"holdout": uses[0].option, "holdouts": [], "lost_to_baseline": None}
+    facts |= {"log_likelihood": summary.log_likelihood, "notes": list(summary.notes)}
+    facts |= {} if formula is None else {"formula": formula}
     if outcome.positive is not None:
         facts["positive"] = outcome.positive
 
-    sample = rows.sample(_SURVEYED_ROWS)
-    holdouts = {use.kind: hold_out_once(rows, schema.tasks, use, seed) for use in uses}
+    sentences: list[str] = []
+    tables: dict[str, Table] = {}
+    of_columns: list[str] = []
+    if model_of(additive).population is not None:  # which a file of an earlier release lacks
+        effects = Effects(additive, summary, outcome, coverage or 0.95)
+        if question := effects.question(contrast, by) if is_asked else None:
+            sentences, tables = effects.answer(question)
+            facts["effects_coverage"] = effects.coverage
+        with _or_note(of_columns, "The columns' effects could not be described"):
+            of_columns += effects.others(question)
+    if is_asked:
+        # What bears on the effects comes right after them, and what is of single groups does not.
+        of_groups = tuple(note for note in summary.notes if note.startswith(EXTREME_LEVELS))
+        sentences += [*of_columns, *(note for note in summary.notes if note not in of_groups)]
+        summary, of_columns = replace(summary, notes=of_groups), []
+    tables["held_out"] = Table("Held-out score", pd.DataFrame())
+
+    sample, groups = rows.sample(_SURVEYED_ROWS), next(iter(schema.groupings), None)
+    holdouts = {use.kind: hold_out_once(rows, groups, use, seed) for use in uses}
     with _or_note(sentences, "The model could not be scored on held-out rows"):
         (scores, *others), notes = score_uses(
             uses, lambda use, _: score(model, holdouts[use.kind], coverage or 0.9)
@@ -69,58 +94,64 @@ def group_findings(
         tables |= scores.tables
         for other in others:
             tables |= further_table(other.holdout, other.tables["held_out"])
-        sentences += filter(None, [scores.sentence, scores.warning])
-        sentences += [*(other.sentence for other in others), *notes]
         facts |= holdout_facts([each.holdout for each in [scores, *others]])
         facts["lost_to_baseline"] = scores.warning is not None
-        sentences += advice.time_sentences(schema, sample, scores.holdout.use)
-        if suggest_family:
+        sentences.append(scores.sentence)
+        if not is_asked:  # these are for one who would predict, or rank the groups
+            sentences += filter(None, [scores.warning])
+            sentences += [*(other.sentence for other in others), *notes]
+            sentences += advice.time_sentences(schema, sample, scores.holdout.use) if groups else []
+        if suggest_family and formula is None:
             sentences += advice.family_sentences(model, scores)
     facts["code_like_columns"] = advice.code_like_columns(schema, sample, n_rows)
     if facts["code_like_columns"]:
-        sentences.append(advice.code_sentence(facts["code_like_columns"]))
+        sentences.append(advice.code_sentence(facts["code_like_columns"], formula is not None))
+    sentences += of_columns
 
-    summary = additive.summary(coverage or 0.95)
     tables |= summary_tables(summary, schema.encoding, outcome, coverage or 0.95, credit)
-    facts |= {"log_likelihood": summary.log_likelihood, "notes": list(summary.notes)}
     groupings = [index.labels.name for index in schema.groupings]
-    tested = (model, "") if isinstance(model_of(model), BackfitModel) else (additive, credit)
-    with _or_note(sentences, "The parts of the model could not be tested"):
-        tables["tests"] = tests_table(tested[0], rows, groupings, tested[1])
-    sentences += share_sentences(summary) * (len(schema.tasks) > 1)
+    if groupings and formula is None:
+        tested = (model, "") if isinstance(model_of(model), BackfitModel) else (additive, credit)
+        with _or_note(sentences, "The parts of the model could not be tested"):
+            tables["tests"] = tests_table(tested[0], rows, groupings, tested[1])
+    sentences += share_sentences(summary) * (len(groups or ()) > 1)
 
     apart = " Adjusted means average over the other groupings too." * (len(groupings) > 1)
     leagues: list[League] = []
     verdicts: list[str] = []
     for grouping in groupings:
         name, influence = column_name(grouping), None
-        effects = additive.task_effects(coverage or 0.9, grouping=grouping)
-        if len(effects) == 1:
+        with expecting(*[DesignWarning] * is_asked):
+            standing = additive.task_effects(coverage or 0.9, grouping=grouping)
+            slopes = find_slopes(additive, summary, grouping, coverage or 0.9)
+        if len(standing) == 1:
             sentences.append(f"There is only one {name}, so there are no groups to compare.")
-            leagues.append(League(name, effects, {}, coverage or 0.9, None, outliers))
+            leagues.append(League(name, standing, {}, coverage or 0.9, None, outliers))
             continue
         # The paper's cutoffs are about the model's own refits; the tests need none of them.
         judged = model if outliers in {"t", "kde"} else additive
-        with (
-            _or_note(verdicts, f"Outliers of {name} could not be sought"),
-            stage(f"Leaving out each {name}"),
-        ):
-            influence = task_influence(judged, X, y, grouping=grouping, sample_weight=weights)
-        slopes = find_slopes(additive, summary, grouping, coverage or 0.9)
-        league = League(name, effects, slopes, coverage or 0.9, influence, outliers)
-        tables[f"tasks:{name}" if leagues else "tasks"] = league_table(
-            league, outcome, credit + apart
-        )
-        sentences += ranking_sentences(league, outcome)
+        if outliers != "none":
+            with (
+                _or_note(verdicts, f"Outliers of {name} could not be sought"),
+                stage(f"Leaving out each {name}"),
+            ):
+                influence = task_influence(judged, X, y, grouping=grouping, sample_weight=weights)
+        league = League(name, standing, slopes, coverage or 0.9, influence, outliers)
+        table = league_table(league, outcome, credit + apart)
+        table = replace(table, brief=table.frame[:0]) if is_asked else table
+        tables[f"tasks:{name}" if leagues else "tasks"] = table
+        sentences += [] if is_asked else ranking_sentences(league, outcome)
         leagues.append(league)
-    if verdicts := [*outlier_sentences(leagues), *verdicts]:
-        sentences += [*verdicts, definitions(coverage or 0.9, outliers)]
-    if getattr(additive, "noise", None) == "auto" and additive.noise_ == "per_task":
+    flagging = [each for each in leagues if not is_asked or each.flagged(outliers)]
+    if verdicts := [*(outlier_sentences(flagging) if flagging else []), *verdicts]:
+        sentences += verdicts if is_asked else [*verdicts, definitions(coverage or 0.9, outliers)]
+    if leagues and getattr(additive, "noise", None) == "auto" and additive.noise_ == "per_task":
         sentences.append(
             f"The rows of one {leagues[0].name} scatter more than those of another, so each has "
             "its own noise level; --noise common gives them one, as lmer does."
         )
-    facts = leagues[0].facts() | facts | {"groupings": [each.facts() for each in leagues]}
+    first = leagues[0].facts() if leagues else {}
+    facts = first | facts | {"groupings": [each.facts() for each in leagues]}
 
     pruning = None
     if prune:
@@ -173,9 +204,9 @@ def _pruning_sentence(pruning: Any, name: str) -> str:
 
 def _title(model: Any, outcome: Outcome, leagues: list[League], n_rows: int, is_other: bool) -> str:
     sizes = [f"{len(each.effects):,}" for each in leagues[:-1]]
-    sizes.append(count(len(leagues[-1].effects), "group"))
-    names = listed(each.name for each in leagues)
-    title = f"{outcome.event} by {names}: {count(n_rows, 'row')}, {listed(sizes)}"
+    sizes += [count(len(each.effects), "group") for each in leagues[-1:]]
+    by = f" by {listed(each.name for each in leagues)}" * bool(leagues)
+    title = f"{outcome.event}{by}: {', '.join(filter(None, [count(n_rows, 'row'), listed(sizes)]))}"
     if is_other:
         return f"{title} ({type(model).__name__})"
     if outcome.is_logged:

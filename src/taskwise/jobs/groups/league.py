@@ -53,8 +53,11 @@ def find_slopes(
     """Each group's slope in every term that varies among them, the most clearly varying first."""
     own = summary.components[summary.components["grouping"] == column_name(grouping)]
     slopes, terms = {}, [term.name for term in model.model_.schema.encoding.terms]
-    own = own[1:]  # the intercept comes first, and a column may have that name too
-    estimates = summary.coefficients["estimate"][1:]
+    # An intercept comes first, and a column may have that name too.
+    own = own[int(own["term"].iloc[0] == "intercept") :]
+    estimates = summary.coefficients["estimate"][
+        int(summary.coefficients.index[0] == "intercept") :
+    ]
     for term in own.loc[own["variance"].gt(0) & own["term"].isin(terms), "term"]:
         effects = model.task_effects(coverage, grouping=grouping, term=term)
         # A prior may shrink the shared slope and leave some of it to the groups. The reported

@@ -43,6 +43,14 @@ class Lines(NamedTuple):
         return [line[..., 0] + np.vecdot(line[..., 1:], x) for line in chosen]
 
 
+def pooled_line(rows: RowSource, encoding: Encoding, frame: Any) -> np.ndarray:
+    """The predictions of ``Lines``' pooled regression, for rows that have no groups."""
+    pooled = _Ridge.of(np.vstack(rows.collect(lambda part: _factor(_weighted(encoding, part)))))
+    errors = sum(rows.collect(lambda part: pooled.leave_one_out(_weighted(encoding, part))))
+    line = pooled.lines[np.argmin(errors)]
+    return line[0] + encoding.transform(frame) @ line[1:]
+
+
 class _Ridge(NamedTuple):
     """Ridge regressions at all the penalties at once, on rows of √weight · (1, x, y)."""
 
@@ -87,8 +95,12 @@ def _table(
 ) -> np.ndarray:
     """Each row's shard, its group within that shard, and then √weight · (1, x, y)."""
     group = groups.read(rows.frame)
+    return np.column_stack([shard[group], code[group], _weighted(encoding, rows)])
+
+
+def _weighted(encoding: Encoding, rows: Data) -> np.ndarray:
     values = np.column_stack([np.ones(len(rows)), encoding.transform(rows.frame), rows.y])
-    return np.column_stack([shard[group], code[group], np.sqrt(rows.weights)[:, None] * values])
+    return np.sqrt(rows.weights)[:, None] * values
 
 
 def _by_task(table: np.ndarray) -> list[np.ndarray]:

@@ -4,11 +4,13 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
+from ...grouped.model import GroupedModel
+from ...grouped.reading import read_size
 from ...solvers.families import FAMILIES, Family
 from ...tables.data import Data
 from ...tables.encoding import column_name
+from ...tables.expressions import Expression
 from ..findings import label
 
 
@@ -18,6 +20,7 @@ class Outcome(NamedTuple):
     size: Hashable | None  # the column of trials or exposure
     positive: Any  # a classifier's label; else None
     is_logged: bool
+    size_expression: Expression | None = None  # if ``size`` only names what a formula derives
 
     @classmethod
     def of(cls, model: Any, target: str) -> Self:
@@ -29,6 +32,7 @@ class Outcome(NamedTuple):
             getattr(model, "size_column", None),
             None if classes is None else classes.tolist()[1],
             getattr(model, "log_target", False),
+            model.reader.size_expression if isinstance(model, GroupedModel) else None,
         )
 
     @property
@@ -72,6 +76,4 @@ class Outcome(NamedTuple):
         return np.asarray(rows.y if self.positive is None else rows.y == self.positive, dtype=float)
 
     def sizes(self, rows: Data) -> np.ndarray:
-        if self.size is None:
-            return np.ones(len(rows))
-        return pd.to_numeric(rows.frame[self.size]).to_numpy(dtype=float)
+        return read_size(rows.frame, self.size, self.size_expression, self.family)

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from ...estimator import model_of
+from ...grouped.model import GroupedModel
 from ...metrics.probabilities import calibration_table
 from ...progress import stage
 from ...tables.clustering import standard_error
@@ -49,10 +50,11 @@ def score(model: Any, holdout: Holdout, coverage: float = 0.9) -> Scores:
         outcome = Outcome.of(value, test.target)
         means = {"taskwise": (trial if outcome.positive is None else value).predict(test.frame)}
         with stage("Fitting the baselines"):
-            columns, categorical = _features(value, outcome), getattr(model, "categorical", None)
+            columns, categorical = _features(value, getattr(model, "categorical", None))
+            groups = next(iter(value.schema.groupings), None)
             seasonal = any(source.seasons for source in value.schema.encoding.sources)
             means |= predict_baselines(
-                holdout, test, outcome, value.schema.tasks, columns, categorical, seasonal
+                holdout, test, outcome, groups, columns, categorical, seasonal
             )
         y, covered = outcome.numbers(test), ""
         if hasattr(trial, "predict_interval") and outcome.positive is None:
@@ -95,13 +97,14 @@ def _coverage(covered: np.ndarray, aim: float, test: Data) -> str:
     return f" Its {100 * aim:g}% intervals cover {percent(found)} of those rows{verdict}."
 
 
-def _features(model: Any, outcome: Outcome) -> list[Hashable]:
-    """The columns that the baselines may use: the model's own."""
+def _features(model: Any, categorical: Any) -> tuple[list[Hashable], Any]:
+    """The columns that the baselines may use, which are the model's own, and its categories."""
     schema = model.schema
-    if hasattr(model, "roles"):
-        return [source.column for source in schema.encoding.sources]
+    if isinstance(model, GroupedModel) and model.population is not None:
+        inputs = (label for source in schema.encoding.sources for label in source.inputs)
+        return list(dict.fromkeys(inputs)), list(model.population.levels)
     reserved = [column for grouping in schema.groupings for column in grouping.columns]
-    return [column for column in schema.columns if column not in reserved]
+    return [column for column in schema.columns if column not in reserved], categorical
 
 
 def _losses(outcome: Outcome, test: Data, mean: np.ndarray) -> np.ndarray:

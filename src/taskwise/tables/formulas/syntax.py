@@ -28,6 +28,10 @@ _MAX_DEPTH = 100
 _CONTEXT = 30  # characters shown on each side of a fault
 
 
+class FormulaError(ValueError):
+    """Its message has three lines, the last of which points into the second."""
+
+
 class Node(NamedTuple):
     """A ``"sum"`` has a signed ``"prefix"`` node for each summand after the first."""
 
@@ -64,7 +68,7 @@ class Node(NamedTuple):
                 return parts[0] + "".join(f" {part[0]} {part[1:]}" for part in parts[1:])
         return f'"{self.value}"' if self.kind == "text" else self.value
 
-    def error(self, message: str) -> ValueError:
+    def error(self, message: str) -> FormulaError:
         """The message, above the formula with this node underlined."""
         before, own, after = (
             printable(re.sub(r"\s", " ", self.source[start:end]))
@@ -74,7 +78,7 @@ class Node(NamedTuple):
         after = after if len(after) <= _CONTEXT else after[:_CONTEXT] + "..."
         own = own if len(own) <= 2 * _CONTEXT else own[: 2 * _CONTEXT] + "..."
         pointer = " " * len(before) + "^" * max(len(own), 1)
-        return ValueError(f"{message}\n    {before}{own}{after}\n    {pointer}")
+        return FormulaError(f"{printable(message)}\n    {before}{own}{after}\n    {pointer}")
 
 
 def parse(text: str) -> Node:
