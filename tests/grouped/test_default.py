@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from taskwise import AdditiveRegressor, DataWarning, DesignWarning
+from taskwise import AdditiveRegressor, DataWarning
 from taskwise.grouped.shapes import learn_rough_curve, learn_warp
 
 
@@ -123,8 +123,10 @@ def test_a_category_with_one_row_for_each_cell_is_left_out_of_varying(options):
     plate, sample = np.divmod(np.arange(144), 6)
     y = rng.normal(0, 0.8, 24)[plate] + rng.normal(0, 2, 6)[sample] + rng.normal(0, 0.55, 144)
     X = pd.DataFrame({"plate": plate, "sample": np.array(list("ABCDEF"))[sample]})
-    with pytest.warns(DesignWarning, match="'sample' has about one row .* left out of varying"):
-        table = AdditiveRegressor("plate", **options).fit(X, y).summary().components
+    summary = AdditiveRegressor("plate", **options).fit(X, y).summary()
+    table = summary.components
+    # Only one who asked for the slope is told.
+    assert any("left out of varying" in note for note in summary.notes) == bool(options)
     assert table.sd.iloc[-1] == pytest.approx(0.55, rel=0.15)
     assert not table.term.str.startswith("sample").any()
 

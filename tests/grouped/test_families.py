@@ -162,11 +162,9 @@ def test_counts_get_no_slope_that_would_stand_in_for_their_scatter():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"g": np.repeat(range(30), 4), "visit": list("abcd") * 30})
     y = rng.poisson(8 * rng.gamma(3, 1 / 3, 120))
-    with (
-        pytest.warns(tw.DataWarning, match="Overdispersion"),
-        pytest.warns(tw.DesignWarning, match="'visit' has about one row"),
-    ):
-        AdditiveRegressor("g", family="poisson").fit(X, y)
+    with pytest.warns(tw.DataWarning, match="Overdispersion"):
+        components = AdditiveRegressor("g", family="poisson").fit(X, y).summary().components
+    assert not components.term.str.startswith("visit").any()
 
 
 @pytest.mark.parametrize("options", [PLAIN, {}])

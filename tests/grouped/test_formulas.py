@@ -241,3 +241,9 @@ def test_part_of_a_grouping_is_a_feature_once_it_is_named(data):
         summary = AdditiveRegressor(task, **PLAIN, **naming).fit(X, data.y).summary()
         pd.testing.assert_frame_equal(summary.coefficients, expected.coefficients)
         assert summary.notes == expected.notes
+
+
+def test_effects_that_stand_in_for_the_noise_are_fitted_as_written_with_a_warning(data):
+    rows = data.drop_duplicates(["g", "a"])
+    with pytest.warns(DesignWarning, match="'a' has about one row .* only the sums"):
+        AdditiveRegressor(formula="y ~ a + (0 + a | g)").fit(rows)

@@ -13,7 +13,6 @@ from ..tables.data import Data, RowSource
 from ..tables.encoding import Term
 from ..warnings import DesignWarning, WildTargetWarning, warn
 from ..wording import count
-from .terms import MAX_SLOPES
 
 # Targets are wild if they lie so many times as far from the median as any other, and are few.
 _WILD_GAP, _WILD_SHARE, _MOST_WILD, _FEWEST_ROWS = 10.0, 0.05, 1000, 8
@@ -96,18 +95,17 @@ def warn_of_data(data: Data) -> None:
 def unreplicated(
     varying: Sequence[Hashable],
     terms: Sequence[Term],
-    grouping: Hashable,
     counts: np.ndarray,
     shards: Shards[Any],
     read: Callable[[Any], tuple[np.ndarray, np.ndarray]],
-) -> dict[Hashable, str]:
-    """The varying columns with one row for each pair of a group and a level, and what was said.
+) -> list[Hashable]:
+    """The varying columns with one row for each pair of a group and a level.
 
     Such a column's effect in each group is one more name for the noise, which it would take over.
     Of numeric columns, only one with two values is a category in this sense. ``counts`` are the
     groups' observations, and ``read`` gives a shard's terms and groups.
     """
-    enough, found = (1 - _REPLICATES) * counts.sum(), {}
+    enough, found = (1 - _REPLICATES) * counts.sum(), []
     for column in varying:
         own = [at for at, term in enumerate(terms) if term.column == column]
         if not own or len(counts) == 1 or enough > len(counts) * (len(own) + 1):
@@ -115,14 +113,7 @@ def unreplicated(
         cells, values = np.transpose(shards.collect(partial(_cells, read, own)))
         is_category = values.max() <= 2 or any(terms[at].kind == "level" for at in own)
         if is_category and cells.sum() > len(counts) and cells.sum() >= enough:
-            found[column] = ""
-            if len(own) <= MAX_SLOPES:  # a wider one would have had no slopes anyway
-                found[column] = (
-                    f"{column!r} has about one row for each of its levels in each group of "
-                    f"{grouping!r}, so an effect that varies by group cannot be told from noise. "
-                    "It was left out of varying, and keeps its shared effect."
-                )
-                warn(found[column], DesignWarning)
+            found.append(column)
     return found
 
 

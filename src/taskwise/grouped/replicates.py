@@ -1,6 +1,5 @@
 """What repeated rows, and the lack of them, mean for a model of any family and groupings."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 
@@ -9,8 +8,10 @@ import numpy as np
 from ..solvers.mixed.rows import Shard
 from ..tables.bases import distinct_rows
 from ..tables.copies import Ties, count_ties
+from ..warnings import DesignWarning, warn
 from .cautions import unreplicated
 from .census import Census
+from .hypotheses import effect_of
 from .reading import Surveyed
 from .specification import Specification
 
@@ -53,13 +54,32 @@ def without_unreplicated(
     varying = []
     notes: list[str] = []
     for g, (each, index) in enumerate(zip(spec.varying, schema.groupings, strict=True)):
-        left_out: dict[Hashable, str] = {}
+        rows, left_out = (census.counts[g], given.shards, partial(_cells, g)), []
         # Other families can identify such a slope, if barely, so one that is named stays.
         if family.is_gaussian or not each.is_named:
-            rows = census.counts[g], given.shards, partial(_cells, g)
-            left_out = unreplicated(each.columns, schema.encoding.terms, index.labels.name, *rows)
+            left_out = unreplicated(each.columns, schema.encoding.terms, *rows)
+        outcome = "It was left out of varying, and keeps its shared effect."
         varying.append(each._replace(columns=[c for c in each.columns if c not in left_out]))
-        notes += filter(None, left_out.values())
+        if given.coding is not None and family.is_gaussian:  # a formula is fitted as it is written
+            slopes = [
+                at for block in given.coding.blocks[g] if block.size > 1 for at in block.slopes
+            ]
+            effects = dict.fromkeys(effect_of(schema.encoding, at) for at in slopes)
+            left_out = unreplicated(
+                [e[0] for e in effects if len(e) == 1], schema.encoding.terms, *rows
+            )
+            outcome = (
+                "The coefficients and their tests hold, but of those variances only the sums do."
+            )
+        notes += [
+            f"{column!r} has about one row for each of its levels in each group of "
+            f"{index.labels.name!r}, so an effect that varies by group cannot be told from noise. "
+            + outcome
+            for column in left_out
+            if each.is_named
+        ]
+    for note in notes:
+        warn(note, DesignWarning)
     return spec._replace(varying=tuple(varying)), notes
 
 
