@@ -224,7 +224,7 @@ def test_a_group_of_zeros_is_finite_and_noted():
         ({"task": ["school", "one"]}, {}, "'one' has only one level"),
         ({"task": ["school", ("school", "one")]}, {}, "'school:one' repeats 'school'"),
         ({"task": ["school", "school"]}, {}, "twice"),
-        ({"task": []}, {}, "one column of X"),
+        ({"task": []}, {}, "names no column"),
         ({"varying": {"rater": ["a"]}}, {}, "the key 'rater', but the groupings are 'school'"),
         ({"interactions": ("a", "b")}, {}, "a list of pairs"),
         ({"interactions": [("a", "school")]}, {}, "task or time column"),

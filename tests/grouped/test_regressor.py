@@ -179,7 +179,7 @@ def test_thin_data_keep_real_curves_and_slopes_without_overfitting_the_rest():
     y = 2 * np.cos(2 * X["x0"]) + X["x1"] * (X["task"] - 2.5) + rng.normal(size=1150)
     model = AdditiveRegressor("task").fit(X[:150], y[:150])
     summary = model.summary()
-    assert "curve of x0" in summary.curves.index
+    assert "s(x0)" in summary.curves.index
     assert summary.components.set_index("term")["sd"]["x1"] > 1
     assert len(summary.curves) < 5
     lower, upper = model.predict_interval(X[150:]).T
