@@ -20,6 +20,7 @@ from .inspection.unfamiliar import warn_of_unfamiliar
 from .metrics.alignment import warn_unless_aligned
 from .tables.data import Data, RowSource
 from .tables.inputs import find_column, is_dask
+from .tables.levels import factorizing_once
 from .tables.partitions import read_rows
 from .tables.profile import Profile, gather
 from .tables.rereading import column_readings, schema_with_tasks
@@ -151,6 +152,7 @@ class Estimator(BaseEstimator):
             warn_of_unfamiliar(self.profile_, frame)
         return frame
 
+    @factorizing_once()
     def _profile(self, rows: Data) -> Profile:
         model = model_of(self)
         profile = Profile.learn(rows, schema_with_tasks(model), column_readings(model).values())

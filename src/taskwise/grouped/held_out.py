@@ -14,13 +14,18 @@ _ROWS = 2_000
 
 @expecting(TaskwiseWarning)  # the fit has said what there is to say of these rows
 def score_left_out(model: GroupedModel, training: Data) -> RowScores:
-    """Intervals are scored for a Gaussian target, by moving each with its row's prediction."""
+    """A Gaussian default's intervals are scored too, by moving each with its row's prediction.
+
+    Those of other models would take a large part of the time of their fit.
+    """
     # A sample would part a row from its copies, which must be left out with it.
-    rows = training.sample(_ROWS) if model.reader.copies == 1 else training
+    rows = training
+    if model.reader.copies == 1:  # and then each row is known to be a unit of its own
+        rows = replace(sample := training.sample(_ROWS), groups=np.arange(len(sample)))
     fitted = model.numeric(rows).y - model.leave_one_out(rows)
     if model.classes is not None:
         return score_probabilities(rows, np.where(model.outcome(rows), fitted, 1 - fitted))
-    if not model.family.is_gaussian:
+    if not model.family.is_gaussian or (model.is_flat and not model.log_target):
         return score_points(rows, fitted)
     moves = fitted - replace(model, log_target=False).predict(rows.frame)
     limits = model.predict_interval(rows.frame, COVERAGE, "observation")

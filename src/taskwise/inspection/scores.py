@@ -53,7 +53,7 @@ def loses_clearly(losses: np.ndarray, baseline: np.ndarray, rows: Data) -> bool:
     The margin is 1%, and what a few fitted numbers cost on rows that they have not seen.
     """
     excess, margin = losses - baseline, (0.01 + 4 / len(rows)) * rows.mean(baseline)
-    return rows.mean(excess) > max(margin, 2 * standard_error(excess, rows))
+    return rows.mean(excess) > margin and rows.mean(excess) > 2 * standard_error(excess, rows)
 
 
 def warn_if_lost(scores: RowScores) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from .clustering import design_effect
 from .data import Data, RowSource
 from .encoding import Source
-from .levels import match_levels
+from .levels import factorize, match_levels
 from .readings import Reading, read_finite, read_numbers, reading_of
 from .schema import Schema
 from .tasks import TaskIndex
@@ -18,7 +19,7 @@ from .tasks import TaskIndex
 # The middle of each twentieth, and two more in each tail.
 LEVELS = np.r_[0.002, 0.01, np.arange(0.025, 1, 0.05), 0.99, 0.998]
 
-_SAMPLE_ROWS, _PART_ROWS = 10_000, 2_000
+_SAMPLE_ROWS, _PART_ROWS = 5_000, 2_000
 _MOST_CORRELATED = 50  # columns
 _LEAST_WINDOW = 10  # rows, over whose range a quantile is rounded
 
@@ -138,7 +139,9 @@ class Profile:
         columns = tuple(ColumnProfile.learn(each, sample, whole.frame) for each in sources)
         new_tasks = []
         for grouping in schema.groupings:
-            sizes = np.bincount(grouping.read(whole.frame, warn=False) + 1)[1:]
+            # Without matching the labels, which takes far longer than telling them apart.
+            codes = [factorize(whole.frame[label])[0] for label in grouping.columns]
+            sizes = np.bincount(reduce(lambda a, b: pd.factorize(a * len(a) + b)[0], codes))
             new_tasks.append(float(np.sum(sizes == 1) / len(whole)))
         correlations = rank_correlations(columns, sample.frame, sample.weights)
         return cls(
@@ -210,7 +213,8 @@ def _rounded_quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     places = np.searchsorted(np.cumsum(weights[order]), LEVELS + reach * np.c_[[-1, 0, 1]] - 1e-9)
     below, points, above = values[order.take(places, mode="clip")]
     # A value that many rows share is no one row's, and rounding would move all their weight.
-    is_shared = np.sum(values == points[:, None], axis=1) >= _LEAST_WINDOW / 2
+    first, last = (np.searchsorted(values[order], points, side) for side in ("left", "right"))
+    is_shared = last - first >= _LEAST_WINDOW / 2
     steps = _first_digit(above - below)
     return np.sort(np.where(is_shared | (above == below), points, np.round(points / steps) * steps))
 

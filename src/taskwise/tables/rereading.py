@@ -15,7 +15,7 @@ from ..io.durations import read_elapsed
 from ..io.headers import match_name
 from ..io.roles import complete
 from ..wording import count, quote
-from .encoding import Source
+from .encoding import Encoding, Source
 from .schema import Schema
 from .tasks import TaskIndex
 
@@ -82,10 +82,11 @@ def column_readings(model: object) -> dict[Hashable, Source | TaskIndex]:
 
 def schema_with_tasks(model: HasSchema) -> Schema:
     """A model's schema, with the groupings of its first stage if it has none of its own."""
-    schema = model.schema
+    if (schema := model.schema).groupings:
+        return schema
     nested = (each for each in column_readings(model).values() if isinstance(each, TaskIndex))
     found = tuple(each for each in nested if set(each.columns) <= set(schema.columns))
-    return dataclasses.replace(schema, groupings=schema.groupings or found)
+    return dataclasses.replace(schema, groupings=found)
 
 
 def _read_as(source: Source, column: pd.Series, notation: Notation) -> pd.Series:
@@ -110,6 +111,8 @@ def _column_records(state: Any) -> Iterator[Source | TaskIndex]:
     """What a fitted model, and any model nested in it, recorded about its columns."""
     if isinstance(state, Source | TaskIndex):
         yield state
+    elif isinstance(state, Encoding):
+        yield from state.sources
     elif isinstance(state, BaseEstimator) or dataclasses.is_dataclass(state):
         yield from _column_records(vars(state))
     elif isinstance(state, dict | list | tuple):
