@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..estimator import model_of
+from ..estimator import Estimator, model_of
 from ..inspection.explanations import reasons
 from ..io.cells import Notation, point_at, to_numbers
 from ..io.files import is_parquet, read_cells
@@ -73,7 +73,7 @@ def _check_request(request: Request, on_cluster: bool) -> None:
         raise ValueError(f"--interval must lie between 0 and 1, such as 0.9; got {interval:g}.")
 
 
-def _check_offered(request: Request, model: Any) -> None:
+def _check_offered(request: Request, model: Estimator) -> None:
     accepted = inspect.signature(model.predict).parameters
     for option, offered, jobs in [
         ("quantiles", "quantiles" in accepted, "'fit quantiles'"),
@@ -92,7 +92,7 @@ def _check_offered(request: Request, model: Any) -> None:
 
 
 def _with_predictions(
-    model: Any,
+    model: Estimator,
     notation: Notation,
     request: Request,
     matrix: pd.DataFrame | None,
