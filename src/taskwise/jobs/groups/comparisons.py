@@ -58,9 +58,8 @@ class Effects:
             find = self.settings.find
             return Question(find(column, "--contrast"), tuple(find(each, "--by") for each in by))
         levels = self.settings.levels
-        ranked = sorted(
-            self.effects.values(), key=lambda e: (not any(c in levels for c in e), -len(e))
-        )
+        few = [e for e in self.effects.values() if not any(map(self._has_many_levels, e))]
+        ranked = sorted(few, key=lambda e: (not any(c in levels for c in e), -len(e)))
         if not ranked:
             return None
         first = next((label for label in ranked[0] if label in levels), ranked[0][0])
@@ -101,10 +100,15 @@ class Effects:
             sentences += self._curve_sentences(column) or self._largest(column)
         return sentences
 
+    def _has_many_levels(self, column: Hashable) -> bool:
+        return len(self.settings.levels.get(column, ())) > _MOST_ROWS
+
+    def _against(self, column: Hashable) -> Any:
+        return self.settings.levels[column][0] if self._has_many_levels(column) else "pairs"
+
     def _largest(self, column: Hashable) -> list[str]:
         """A number's slope, or the difference between a category's lowest and highest levels."""
-        levels = self.settings.levels.get(column)
-        if levels is not None and len(levels) > _MOST_ROWS:
+        if self._has_many_levels(column):
             return []
         with expecting(DesignWarning):
             contrasts, step = self._contrasts(column, (), {})
@@ -122,7 +126,9 @@ class Effects:
         self, column: Hashable, by: Sequence[Hashable], at: dict[Hashable, Any]
     ) -> tuple[pd.DataFrame, float | None]:
         """Also return the step that a slope is best told for."""
-        table = self.model.contrasts(column, by=list(by), at=at, coverage=self.coverage)
+        table = self.model.contrasts(
+            column, by=list(by), at=at, against=self._against(column), coverage=self.coverage
+        )
         extent = self.settings.extents.get(column)
         if extent is None:
             return table, None
@@ -170,7 +176,7 @@ class Effects:
     def _pairs(self, column: Hashable) -> dict[str, str]:
         """A level's name may itself hold " - ", so the contrasts' names are not taken apart."""
         levels = self.settings.levels[column]
-        names, weights, _ = read_comparisons(column, levels, "pairs")
+        names, weights, _ = read_comparisons(column, levels, self._against(column))
         return {
             name: f"{spell(levels[row.argmax()])} rather than {spell(levels[row.argmin()])}"
             for name, row in zip(names, weights, strict=True)
@@ -238,7 +244,12 @@ class Effects:
         )
         if frame["contrast"].nunique() > 1:
             each = f", within each {within}" * bool(within)
-            note += f" Intervals and p allow for comparing all pairs (Tukey){each}."
+            how = (
+                "many levels (Holm)"
+                if self._has_many_levels(question.column)
+                else "all pairs (Tukey)"
+            )
+            note += f" Intervals and p allow for comparing {how}{each}."
         title = f"The effect of {name}{f', by {within}' * bool(within)}"
         return self._table(title, frame, note, len(question.by))
 
