@@ -53,7 +53,8 @@ nav:
       - benchmarks.md
       - upgrading.md
   - Method:
-      - method-grouped.md
+      - method-additive.md
+      - method-mixed.md
       - method-path.md
       - method-first-stage.md
       - method-drift.md

@@ -86,7 +86,11 @@ def _published(settings: Settings) -> Table:
         "lmerTest's type III tests, and one set of pairwise contrasts or slopes. That of the log "
         "likelihood is absolute, and the others are relative: an estimate's to itself or to its "
         "standard error if that is larger, and a p-value's to at least 1e-6. To agree is to be "
-        "within 1e-3, and for degrees of freedom and p-values within 1%."
+        "within 1e-3, and for degrees of freedom and p-values within 1%. Both sides use treatment "
+        "contrasts for ordered factors, and z for glmmTMB's contrasts. On `grouseticks`, glmmTMB's "
+        "standard error of `HEIGHT` moves to ours once that column is centred. In `cake`, `temp` "
+        "is implied by `temperature`: lmerTest tests it, by a hypothesis that depends on which "
+        "level it drops, and we give no test."
     )
     return Table("Published formulas, against R", note, rows)
 

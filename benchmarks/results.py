@@ -20,7 +20,7 @@ One command measures everything here and writes this page, losses included. It n
 takes more than an hour.
 
 ```text
-apt-get install r-cran-lme4 r-cran-quantreg
+apt-get install r-cran-{lme4,lmertest,glmmtmb,emmeans,quantreg}
 pip install '.[bench]'
 python -m benchmarks --data FOLDER
 ```

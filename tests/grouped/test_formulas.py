@@ -129,15 +129,14 @@ def test_missing_values(data):
     [
         ("log(y) ~ poly(x, 2) * a + s(z, by = b) + (z || g)", "gaussian"),
         ("cbind(k, n - k) ~ scale(x) + I(a == 'q') + (0 + b | g)", "binomial"),
-        ("k ~ 0 + a + offset(log(n * x))", "poisson"),
+        ("k ~ 0 + a + x + offset(log(n + z^2 / 9))", "poisson"),
     ],
 )
 def test_a_saved_model_and_one_from_partitions_say_the_same(data, formula, family, tmp_path):
     dd = pytest.importorskip("dask.dataframe")
     model = AdditiveRegressor(formula=formula, family=family)
-    with pytest.warns(DataWarning) if family == "poisson" else np.errstate():
-        parted = AdditiveRegressor(**model.get_params()).fit(dd.from_pandas(data, npartitions=3))
-        taskwise.save(model.fit(data), tmp_path / "model")
+    parted = AdditiveRegressor(**model.get_params()).fit(dd.from_pandas(data, npartitions=3))
+    taskwise.save(model.fit(data), tmp_path / "model")
     X = data.drop(columns=["y", "k"])
     for other, rtol in ((taskwise.load(tmp_path / "model"), 1e-12), (parted, 1e-3)):
         assert_allclose(other.predict(X), model.predict(X), rtol=rtol, atol=rtol)
@@ -247,3 +246,13 @@ def test_effects_that_stand_in_for_the_noise_are_fitted_as_written_with_a_warnin
     rows = data.drop_duplicates(["g", "a"])
     with pytest.warns(DesignWarning, match="'a' has about one row .* only the sums"):
         AdditiveRegressor(formula="y ~ a + (0 + a | g)").fit(rows)
+
+
+def test_a_copy_of_a_column_leaves_the_other_tests_as_they_were(data):
+    alone = AdditiveRegressor(formula="y ~ x + a").fit(data).summary().terms
+    both = AdditiveRegressor(formula="y ~ x + I(2 * x + 1) + a").fit(data).summary().terms
+    pd.testing.assert_frame_equal(both.dropna(), alone)
+
+
+def test_an_intercept_alone_predicts_the_mean(data):
+    assert_allclose(AdditiveRegressor(formula="y ~ 1").fit(data).predict(data), data.y.mean())

@@ -169,6 +169,11 @@ def test_a_curve_is_tested_for_what_has_no_coefficient():
 
     assert p_values("s(age)", X.sex == "f")["s(age)"] < 1e-6
     assert p_values("age + s(age)", X.sex == "f")["s(age)"] > 0.05
+    bent = X[["age"]], rng.normal(np.log(X.age), 0.2)
+    whole, bend = (AdditiveRegressor(linear=each).fit(*bent) for each in ([], "all"))
+    assert (
+        whole.summary().curves.statistic["s(age)"] > 2 * bend.summary().curves.statistic["s(age)"]
+    )
     bends = p_values("age * sex + s(age, by = sex)", X.age > 0)
     assert bends["s(age):sex[m]"] < 1e-6 < 0.05 < bends["s(age):sex[f]"]
 
@@ -191,6 +196,9 @@ def test_dates_have_curves_and_slopes_by_the_day():
     model = AdditiveRegressor(formula="when").fit(X, rng.normal(0.01 * days))
     slope = model.summary().coefficients["estimate"]["when"]
     assert model.contrasts("when")["estimate"].item() == pytest.approx(slope)
+    weekly = rng.normal(0.01 * days + 3 * (X.when.dt.day_of_week == 6), 0.3)
+    trend = AdditiveRegressor().fit(X, weekly).contrasts("when")["estimate"].item()
+    assert trend == pytest.approx(0.01, rel=0.25)
     means = model.means("when", at={"when": ["2020-02-01", "2020-02-11"]})
     assert means["estimate"].diff()[1] == pytest.approx(10 * slope)
 

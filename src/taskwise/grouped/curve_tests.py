@@ -36,18 +36,16 @@ def curve_tests(
         if part.basis is None or not part.width:
             continue
         bends = np.flatnonzero(design.shared_blocks == block)
-        has_line = lines.get(part.name) in known
-        line = (
-            1 + np.flatnonzero(design.linear.terms == lines[part.name]) if has_line else bends[:0]
-        )
-        own, left = _given_the_rest(information, score, fit.prior, np.r_[line, bends])
+        line, listed = _line(design, part, lines.get(part.name), known)
+        has_line = bool(line)
+        own, left = _given_the_rest(information, score, fit.prior, np.array([*line, *bends]))
         statistic = 0.0
         if has_line:
             statistic = left[0] ** 2 / own[0, 0]
             share = own[1:, 0] / own[0, 0]
             own, left = own[1:, 1:] - np.outer(share, own[0, 1:]), left[1:] - share * left[0]
         statistic += _likelihood_ratio(own, left)
-        first = 1 + known.index(lines[part.name]) if has_line else bends[0] - len(fit.mean)
+        first = bends[0] - len(fit.mean) if listed is None else listed
         df = min(estimates.errors(np.eye(len(estimates.mean))[[first]])[1][0], MANY_DOF)
         tails = [
             fdtrc(k, df, statistic / k) if k else statistic <= 0 for k in (len(line), len(line) + 1)
@@ -55,6 +53,19 @@ def curve_tests(
         dof = float(fit.shared.dof[bends].sum()) + has_line
         tests[curve_name(part)] = CurveTest(dof, float(statistic), float(np.mean(tails)))
     return tests
+
+
+def _line(
+    design: Design, curve: Part, term: int | None, known: list[int]
+) -> tuple[list[int], int | None]:
+    """The feature, if any, that is a curve's own line, and its place in the ``known`` estimates."""
+    if term is not None and term in known:
+        return [1 + design.linear.terms.tolist().index(term)], 1 + known.index(term)
+    trends = design.trends.terms.tolist() if design.trends and curve.kind == "curve" else []
+    if curve.terms[0] not in trends:
+        return [], None
+    place = trends.index(curve.terms[0])
+    return [design.n_linear + place], 1 + len(known) + place
 
 
 def _given_the_rest(

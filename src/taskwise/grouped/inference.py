@@ -126,6 +126,8 @@ def _solution(
     loadings, null = matrix @ loadings, matrix @ null
     null = np.linalg.solve(null[~is_known].T, null.T).T
     loadings -= null @ loadings[~is_known]
+    # Rounding must not hide that each combination ends at its own term.
+    null[np.arange(len(null))[:, None] > np.flatnonzero(~is_known)] = 0.0
     null[~is_known] = np.eye(null.shape[1])
     is_known[0] = estimates.has_intercept
     return loadings, null, is_known

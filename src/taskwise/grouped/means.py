@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,7 +87,8 @@ def marginal_contrasts(
     return averager.labelled(keys, table, "contrasts")
 
 
-_Change = Callable[[pd.DataFrame], pd.DataFrame]
+# From some rows to the rows to predict, and their terms.
+_Encode = Callable[[pd.DataFrame], tuple[pd.DataFrame, np.ndarray]]
 
 
 class _Averager:
@@ -108,7 +110,8 @@ class _Averager:
                 "average='rows' needs the training rows, and this model was saved without them. "
                 "Use average='grid', or save the model with its rows."
             )
-        self.rows, self.levels = population.rows, model.reader.levels(population.rows)
+        self.rows = _coded(population.rows)
+        self.levels = model.reader.levels(self.rows)
         self.weights = population.weights / population.weights.sum()
         self.controls: np.ndarray | None = None
         if population.share < 1:
@@ -130,19 +133,23 @@ class _Averager:
         self.root, self.unsampled = root, np.sqrt(1 - share)
         self.weights = root * (self.controls @ whitening[0])
 
-    def margins(self, keys: pd.DataFrame, change: _Change = lambda frame: frame) -> Margins:
+    def margins(self, keys: pd.DataFrame, encode: _Encode | None = None) -> Margins:
         """One for each row of ``keys``."""
+        encode = encode or self._encode
         if self.is_grid:
-            found = list(self._over_grid(keys, change))
+            found = list(self._over_grid(keys, encode))
             return Margins(*map(np.array, zip(*found, strict=True)))
         others = crossed({k: v for k, v in self.settings.at.items() if k not in keys})
         settings = [own | other for own in _records(keys) for other in _records(others)]
-        found = [self._over_rows(change(_set(self.rows, setting))) for setting in settings]
+        found = [self._over_rows(*encode(_set(self.rows, setting))) for setting in settings]
         margins = Margins(*map(np.array, zip(*found, strict=True)))
         return margins.combined(np.full((1, len(others)), 1 / len(others)))
 
     def slopes(self, keys: pd.DataFrame, label: Hashable) -> Margins:
-        """For a number of two values, the difference that it makes, for one unit."""
+        """For a number of two values, the difference that it makes, for one unit.
+
+        A date's slope is that of its trend: each row keeps its weekday and season.
+        """
         extent = self.settings.extents[label]
         if not extent.sd:
             raise ValueError(f"Column {label!r} is constant, so it has no slope.")
@@ -151,20 +158,27 @@ class _Averager:
         if extent.reading != "number":  # times are kept to the microsecond
             step = step if is_secant else 1000 * step
 
-        def moved(by: float) -> Margins:
-            def change(frame: pd.DataFrame) -> pd.DataFrame:
-                start = read_numbers(frame[label], extent.reading)
-                start = np.full(len(frame), extent.values[0]) if is_secant else start
-                return _set(frame, {label: extent.typed(start + by)})
+        encoding = self.model.schema.encoding
+        own = [(at, term.kind) for at, term in enumerate(encoding.terms) if term.column == label]
+        seasonal = [at for at, kind in own if kind in ("level", "wave")]
 
-            return self.margins(keys, change)
+        def moved(by: float, rows: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+            start = read_numbers(rows[label], extent.reading)
+            start = np.full(len(rows), extent.values[0]) if is_secant else start
+            frame, x = self._encode(_set(rows, {label: extent.typed(start + by)}))
+            if seasonal:
+                x[:, seasonal] = self._encode(rows)[1][:, seasonal]
+                encoding.fill_products(x)
+            return frame, x
 
-        pairs = zip(moved(step), moved(0.0), strict=True)
+        pairs = zip(*(self.margins(keys, partial(moved, by)) for by in (step, 0.0)), strict=True)
         slopes = Margins(*((after - before) / step for after, before in pairs))
         return slopes._replace(unidentified=slopes.unidentified * extent.sd)
 
-    def _over_rows(self, frame: pd.DataFrame) -> tuple[Any, ...]:
-        x = self.model.schema.encoding.transform(frame, warn=False)
+    def _encode(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+        return frame, self.model.schema.encoding.transform(frame, warn=False)
+
+    def _over_rows(self, frame: pd.DataFrame, x: np.ndarray) -> tuple[Any, ...]:
         features, model = self.estimates.design.shared_features(x), self.model
         mean, derivative = model.expected(frame, x, self.levels, features @ self.estimates.mean)
         weights = self.weights * derivative
@@ -177,19 +191,18 @@ class _Averager:
         unidentified = self.estimates.unidentified(weights @ x, weights.sum())
         return self.weights @ mean, weights @ features, unidentified, sampling, size
 
-    def _over_grid(self, keys: pd.DataFrame, change: _Change) -> Iterator[tuple[Any, ...]]:
+    def _over_grid(self, keys: pd.DataFrame, encode: _Encode) -> Iterator[tuple[Any, ...]]:
         model, encoding, design = self.model, self.model.schema.encoding, self.estimates.design
         values = self.settings.reference(list(keys.columns))
         is_whole = math.prod(map(len, values.values())) <= _MOST_GRID_ROWS
         grid = crossed(values) if is_whole else _balanced_sample(values)
         for setting in _records(keys):
-            frame = change(_set(grid, setting))
-            x = encoding.transform(frame, warn=False)
+            frame, x = encode(_set(grid, setting))
             features, mean_x = design.shared_features(x).mean(axis=0), x.mean(axis=0)
             if not is_whole:
                 # The linear terms' means are exact all the same, since they factorise.
                 star, weights = _one_at_a_time(values)
-                mean_x = weights @ encoding.transform(change(_set(star, setting)), warn=False)
+                mean_x = weights @ encode(_set(star, setting))[1]
                 encoding.fill_products(mean_x[None])
                 features[1 : design.n_linear] = mean_x[design.linear.terms]
             eta, offset = features @ self.estimates.mean, model.reader.offset(frame).mean()
@@ -245,7 +258,16 @@ def _within_bounds(table: pd.DataFrame, ceiling: np.ndarray | None) -> pd.DataFr
 
 def _records(table: pd.DataFrame) -> list[dict[Hashable, Any]]:
     """Each row as a dict of one-value columns, which keep their types."""
-    return [{k: column.array[[at]] for k, column in table.items()} for at in range(len(table))]
+    columns = {label: column.array for label, column in _coded(table).items()}
+    return [{k: values[[at]] for k, values in columns.items()} for at in range(len(table))]
+
+
+def _coded(frame: pd.DataFrame) -> pd.DataFrame:
+    """Text as categoricals, which need not be hashed again for every setting."""
+    texts = [
+        label for label, column in frame.items() if pd.api.types.infer_dtype(column) == "string"
+    ]
+    return frame.astype(dict.fromkeys(texts, "category")) if texts else frame
 
 
 def _set(frame: pd.DataFrame, setting: dict[Hashable, Any]) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from scipy.special import chdtri, log_ndtr, logsumexp, ndtr, ndtri, stdtr, stdtr
 # Beyond this many degrees of freedom, t is normal and F is chi-squared to every printed digit.
 MANY_DOF = 1e10
 _WIDEST_RANGE = 60.0  # of standard normals; its tail is below the smallest float
+_SCORES = np.arange(-7.0, 7.01, 0.35)  # the trapezoid rule's nodes, in standard deviations
 
 
 def t_p_value(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
@@ -37,24 +38,32 @@ def tukey_p_value(statistic: np.ndarray, n_means: int, df: np.ndarray) -> np.nda
     With q = √2 t and df·s² ~ χ²(df), this is E[P(range > q s)]. The factor exp(−(q s)² / 4) of
     that tail is taken into the density of s, which leaves a smooth integrand even where p is tiny.
     """
-    df, squared = np.minimum(df, MANY_DOF)[:, None], statistic[:, None] ** 2
-    scores = np.arange(-7.0, 7.01, 0.25)
-    spread = np.sqrt(chdtri(df, ndtr(scores)) / (df + squared))
-    widths = np.minimum(np.sqrt(2 * squared) * spread, _WIDEST_RANGE)
-    mass = np.exp(-(scores**2) / 2)
-    factor = np.exp(-df / 2 * np.log1p(squared / df))
-    return np.minimum((factor * np.exp(_scaled_log_tail(n_means)(widths))) @ mass / mass.sum(), 1.0)
+    return _tukey_tail(statistic, n_means, *_chi_squared_nodes(df))
 
 
 def tukey_critical(coverage: float, n_means: int, df: np.ndarray) -> np.ndarray:
     """It lies between the critical value of one pair and Bonferroni's for all pairs."""
-    n_pairs = n_means * (n_means - 1) / 2
+    n_pairs, (finite, nodes) = n_means * (n_means - 1) / 2, _chi_squared_nodes(df)
     ends = 0.99 * t_critical(coverage, df), 1.01 * t_critical(1 - (1 - coverage) / n_pairs, df)
 
-    def excess(t: np.ndarray, df: np.ndarray) -> np.ndarray:
-        return np.log(tukey_p_value(t, n_means, df) / (1 - coverage))
+    def excess(t: np.ndarray, row: np.ndarray) -> np.ndarray:
+        at = row.astype(int)
+        return np.log(_tukey_tail(t, n_means, finite[at], nodes[at]) / (1 - coverage))
 
-    return find_root(excess, ends, args=(df,), tolerances={"xrtol": 1e-8}).x
+    return find_root(excess, ends, args=(np.arange(len(df)),), tolerances={"xrtol": 1e-8}).x
+
+
+def _chi_squared_nodes(df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``df`` as a finite column, and its quantiles at the normal scores."""
+    finite = np.minimum(df, MANY_DOF)[:, None]
+    return finite, chdtri(finite, ndtr(_SCORES))
+
+
+def _tukey_tail(t: np.ndarray, n_means: int, df: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    squared, mass = t[:, None] ** 2, np.exp(-(_SCORES**2) / 2)
+    widths = np.minimum(np.sqrt(2 * squared * nodes / (df + squared)), _WIDEST_RANGE)
+    logs = _scaled_log_tail(n_means)(widths) - df / 2 * np.log1p(squared / df)
+    return np.minimum(np.exp(logs) @ mass / mass.sum(), 1.0)
 
 
 @cache

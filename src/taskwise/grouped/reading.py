@@ -221,7 +221,8 @@ def _survey_part(
     if (bad := ~family.is_valid(y, size)).any():
         hint = "Correct or drop those rows, or choose another family."
         if family.size_role == "trials" and spec.size is None:
-            hint = "Name the column of trials with `trials`; without it each row is one trial."
+            naming = "as in cbind(k, n - k) ~" if spec.formula else "with `trials`"
+            hint = f"Name the column of trials {naming}; without it each row is one trial."
         raise ValueError(
             f"With family={family.name!r}, {describe(data.target)} must hold "
             f"{family.requirement}, but has {quote(np.unique(y[bad]).tolist())} in "

@@ -93,6 +93,8 @@ def specify(
         used = [*spec.features, *itertools.chain(*spec.groupings), *[size] * (size is not None)]
     else:
         spec, response, used = _from_formula(options, given, family, size, has_y)
+    if options.noise == "per_task" and not spec.groupings:
+        raise ValueError("noise='per_task' needs groups. Name them, or leave out noise.")
     if options.missing == "drop" or (options.missing == "auto" and spec.formula is not None):
         response = response._replace(required=tuple(dict.fromkeys(used)))
     rows = given.observed(response, labels)

@@ -73,7 +73,7 @@ def read_columns(X: Any, columns: list[Hashable], reader: str) -> pd.DataFrame:
     """
     frame = as_frame(X)
     named = any(isinstance(label, str) for label in frame.columns)
-    if named and any(isinstance(label, str) for label in columns):
+    if named and (not columns or any(isinstance(label, str) for label in columns)):
         if absent := [label for label in columns if label not in frame.columns]:
             raise ValueError(
                 f"X lacks {count(len(absent), 'column')} seen in fit: {quote(absent)}. "
