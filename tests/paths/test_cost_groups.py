@@ -151,3 +151,22 @@ def test_each_folds_multinomial_fit_is_that_of_its_other_rows():
         assert_allclose(
             softmax(design @ coefficients.T, axis=1), oracle.predict_proba(X), atol=4e-3
         )
+
+
+def test_limits_of_an_effect_allow_for_a_column_that_describes_the_group():
+    """Its error rests on 30 groups, not on 600 rows."""
+    X, y, _ = customers(0, np.random.default_rng(0).normal(0, 2, 30), 20)
+    by_task = tw.CostPathClassifier(task="who").fit(X, y)
+    by_groups = tw.CostPathClassifier().fit(X[["x", "age"]], y, groups=X["who"])
+    of_independent_rows = 2 * 1.645 * y.std() / np.sqrt(len(y))
+    for model in by_task, by_groups:
+        effects = model.effects(0.5, coverage=0.9).set_index("term")
+        widths = (effects["upper"] - effects["lower"]) * X[["x", "age"]].std()
+        assert widths["age"] > 2 * of_independent_rows
+
+
+def test_positions_name_the_same_columns_once_the_trend_of_a_date_is_dropped():
+    X, y, _ = customers(0, np.zeros(20))
+    X.insert(0, "day", pd.date_range("2020", periods=len(X)))
+    by_name = tw.CostPathClassifier(task="who").fit(X, y).predict_proba(X)
+    assert_array_equal(tw.CostPathClassifier(task=3).fit(X, y).predict_proba(X), by_name)

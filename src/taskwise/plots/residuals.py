@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 
 from ..estimator import model_of, weight_kind_of
 from ..grouped.estimator import GroupedEstimator
-from ..grouped.model import on_fitted_scale
+from ..grouped.model import GroupedModel, on_fitted_scale
 from ..tables.data import Data
 from ._base import Display, require_model
 from ._style import BLUE, MUTED, ORANGE, divide, inches, label_axes, legend_below, name_of
@@ -111,7 +111,7 @@ class ResidualDisplay(Display):
         legend_below(quantiles, [(ideal, "if the model is right")])
 
 
-def find_residuals(model: Any, rows: Data, seed: int) -> tuple[pd.DataFrame, str]:
+def find_residuals(model: GroupedModel, rows: Data, seed: int) -> tuple[pd.DataFrame, str]:
     """Return the fitted values with their residuals, and what the former are of."""
     inner, rows = on_fitted_scale(model, rows)
     fitted, family = inner.predict(rows.frame), getattr(inner, "family", None)

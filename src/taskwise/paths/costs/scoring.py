@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...grouped.classifier import AdditiveClassifier
 from ...solvers.trees import out_of_fold
 from ...tables.data import Data
 from ...tables.levels import factorize
@@ -19,7 +20,7 @@ from ..core.stage import FirstStage
 from ..first_stage.ensemble import Rows
 from ..first_stage.grouped import GroupedLogOdds
 from ..first_stage.stored_rows import store_rows
-from ..first_stage.trend import learner_inputs, without_dropped_trend
+from ..first_stage.trend import base_columns, learner_inputs
 from .external import ExternalClassifier
 from .family import thin_each_class
 from .stack import Stack, fit_stack
@@ -62,9 +63,15 @@ def fit_ensembles(
     target = indicators(encoded.rows.target, split.rows)
     weights = split.weights * encoded.data.weights.sum() / split.weights.sum()
     data = replace(encoded.data.take(members(encoded)[split.rows]), weights=weights)
-    base, by_fold = GroupedLogOdds.learn(
-        task, without_dropped_trend(data, terms, x), np.atleast_2d(target), split.folds, options
+    columns = base_columns(encoded, x)
+    additive = AdditiveClassifier(
+        task,
+        linear=columns,
+        smooth=columns,
+        categorical=options.categorical,
+        weight_kind=data.weight_kind,
     )
+    base, by_fold = GroupedLogOdds.learn(additive, data, np.atleast_2d(target), split.folds)
     fitted, codes = np.split(base.predict(data.frame), [len(base.models)])
     rows = Rows.prepare(terms, x, split, seed).with_codes(terms, codes)
     rows = rows._replace(base=by_fold.reshape(-1, *target.shape))

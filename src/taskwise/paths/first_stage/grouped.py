@@ -2,16 +2,17 @@
 
 A grouping is never expanded to indicators. An additive model gives the base score, on which the
 ensembles may build, and each level's code is a category for the trees. Any column of many
-categories can take the same route, by joining the ``task`` that is passed here.
+categories can take the same route, by joining the base's ``task``.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import log_expit, log_softmax
 from scipy.stats import rankdata
+from sklearn.base import clone
 
 from ...grouped.classifier import AdditiveClassifier
 from ...progress import track
@@ -20,7 +21,6 @@ from ...tables.bases import distinct_rows
 from ...tables.data import Data
 from ...warnings import OF_THE_ROWS, UNSEEN, UnseenCategoryWarning, expecting
 from ...wrappers.refit import refit
-from ..core.options import Options
 from ..core.stage import HeldOutScores, StoredRows
 from .ensemble import is_clear
 
@@ -36,20 +36,14 @@ class GroupedLogOdds:
 
     @classmethod
     def learn(
-        cls, task: Any, data: Data, target: np.ndarray, folds: np.ndarray, options: Options
+        cls, additive: AdditiveClassifier, data: Data, target: np.ndarray, folds: np.ndarray
     ) -> tuple[Self, np.ndarray]:
-        """``target`` holds indicators, as (n_scores, n_rows).
+        """Fit a clone to each row of indicators in ``target``, of shape (n_scores, n_rows).
 
         Also return all rows' scores without each fold, as (n_folds, n_scores, n_rows).
         """
-        declared = options.categorical
         with expecting(*OF_THE_ROWS):
-            models = [
-                AdditiveClassifier(task, categorical=declared, weight_kind=data.weight_kind).fit(
-                    data.frame, each > 0, data.weights
-                )
-                for each in target
-            ]
+            models = [clone(additive).fit(data.frame, each > 0, data.weights) for each in target]
 
         @expecting(*UNSEEN)
         def without(fold: int) -> np.ndarray:

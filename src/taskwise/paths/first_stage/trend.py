@@ -1,13 +1,10 @@
 """Whether the level of the target at one time says anything of its level later."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, Literal
 
 import numpy as np
 
-from ...tables.data import Data
-from ...tables.encoding import Term
 from ...tables.options import is_auto
 from ...tables.splits import find_time, time_blocks
 from ..core.fitting import Encoded
@@ -46,13 +43,15 @@ def learner_inputs(encoded: Encoded, cv: Any) -> np.ndarray:
     return np.where(np.arange(len(terms)) == at, 0.0, x)
 
 
-def without_dropped_trend(data: Data, terms: Sequence[Term], x: np.ndarray) -> Data:
-    """Hide the time from a grouped base too, if ``learner_inputs`` gave ``x`` without its trend."""
-    time = find_time(data.frame[list(dict.fromkeys(term.column for term in terms))])
+def base_columns(encoded: Encoded, x: np.ndarray) -> list[Hashable] | Literal["all"]:
+    """Return a grouped base's features: without the time, if ``x`` is without its trend."""
+    terms, sources = encoded.schema.encoding.terms, encoded.schema.encoding.sources
+    columns = [source.column for source in sources]
+    time = find_time(encoded.data.frame[columns])
     at = next((index for index, term in enumerate(terms) if term.column == time), None)
     if at is None or x[:, at].any():
-        return data
-    return replace(data, frame=data.frame.drop(columns=time))
+        return "all"
+    return [column for column in columns if column != time]
 
 
 def _residuals(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:

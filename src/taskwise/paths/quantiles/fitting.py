@@ -32,7 +32,7 @@ from ..first_stage.location_scale import Moments, fit_location_scale, no_base
 from ..first_stage.shares import additive_shares
 from ..first_stage.stored_rows import check_tasks, encode_apart, store_rows
 from ..first_stage.transform import Scale, Warp, find_atoms, winsorize
-from ..first_stage.trend import learner_inputs, without_dropped_trend
+from ..first_stage.trend import base_columns, learner_inputs
 from .family import Quantiles, resolution_of
 from .location import Location, grouped_regressor, least_squares, location_regressor
 from .shape import PathInputs, find_shape_terms
@@ -98,9 +98,8 @@ def _fit_staged(
 
     base, start, self_influence = None, None, np.zeros(len(y))
     if tasks:
-        additive = grouped_regressor(request.task, options)
+        additive = grouped_regressor(request.task, options, base_columns(encoded, x))
         on_scale = replace(data, y=scale.forward(winsorized[encoded.place]))
-        on_scale = without_dropped_trend(on_scale, terms, x)
         base, held_out, _ = Location.learn(additive, on_scale, tasks, options)
         start = Moments(*np.array(held_out)[:, given])
         fitted = base.predict(data.frame)[:, given]

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -91,10 +91,15 @@ def location_regressor(location: Any, task: Any, options: Options) -> Learner | 
     return grouped_regressor(task, options)
 
 
-def grouped_regressor(task: Any, options: Options) -> AdditiveRegressor:
-    smooth: Any = [] if options.basis == "linear" else "all"
+def grouped_regressor(
+    task: Any, options: Options, columns: list[Hashable] | Literal["all"] = "all"
+) -> AdditiveRegressor:
     return AdditiveRegressor(
-        task, smooth=smooth, categorical=options.categorical, standardize=options.standardize
+        task,
+        linear=columns,
+        smooth=[] if options.basis == "linear" else columns,
+        categorical=options.categorical,
+        standardize=options.standardize,
     )
 
 
