@@ -19,11 +19,11 @@ from .inspection.scores import RowScores, warn_if_lost
 from .inspection.unfamiliar import warn_of_unfamiliar
 from .metrics.alignment import warn_unless_aligned
 from .tables.data import Data, RowSource
+from .tables.fitted_columns import column_readings, schema_with_tasks
 from .tables.inputs import find_column, is_dask
 from .tables.levels import factorizing_once
 from .tables.partitions import read_rows
 from .tables.profile import Profile, gather
-from .tables.rereading import column_readings, schema_with_tasks
 from .tables.schema import Schema
 from .tables.weights import warn_unless_counts
 

@@ -11,7 +11,7 @@ from ..io.headers import MissingColumnError, match_name
 from ..jobs.checks import check_findings
 from ..progress import stage
 from ..store.files import load
-from ..tables.rereading import needed_columns, read_for_predict, read_known_targets
+from ..tables.fitted_columns import needed_columns, read_for_predict, read_known_targets
 from .destinations import check_destinations
 from .options import Reading
 from .render import as_json, print_findings, print_json

@@ -22,7 +22,7 @@ from ..io.writing import write_csv, write_csv_parts
 from ..plots._classes import positive_label
 from ..progress import stage
 from ..store.files import load
-from ..tables.rereading import needed_columns, read_for_predict
+from ..tables.fitted_columns import needed_columns, read_for_predict
 from ..warnings import warn
 from .amounts import check_one_way, read_budget, read_cost, read_stock_costs
 from .destinations import check_destinations

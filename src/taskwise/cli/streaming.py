@@ -22,7 +22,7 @@ from ..paths.drift.estimators import (
 from ..progress import stage
 from ..store.files import load, save
 from ..tables.calendars import TimeAxis
-from ..tables.rereading import needed_columns, read_for_predict, read_known_targets
+from ..tables.fitted_columns import needed_columns, read_for_predict, read_known_targets
 from ..warnings import DataWarning, warn
 from ..wording import count
 from . import fitting

@@ -18,8 +18,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..tables.clustering import design_effect
 from ..tables.data import Data
 from ..tables.encoding import column_name
+from ..tables.fitted_columns import schema_with_tasks
 from ..tables.profile import ColumnProfile, HeldOut, Profile, effective_rows, rank_correlations
-from ..tables.rereading import schema_with_tasks
 from ..tables.schema import Schema
 from ..tables.tasks import TaskIndex
 from ..warnings import UNSEEN, DataWarning, expecting

@@ -10,8 +10,8 @@ from ...grouped.explanation import explain_grouped
 from ...inspection.explanations import Parts, background_terms, positions_of, sampled_parts, settle
 from ...inspection.unfamiliar import average_probabilities
 from ...solvers.shapley import quadrature
+from ...tables.fitted_columns import schema_with_tasks
 from ...tables.profile import Profile
-from ...tables.rereading import schema_with_tasks
 from ...tables.schema import Schema
 from ...warnings import UNSEEN, expecting
 from ..core.model import PathModel

@@ -8,8 +8,8 @@ import pandas as pd
 from ...estimator import model_of
 from ...grouped.explanation import explain_grouped
 from ...inspection.explanations import Parts, background_terms, positions_of, sampled_parts
+from ...tables.fitted_columns import schema_with_tasks
 from ...tables.profile import Profile
-from ...tables.rereading import schema_with_tasks
 from ..first_stage.location_scale import Moments
 from ..first_stage.shapley import explain_ensemble, with_codes
 from .prediction import Model, base_of, ensembles_of, predict_quantiles, quantiles_given
