@@ -8,6 +8,7 @@ import pandas as pd
 
 import taskwise
 
+from ..estimator import Estimator
 from ..io.headers import MissingColumnError, match_name
 from ..io.roles import Dataset, TargetKind
 from ..io.writing import write_csv
@@ -168,7 +169,7 @@ def _classifier(options: Modelling, task: Any, chosen: dict[str, Any], classes: 
     return taskwise.AdditiveClassifier(task, pos_label=positive, **chosen)
 
 
-def leaves_family_open(options: Modelling, estimator: Any) -> bool:
+def leaves_family_open(options: Modelling, estimator: Estimator) -> bool:
     """Whether the model is Gaussian only for want of another choice."""
     is_default = options.family == "auto" and options.model == "additive" and not options.log_target
     return is_default and getattr(estimator, "family", None) == "gaussian"

@@ -1,5 +1,6 @@
 """The findings of a check of new rows."""
 
+from ..estimator import Estimator
 from ..inspection.checks import Check
 from ..wording import count, number, percent
 from .findings import Findings, Table
@@ -8,7 +9,7 @@ _SHARES = ("missing", "unseen", "out_of_range", "shift")
 _MOST_COLUMNS = 12
 
 
-def check_findings(result: Check, model: object, target: str, n_scored: int) -> Findings:
+def check_findings(result: Check, model: Estimator, target: str, n_scored: int) -> Findings:
     """``n_scored`` counts the rows that have a ``target``."""
     sentences = list(result.problems) or ["The rows look like those that the model was fitted on."]
     tables = {}

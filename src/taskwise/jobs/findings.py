@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..estimator import Estimator
 from ..tables.encoding import Encoding, column_name
 from ..wording import number, percent
 
@@ -65,7 +66,7 @@ class Findings:
     sentences: list[str]  # the answer in words, most important first
     tables: dict[str, Table]  # in reading order; any before "held_out" answer a question asked
     facts: dict[str, Any]  # single values and short lists, for JSON
-    model: Any  # fitted on all rows
+    model: Estimator  # fitted on all rows
     leagues: Sequence[Any] = ()  # groups: a League for each grouping
     pruning: Any = None  # groups: what prune_tasks gave, if it was asked for
     rows: Any = None  # the RowSource that the model was fitted on

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...diagnostics.components import component_tests
+from ...estimator import Estimator
 from ...grouped.curve_tests import JOINT_CURVE
 from ...grouped.summary import Summary
 from ...progress import stage
@@ -147,7 +148,7 @@ def share_sentences(summary: Summary) -> list[str]:
     return [f"Of the variance that the columns leave, {listed(shares)} (intraclass correlation)."]
 
 
-def tests_table(model: Any, rows: RowSource, groupings: list[Any], credit: str) -> Table:
+def tests_table(model: Estimator, rows: RowSource, groupings: list[Any], credit: str) -> Table:
     X, y, weights = rows.arguments
     with stage("Testing each part of the model"):
         frames = [component_tests(model, X, y, sample_weight=weights)]

@@ -10,7 +10,7 @@ import pandas as pd
 from ...backfitting.backfit_model import BackfitModel
 from ...diagnostics.influence import task_influence
 from ...diagnostics.pruning import prune_tasks
-from ...estimator import model_of, weight_kind_of
+from ...estimator import Estimator, model_of, weight_kind_of
 from ...grouped.notes import EXTREME_LEVELS
 from ...grouped.regressor import AdditiveRegressor
 from ...progress import stage
@@ -40,7 +40,7 @@ _SURVEYED_ROWS = 100_000  # in which columns are looked at for ids and for time
 
 
 def group_findings(
-    model: Any,
+    model: Estimator,
     rows: RowSource,
     seed: int,
     uses: Sequence[Use],
@@ -177,7 +177,7 @@ def _or_note(sentences: list[str], failure: str) -> Iterator[None]:
         sentences.append(f"{failure}. {reason}")
 
 
-def _with_intervals(model: Any, rows: RowSource, seed: int) -> tuple[Any, str]:
+def _with_intervals(model: Estimator, rows: RowSource, seed: int) -> tuple[Any, str]:
     """Only the additive model has standard errors, so it speaks for the others, with a credit."""
     if hasattr(model, "task_effects"):
         return model, ""
@@ -202,7 +202,9 @@ def _pruning_sentence(pruning: Any, name: str) -> str:
     )
 
 
-def _title(model: Any, outcome: Outcome, leagues: list[League], n_rows: int, is_other: bool) -> str:
+def _title(
+    model: Estimator, outcome: Outcome, leagues: list[League], n_rows: int, is_other: bool
+) -> str:
     sizes = [f"{len(each.effects):,}" for each in leagues[:-1]]
     sizes += [count(len(each.effects), "group") for each in leagues[-1:]]
     by = f" by {listed(each.name for each in leagues)}" * bool(leagues)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...diagnostics.influence import TaskInfluence
+from ...grouped.estimator import GroupedEstimator
 from ...grouped.summary import Summary
 from ...tables.encoding import column_name
 from ..findings import Table, label, listed, number, percent
@@ -48,7 +49,7 @@ class League(NamedTuple):
 
 
 def find_slopes(
-    model: Any, summary: Summary, grouping: Any, coverage: float
+    model: GroupedEstimator, summary: Summary, grouping: Any, coverage: float
 ) -> dict[str, pd.DataFrame]:
     """Each group's slope in every term that varies among them, the most clearly varying first."""
     own = summary.components[summary.components["grouping"] == column_name(grouping)]

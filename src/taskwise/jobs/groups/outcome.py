@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
     size_expression: Expression | None = None  # if ``size`` only names what a formula derives
 
     @classmethod
-    def of(cls, model: Any, target: str) -> Self:
+    def of(cls, model: object, target: str) -> Self:
         """``model`` is a value. One that names no family is Gaussian."""
         classes = getattr(model, "classes", None)
         return cls(

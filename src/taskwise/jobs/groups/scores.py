@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from ...estimator import model_of
+from ...estimator import Estimator, model_of
 from ...grouped.model import GroupedModel
 from ...metrics.probabilities import calibration_table
 from ...progress import stage
 from ...tables.clustering import standard_error
 from ...tables.data import Data
+from ...tables.fitted_columns import HasSchema
 from ...tables.tallies import Spread
 from ...warnings import UNSEEN, DataWarning, expecting
 from ...wording import count
@@ -40,7 +41,7 @@ class Scores(NamedTuple):
     squared_errors: np.ndarray  # the model's, for each row
 
 
-def score(model: Any, holdout: Holdout, coverage: float = 0.9) -> Scores:
+def score(model: Estimator, holdout: Holdout, coverage: float = 0.9) -> Scores:
     """Fit a copy of ``model`` and the baselines on the training rows, and score them all."""
     test = holdout.test if isinstance(holdout.test, Data) else holdout.test.sample(_MOST_ROWS)
     # The fit on all rows has given the warnings that are about the data, and not this part of it.
@@ -97,7 +98,7 @@ def _coverage(covered: np.ndarray, aim: float, test: Data) -> str:
     return f" Its {100 * aim:g}% intervals cover {percent(found)} of those rows{verdict}."
 
 
-def _features(model: Any, categorical: Any) -> tuple[list[Hashable], Any]:
+def _features(model: HasSchema, categorical: Any) -> tuple[list[Hashable], Any]:
     """The columns that the baselines may use, which are the model's own, and its categories."""
     schema = model.schema
     if isinstance(model, GroupedModel) and model.population is not None:
