@@ -16,6 +16,7 @@ PLAIN = {"smooth": [], "varying": []}
 UNEVEN = "subset(lmerTest::ham, seq_along(Age) %% 7 > 1 & !(Product == 2 & Information == 1))"
 CHECKED = [ANALYSES[at] for at in (5, 6, 7, 10, 24, 25, 28, 30, 32, 35, 37, 38, 39)] + [
     Analysis("", UNEVEN, "Informed.liking ~ Product * Information + (1 | Consumer)", "Product"),
+    Analysis("", "nlme::Dialyzer", "rate ~ poly(pressure, 3, raw = TRUE) * QB + (1 | Subject)"),
     Analysis("", "nlme::Machines", "score ~ 0 + Machine + (0 + Machine | Worker)", "Machine"),
     Analysis("", "lme4::sleepstudy", "Reaction ~ 0 + Days + (0 + Days | Subject)", reml=False),
     Analysis(
@@ -256,3 +257,11 @@ def test_a_copy_of_a_column_leaves_the_other_tests_as_they_were(data):
 
 def test_an_intercept_alone_predicts_the_mean(data):
     assert_allclose(AdditiveRegressor(formula="y ~ 1").fit(data).predict(data), data.y.mean())
+
+
+def test_raw_powers_of_large_numbers_have_the_test_of_orthogonal_ones(data):
+    raw, orthogonal = (
+        AdditiveRegressor(formula=f"y ~ poly(x * 1e4, 4, raw = {flag}) + (1 | g)").fit(data)
+        for flag in ("TRUE", "FALSE")
+    )
+    assert_allclose(*(each.summary().terms["statistic"] for each in (raw, orthogonal)), rtol=1e-4)

@@ -7,6 +7,7 @@ that give each level of the other categories the same weight.
 """
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
@@ -62,6 +63,11 @@ def type_three(
         estimable = _annihilator(np.eye(len(places)), orth(null[places][:, is_own]))
         for effect in linked:
             rows = _hypothesis(effect, estimable, columns, levels)
+            # Denominator degrees of freedom depend on the rows' basis. One that is orthonormal in
+            # the effect's own cells, in the user's units, singles out no level.
+            units = [math.prod(encoding.terms[at].scale for at in min(c)) for c in cells[effect]]
+            left, sizes, _ = np.linalg.svd(rows @ columns[effect] * units, full_matrices=False)
+            rows = (left / sizes).T @ rows
             hypotheses[effect] = np.zeros((len(rows), 1 + len(listed)))
             hypotheses[effect][:, places] = rows
     return hypotheses
@@ -70,14 +76,11 @@ def type_three(
 def _hypothesis(
     effect: Effect, estimable: np.ndarray, columns: dict[Effect, np.ndarray], levels: "_Levels"
 ) -> np.ndarray:
-    """The rows are orthonormal in the effect's own cells, so that no level is singled out."""
     outside = [each for other, each in columns.items() if not levels.contains(other, effect)]
     involved = _annihilator(estimable, np.hstack([estimable.T[:, :0], *outside]))
     containing = _annihilator(involved, columns[effect])
     everywhere = np.hstack(list(columns.values()))
-    rows = _annihilator(involved, everywhere @ (containing @ everywhere).T)
-    left, sizes, _ = np.linalg.svd(rows @ columns[effect], full_matrices=False)
-    return (left / sizes).T @ rows
+    return _annihilator(involved, everywhere @ (containing @ everywhere).T)
 
 
 def _annihilator(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -87,9 +87,13 @@ def infer(
             continue
         used = np.flatnonzero(rows.any(axis=0))
         contrasts = rows[:, used] @ loadings[used]
-        axes = np.linalg.eigh(contrasts @ estimates.covariance @ contrasts.T)[1].T
-        variance, df = estimates.errors(axes @ contrasts)
-        tests.append((np.mean((axes @ rows @ mean) ** 2 / variance), len(rows), _joint(df)))
+        covariance = contrasts @ estimates.covariance @ contrasts.T
+        df = _joint(estimates.errors(np.linalg.eigh(covariance)[1].T @ contrasts)[1])
+        # The rows' sizes may differ by more than a float's digits, as those of raw powers do.
+        se = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+        sizes, axes = np.linalg.eigh(covariance / se / se[:, None])
+        squares = (rows @ mean / se @ axes) ** 2 / np.maximum(sizes, 1e-300)
+        tests.append((np.mean(squares), len(rows), df))
     return coefficients, np.reshape(tests, (-1, 3))
 
 
