@@ -207,6 +207,8 @@ class Effects:
         places, extent = means.iloc[:, 0], self.settings.extents[column]
         if extent.reading == "number" and not extent.is_discrete:
             places = places.round(1 - int(np.floor(np.log10(extent.sd)))) + 0.0
+        elif not extent.is_discrete:
+            places = places.dt.round("D" if extent.sd > 5 else "s")
         low, high = (
             f"at {spell(places[at])} ({spelt(means.loc[at, 'estimate'])})"
             for at in (means["estimate"].idxmin(), means["estimate"].idxmax())
