@@ -39,6 +39,7 @@ def arguments(table):
 @pytest.fixture(autouse=True)
 def small_shards(monkeypatch):
     monkeypatch.setattr("taskwise.solvers.shards._SHARD_ROWS", 300)
+    monkeypatch.setattr("taskwise.solvers.mixed.rows._ROWS_TO_SPLIT", 300)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ NESTED = ["school", ("school", "room")]
 @pytest.fixture(autouse=True)
 def small_shards(monkeypatch):
     monkeypatch.setattr("taskwise.solvers.shards._SHARD_ROWS", 400)
+    monkeypatch.setattr("taskwise.solvers.mixed.rows._ROWS_TO_SPLIT", 400)
 
 
 def both_fits(model, table):

@@ -11,8 +11,8 @@ import pandas as pd
 
 from ..solvers.families import Family
 from ..solvers.mixed.layout import find_chain, is_nested
-from ..solvers.mixed.rows import Rows, Shard, split_rows
-from ..solvers.shards import DaskShards, Shards, group_tasks
+from ..solvers.mixed.rows import Rows, Shard, shard_of_each_level, split_rows
+from ..solvers.shards import DaskShards, Shards
 from ..tables.data import Data, RowSource
 from ..tables.expressions import Expression
 from ..tables.formulas.coding import Coding
@@ -96,12 +96,9 @@ class Reader:
                 f"class 1 of every school, nest them with {(crossing[0], names[chain[0]])} in task."
             )
         lengths = np.bincount(levels[:, chain[-1]], sizes).astype(int)
-        tasks = [each for each in group_tasks(lengths) if lengths[each].any()]
-        shard = np.zeros(len(lengths))
-        for number, members in enumerate(tasks):
-            shard[members] = number
+        shard = shard_of_each_level(lengths)
         width = 4 + levels.shape[1] + len(self.schema.encoding.terms)
-        groups = source.regroup(partial(self._table, chain[-1], shard), width, len(tasks))
+        groups = source.regroup(partial(self._table, chain[-1], shard), width, int(shard.max()) + 1)
         return DaskShards(groups).map(partial(_shard, levels.shape[1]))
 
     def _table(self, outer: int, shard: np.ndarray, data: Data) -> np.ndarray:

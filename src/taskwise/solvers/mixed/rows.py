@@ -51,18 +51,22 @@ class Shard(NamedTuple):
         return cls(rows, tuple(map(np.flatnonzero, present)), find_nesting(local), cells)
 
 
+def shard_of_each_level(sizes: np.ndarray) -> np.ndarray:
+    """Given each outermost level's number of rows. It is the same in memory and on a cluster."""
+    shard = np.zeros(len(sizes), np.uint16)
+    if sizes.sum() >= _ROWS_TO_SPLIT:
+        for number, members in enumerate(each for each in group_tasks(sizes) if sizes[each].any()):
+            shard[members] = number
+    return shard
+
+
 def split_rows(rows: Rows, *, pooled: bool = False) -> Shards[Shard]:
     """Shard rows by their outermost grouping. Crossed groupings cannot be split."""
     if len(rows.y) >= _ROWS_TO_SPLIT:
         chain = find_chain(np.ascontiguousarray(rows.levels.T))
         if len(chain) == rows.levels.shape[1]:
             outer = rows.levels[:, chain[-1]]
-            sizes = np.bincount(outer)
-            tasks = [each for each in group_tasks(sizes) if sizes[each].any()]
-            shard = np.zeros(len(sizes), np.min_scalar_type(len(tasks)))
-            for number, members in enumerate(tasks):
-                shard[members] = number
-            order = np.argsort(shard[outer], kind="stable")
-            pieces = np.split(order, np.cumsum([sizes[each].sum() for each in tasks])[:-1])
+            shard = shard_of_each_level(np.bincount(outer))[outer]
+            pieces = np.split(np.argsort(shard, kind="stable"), np.cumsum(np.bincount(shard))[:-1])
             return Shards(pieces).map(lambda at: Shard.of(rows.take(at), pooled=pooled))
     return Shards([Shard.of(rows, pooled=pooled)])
