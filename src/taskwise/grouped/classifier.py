@@ -33,9 +33,9 @@ class AdditiveClassifier(TwoClassMixin, GroupedOptions, GroupedEstimator):
 
     Parameters
     ----------
-    task, linear, smooth, varying, interactions
+    task, formula, linear, smooth, varying, interactions
         As for ``AdditiveRegressor``.
-    categorical, standardize, weight_kind, max_iter, n_jobs, random_state
+    categorical, missing, reml, standardize, weight_kind, max_iter, n_jobs, random_state
         Likewise.
     pos_label : label, optional
         The class whose odds are modelled; by default ``classes_[1]``. Coefficients, effects and

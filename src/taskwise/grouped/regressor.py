@@ -36,11 +36,16 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
 
     Parameters
     ----------
-    task : column, or list of groupings
+    task : column, or list of groupings, optional
         The column of ``X`` that holds each row's task, by name or position. Labels are taken as
         they are, so nesting is found from the data. A tuple combines columns:
         ``["batch", ("batch", "cask")]`` is lme4's ``(1 | batch/cask)``, and the second grouping's
-        name is ``"batch:cask"``.
+        name is ``"batch:cask"``. There ``cask`` is a feature only if another option names it.
+        Without a task, the model has its shared part alone.
+    formula : str, optional
+        The model as in R, such as ``"y ~ arm * visit + s(age) + (1 + visit | site/patient)"``,
+        in place of ``task`` and the next four options. Nothing is searched for, and the noise is
+        common unless asked. With a left side, ``fit`` needs no ``y``.
     linear : "all" or list of columns
         The columns of x·β.
     smooth : "all" or list of columns
@@ -68,6 +73,11 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
         Whether ``sample_weight`` counts copies of a row or, as in lme4, divides its variance.
     categorical : list of columns, optional
         Columns of numbers that are codes for categories.
+    missing : "auto", "drop" or "impute"
+        Leave out the rows with a gap, or give a gap its column's mean and a flag. ``"auto"`` drops
+        under a formula, and imputes otherwise.
+    reml : bool
+        With ``False``, the summary is that of maximum likelihood.
     standardize : bool
         With ``False``, the kernels measure distance in the columns' own units.
     max_iter : int
