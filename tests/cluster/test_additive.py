@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 import taskwise
 from taskwise import AdditiveRegressor, QuantilePathRegressor, prune_tasks, task_influence
-from taskwise.grouped import fit
+from taskwise.grouped import training
 from tests.grouped.dense import mixed_tasks
 
 # These share one cluster, so they share one test process.
@@ -81,7 +81,7 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, table, frame, monkeypat
     monkeypatch.setattr("taskwise.grouped.sampling._SAMPLE_ROWS", 300)
     model = AdditiveRegressor("task", smooth=["a"])
     expected = clone(model).fit(**arguments(table)).predict(table)
-    go_on, killed = fit.fit_unpenalised, []
+    go_on, killed = training.fit_unpenalised, []
 
     def kill_and_go_on(*given):
         held = client.has_what()
@@ -90,7 +90,7 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, table, frame, monkeypat
         os.kill(client.run(os.getpid, workers=[busiest])[busiest], signal.SIGKILL)
         return go_on(*given)
 
-    monkeypatch.setattr(fit, "fit_unpenalised", kill_and_go_on)
+    monkeypatch.setattr(training, "fit_unpenalised", kill_and_go_on)
     assert_allclose(model.fit(**arguments(frame)).predict(table), expected, atol=1e-6, rtol=0)
     assert killed[0] > 0
     client.wait_for_workers(2)

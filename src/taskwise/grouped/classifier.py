@@ -26,8 +26,8 @@ class AdditiveClassifier(TwoClassMixin, GroupedOptions, GroupedEstimator):
 
         x·β + g(x) + u_i + x·b_i + h_i(x),
 
-    with such effects for every further grouping. They are integrated out by Laplace's
-    approximation. With ``smooth=[]`` and a list for ``varying``, the fit is glmmTMB's.
+    with such effects for every further grouping. With ``smooth=[]`` and a list for ``varying``,
+    the fit is glmmTMB's wherever Laplace's approximation is sound.
 
     ``X`` may be a Dask frame, unless groupings are crossed. Predictions are then lazy.
 
@@ -35,7 +35,9 @@ class AdditiveClassifier(TwoClassMixin, GroupedOptions, GroupedEstimator):
     ----------
     task, formula, linear, smooth, varying, interactions
         As for ``AdditiveRegressor``.
-    categorical, missing, reml, standardize, weight_kind, max_iter, n_jobs, random_state
+    integration, categorical, missing, reml, standardize, weight_kind
+        Likewise.
+    max_iter, n_jobs, random_state
         Likewise.
     pos_label : label, optional
         The class whose odds are modelled; by default ``classes_[1]``. Coefficients, effects and

@@ -26,9 +26,9 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
     rows and in tasks. Other families put the same terms on the scale of their link, and further
     groupings add effects of their own.
 
-    The plain model has ``smooth=[]``, a list for ``varying`` and ``noise="common"``. It is
-    ``lmer``'s by REML, with an unstructured covariance for each grouping, and for other families
-    glmmTMB's, by Laplace's approximation and maximum likelihood.
+    The plain model has ``smooth=[]`` and a list for ``varying``. It is ``lmer``'s by REML, with an
+    unstructured covariance for each grouping, and for other families glmmTMB's, by maximum
+    likelihood.
 
     ``X`` may be a Dask frame, with ``y`` and ``sample_weight`` as series from the same frame. The
     fit then runs on Dask's workers, and predictions are lazy Dask series or frames. Crossed
@@ -58,15 +58,18 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
     interactions : list of pairs of columns
         Their products join the linear part, as terms such as ``age:sex[Male]``.
     noise : "auto", "common" or "per_task"
-        One noise variance, or one for each task. ``"auto"`` goes as far toward the tasks' own as
-        lowers the leave-one-out error. It is ``"common"`` with several groupings, or with neither
-        curves nor slopes. Outside the plain model, intervals follow the level and task either way.
+        One noise variance, or factors on it for the levels of the groupings. ``"auto"`` takes
+        those where they differ and do not raise the leave-one-out error, and is ``"common"`` in
+        the plain model. Outside it, intervals follow the fitted level and the task either way.
     family : "gaussian", "binomial", "poisson", "negative_binomial" or "gamma"
         The binomial has the logit link, and the last three the log link.
     exposure : column, optional
         It multiplies the mean of a family with the log link, and is never a feature.
     trials : column, optional
         For the binomial family, the trials of which ``y`` counts the successes. Never a feature.
+    integration : "auto" or "laplace"
+        How the effects are integrated out in other families. Laplace's approximation is glmmTMB's.
+        ``"auto"`` is that too, but turns to expectation propagation where it is not sound.
     log_target : bool
         Fit the Gaussian model to log y. Predictions and intervals are still of y.
     weight_kind : "frequency" or "precision"
