@@ -33,7 +33,7 @@ _PUBLIC = {
     "DAAG/science": ("gaussian", "like school State PrivPub sex"),
     "DAAG/possum": ("gaussian", "totlngth site sex age hdlngth skullw taill"),
     "lattice/barley": ("gaussian", "yield variety year site"),
-    "wooldridge/patent": ("gaussian", "patents cusip year sales rnd"),
+    "wooldridge/airfare": ("gaussian", "fare id year dist passen bmktshr"),
     "nlme/Soybean": ("gamma", "weight Plot Variety Year Time"),
     "AER/Municipalities": ("gamma", "grants municipality year revenues"),
     "AER/PSID7682": ("gamma", "wage id experience weeks union education gender"),
@@ -51,7 +51,7 @@ _PUBLIC = {
     "plm/Males": ("binary", "union nr year school exper married wage"),
     "survival/cgd": ("binary", "status id treat sex age inherit enum"),
 }
-_STUDIES = [
+STUDIES = [
     *(case for name, case in CASES.items() if name not in ("penicillin", "pastes")),
     Case("toenail", "outcome", ["patient"], "binary"),
     Case("studies/obesity", "obese", ["id"], "binary"),
@@ -65,7 +65,7 @@ _RATIO = "Default over plain"
 _ON_STUDIES, _ON_PUBLIC = "Studies", "Further public data sets"
 
 
-def _deviances(case: Case, data: pd.DataFrame, plain: bool) -> np.ndarray:
+def deviances(case: Case, data: pd.DataFrame, plain: bool) -> np.ndarray:
     """Of each test row. Both kinds of count get Poisson's, which has no parameter to differ in."""
     name = {"binary": "binomial", "negative_binomial": "poisson"}.get(case.family, case.family)
     result = []
@@ -81,7 +81,7 @@ def _deviances(case: Case, data: pd.DataFrame, plain: bool) -> np.ndarray:
 
 
 def _compare(case: Case, data: pd.DataFrame) -> Row:
-    default, plain = (_deviances(case, data, each) for each in (False, True))
+    default, plain = (deviances(case, data, each) for each in (False, True))
     ratio, se = default.mean() / plain.mean(), np.std(default - plain) / len(plain) ** 0.5
     return {
         "Data": case.file.removeprefix("studies/"),
@@ -92,7 +92,7 @@ def _compare(case: Case, data: pd.DataFrame) -> Row:
     }
 
 
-def _read_study(case: Case, folder: Path) -> pd.DataFrame:
+def read_study(case: Case, folder: Path) -> pd.DataFrame:
     data = case.read(folder)
     if "zper" in data:  # each person's first amount above zero
         data = data[data[case.target] > 0].drop_duplicates("zper").drop(columns="zper")
@@ -104,7 +104,7 @@ def _studies(settings: Settings) -> Table:
         "Held-out deviance, with the folds of the panel above. The plain model has random "
         "intercepts. The default was developed with these in view."
     )
-    rows = [_compare(case, _read_study(case, settings.data)) for case in _STUDIES]
+    rows = [_compare(case, read_study(case, settings.data)) for case in STUDIES]
     return Table(_ON_STUDIES, note, rows)
 
 

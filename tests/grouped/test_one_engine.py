@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit, kl_div
+from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import taskwise as tw
+from benchmarks.groups_guard import STUDIES, deviances, read_study
 from benchmarks.groups_panel import folds
 from taskwise import AdditiveClassifier, AdditiveRegressor
 from taskwise.grouped.noise import LevelVariances
@@ -73,24 +74,13 @@ def test_rare_events_in_small_groups_do_not_run_away(seed):
 
 
 @pytest.mark.filterwarnings("ignore::taskwise.DataWarning")
-@pytest.mark.parametrize("study", ["seizures", "medical_spending"])
-def test_the_default_keeps_up_with_the_plain_model_under_heavy_tails(read_data, study):
-    X, task, family = read_data(f"studies/{study}"), "subject", "poisson"
-    if study == "medical_spending":
-        X, task, family = (
-            X[X.meddol > 0].drop_duplicates("zper").drop(columns="zper"),
-            "site",
-            "gamma",
-        )
-    y, losses = X.pop(X.columns[-1]), np.zeros(2)
-    for test in folds(X[task]):
-        for at, options in enumerate(({}, PLAIN)):
-            model = AdditiveRegressor(task, family=family, **options).fit(X[~test], y[~test])
-            mean = model.predict(X[test])
-            losses[at] += np.sum(
-                kl_div(y[test], mean) if family == "poisson" else kl_div(1, y[test] / mean)
-            )
-    assert losses[0] < 1.05 * losses[1]
+@pytest.mark.parametrize("study", ["seizures", "medical_spending", "rice_farms"])
+def test_the_default_keeps_up_with_the_plain_model_under_heavy_tails(data_folder, study):
+    case = next(case for case in STUDIES if case.file.endswith(study))
+    default, plain = (
+        deviances(case, read_study(case, data_folder), each) for each in (False, True)
+    )
+    assert default.mean() < 1.05 * plain.mean()
 
 
 def test_one_specification_has_one_fit():

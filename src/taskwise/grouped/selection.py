@@ -78,23 +78,28 @@ class Selector:
 
         baseline = self.correlated(search(plan.baseline, supported, TOL, Noise()))
         validated = Validated.of(baseline, self.whole)
-        for each in map(self.correlated, self._richest_first(supported)):
-            if Validated.of(each, self.whole).beats(validated):
-                return Selection(each, supported, marginal)
-        if search.family.is_gaussian and (state := self._with_noise(baseline)) is not baseline:
-            baseline = self.correlated(search(plan.baseline, state, TOL))
-        return Selection(baseline, supported, marginal)
+        n_further = max(supported.n_variances - baseline.n_variances, 0)
+        if Validated.of(full := self.correlated(supported), self.whole).beats(validated, n_further):
+            return Selection(full, supported, marginal)
+        # A part is charged for all the variances too, since it is the best of what was tried.
+        parts = (
+            each
+            for each in self._halves(supported)
+            if Validated.of(self.correlated(each), self.whole).beats(validated, n_further)
+        )
+        state = next(parts, baseline)
+        state = self._with_noise(state) if search.family.is_gaussian else state
+        if state is not baseline:
+            state = self.correlated(search(state.structure, state, TOL))
+        return Selection(state, supported, marginal)
 
-    def _richest_first(self, state: State) -> Iterator[State]:
-        """All the terms, then the shared curves alone, and then the groupings' terms alone."""
+    def _halves(self, state: State) -> Iterator[State]:
+        """The baseline with the shared curves alone, and then with the groupings' terms alone."""
         baseline, full = self.plan.baseline, state.structure
-        yield state
         if not (full.has_shared_of(baseline) or full.has_effects_of(baseline)):
+            noise = Noise(overall=state.fit.problem.noise.overall)
             for shared, effects in ((full, baseline), (baseline, full)):
-                noise = Noise(overall=state.fit.problem.noise.overall)
-                reduced = self.search(effects.with_shared_of(shared), state, noise=noise)
-                reduced = self._with_noise(reduced)
-                yield self.search(reduced.structure, reduced, TOL)
+                yield self.search(effects.with_shared_of(shared), state, noise=noise)
 
     # ---- Noise
 
@@ -129,9 +134,9 @@ class Selector:
         ]
         if insist:
             return trials[0]
-        common, *totals = (Validated.of(each, self.whole).total for each in (state, *trials))
-        is_harmless = min(totals) < (1 + _NOISE_ALLOWANCE) * common
-        return trials[int(np.argmin(totals))] if is_harmless else state
+        common, *others = (Validated.of(each, self.whole) for each in (state, *trials))
+        best = min(others, key=lambda each: each.total)
+        return best.state if best.total < (1 + _NOISE_ALLOWANCE) * common.total else state
 
     # ---- Shared curves
 

@@ -36,22 +36,24 @@ class Validated(NamedTuple):
     def total(self) -> float:
         return float(all_rows(self.state.fit.problem.shards).weight @ self.deviance)
 
-    def beats(self, simpler: Self) -> bool:
-        """Whether this fit predicts better, even without the level in which it gains most.
-
-        Its variances were tuned with every row in. So each further one is charged two rows'
-        deviance, as in Mallows' Cp: that of the rows in which the two fits differ, since those may
-        be far noisier than the rest.
-        """
-        rows, family = all_rows(self.state.fit.problem.shards), self.state.fit.family
-        gain = rows.weight * (simpler.deviance - self.deviance)
+    def gain(self, other: Self) -> float:
+        """The fall in deviance from the ``other`` fit, without the level in which it is largest."""
+        rows = all_rows(self.state.fit.problem.shards)
+        gain = rows.weight * (other.deviance - self.deviance)
         finest = max(rows.levels.T, key=lambda codes: codes.max())
         by_level = np.bincount(finest, gain) if finest.max() > 1 else gain  # else by row
+        return float(gain.sum() - max(by_level.max(), 0.0))
+
+    def beats(self, simpler: Self, n_further: int) -> bool:
+        """Whether the ``gain`` pays for so many further variances.
+
+        They were tuned with every row in. So each is charged two rows' deviance, as in Mallows' Cp:
+        that of the rows in which the two fits differ, since those may be far noisier than the rest.
+        """
+        rows, family = all_rows(self.state.fit.problem.shards), self.state.fit.family
         apart = np.sqrt(np.abs(family.deviance(self.mean, rows.size, simpler.mean))) + 1e-300
-        charge = np.average(self.deviance, weights=rows.weight * apart)
-        charge = max(charge, 1.0) if family.is_discrete else charge
-        further = max(self.state.n_variances - simpler.state.n_variances, 0)
-        return bool(gain.sum() - max(by_level.max(), 0.0) > 2 * further * charge)
+        charge = float(np.average(self.deviance, weights=rows.weight * apart))
+        return self.gain(simpler) > 2 * n_further * max(charge, family.is_discrete)
 
 
 def _left_out(
