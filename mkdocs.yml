@@ -53,8 +53,7 @@ nav:
       - benchmarks.md
       - upgrading.md
   - Method:
-      - method-additive.md
-      - method-mixed.md
+      - method-grouped.md
       - method-path.md
       - method-first-stage.md
       - method-drift.md
