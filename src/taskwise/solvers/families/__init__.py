@@ -12,8 +12,9 @@ from .gaussian import Gaussian
 __all__ = ["FAMILIES", "Family", "Gaussian"]
 
 FAMILIES: dict[str, Family] = {
-    kind.name: kind()
+    family.name: family
     for module in pkgutil.iter_modules(__path__)
     for kind in vars(import_module(f"{__name__}.{module.name}")).values()
     if isinstance(kind, type) and Family in kind.__mro__[1:]
+    for family in [kind()]
 }
