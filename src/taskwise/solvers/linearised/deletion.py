@@ -180,7 +180,8 @@ def _pass_over(
             batch.put(as_new, batch.effect_variance(-precision, as_new))
         shift = batch.shift(precision * move - pull)
         if is_alone:
-            move, rise, spread = np.vecdot(batch.shared, shift.shared[:, None]), 0.0, 0.0
+            move = np.vecdot(batch.shared, shift.shared[:, None])
+            rise, spread = np.zeros((2, len(move)))
         else:
             rise = shift.nested @ gradient.nested + shift.crossed @ gradient.crossed
             rise, spread = rise + forms[0].local(shift) / 2, forms[1].local(shift)

@@ -140,7 +140,8 @@ def _gradients(
     expansion: Expansion,
 ) -> np.ndarray:
     """A shard's gradient in θ and the variance parameters, at each trial."""
-    result, table = [], table.held()
+    result: list[np.ndarray] = []
+    table = table.held()
     for family, moved, change, shift in trials:
         start = start_near(roots, change, shift, table, expansion)
         trial = expand(integration, family, moved, mean + shift, 1e-12, False, table, start)
