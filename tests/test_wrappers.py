@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import threading
+from contextlib import ExitStack
 
 import dask.dataframe as dd
 import numpy as np
@@ -19,7 +20,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 import taskwise as tw
 from taskwise.metrics import money_lost, pinball_loss
@@ -125,7 +126,25 @@ def test_a_location_with_folds_of_its_own_gets_the_groups(location):
     assert model.drivers().loc["x", "change"] == pytest.approx(2 * 2.56, rel=0.15)
 
 
-def test_blas_is_restored_after_overlapping_calls():
+class SharedBlas:
+    """One setting that any thread may change."""
+
+    n_threads = 2
+
+    def info(self):
+        return [{"num_threads": self.n_threads}]
+
+    def limit(self, limits):
+        restore = ExitStack()
+        restore.callback(setattr, self, "n_threads", self.n_threads)
+        self.n_threads = limits
+        restore.restore_original_limits = restore.close
+        return restore
+
+
+def test_blas_is_restored_after_overlapping_calls(monkeypatch):
+    blas = SharedBlas()
+    monkeypatch.setattr(threads, "_blas", lambda: blas)
     entered, left = threading.Event(), threading.Event()
 
     def later():
@@ -133,14 +152,13 @@ def test_blas_is_restored_after_overlapping_calls():
             entered.set()
             left.wait(10)
 
-    with threadpool_limits(2, user_api="blas"):
-        before, other = threadpool_info(), threading.Thread(target=later)
-        with threads.using_threads(None):
-            other.start()
-            entered.wait(10)
-        left.set()
-        other.join()
-        assert threadpool_info() == before
+    other = threading.Thread(target=later)
+    with threads.using_threads(None):
+        other.start()
+        entered.wait(10)
+    left.set()
+    other.join()
+    assert blas.n_threads == 2
 
 
 def test_omp_num_threads_holds_where_no_blas_is_found(monkeypatch):
