@@ -239,5 +239,7 @@ def _check(
     excess = loss + point[: width - 1] @ point[: width - 1] - point[width]
     jitter = np.abs(design.target - design.summed[:, 0])
     allowed = 1e-8 * abs(point[width]) + 2 * jitter[row] @ (high - low)
-    if not abs(excess) <= allowed + 20 * np.median(jitter) * bounds.high.max(initial=1):
+    # The dual value keeps the rounding of the largest target, even once that has no weight.
+    rounding = 20 * np.median(jitter) + 1e-14 * np.abs(design.target).max()
+    if not abs(excess) <= allowed + rounding * bounds.high.max(initial=1):
         raise _RoundingError
