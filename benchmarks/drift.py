@@ -96,8 +96,9 @@ def _accuracy(name: str, whole: bool, settings: Settings) -> Table:
         f"On whole streams and on stretches of {STRETCH:,} rows, scored after the first quarter. "
         'taskwise has `window="adaptive"`. The fixed window is the best of 21, 42, ..., 21,504 '
         "rows on the scored rows, with a small `alpha` or with the defaults tuned on the first "
-        "quarter, whichever is better. Both logistic regressions blend taskwise's windows by its "
-        f"weights: scikit-learn's is refitted every {REFIT} rows, and the baseline of `fit drift` "
+        "quarter, whichever is better. Both logistic regressions blend taskwise's windows, by its "
+        "weights or by quicker ones: "
+        f"scikit-learn's is refitted every {REFIT} rows, and the baseline of `fit drift` "
         "eight times a window."
     )
     return Table("Forecast accuracy, per cent", note, rows)

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,9 @@ from sklearn.base import clone
 
 import taskwise as tw
 from taskwise import DriftPathClassifier, DriftPathRegressor
+from taskwise.jobs.drift import update_findings
+from taskwise.paths.drift.backtest import hold_out_latest, slide, timeline_of
+from taskwise.paths.drift.estimators import apply_update
 from taskwise.solvers.online import Regrets, aggregate
 from tests.paths.test_drift import both, fitted, target_for
 from tests.release import format2_cases
@@ -55,14 +59,17 @@ def test_a_lag_takes_the_row_nearest_its_time():
     jitter = pd.to_timedelta(np.random.default_rng(0).integers(-60, 60, len(DAYS)), unit="s")
     for times in (DAYS + jitter, ZONED.dt.tz_convert(None)):
         assert_array_equal(lag_column(times, order, lags="7d")[7:], order[:-7])
+    for times in (DAYS + jitter, ZONED):
+        assert_array_equal(lag_column(times, order, lags="7d", delay="1w")[7:], order[:-7])
 
 
 @pytest.mark.parametrize("step", ["MS", "ME"])
 def test_months_and_years_go_by_the_calendar(step):
     months, order = pd.date_range("2019-01-01", periods=60, freq=step), np.arange(60.0)
     assert_array_equal(lag_column(months, order, lags="1y", window="3y")[12:], order[:-12])
-    # A target is known only after its delay, however long the month.
-    assert_array_equal(lag_column(months, order, lags="1mo", delay="P1M")[2:], order[:-2])
+    # A target is known at the end of its delay and no sooner, however long the month.
+    assert_array_equal(lag_column(months, order, lags="1mo", delay="P1M")[1:], order[:-1])
+    assert_array_equal(lag_column(months, order, lags="1d", delay="P1M")[2:], order[:-2])
     # Two months on, a row has just left the window: only the row before has any weight.
     model = DriftPathRegressor("t", **FIXED | {"window": "2mo"})
     X, weights = pd.DataFrame({"t": months}), np.resize([1, 500], 60)
@@ -90,6 +97,55 @@ def test_lags_stay_within_a_series_and_look_only_back(n_shops):
     assert_allclose(model.fit(X, changed).predict(X)[before], made[before], atol=1e-6)
     with pytest.warns(tw.UnseenTaskWarning):
         assert np.isfinite(model.predict(X[-1:].assign(shop=-1))).all()
+
+
+def test_very_many_series_are_each_followed_as_they_wander():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=(60, 120)).cumsum(axis=0).ravel()
+    X = pd.DataFrame({"t": np.repeat(range(60), 120), "shop": np.tile(range(120), 60)})
+    errors = np.abs(DriftPathRegressor("t", task="shop", **ADAPTIVE).fit(X, y).predict(X) - y)
+    assert errors[-2_400:].mean() < 1.02 * np.abs(y[120:] - y[:-120])[-2_400:].mean()
+
+
+def test_the_sliding_baseline_follows_a_best_window_that_keeps_changing():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"t": np.arange(3_000), "x": rng.normal(size=3_000)})
+    y = np.sign(X["x"] * np.where(X["t"] // 40 % 2, 1, -1) + 0.2 * rng.normal(size=3_000))
+    model = DriftPathClassifier("t", **FIXED | {"window": 9}).fit(X, y).model_
+    line = timeline_of(model.stream("This"), None, hold_out_latest(X["t"], 0))
+
+    def refit(window, start):  # two stale rules, each right half of the time
+        return np.zeros(1), np.array([[0, 3 if window == 1 else -3]])
+
+    assert np.mean(np.sign(slide(line, 1_000, refit)) == y[1_000:]) > 0.75
+
+
+def test_rows_stored_in_single_precision_are_still_known():
+    X, y = shops()
+    single = X.astype({"price": "float32"})
+    for first, then in ((X, single), (single, X)):
+        model = DriftPathRegressor("t", **ADAPTIVE).fit(first[:200], y[:200])
+        assert len(model.update(then, y).model_.history) == len(X)
+
+
+def test_the_first_repeat_of_a_time_and_task_is_reported():
+    X, y = shops()
+    model = DriftPathRegressor("t", task="shop", **ADAPTIVE).fit(X[:200], y[:200])
+    with pytest.warns(tw.DataWarning, match="alike in 't', 'shop', but the update brings 1 repeat"):
+        model.update(X.iloc[[199, 199, 200]], y[[199, 199, 200]] + [0, 9, 0])
+
+
+def test_an_update_tells_a_change_of_units_from_a_small_correction():
+    X, y = shops()
+    before = DriftPathRegressor("t", task="shop", **ADAPTIVE).fit(X[:260], 500 + y[:260])
+
+    def problems(n_rows, targets):
+        model = copy(before)
+        update = apply_update(model, X[:n_rows], targets[:n_rows], None, allow_gap=False)
+        return update_findings(model, update, before).facts["problems"]
+
+    assert problems(4, 500.1 + y) == problems(264, 500.1 + y) == []
+    assert "Most past targets have changed" in problems(264, (500 + y) / 1_000)[0]
 
 
 def test_lags_over_several_series_need_their_column():
@@ -153,11 +209,13 @@ def test_a_mistyped_date_is_refused_and_a_real_gap_can_be_allowed(year):
     assert len(model.update(X[260:], y[260:], allow_gap=True).model_.history) == 280
 
 
-def test_a_wild_target_spoils_no_later_forecast():
+@pytest.mark.parametrize("options", [ADAPTIVE, {"window": 50, "past_only": True}])
+@pytest.mark.parametrize("wild", [1e6, 1e12])
+def test_a_wild_target_spoils_no_later_forecast(wild, options):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"t": np.arange(600), "x": rng.normal(size=600)})
-    y = 2 * X["x"] + rng.normal(size=600) + 1e6 * (X["t"] == 500)
-    assert (DriftPathRegressor("t", **ADAPTIVE).fit(X, y).predict(X) - y)[501:].abs().mean() < 1
+    y = 2 * X["x"] + rng.normal(size=600) + wild * (X["t"] == 500)
+    assert (DriftPathRegressor("t", **options).fit(X, y).predict(X) - y)[501:].abs().mean() < 1
 
 
 @pytest.mark.parametrize("options", [ADAPTIVE, ADAPTIVE | {"delay": 2}, FIXED | {"window": 1.5}])

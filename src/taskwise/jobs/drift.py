@@ -15,7 +15,6 @@ from ..paths.drift.estimators import DriftEstimator
 from ..paths.drift.fitting import Update
 from ..paths.drift.history import History
 from ..paths.drift.inspection import score_forecasts, score_latest
-from ..paths.drift.lags import first_arrived
 from ..paths.drift.model import DriftModel
 from ..plots.backtest import mean_by_period
 from ..progress import track
@@ -130,15 +129,19 @@ def update_findings(model: DriftEstimator, update: Update, before: DriftEstimato
     problems = []
     if before.profile_ is not None:
         problems = check_rows(before, Data(new.frame, new.y, new.weights), None).problems
-    if value.family.window.past_only:
-        scores, earlier = score_forecasts(value, new), score_latest(before.model_)
+    # The earliest rows were forecast from next to nothing, so a corrected one is not scored.
+    times = before.model_.stream("An update").history.times
+    scored = new.since(times[len(times) // 4])
+    if value.family.window.past_only and len(scored):
+        scores, earlier = score_forecasts(value, scored), score_latest(before.model_)
         usual, (measure, spell) = earlier and earlier.summary(), _measure(value)
         shown = (lambda loss: 1 - loss) if measure == "accuracy" else float
         facts[measure], against = shown(scores.summary().loss), ""
         if usual:
             facts[f"usual_{measure}"] = shown(usual.loss)
             against = f", against {spell(shown(usual.loss))} on the latest rows before them"
-            problems += _jump(value, new, scores.losses, usual.loss) or score_problems(
+            problems += _restatement(value, before.model_, update.n_corrected, usual.loss)
+            problems += _jump(value, scored, scores.losses, usual.loss) or score_problems(
                 scores, usual
             )
         sentences.append(
@@ -156,6 +159,24 @@ def update_findings(model: DriftEstimator, update: Update, before: DriftEstimato
 def _measure(model: DriftModel) -> tuple[str, Callable[[float], str]]:
     is_number = model.family.classes is None
     return ("mean_absolute_error", number) if is_number else ("accuracy", percent)
+
+
+def _restatement(
+    model: DriftModel, before: DriftModel, n_corrected: int, usual: float
+) -> list[str]:
+    """Name a large change to most past targets. Learned again, they show no error at all."""
+    old, new = (each.stream("An update").history for each in (before, model))
+    if model.family.classes is not None or 2 * n_corrected <= len(old):
+        return []
+    were, are = (
+        np.quantile(y, [0.1, 0.5, 0.9]) for y in (old.y, new.y[new.times <= old.times[-1]])
+    )
+    if np.abs(are - were).max() <= min(_JUMP * usual, (were[2] - were[0]) / 2):
+        return []
+    return [
+        f"Most past targets have changed: they run from about {number(are[0])} to "
+        f"{number(are[2])}, and ran from {number(were[0])} to {number(were[2])}. Check their units."
+    ]
 
 
 def _jump(model: DriftModel, new: History, errors: np.ndarray, usual: float) -> list[str]:
@@ -226,7 +247,7 @@ def _lag_sentences(model: DriftModel) -> list[str]:
         f"The target of {axis.spell(lag)} before has not arrived yet after that delay, so {name} "
         "holds the latest that has."
         for name, lag in zip(model.lags.names, model.lags.lengths, strict=True)
-        if first_arrived(lag, delay) > 1
+        if model.lags.first_arrived(lag, delay) > 1
     ]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.base import clone
 
 from ...estimator import model_of
@@ -24,7 +24,7 @@ from .estimators import DriftEstimator
 from .family import Moment, Window
 from .fitting import signs_of
 from .history import History
-from .lags import Targets, first_arrived
+from .lags import Targets
 from .model import DriftModel
 from .ranges import raw_terms, standardize
 from .stream import Stream
@@ -35,6 +35,8 @@ _REFITS = 8  # as a window passes
 _MOST_ROWS = 2_000  # of a window; more are thinned
 _MOST_WORK = 2e8  # multiplications in a window's Newton steps; past it, refits are rarer
 _RIDGE = 0.1
+_QUICK_MEMORY = 10  # forecast horizons, over which a window's recent loss is taken
+_QUICK_POWER = 8  # of that loss, by which its quick weight is divided
 
 
 class Holdout(NamedTuple):
@@ -119,7 +121,7 @@ def _naive_forecasts(
     if lags.series is not None and lags.targets is None:
         lags = replace(lags, targets=Targets.of(rows, lags.series.read(rows.frame)))
     past, known = lags.past(rows.frame, rows.times, window), slice(holdout.n_known[first])
-    arrived = [lag.times(first_arrived(lag, window.delay)) for lag in lags.lengths]
+    arrived = [lag.times(lags.first_arrived(lag, window.delay)) for lag in lags.lengths]
     made = {lag: past.at(lag) for lag in arrived}
     errors = {lag: np.abs(each - rows.y)[known] @ rows.weights[known] for lag, each in made.items()}
     best = min(errors, key=errors.__getitem__, default=None)
@@ -143,7 +145,9 @@ def timeline_of(stream: Stream, categorical: object, holdout: Holdout) -> Timeli
 def slide(
     line: Timeline, first: int, refit: Callable[[int, int], tuple[np.ndarray, np.ndarray]]
 ) -> np.ndarray:
-    """Forecast the rows from ``first`` by linear models, blended as the adaptive window's are.
+    """Forecast the rows from ``first`` by a blend of linear models on the adaptive windows.
+
+    The weights are the adaptive model's or quicker ones, whichever have done better so far.
 
     ``refit(window, start)`` returns the times after which it fitted that window, from ``start`` on,
     and the coefficients. Those of classes give log odds.
@@ -160,18 +164,31 @@ def slide(
         return np.tanh(made / 2) if line.classifies else made
 
     made = forecasts(line.known[step])
-    _, shares = aggregate(
+    target, weights, edges = line.target[rows], line.weights[rows], line.edges[start:] - rows.start
+    _, steady = aggregate(
         Regrets.none(len(windows)),
         made,
         forecasts(step - 1),
-        line.target[rows],
-        line.weights[rows],
-        line.edges[start:] - rows.start,
+        target,
+        weights,
+        edges,
         line.delays(start, len(line.known), start),
         line.classifies,
     )
-    test = slice(first - rows.start, None)
-    return np.vecdot(made[test], shares[line.known[step[test]] - start])
+    known = line.known[step] - start
+
+    def by_time(losses: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(losses * (weights * (known >= 0))[:, None], edges[:-1])
+
+    losses = by_time(np.abs(made - target[:, None]) ** (2 if line.classifies else 1))
+    horizon = max(line.step[first] - line.known[line.step[first]], 1)
+    recent = pd.DataFrame(losses).ewm(alpha=1 / (_QUICK_MEMORY * horizon)).mean().to_numpy()
+    quick = softmax(-_QUICK_POWER * np.log(recent + 1e-300), axis=1)
+    blends = np.column_stack([np.vecdot(made, each[known.clip(0)]) for each in (steady, quick)])
+    errors = np.abs((np.sign(blends) if line.classifies else blends) - target[:, None])
+    leader = by_time(errors).cumsum(axis=0).argmin(axis=1)
+    test = np.arange(first - rows.start, len(blends))
+    return blends[test, leader[known[test]]]
 
 
 def refit_windows(line: Timeline, window: int, start: int) -> tuple[np.ndarray, np.ndarray]:

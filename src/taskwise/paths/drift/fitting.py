@@ -20,7 +20,7 @@ from ..core.options import Options
 from .adaptive import AdaptiveWindow
 from .family import Drift, Moment, Window
 from .fixed import FixedWindow
-from .history import History, find_revision, find_stray
+from .history import History, count_repeats, find_revision, find_stray
 from .lags import Lags, has_repeated_times, refuse_repeated_times
 from .model import DriftModel, Tracker
 from .stream import Stream
@@ -147,6 +147,15 @@ def update_drift(
     history = kept.followed_by(new).in_order()
     if model.lags.lengths and task is None and not has_repeated_times(old, axis.column):
         refuse_repeated_times(history, axis.column)
+    n_repeats = count_repeats(history.since(new.times.min()), task)
+    if n_repeats and not count_repeats(old, task):
+        keys = quote([axis.column] if task is None else [axis.column, task])
+        warn(
+            f"Until now no two rows were alike in {keys}, but the update brings "
+            f"{count(n_repeats, 'repeat')}. Each is learned as a further row. If they are copies "
+            "or corrections, drop the others and fit the model again.",
+            DataWarning,
+        )
     first, last = _time_range(history, axis)
     first = first if history.times[0] < old.times[0] else model.family.time_range[0]
     family = replace(model.family, time_range=(first, last))

@@ -1,7 +1,7 @@
 """The rows that a drift model has learned, and how an update's rows are set against them."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -98,6 +98,8 @@ def find_revision(old: History, new: History, time: Hashable, task: Hashable | N
         return Revision(is_fresh, np.empty(0, dtype=np.intp))
     nearby = np.flatnonzero(np.isin(old.times, new.times))
     both = old.take(nearby).followed_by(new)
+    columns = {label: _equally_precise(each, len(nearby)) for label, each in both.frame.items()}
+    both = replace(both, frame=pd.DataFrame(columns, copy=False))
     features = [label for label in both.frame if label != time]
     names = identities(both, features if task is None else [task])
     contents = identities(both, features, both.y, both.weights)
@@ -107,6 +109,18 @@ def find_revision(old: History, new: History, time: Hashable, task: Hashable | N
     is_free &= ~_paired(contents, is_free, is_new)
     is_corrected = _paired(names, is_free, is_new)
     return Revision(is_free[is_new], nearby[is_corrected[~is_new]])
+
+
+def _equally_precise(column: pd.Series, n_old: int) -> pd.Series:
+    """Round to single precision, if the old rows or the new ones were stored so."""
+    if column.dtype != np.float64 or column.abs().max() > np.finfo(np.float32).max:
+        return column
+    single = column.astype(np.float32)
+    for side in (slice(n_old), slice(n_old, None)):
+        values = column.iloc[side].dropna()
+        if values.eq(single.iloc[side].dropna()).all() and (values % 1 > 0).any():
+            return single
+    return column
 
 
 def _paired(ids: np.ndarray, is_free: np.ndarray, is_new: np.ndarray) -> np.ndarray:
@@ -128,6 +142,11 @@ def identities(rows: History, columns: Collection[Hashable], *more: np.ndarray) 
             values = pd.Series(np.ldexp(np.round(fraction * 2**36), exponent - 36) + 0.0)
         ids = pd.factorize(ids * (len(rows) + 1) + factorize(values)[0] + 1)[0]
     return ids
+
+
+def count_repeats(rows: History, task: Hashable | None) -> int:
+    """Count the rows that have the time and the task of an earlier one."""
+    return len(rows) - 1 - int(identities(rows, [] if task is None else [task]).max(initial=-1))
 
 
 def find_stray(known: np.ndarray, times: np.ndarray) -> int | None:

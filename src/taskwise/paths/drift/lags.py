@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from math import isclose
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,8 +17,10 @@ from ..core.model import require_rows
 from .family import Window
 from .history import History, find_series_columns, identities
 
-MOST_INDICATORS = 100  # with more series, a series' mean so far stands in for its indicator
+MOST_INDICATORS = 100  # with more series, a series' own past stands in for its indicator
+_RECENT = 8  # targets
 _PERIODS = 5  # of a lag, whose median a holiday or two cannot move
+_JITTER = 0.005  # of a delay: a time stamp that is so little late is on time
 
 
 class Targets(NamedTuple):
@@ -49,10 +52,19 @@ class Past(NamedTuple):
     def latest(self) -> np.ndarray:
         return self.targets.values[self.last]
 
-    def mean(self) -> np.ndarray:
-        totals = np.cumsum(np.append(0, self.targets.values - self.targets.values[0]))
-        mean = (totals[self.last + 1] - totals[self.first]) / (self.last + 1 - self.first)
-        return mean + self.targets.values[0]
+    def mean(self, most: int | None = None) -> np.ndarray:
+        """The mean of all the known targets, or of the latest ``most``."""
+        first = self.first if most is None else np.maximum(self.first, self.last + 1 - most)
+        times, keys, values = self.targets
+        # Summed within each series, so that no other's later targets enter even the rounding.
+        totals = pd.Series(values - values[0]).groupby(keys // len(times)).cumsum().to_numpy()
+        total = totals[self.last] - totals[first] + (values[first] - values[0])
+        return total / (self.last + 1 - first) + values[0]
+
+    def change(self, lag: Duration) -> np.ndarray:
+        """The latest target, less the one so long before it."""
+        times, keys, _ = self.targets
+        return self.latest() - self._replace(times=times[keys[self.last] % len(times)]).at(lag)
 
     def at(self, lag: Duration, *, nearest: bool = True) -> np.ndarray:
         """The target nearest to so long before or, if not ``nearest``, the last one up to then."""
@@ -67,24 +79,20 @@ class Past(NamedTuple):
         return values[np.where(is_later, after, before)]
 
 
-def first_arrived(lag: Duration, delay: Duration) -> int:
-    """Return the least multiple of the lag whose target has arrived."""
-    return int(delay.nominal_days / lag.nominal_days + 1e-9) + 1
-
-
 @dataclass(frozen=True, eq=False)
 class Lags:
     """The columns that a drift model adds to the user's.
 
     Each lag gives the target of so long before. With ``series``, each also gives the median of its
-    latest multiples, and very many series give their means.
+    latest multiples, and very many series give their levels: the mean, the recent mean and the
+    latest of their targets, and its change over each lag.
     """
 
     names: tuple[str, ...] = ()
     lengths: tuple[Duration, ...] = ()
     series: TaskIndex | None = None
     targets: Targets | None = None  # None if no column needs them
-    nearest: bool = True  # whether a lag may take a row that is a little too recent
+    nearest: bool = True  # whether a lag may take a row that is a little late, or just arriving
 
     @classmethod
     def read(cls, given: Length | Iterable[Length] | None, axis: TimeAxis) -> Self:
@@ -100,13 +108,25 @@ class Lags:
         return None if self.series is None else self.series.labels.name
 
     @property
-    def has_mean(self) -> bool:
+    def has_levels(self) -> bool:
         return self.series is not None and len(self.series) > MOST_INDICATORS
 
     @property
     def columns(self) -> list[str]:
         medians = [f"median {name}" for name in self.names] * (self.series is not None)
-        return [*self.names, *medians, *[f"mean of {column_name(self.task)}"] * self.has_mean]
+        levels = [f"{kind} of {column_name(self.task)}" for kind in ("mean", "recent", "latest")]
+        levels += [f"change over {name}" for name in self.names]
+        return [*self.names, *medians, *levels * self.has_levels]
+
+    def leeway(self, delay: Duration) -> float:
+        """A lag equal to the delay asks for the target that arrives at that very moment."""
+        is_asked = any(isclose(lag.nominal_days, delay.nominal_days) for lag in self.lengths)
+        return _JITTER * delay.nominal_days if is_asked and self.nearest else 0.0
+
+    def first_arrived(self, lag: Duration, delay: Duration) -> int:
+        """Return the least multiple of the lag whose target has arrived."""
+        multiples = delay.nominal_days / lag.nominal_days
+        return int(multiples + (-1e-9 if self.leeway(delay) else 1e-9)) + 1
 
     def learn(self, rows: History, task: Hashable | None) -> Self:
         """Take the series and the targets from ``rows``, and keep any targets from before them."""
@@ -130,7 +150,7 @@ class Lags:
         """Find what each row knows. A series with no target yet takes those of all the rows."""
         targets = require_rows(self.targets, "A model with lags")
         series = 0 if self.series is None else self.series.read(frame, warn=False) + 1
-        n_known = np.searchsorted(window.arrivals(targets.times), times)
+        n_known = np.searchsorted(window.arrivals(targets.times), times + self.leeway(window.delay))
         start = series * np.full(len(times), len(targets.times))
         first, stop = np.searchsorted(targets.keys, [start, start + n_known])
         # Until any has arrived the first stands in, and no slope is fitted.
@@ -144,9 +164,11 @@ class Lags:
         past = self.past(frame, times, window)
         values = [past.at(lag, nearest=self.nearest) for lag in self.lengths]
         for lag in self.lengths if self.series else ():
-            multiples = first_arrived(lag, window.delay) + np.arange(_PERIODS)
+            multiples = self.first_arrived(lag, window.delay) + np.arange(_PERIODS)
             values.append(np.median([past.at(lag.times(k)) for k in multiples.tolist()], axis=0))
-        values += [past.mean()] if self.has_mean else []
+        if self.has_levels:
+            values += [past.mean(), past.mean(_RECENT), past.latest()]
+            values += [past.change(lag) for lag in self.lengths]
         return frame.assign(**dict(zip(self.columns, values, strict=True)))
 
 

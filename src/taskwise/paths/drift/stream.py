@@ -38,7 +38,7 @@ class Stream(NamedTuple):
     @property
     def excluded(self) -> list[Hashable]:
         """The user's columns that are no features."""
-        return [self.family.axis.column, *[self.lags.task] * self.lags.has_mean]
+        return [self.family.axis.column, *[self.lags.task] * self.lags.has_levels]
 
     def categorical(self, given: Any) -> list[Hashable]:
         declared = find_columns(self.history.frame, given, "categorical")

@@ -19,7 +19,7 @@ from ..record import Record, needs_rows
 def _model_without_rows(model: DriftModel) -> DriftModel:
     if model.lags.lengths:
         raise needs_rows("it predicts from past targets", "fit it without lags")
-    if model.lags.has_mean:
+    if model.lags.has_levels:
         reason = f"with over {MOST_INDICATORS} series, it predicts from their past targets"
         raise needs_rows(reason, "fit it without the task")
     return model.for_forecasting()
