@@ -23,6 +23,7 @@ from .reading import Reader, Surveyed
 from .search import Search
 from .specification import Specification
 from .training import Trained
+from .unpenalised import without_overdispersion
 from .values import Inference
 
 
@@ -38,7 +39,8 @@ def assemble(
     (structure, tuned, _), inferred, counts = trained.state, trained.inferred, search.census.counts
     fit, problem = tuned.fit, tuned.fit.problem
     reader, log_scale = replace(given.reader, family=fit.family), np.log(given.reader.target.scale)
-    log_likelihood = log_evidence = float(fit.log_evidence - problem.mass * log_scale)
+    log_evidence = float(without_overdispersion(fit).log_evidence - problem.mass * log_scale)
+    log_likelihood = log_evidence
     if trained.is_plain or not spec.reml:
         n_free = problem.mass - inferred.state.structure.restricted * inferred.n_coefficients
         log_likelihood = float(inferred.log_likelihood - n_free * log_scale)

@@ -118,7 +118,7 @@ def fit_unpenalised(
         log_likelihood = fit.log_evidence + np.log(2 * np.pi * fit.prior[free]).sum() / 2
         log_likelihood -= sum(np.log(terms[at].scale) for at in known)
     else:
-        log_likelihood = _maximum_likelihood(fit, bends)
+        log_likelihood = _maximum_likelihood(without_overdispersion(fit), bends)
     n_variances = np.count_nonzero(~search.census.held(problem)) + len(design.smooth_parts)
     notes = [separation_note(separated)] if separated else []
     state = State(structure, tuned)
@@ -132,6 +132,13 @@ def fit_unpenalised(
         bool(is_saturated),
         notes,
     )
+
+
+def without_overdispersion(fit: Fit) -> Fit:
+    """At the same estimates, with every row counted in full: a quasi-likelihood is no density."""
+    if fit.problem.is_gaussian or fit.problem.noise.is_unit:
+        return fit
+    return evaluate(fit.problem.with_noise(Noise()), fit.variances, fit.mean, tol=1e-4)
 
 
 def _maximum_likelihood(fit: Fit, bends: np.ndarray) -> float:
@@ -160,10 +167,25 @@ def _uncertainty(
     has_effects = any(each.any() for each in fit.variances.random)
     changes = sensitivity(fit, tuned.gradient, kept, observed=has_effects and not is_default)
     covariance = root[kept] @ root[kept].T
-    if is_default:
-        moves = changes.score[:, kept] @ covariance
-        covariance = covariance + moves.T @ moves
-    return root, covariance, changes.information
+    if not is_default:
+        return root, covariance, changes.information
+    return root, *_widened(covariance, changes.score[:, kept], changes.information)
+
+
+def _widened(
+    covariance: np.ndarray, score: np.ndarray, slopes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """C (I + SᵀS C), for the slopes S of the ``score``, and the information's ``slopes`` to match.
+
+    Degrees of freedom follow from the relative change in a variance. To keep that as it was, the
+    slopes shrink by (I + SᵀS C)^(−1/2) on either side.
+    """
+    moves = score @ covariance
+    sizes, axes = np.linalg.eigh(moves @ score.T)
+    growth = np.sqrt(1 + np.maximum(sizes, 0.0))
+    taken = axes / (growth * (1 + growth)) @ axes.T @ moves
+    slopes = slopes - score.T @ (taken @ slopes)
+    return covariance + moves.T @ moves, slopes - slopes @ taken.T @ score
 
 
 def _without_aliased(mean: np.ndarray, fit: Fit, kept: np.ndarray, n_linear: int) -> np.ndarray:

@@ -8,6 +8,8 @@ from ..solvers.mixed.posterior import Posterior
 from .averages import Averages
 from .terms import Design
 
+_AS_GOOD_AS_NORMAL = 1e9  # degrees of freedom
+
 
 class TargetScale(NamedTuple):
     """The solver sees ``(y - center) / scale``."""
@@ -54,7 +56,8 @@ class Estimates(NamedTuple):
         changes = sum(
             (np.vecdot(loadings @ each, loadings) / variance) ** 2 for each in self.slopes
         )
-        return variance, 2 / np.maximum(changes + 0 * variance, 1e-300)
+        df = 2 / np.maximum(changes + 0 * variance, 1e-300)
+        return variance, np.where(df > _AS_GOOD_AS_NORMAL, np.inf, df)
 
     def unidentified(self, x: np.ndarray, constant: float) -> np.ndarray:
         """What the dropped terms add to a sum of encoded rows, of total weight ``constant``.
