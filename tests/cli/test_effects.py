@@ -105,3 +105,22 @@ def test_refusals(run, trial, arguments, message):
     done = run("fit groups trial.csv", *arguments)
     assert (done.status, done.out) == (2, "")
     assert message in done.err
+
+
+def test_a_number_under_a_function_is_told_by_two_of_its_values(run, trial):
+    weeks = trial.visit.str[0].astype(int)
+    trial.assign(week=weeks).to_csv("trial.csv", index=False)
+    found = findings(run, "--formula", "pain ~ I(week > 4) + (1 | patient)")
+    change = trial.pain[weeks <= 4].mean() - trial.pain[weeks > 4].mean()
+    assert found["findings"][0].startswith(
+        f"With week 8 rather than 1, pain is on average {change:.3f} lower"
+    )
+
+
+def test_a_date_that_separates_the_classes_is_not_said_to_have_no_effect(run):
+    row = np.arange(200)
+    days = pd.date_range("2020-01-01", periods=200)
+    pd.DataFrame({"g": row % 10, "day": days, "y": row // 170}).to_csv("trial.csv", index=False)
+    found = findings(run, "--target", "y", "--task", "g", "--holdout", "rows")
+    assert "No column has a clear effect." not in found["findings"]
+    assert not any(1e9 < (row["df"] or 0) < np.inf for row in found["tables"]["terms"])

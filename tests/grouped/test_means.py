@@ -231,3 +231,37 @@ def test_a_file_without_rows_still_has_the_grid(fitted, tmp_path):
 def test_wrong_arguments(fitted, arguments, message):
     with pytest.raises(ValueError, match=message):
         fitted[0].contrasts(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("term", "column"), [("I(week > 2)", "week"), ("sqrt(week)", "week"), ("I(age > 40)", "age")]
+)
+def test_steps_and_vertical_rises_have_no_slope_but_their_values_compare(term, column):
+    X, eta, rng = simulate(0)
+    X["week"] = rng.choice([0, 2, 6], len(X))
+    model = AdditiveRegressor(formula=f"{term} + (1 | g)").fit(X, rng.normal(eta))
+    with pytest.raises(ValueError, match="no average slope"):
+        model.contrasts(column)
+    ends = [X[column].min(), X[column].max()]
+    found = model.contrasts(column, at={column: ends}, against="previous")["estimate"].item()
+    high, low = (model.predict(X.assign(**{column: end})).mean() for end in ends[::-1])
+    assert found == pytest.approx(high - low)
+
+
+def test_a_broken_line_has_a_slope():
+    X, eta, rng = simulate(0)
+    model = AdditiveRegressor(formula="I((age - 40) * (age > 40))").fit(X, rng.normal(eta))
+    above = model.summary().coefficients["estimate"].iloc[1]
+    assert model.contrasts("age")["estimate"].item() == pytest.approx(above * (X.age > 40).mean())
+    assert model.contrasts("age", at={"age": 20})["estimate"].item() == 0
+
+
+@pytest.mark.filterwarnings("ignore:Overdispersion")
+def test_overdispersed_counts_are_compared_by_their_real_likelihood():
+    X, eta, rng = simulate(0)
+    y = rng.poisson(20 * np.exp(eta) * rng.gamma(2, 0.5, len(X)))
+    models = [AdditiveRegressor("g", family=each) for each in ("poisson", "negative_binomial")]
+    poisson, negative_binomial = taskwise.compare(models, X, y)["log_likelihood"]
+    assert poisson < negative_binomial - 100
+    at_fitted = stats.poisson.logpmf(y, models[0].fit(X, y).predict(X)).sum()
+    assert at_fitted - 200 < models[0].summary().log_likelihood < at_fitted

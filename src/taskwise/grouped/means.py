@@ -19,6 +19,7 @@ from .settings import Settings, Values, crossed
 
 _MOST_GRID_ROWS = 4096
 _STEP = 1e-6  # of a slope's difference quotient, in standard deviations of the column
+_SETTLED = 0.1  # the most that such a quotient may change, as a share, when its step is quadrupled
 _ESTIMABLE = 1e-5  # the most that an estimate may move with a coefficient that is not identified
 _RESULTS = ("contrast", "estimate", "se", "df", "lower", "upper", "p_value", "ratio")
 
@@ -171,8 +172,15 @@ class _Averager:
                 encoding.fill_products(x)
             return frame, x
 
-        pairs = zip(*(self.margins(keys, partial(moved, by)) for by in (step, 0.0)), strict=True)
-        slopes = Margins(*((after - before) / step for after, before in pairs))
+        origin = self.margins(keys, partial(moved, 0.0))
+
+        def quotient(by: float) -> Margins:
+            pairs = zip(self.margins(keys, partial(moved, by)), origin, strict=True)
+            return Margins(*((after - before) / by for after, before in pairs))
+
+        slopes = quotient(step)
+        if label in self.settings.derived and not is_secant:
+            _check_slope(label, slopes, quotient(4 * step), is_whole=label not in keys)
         return slopes._replace(unidentified=slopes.unidentified * extent.sd)
 
     def _encode(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
@@ -240,6 +248,18 @@ class _Averager:
             warn(notes[0], DesignWarning)
         table.attrs["notes"] = notes
         return table
+
+
+def _check_slope(label: Hashable, near: Margins, far: Margins, *, is_whole: bool) -> None:
+    """A formula's term may be steps, as I(x > 2) is, or rise vertically, as sqrt(x) does at 0."""
+    first, second = (np.c_[each.value, each.gradient] for each in (near, far))
+    is_vertical = np.abs(first - second).max() > _SETTLED * np.abs(first).max()
+    if is_vertical or (is_whole and not first.any()):
+        raise ValueError(
+            f"{label!r} has no average slope, since a term of it changes in steps or, at some "
+            f"rows, infinitely fast. Compare values of it: at={{{label!r}: [...]}} with "
+            "against='previous'."
+        )
 
 
 def _within_bounds(table: pd.DataFrame, ceiling: np.ndarray | None) -> pd.DataFrame:

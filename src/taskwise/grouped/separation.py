@@ -13,6 +13,7 @@ from ..wording import quote
 
 # The prior variance of such a column's coefficients: a standardised effect within about ±5.
 SEPARATED_VARIANCE = 2.5**2
+SEPARATION = "Separation:"  # opens the note of it
 
 
 def separated_columns(
@@ -58,7 +59,7 @@ def _ends(
 def separation_note(columns: Sequence[Hashable]) -> str:
     names = [":".join(map(column_name, c)) if isinstance(c, tuple) else c for c in columns]
     return (
-        f"Separation: the outcome is predicted perfectly for some values of {quote(names)}. A weak "
-        "prior keeps the coefficients finite, so read their signs and not their sizes. Merge rare "
-        "levels or drop the column if it gives the outcome away."
+        f"{SEPARATION} the outcome is predicted perfectly for some values of {quote(names)}. A "
+        "weak prior keeps the coefficients finite, so read their signs and not their sizes. Merge "
+        "rare levels or drop the column if it gives the outcome away."
     )

@@ -27,6 +27,7 @@ class Settings:
 
     def __init__(self, schema: Schema, population: Population, at: Any) -> None:
         self.schema, self.levels, self.extents = schema, population.levels, population.extents
+        self.derived = {source.column for source in population.derived_from}  # as x is in log(x)
         if not isinstance(at, Mapping | None):
             raise ValueError(f"at must be a dict, such as {{'age': [30, 50]}}, not {at!r}.")
         self.at: Values = {}

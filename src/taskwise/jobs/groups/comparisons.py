@@ -14,6 +14,7 @@ from ...grouped.estimator import GroupedEstimator
 from ...grouped.hypotheses import effect_name, effect_of
 from ...grouped.model import GroupedModel
 from ...grouped.multiplicity import holm
+from ...grouped.separation import SEPARATION
 from ...grouped.settings import Settings
 from ...grouped.summary import Summary
 from ...tables.encoding import column_name
@@ -92,7 +93,10 @@ class Effects:
         found = dict.fromkeys(label for name in clear.index for label in self.effects[name])
         columns = [label for label in found if label not in asked]
         if not columns:
-            return ["No column has a clear effect."] * (question is None and len(tests) > 0)
+            # Wald's test misses a column that predicts perfectly.
+            is_separated = any(note.startswith(SEPARATION) for note in self.summary.notes)
+            is_told = question is None and len(tests) > 0 and not is_separated
+            return ["No column has a clear effect."] * is_told
         names = listed(map(column_name, columns), 10)
         also, s = "also " * bool(question), "s" * (len(columns) == 1)
         sentences = [f"Of the columns, {names} {also}clearly matter{s}, other things being equal."]
@@ -103,8 +107,22 @@ class Effects:
     def _has_many_levels(self, column: Hashable) -> bool:
         return len(self.settings.levels.get(column, ())) > _MOST_ROWS
 
+    def _compared(self, column: Hashable) -> pd.Index | None:
+        """A category's levels, or None for a number whose slope is told.
+
+        A slope does not hold over a step of log(x) or I(x > 2), so two values of x are compared.
+        """
+        if column in self.settings.levels:
+            return self.settings.levels[column]
+        if column in self.settings.derived and len(values := self._few_values(column)) > 1:
+            return values[[0, -1]]
+        return None
+
     def _against(self, column: Hashable) -> Any:
-        return self.settings.levels[column][0] if self._has_many_levels(column) else "pairs"
+        if self._has_many_levels(column):
+            return self.settings.levels[column][0]
+        is_number = column in self.settings.extents
+        return "previous" if is_number and self._compared(column) is not None else "pairs"
 
     def _largest(self, column: Hashable) -> list[str]:
         """A number's slope, or the difference between a category's lowest and highest levels."""
@@ -126,12 +144,14 @@ class Effects:
         self, column: Hashable, by: Sequence[Hashable], at: dict[Hashable, Any]
     ) -> tuple[pd.DataFrame, float | None]:
         """Also return the step that a slope is best told for."""
+        compared = self._compared(column)
+        at = at if compared is None else at | {column: compared}
         table = self.model.contrasts(
             column, by=list(by), at=at, against=self._against(column), coverage=self.coverage
         )
-        extent = self.settings.extents.get(column)
-        if extent is None:
+        if compared is not None:
             return table, None
+        extent = self.settings.extents[column]
         return table, float(np.ptp(extent.values)) if extent.is_binary else sensible_step(extent.sd)
 
     def _means(
@@ -175,7 +195,8 @@ class Effects:
 
     def _pairs(self, column: Hashable) -> dict[str, str]:
         """A level's name may itself hold " - ", so the contrasts' names are not taken apart."""
-        levels = self.settings.levels[column]
+        levels = self._compared(column)
+        assert levels is not None
         names, weights, _ = read_comparisons(column, levels, self._against(column))
         return {
             name: f"{spell(levels[row.argmax()])} rather than {spell(levels[row.argmin()])}"
