@@ -44,6 +44,7 @@ def test_three_binary_rows_a_child_predict_as_exact_integration_does(read_data, 
     assert log_loss(y[test], chance) < 1.02 * 0.379  # by adaptive quadrature
     assert chance.mean() == pytest.approx(y[test].mean(), abs=0.01)
     assert "expectation propagation" in repr(model.summary())
+    assert model.profile_.held_out.loss == pytest.approx(log_loss(y[test], chance), abs=0.04)
 
 
 def test_laplace_stays_where_it_is_sound_or_is_asked_for(read_data):

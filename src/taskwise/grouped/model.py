@@ -19,6 +19,7 @@ from ..solvers.mixed.posterior import (
     shared_variance,
 )
 from ..solvers.mixed.problem import Integration, Problem, Variances
+from ..solvers.mixed.propagation import sites_of
 from ..solvers.mixed.row_posterior import leave_out
 from ..solvers.mixed.rows import Shard
 from ..solvers.mixed.table import Noise
@@ -194,6 +195,13 @@ class GroupedModel:
             same = distinct_rows(np.column_stack([rows.x, rows.levels, rows.y]))[1]
             weight = np.bincount(same, rows.weight)[same]
         weight = weight * (rows.levels >= 0).all(axis=1) / self.noise.of(rows.levels)
+        if self.is_propagated:  # the curvature at the center would take out far too much
+            power = np.where(weight > 0, weight, 1.0)
+            sites = sites_of(self.family, rows, power, eta.mode, eta.effect_variance)
+            pull = sites.response - sites.precision * eta.mode
+            variances = eta.effect_variance, eta.shared_variance
+            left = leave_out(eta.mode, *variances, weight * sites.precision, weight * pull)
+            return rows.y - Predictive(self.family, *left[:2], rows.size).mean()
         terms = self.family.derivatives(rows.y, rows.size, eta.mode)
         site = weight * terms.precision, weight * terms.score
         without = leave_out(eta.mode, eta.effect_variance, eta.shared_variance, *site).mean

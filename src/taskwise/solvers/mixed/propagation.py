@@ -18,10 +18,11 @@ from .expansion import Expansion, Sites, Start, Sums, effect_covariances, shared
 from .factor import Factor
 from .grouping import Root
 from .laplace import find_mode
+from .rows import Rows
 from .table import Table
 
 _NODES, _MASSES = hermegauss(20)
-_MAX_SWEEPS = 200
+_MAX_SWEEPS, _RECOVERY_SWEEPS = 200, 8
 _CHUNK_ROWS = 2048
 
 
@@ -58,7 +59,7 @@ def expand_by_propagation(
         eta = offset + table.spread(table.transform([root.factor for root in roots], mode))
         covariances = factor.covariances()
         variance = table.forms(effect_covariances(roots, table, covariances))
-        matched = _match(family, table, sites, power, eta, np.maximum(variance, 1e-6))
+        matched = _match(family, rows, sites, power, eta, np.maximum(variance, 1e-6))
         mismatch = float(weight / power @ matched.mismatch)
         converged = mismatch < max(tol, 1e-14 * table.mass)
         if converged or not left:
@@ -81,16 +82,26 @@ def expand_by_propagation(
     return Expansion(sums, factor, mode, covariances, overlap, 0 * mode, eta, sites)
 
 
+def sites_of(
+    family: Family, rows: Rows, power: np.ndarray, eta: np.ndarray, variance: np.ndarray
+) -> Sites:
+    """Recover the sites of a fit from each row's posterior mean and variance of η."""
+    sites = Sites(np.zeros(len(eta)), np.zeros(len(eta)))
+    for _ in range(_RECOVERY_SWEEPS):
+        sites = _match(family, rows, sites, power, eta, np.maximum(variance, 1e-6)).sites
+    return sites
+
+
 def _match(
     family: Family,
-    table: Table,
+    rows: Rows,
     sites: Sites,
     power: np.ndarray,
     eta: np.ndarray,
     variance: np.ndarray,
 ) -> _Matched:
     """The quadrature is over each row's posterior, which is near its tilted distribution."""
-    y, size, sd = table.rows.y[:, None], table.rows.size[:, None], np.sqrt(variance)
+    y, size, sd = rows.y[:, None], rows.size[:, None], np.sqrt(variance)
     score = sites.response - sites.precision * eta
     log_ratio, shift, spread, slope = np.zeros((4, len(eta)))
     for at in (slice(start, start + _CHUNK_ROWS) for start in range(0, len(eta), _CHUNK_ROWS)):
