@@ -22,9 +22,11 @@ from .tables.data import Data, RowSource
 from .tables.fitted_columns import column_readings, schema_with_tasks
 from .tables.inputs import find_column, is_dask
 from .tables.levels import factorizing_once
+from .tables.options import is_auto
 from .tables.partitions import read_rows
 from .tables.profile import Profile, gather
 from .tables.schema import Schema
+from .tables.splits import warn_of_dates_as_labels
 from .tables.weights import warn_unless_counts
 
 Rows = TypeVar("Rows", bound=RowSource)
@@ -156,9 +158,14 @@ class Estimator(BaseEstimator):
     def _profile(self, rows: Data) -> Profile:
         model = model_of(self)
         profile = Profile.learn(rows, schema_with_tasks(model), column_readings(model).values())
+        if is_auto(getattr(self, "cv", None)) and getattr(self, "categorical", None) is None:
+            for each in profile.columns:
+                if each.levels is not None:
+                    warn_of_dates_as_labels(each.column, each.levels)
         if (scores := self._held_out(rows)) is None:
             return profile
         warn_if_lost(scores)
+        profile = profile.trusting_gaps(dict.fromkeys(scores.uncovered_gaps, False))
         return replace(profile, held_out=scores.summary())
 
     def _held_out(self, rows: Data) -> RowScores | None:

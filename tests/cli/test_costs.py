@@ -138,6 +138,8 @@ def test_the_amount_to_stock_takes_its_costs_from_numbers_or_columns(run):
     (rows := X.assign(margin=np.arange(len(X)) + 1)).to_csv("new.csv", index=False)
     amounts = run("predict model new.csv --under margin --over 2").csv()["prediction"]
     assert_array_equal(amounts, model.predict(X, under=rows["margin"], over=2))
+    reasons = run("predict model new.csv --under 4 --over 1 --explain 1").csv()["reason_1"]
+    assert reasons.str.contains("the median by").all()
     assert "Give both --under and --over" in run("predict model new.csv --under 4")[2]
 
 
@@ -154,10 +156,12 @@ def test_many_classes_by_task_are_decided_by_a_matrix(run, corner):
     lost = pd.DataFrame(content["tables"]["money"]).set_index("model")["money_lost"]
     assert lost["taskwise"] < 0.95 * lost[["one answer for all", "the likeliest class"]].min()
 
-    table = run("predict model grades.csv --costs costs.csv --probability").csv()
+    table = run("predict model grades.csv --costs costs.csv --probability --explain 1").csv()
     chances = table.filter(like="probability_").to_numpy()
     assert_allclose(chances, tw.load("model").predict_proba(X), atol=1e-9)
     assert_array_equal(table["prediction"], (chances @ costs).idxmin(axis=1).astype(str))
+    explained = table["reason_1"].str.extract(r"the log odds of (\d) by")[0].astype(int)
+    assert_array_equal(explained, chances.argmax(axis=1) + 1)
 
 
 @pytest.mark.parametrize(

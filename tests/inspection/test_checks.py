@@ -155,6 +155,76 @@ def test_a_probability_is_averaged_over_an_emptied_column():
     assert chances.mean() == pytest.approx(y.mean(), abs=0.015)
 
 
+def test_a_few_gaps_in_fit_do_not_make_an_emptied_column_familiar():
+    (X, y), (new, truth) = contracts(600, 0), contracts(600, 1)
+    X.loc[y.idxmax(), "months"], new["months"] = np.nan, np.nan
+    quantiles, costs = tw.QuantilePathRegressor().fit(X, y), tw.CostPathClassifier().fit(X, y > 12)
+    quantiles.predict(X)  # as many gaps as in fit are no news
+    with pytest.warns(tw.UnseenValueWarning, match="600 rows, and seldom was"):
+        limits, chances = quantiles.predict_interval(new), costs.predict_proba(new)
+    assert 0.85 < truth.between(*limits.T).mean() < 0.97
+    assert chances[:, 1].mean() == pytest.approx(np.mean(truth > 12), abs=0.04)
+
+
+@pytest.mark.parametrize("is_informative", [False, True])
+def test_one_noise_for_all_rows_is_widened_for_the_gaps_that_it_misses(is_informative):
+    def rows(seed):
+        X, y = contracts(1000, seed)
+        gaps = X.index < 80
+        y -= is_informative * gaps * X["months"] / 6  # then a gap means none
+        return X.assign(months=X["months"].mask(gaps)), y
+
+    model, (new, truth) = tw.AdditiveRegressor("plan").fit(*rows(0)), rows(1)
+    limits = model.predict_interval(new, 0.9)
+    assert truth.between(*limits.T)[:80].mean() == pytest.approx(0.9, abs=0.08)
+    assert (np.diff(limits)[:80].mean() < 1.2 * np.diff(limits)[80:].mean()) == is_informative
+
+
+def shop_days(start, seed):
+    days = pd.Series(pd.date_range(start, periods=56).repeat(8))
+    noise = np.random.default_rng(seed).normal(size=len(days))
+    return days.to_frame("day"), 20 + 30 * (days.dt.day_of_week < 5) + noise
+
+
+def test_a_far_date_keeps_its_weekday():
+    model, (new, truth) = tw.QuantilePathRegressor(), shop_days("2024-07-01", 1)
+    model.fit(*shop_days("2024-01-01", 0))
+    with pytest.warns(tw.UnseenValueWarning, match="If those dates are right, fit again"):
+        limits = model.predict_interval(new)
+    assert np.diff(limits).mean() < 5
+    assert truth.between(*limits.T).mean() > 0.8
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d/%m/%Y %H:%M", None])
+def test_dates_that_would_be_read_as_labels_are_named(spelling):
+    X, y = shop_days("2024-01-01", 0)
+    X["day"] = X["day"].dt.strftime(spelling) if spelling else X["day"].dt.to_period("D")
+    with pytest.warns(tw.DataWarning, match="'day' looks like dates"):
+        tw.QuantilePathRegressor().fit(X[:120], y[:120])
+    tw.QuantilePathRegressor(categorical=["day"]).fit(X[:120], y[:120])
+
+
+def test_one_row_outside_its_interval_is_no_problem(model):
+    X = contracts(1, 1)[0]
+    assert not tw.check(model, X, model.predict(X, quantiles=[0.97])[:, 0]).problems
+
+
+@pytest.mark.parametrize("n_empty", [30, 300])
+def test_an_emptied_task_column_is_a_problem_and_the_other_rows_are_scored(n_empty):
+    X, y = contracts(300, 0)
+    model = tw.AdditiveRegressor("plan", smooth=[], varying=[]).fit(X, y)
+    result = tw.check(model, X.assign(plan=X["plan"].mask(X.index < n_empty)), y)
+    (problem,) = result.problems
+    assert f"'plan' is empty in {n_empty / 300:.1%}" in problem
+    assert (result.scores is None) == (n_empty == 300)
+
+
+def test_a_first_stage_by_task_keeps_quiet_about_its_own_coefficients():
+    X, y = contracts(200, 0)
+    model = tw.CostPathClassifier(task="plan").fit(X.assign(rare=y > y.nlargest(4).min()), y > 8)
+    assert model.profile_.held_out.loss < 0.5
+
+
 def test_a_model_that_lost_out_of_fold_says_so():
     random = np.random.default_rng(0)
     rows = Data.read(*contracts(300, 0))

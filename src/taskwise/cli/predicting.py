@@ -121,9 +121,20 @@ def _with_predictions(
     if request.interval is not None:
         columns["lower"], columns["upper"] = model.predict_interval(X, coverage=request.interval).T
     if request.explain:
-        for rank, words in enumerate(reasons(model.explain(X), X, request.explain), 1):
+        totals = _explained(model, X, request)
+        for rank, words in enumerate(reasons(model.explain(X), X, request.explain, totals), 1):
             columns[f"reason_{rank}"] = words
     return _beside(cells, columns)
+
+
+def _explained(model: Estimator, X: pd.DataFrame, request: Request) -> list[str] | None:
+    """Name what each row's reasons add up to, where the decision beside them is something else."""
+    if request.under is not None:
+        level = model.quantile
+        return ["the median" if level == 0.5 else f"the {level:g} quantile"] * len(X)
+    if len(getattr(model, "classes_", ())) > 2:
+        return [f"the log odds of {label}" for label in model.predict(X)]
+    return None
 
 
 def _amounts(cells: pd.DataFrame, cost: float | str, notation: Notation) -> Any:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import bdtr
 
 from ..inspection.scores import COVERAGE, RowScores, score_points, score_probabilities
 from ..tables.data import Data
@@ -10,6 +11,7 @@ from ..warnings import TaskwiseWarning, expecting
 from .model import GroupedModel
 
 _ROWS = 2_000
+_LEAST_COVERAGE = 0.8  # widening errs on the wide side, so a smaller shortfall is left
 
 
 @expecting(TaskwiseWarning)  # the fit has said what there is to say of these rows
@@ -29,8 +31,16 @@ def score_left_out(model: GroupedModel, training: Data) -> RowScores:
         return score_points(rows, fitted)
     moves = fitted - replace(model, log_target=False).predict(rows.frame)
     limits = model.predict_interval(rows.frame, COVERAGE, "observation")
-    if not model.log_target:
-        return score_points(rows, fitted, limits + moves[:, None])
-    return score_points(
-        rows, model.predict(rows.frame) * np.exp(moves), limits * np.exp(moves)[:, None]
-    )
+    if model.log_target:
+        fitted, limits = model.predict(rows.frame) * np.exp(moves), limits * np.exp(moves)[:, None]
+    else:
+        limits = limits + moves[:, None]
+    return _with_uncovered_gaps(score_points(rows, fitted, limits))
+
+
+def _with_uncovered_gaps(scores: RowScores) -> RowScores:
+    """The noise does not follow the columns, so the fit cannot learn that a gap adds to it."""
+    assert scores.covered is not None
+    gaps = scores.rows.frame.isna()
+    chances = bdtr(scores.covered.astype(int) @ gaps.to_numpy(), gaps.sum(), _LEAST_COVERAGE)
+    return scores._replace(uncovered_gaps=tuple(gaps.columns[chances < 0.01]))

@@ -5,6 +5,7 @@ neither a small batch nor a huge one raises false alarms. Shares are compared on
 (Cohen's h), where a change in a rare event counts as much as it should and the variance is 1 / n.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -19,13 +20,13 @@ from ..tables.clustering import design_effect
 from ..tables.data import Data
 from ..tables.encoding import column_name
 from ..tables.fitted_columns import schema_with_tasks
-from ..tables.profile import ColumnProfile, HeldOut, Profile, effective_rows, rank_correlations
+from ..tables.profile import ColumnProfile, HeldOut, Profile, correlate, effective_rows
 from ..tables.schema import Schema
 from ..tables.tasks import TaskIndex
 from ..warnings import UNSEEN, DataWarning, expecting
 from ..wording import count, number, percent, printable, printable_table, quote
 from .scores import COVERAGE, RowScores, score_rows
-from .unfamiliar import spell_range, spell_values
+from .unfamiliar import advise_on_far, say_far, spell_values
 
 _FALSE_ALARMS = 0.01  # for each kind of test, over all columns
 _SHARE_MARGIN = 0.15  # in Cohen's h: 50% to 57%, or 1% to 3%
@@ -148,7 +149,9 @@ def check_rows(model: BaseEstimator, rows: Data, scored: Data | None) -> Check:
     """Check the columns of the ``rows``, and the predictions for those that can be ``scored``."""
     profile, schema = require_profile(model), schema_with_tasks(model.model_)
     columns, problems = _check_columns(profile, schema, rows)
-    if scored is None:
+    if scored is not None:  # a row without its task has no prediction
+        scored = scored.take(_has_tasks(schema.groupings, scored))
+    if not scored:
         return Check(columns, None, problems, len(rows))
     usual, scored = profile.held_out, replace(scored, groups=_new_tasks(schema, scored))
     with expecting(*UNSEEN, DataWarning):  # the problems say it
@@ -157,9 +160,16 @@ def check_rows(model: BaseEstimator, rows: Data, scored: Data | None) -> Check:
     return Check(columns, _scores_table(scores.summary(), usual), problems, len(rows))
 
 
+def _has_tasks(groupings: Sequence[TaskIndex], rows: Data) -> np.ndarray:
+    columns = [label for each in groupings for label in each.columns]
+    return rows.frame[columns].notna().all(axis=1).to_numpy()
+
+
 def _new_tasks(schema: Schema, rows: Data) -> np.ndarray | None:
     """Number the independent units: a task not seen in fit is one, and so is any other row."""
-    if not schema.groupings or not (is_new := schema.codes(rows.frame, warn=False) < 0).any():
+    if not schema.groupings or not _has_tasks(schema.groupings, rows).all():
+        return None
+    if not (is_new := schema.codes(rows.frame, warn=False) < 0).any():
         return None
     tasks = rows.frame.groupby(list(schema.tasks.columns), observed=True).ngroup().to_numpy()
     return np.where(is_new, tasks, tasks.max() + 1 + np.arange(len(rows)))
@@ -196,19 +206,23 @@ def _check_columns(profile: Profile, schema: Schema, rows: Data) -> tuple[pd.Dat
 def _check_tasks(
     grouping: TaskIndex, usual: float, rows: Data, test: _Test
 ) -> tuple[dict[str, float], str | None]:
-    is_new = grouping.read(rows.frame, warn=False) < 0
-    share, problem = rows.mean(is_new), None
-    if share > usual and test.excess(share, usual) > 0:
+    known, is_new = _has_tasks([grouping], rows), np.zeros(len(rows), bool)
+    is_new[known] = grouping.read(rows.frame[known], warn=False) < 0
+    gaps, share, problem = rows.mean(~known), rows.mean(is_new), None
+    if gaps:
+        problem = (
+            f"Column {grouping.labels.name!r} is empty in {percent(gaps)} of the rows, which "
+            "cannot be predicted without their group."
+        )
+    elif share > usual and test.excess(share, usual) > 0:
         labels = rows.frame.loc[is_new, list(grouping.columns)].drop_duplicates().astype(str)
         problem = (
             f"Column {grouping.labels.name!r} holds groups not seen in fit in {percent(share)} of "
             f"the rows: {quote(map(':'.join, labels.to_numpy()), 3)}. "
             "They get the prediction that all groups share."
         )
-    return dict.fromkeys(["missing", "training_missing"], 0.0) | {
-        "unseen": share,
-        "training_unseen": usual,
-    }, problem
+    record = {"missing": gaps, "training_missing": 0.0, "unseen": share, "training_unseen": usual}
+    return record, problem
 
 
 def _check_column(
@@ -245,10 +259,8 @@ def _check_column(
             f"{name} has categories not seen in fit in {percent(unseen)} of the rows: {labels}.",
         )
     if test.has_risen(far, 0.0):
-        return record, (
-            f"{name} is far outside {spell_range(column)}, its range in fit, in {percent(far)} of "
-            f"the rows. {_medians(column, values)} Check its units, and for codes such as -999."
-        )
+        said = f"{say_far(column)}, in {percent(far)} of the rows. {_medians(column, values)}"
+        return record, f"{said} {advise_on_far(column)}"
     excess = on_present.excess(shares, column.shares)
     if is_number and present:
         excess = np.maximum(excess, _excess_off_the_atom(shares, column.shares, on_present))
@@ -310,8 +322,9 @@ def _changed_correlation(
     profile: Profile, rows: Data, faulty: list[ColumnProfile], variances: np.ndarray
 ) -> list[str]:
     """Name the pair whose correlation has changed most, as when two alike columns are swapped."""
-    old, new = profile.correlations, rank_correlations(profile.columns, rows.frame, rows.weights)
+    old = profile.correlations
     columns, left_out = profile.columns[: len(old)], [each.column for each in faulty]
+    new = correlate([each.ranks(each.read(rows.frame)) for each in columns], rows.weights)
     # Rare values, or few of a pair's rows without gaps, make a correlation too unsteady to test.
     steady = [
         each.column not in left_out and each.reading != "date" and _spread(each) * len(rows) >= 30
@@ -359,10 +372,11 @@ def score_problems(scores: RowScores, usual: HeldOut | None) -> list[str]:
                 f"{number(usual.loss)} on held-out rows in fit."
             )
     aim = np.fmin(usual.coverage, COVERAGE)
-    error = max(new.coverage_se, np.sqrt(aim * (1 - aim) / effective_rows(scores.rows.weights)))
-    if new.coverage < aim - _COVERAGE_MARGIN - limit * np.hypot(
-        error, np.nan_to_num(usual.coverage_se)
-    ):
+    n_rows = effective_rows(scores.rows.weights)
+    error = max(new.coverage_se, np.sqrt(aim * (1 - aim) / n_rows))
+    # With a correction for continuity, without which one missed row of one would be a problem.
+    shortfall = aim - _COVERAGE_MARGIN - new.coverage - 0.5 / n_rows
+    if shortfall > limit * np.hypot(error, np.nan_to_num(usual.coverage_se)):
         then = "" if np.isnan(usual.coverage) else f", against {percent(usual.coverage)} in fit"
         problems.append(f"The 90% intervals cover only {percent(new.coverage)} of the rows{then}.")
     return problems

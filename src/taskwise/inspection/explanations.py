@@ -77,15 +77,23 @@ def explanation_frame(
     return frame
 
 
-def reasons(explanation: pd.DataFrame, frame: pd.DataFrame, most: int) -> list[list[str]]:
-    """Put the largest parts of each row of ``frame`` in words. The result is one list a rank."""
+def reasons(
+    explanation: pd.DataFrame, frame: pd.DataFrame, most: int, totals: Sequence[str] | None = None
+) -> list[list[str]]:
+    """Put the largest parts of each row of ``frame`` in words. The result is one list a rank.
+
+    ``totals`` name each row's sum, in place of the explanation's one name for all.
+    """
     parts, cells = explanation.to_numpy()[:, 1:], frame.astype(object).to_numpy()
-    names, total = explanation.columns[1:].tolist(), explanation.attrs["sum"]
+    names, totals = (
+        explanation.columns[1:].tolist(),
+        totals or [explanation.attrs["sum"]] * len(parts),
+    )
 
     def reason(row: int, at: int) -> str:
         if not (part := float(parts[row, at])):
             return ""
-        change = f"{'raises' if part > 0 else 'lowers'} {total} by {number(abs(part))}"
+        change = f"{'raises' if part > 0 else 'lowers'} {totals[row]} by {number(abs(part))}"
         if at >= cells.shape[1]:  # a part that is no column of the user's, such as a lag
             return f"{names[at]} {change}"
         cell = cells[row, at]

@@ -1,5 +1,6 @@
 """The loss and the coverage by which a model is judged, in fit and on new rows alike."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -29,6 +30,7 @@ class RowScores(NamedTuple):
     losses: np.ndarray
     constant: np.ndarray  # the losses of the best prediction that ignores the columns
     covered: np.ndarray | None = None  # by the 90% interval
+    uncovered_gaps: tuple[Hashable, ...] = ()  # columns whose rows with a gap it clearly misses
 
     def summary(self) -> HeldOut:
         rows, covered = self.rows, self.covered

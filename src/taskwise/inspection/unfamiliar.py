@@ -1,7 +1,8 @@
 """Predicting rows with a cell unlike any seen in fit: a gap, a category or a far value.
 
-The model cannot know what such a cell means. So the row is also predicted with the cell replaced by
-values spread over the column's training distribution, and those predictions are pooled.
+The model cannot know what such a cell means, and from a handful of gaps it has learned little. So
+the row is also predicted with the cell replaced by values spread over the column's training
+distribution, and those predictions are pooled.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,20 +18,25 @@ from ..wording import count, spell
 _DRAWS = 20  # for each row
 _CHUNK = 1_000  # rows completed at once
 _EDGES = ndtr(np.linspace(-3.2, 3.2, 42))  # of the slices in which a distribution is pooled
+_CYCLES = (364.0, 7.0, 1.0)  # in days: each keeps the hour, and the first two the weekday
 
 
 def warn_of_unfamiliar(profile: Profile, frame: pd.DataFrame) -> None:
     """Warn of new gaps and far values. The encoding itself warns of new categories."""
     found = []
     for column in profile.columns:
-        name = f"Column {column.column!r}"
-        if not column.missing and (n_gaps := int(frame[column.column].isna().sum())):
-            found.append(f"{name} is empty in {count(n_gaps, 'row')}, and never was in fit.")
+        n_gaps = int(frame[column.column].isna().sum()) if column.gap_trust < 1 else 0
+        # Where fit saw a few gaps, only far more of them than that are news.
+        if n_gaps > (10 + 3 * column.missing * len(frame) if column.missing else 0):
+            found.append(
+                f"Column {column.column!r} is empty in {count(n_gaps, 'row')}, and "
+                f"{'seldom' if column.missing else 'never'} was in fit."
+            )
         if column.levels is None and (far := column.is_far(values := column.read(frame))).any():
             (first,) = spell_values(column, values[far][:1])
             found.append(
-                f"{name} is far outside {spell_range(column)}, its range in fit, in "
-                f"{count(int(far.sum()), 'row')} (first: {first}). Check its units."
+                f"{say_far(column)}, in {count(int(far.sum()), 'row')} (first: {first}). "
+                f"{advise_on_far(column)}"
             )
     if found:
         warn(f"{' '.join(found)} Predictions for those rows are less certain.", UnseenValueWarning)
@@ -40,8 +46,15 @@ def spell_values(column: ColumnProfile, values: np.ndarray) -> list[str]:
     return [spell(value) for value in column.write(values).tolist()]
 
 
-def spell_range(column: ColumnProfile) -> str:
-    return " to ".join(spell_values(column, np.array([column.low, column.high])))
+def say_far(column: ColumnProfile) -> str:
+    low, high = spell_values(column, np.array([column.low, column.high]))
+    return f"Column {column.column!r} is far outside {low} to {high}, its rounded range in fit"
+
+
+def advise_on_far(column: ColumnProfile) -> str:
+    if column.reading == "date":
+        return "If those dates are right, fit again on rows that are nearer to them."
+    return "Check its units, and for codes such as -999."
 
 
 def find_unfamiliar(profile: Profile, frame: pd.DataFrame, *, far: bool = True) -> np.ndarray:
@@ -50,7 +63,7 @@ def find_unfamiliar(profile: Profile, frame: pd.DataFrame, *, far: bool = True) 
     for mark, column in zip(marks, profile.columns, strict=True):
         values = column.read(frame)
         mark |= values < 0 if column.levels is not None else column.is_far(values) & far
-        mark |= np.isnan(values) & (not column.missing)
+        mark |= np.isnan(values) & (column.gap_trust < 1)
     return marks
 
 
@@ -94,8 +107,11 @@ def widen_intervals(
     """As `widen_quantiles`, for a model that gives only the two limits of one interval.
 
     Each completed row is taken as normal between its limits. Of all their limits, the innermost
-    that leaves no more than the tail's share outside is chosen, so counts stay whole.
+    that leaves no more than the tail's share outside is chosen, so counts stay whole. Without
+    ``far``, the model's own limits stand for far values, and for gaps of which it has seen any.
     """
+    if profile is not None and not far:
+        profile = profile.trusting_gaps({each.column: each.missing > 0 for each in profile.columns})
     limits, tail = predict(frame), (1 - coverage) / 2
     for rows, completed in _completions(profile, frame, far=far):
         with expecting(*UNSEEN):
@@ -128,13 +144,20 @@ def widen_cdf(
 def average_probabilities(
     profile: Profile | None, frame: pd.DataFrame, predict: Callable[[pd.DataFrame], np.ndarray]
 ) -> np.ndarray:
-    """Return ``predict(frame)``, averaged over the possible values of new gaps and categories."""
+    """Return ``predict(frame)``, averaged over the possible values of new gaps and categories.
+
+    What the model has learned from a few gaps counts by their ``gap_trust``.
+    """
     chances = predict(frame)
+    if profile is None:
+        return chances
     for rows, completed in _completions(profile, frame, far=False):
         with expecting(*UNSEEN):
-            chances[rows] = (
-                predict(completed).reshape(len(rows), _DRAWS, *chances.shape[1:]).mean(1)
-            )
+            pooled = predict(completed).reshape(len(rows), _DRAWS, *chances.shape[1:]).mean(1)
+        own = frame.iloc[rows]
+        trusts = [each.gap_trust * own[each.column].isna() for each in profile.columns]
+        trust = np.where(find_unfamiliar(profile, own, far=False), trusts, 1.0).min(axis=0)
+        chances[rows] = pooled + (trust * (chances[rows] - pooled).T).T
     return chances
 
 
@@ -153,6 +176,14 @@ def _completions(
         for at in np.flatnonzero(marks[:, rows].any(axis=1)):
             column = profile.columns[at]
             draws = np.random.default_rng(at).permutation(column.spread(_DRAWS))
-            values = np.where(marks[at, copies], np.tile(draws, len(rows)), column.read(completed))
-            completed[column.column] = column.write(values)
+            draws, own = np.tile(draws, len(rows)), column.read(completed)
+            if column.reading == "date":
+                draws = _in_season(draws, own, column.high - column.low)
+            completed[column.column] = column.write(np.where(marks[at, copies], draws, own))
         yield rows, completed
+
+
+def _in_season(draws: np.ndarray, own: np.ndarray, span: float) -> np.ndarray:
+    """Move dates to the nearest with the row's own season: of a far date, that much is known."""
+    cycle = next((each for each in _CYCLES if span >= 1.5 * each), _CYCLES[-1])
+    return np.where(np.isnan(own), draws, own - cycle * np.round((own - draws) / cycle))

@@ -2,7 +2,7 @@
 
 from ..estimator import Estimator
 from ..inspection.checks import Check
-from ..wording import count, number, percent
+from ..wording import count, number
 from .findings import Findings, Table
 
 _SHARES = ("missing", "unseen", "out_of_range", "shift")
@@ -31,7 +31,7 @@ def check_findings(result: Check, model: Estimator, target: str, n_scored: int) 
             "Scores",
             result.scores.reset_index(),
             f"On the {count(n_scored, 'row')} with a value of {target}, beside held-out rows in "
-            f"fit. Each has its standard error. The coverage aims at {percent(0.9)}.",
+            "fit. Each has its standard error.",
             {"new_se": "±", "held_out": "in fit", "held_out_se": "±"},
         )
     frame = result.columns.sort_values(["problem", "shift"], ascending=False, kind="stable")

@@ -1,6 +1,6 @@
 """A summary of the training rows, against which new rows are judged. It holds no single row."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple, Self
@@ -22,6 +22,7 @@ LEVELS = np.r_[0.002, 0.01, np.arange(0.025, 1, 0.05), 0.99, 0.998]
 _SAMPLE_ROWS, _PART_ROWS = 5_000, 2_000
 _MOST_CORRELATED = 50  # columns
 _LEAST_WINDOW = 10  # rows, over whose range a quantile is rounded
+_ENOUGH_GAPS = 30  # for a model to learn both the level and the spread of such rows
 
 
 class ColumnProfile(NamedTuple):
@@ -35,39 +36,49 @@ class ColumnProfile(NamedTuple):
     low: float  # the range, rounded outwards
     high: float
     missing: float
+    gap_trust: float  # from 0 if fit saw no gap, to 1 if it saw enough to learn what one means
     unseen: float  # the share of new rows that can be expected in new categories
     design_effect: float  # of the groups given to fit
 
     @classmethod
-    def learn(cls, source: Source, sample: Data, whole: pd.DataFrame) -> Self:
-        """The range is that of the ``whole``, and all else that of the ``sample``."""
+    def learn(cls, source: Source, sample: Data, whole: Data) -> tuple[Self, np.ndarray]:
+        """Also return the sample's `ranks`.
+
+        The range and the gaps are those of the ``whole``, and all else that of the ``sample``.
+        """
         empty = np.empty(0)
-        blank = cls(source.column, source.reading, source.levels, empty, empty, 0, 0, 0, 0, 1)
+        blank = cls(source.column, source.reading, source.levels, empty, empty, 0, 0, 0, 0, 0, 1)
         values = blank.read(sample.frame)
         known = ~np.isnan(values)
-        missing = max(sample.mean(~known), source.flag_missing / (len(whole) + 1))
+        if source.flag_missing or not known.all():
+            gaps = whole.frame[source.column].isna().to_numpy()
+            seen = float(max(gaps.sum(), whole.weights @ gaps))
+            blank = blank._replace(
+                missing=whole.mean(gaps), gap_trust=min(seen / _ENOUGH_GAPS, 1.0)
+            )
         if source.levels is not None:  # a drift model's levels may be those of its early rows
             known &= values >= 0
-        profile, values = blank._replace(missing=missing), values[known]
         if not known.any():
-            return profile
+            return blank, values
+        profile, present, ranks = blank, values[known], values.astype(float)
         weights = sample.weights[known] / sample.weights[known].sum()
         if source.levels is not None:
-            codes = values.astype(int)
+            codes = present.astype(int)
             shares = np.bincount(codes, weights, len(source.levels))
             # Good and Turing: new levels are about as common as those seen once.
             unseen = float(shares[np.bincount(codes, minlength=len(shares)) == 1].sum())
             profile = profile._replace(shares=shares, unseen=unseen)
         else:
-            points = _rounded_quantiles(values, weights)
-            shares = np.cumsum(np.bincount(np.searchsorted(points, values), weights, len(points)))
-            low, high = _rounded_range(read_finite(whole[source.column], source.reading))
+            points = _rounded_quantiles(present, weights)
+            ranks[known] = places = np.searchsorted(points, present)
+            shares = np.cumsum(np.bincount(places, weights, len(points)))
+            low, high = _rounded_range(read_finite(whole.frame[source.column], source.reading))
             profile = profile._replace(points=points, shares=shares[: len(points)])
             profile = profile._replace(low=low, high=high)
         if sample.groups is None:
-            return profile
-        effect = design_effect(profile.ranks(values), sample.groups[known])
-        return profile._replace(design_effect=effect)
+            return profile, ranks
+        effect = design_effect(ranks[known], sample.groups[known])
+        return profile._replace(design_effect=effect), ranks
 
     @property
     def median(self) -> float:
@@ -78,7 +89,8 @@ class ColumnProfile(NamedTuple):
         column = frame[self.column]
         if self.levels is None:
             return read_numbers(column, self.reading)
-        return np.where(column.isna(), np.nan, match_levels(self.levels, column)[0])
+        codes = match_levels(self.levels, column)[0].astype(float)
+        return np.where(column.isna(), np.nan, codes) if (codes < 0).any() else codes
 
     def write(self, values: np.ndarray) -> pd.Series:
         """The inverse of `read`, with dates in UTC."""
@@ -136,17 +148,26 @@ class Profile:
     def learn(cls, whole: Data, schema: Schema, readings: Iterable[Source | TaskIndex]) -> Self:
         """Summarise the columns that have ``readings``, as they were given."""
         sample, sources = whole.sample(_SAMPLE_ROWS), _given_columns(schema, readings, whole.frame)
-        columns = tuple(ColumnProfile.learn(each, sample, whole.frame) for each in sources)
-        new_tasks = []
+        columns, ranks, new_tasks = [], [], []
+        for source in sources:
+            column, own_ranks = ColumnProfile.learn(source, sample, whole)
+            columns.append(column)
+            ranks += [own_ranks] * (len(ranks) < _MOST_CORRELATED)
         for grouping in schema.groupings:
             # Without matching the labels, which takes far longer than telling them apart.
             codes = [factorize(whole.frame[label])[0] for label in grouping.columns]
             sizes = np.bincount(reduce(lambda a, b: pd.factorize(a * len(a) + b)[0], codes))
             new_tasks.append(float(np.sum(sizes == 1) / len(whole)))
-        correlations = rank_correlations(columns, sample.frame, sample.weights)
-        return cls(
-            effective_rows(sample.weights), columns, correlations, tuple(new_tasks), whole.target
+        n_rows, correlations = effective_rows(sample.weights), correlate(ranks, sample.weights)
+        return cls(n_rows, tuple(columns), correlations, tuple(new_tasks), whole.target)
+
+    def trusting_gaps(self, trusted: Mapping[Hashable, bool]) -> Self:
+        """With full or no trust in the gaps of these columns."""
+        columns = (
+            each._replace(gap_trust=float(trusted.get(each.column, each.gap_trust)))
+            for each in self.columns
         )
+        return replace(self, columns=tuple(columns))
 
     def typical_rows(self, size: int) -> pd.DataFrame:
         """Return rows in which each column has its own distribution, independently of the rest."""
@@ -162,14 +183,14 @@ def effective_rows(weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def rank_correlations(
-    columns: tuple[ColumnProfile, ...], frame: pd.DataFrame, weights: np.ndarray
-) -> np.ndarray:
-    """Return the matrix for the first few columns. A gap counts as the column's mean."""
-    columns, shares = columns[:_MOST_CORRELATED], weights / weights.sum()
-    ranks = np.reshape([each.ranks(each.read(frame)) for each in columns], (-1, len(frame)))
-    means = np.nan_to_num(ranks) @ shares / np.maximum(~np.isnan(ranks) @ shares, 1e-300)
-    centred = np.nan_to_num(ranks - means[:, None])
+def correlate(columns: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """Return the matrix of correlations. A gap counts as the column's mean."""
+    shares, centred = weights / weights.sum(), np.zeros((len(columns), len(weights)))
+    for row, values in zip(centred, columns, strict=True):
+        if (known := ~np.isnan(values)).all():
+            row[:] = values - values @ shares
+        elif known.any():
+            row[known] = values[known] - np.average(values[known], weights=shares[known])
     covariance = centred * shares @ centred.T
     sizes = np.sqrt(np.diag(covariance))
     sizes = np.where(sizes > 1e-9, sizes, np.inf)

@@ -1,5 +1,6 @@
 """The ``cv`` option, which means the same wherever it is taken."""
 
+import re
 from collections.abc import Hashable
 from numbers import Integral
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from ..warnings import warn
 from .copies import find_copies, originals
 from .data import Data
 from .options import check_count, is_auto
@@ -19,6 +21,7 @@ Split = tuple[np.ndarray, np.ndarray]  # positions of the training and the test 
 
 _AUTO_FOLDS = 5
 _FEWEST_DATES = 8  # fewer are more like labels than a run of time
+_WRITTEN_DATE = re.compile(r"(\d{4}([-/])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})($|[ T])")
 
 
 def make_splits(
@@ -97,6 +100,23 @@ def find_time(frame: pd.DataFrame) -> Hashable | None:
         if reading_of(column) == "date" and column.nunique() >= _FEWEST_DATES
     }
     return max(medians, key=medians.__getitem__, default=None)
+
+
+def warn_of_dates_as_labels(column: Hashable, levels: pd.Index) -> None:
+    """Dates that are text or periods make a category, in which `find_time` sees no time."""
+    if len(levels) < _FEWEST_DATES:
+        return
+    if isinstance(levels, pd.PeriodIndex):
+        remedy = "its .dt.to_timestamp()"
+    elif all(isinstance(each, str) and _WRITTEN_DATE.match(each) for each in levels):
+        remedy = "pd.to_datetime"
+    else:
+        return
+    warn(
+        f"Column {column!r} looks like dates, but its type makes each a category of its own. The "
+        "model then learns no trend or weekday, and is not tuned for later dates. Convert it with "
+        f"{remedy}, or name it in categorical."
+    )
 
 
 def time_blocks(times: np.ndarray, weights: np.ndarray, n_blocks: int) -> np.ndarray:

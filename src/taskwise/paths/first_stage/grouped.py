@@ -19,7 +19,7 @@ from ...progress import track
 from ...solvers.losses import Loss
 from ...tables.bases import distinct_rows
 from ...tables.data import Data
-from ...warnings import OF_THE_ROWS, UNSEEN, UnseenCategoryWarning, expecting
+from ...warnings import OF_THE_ROWS, UNSEEN, DataWarning, UnseenCategoryWarning, expecting
 from ...wrappers.refit import refit
 from ..core.stage import HeldOutScores, StoredRows
 from .ensemble import is_clear
@@ -42,7 +42,8 @@ class GroupedLogOdds:
 
         Also return all rows' scores without each fold, as (n_folds, n_scores, n_rows).
         """
-        with expecting(*OF_THE_ROWS):
+        # What they say of their coefficients, such as separation, is nothing that the user sees.
+        with expecting(*OF_THE_ROWS, DataWarning):
             models = [clone(additive).fit(data.frame, each > 0, data.weights) for each in target]
 
         @expecting(*UNSEEN)

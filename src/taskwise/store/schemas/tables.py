@@ -26,7 +26,8 @@ RECORDS = {
     "expression": Record(Expression, "operator arguments value"),
     "profile": Record(Profile, "n_rows columns correlations new_tasks target held_out"),
     "profile_column": Record(
-        ColumnProfile, "column reading levels points shares low high missing unseen design_effect"
+        ColumnProfile,
+        "column reading levels points shares low high missing gap_trust unseen design_effect",
     ),
     "profile_held_out": Record(HeldOut, "measure loss loss_se coverage coverage_se"),
     "rbf_basis": Record(
