@@ -124,3 +124,16 @@ def test_a_date_that_separates_the_classes_is_not_said_to_have_no_effect(run):
     found = findings(run, "--target", "y", "--task", "g", "--holdout", "rows")
     assert "No column has a clear effect." not in found["findings"]
     assert not any(1e9 < (row["df"] or 0) < np.inf for row in found["tables"]["terms"])
+
+
+def test_successes_and_failures_are_successes_out_of_trials(run, trial):
+    good = np.random.default_rng(1).binomial(10, expit(trial.income / 9_000 - 4.5))
+    trial.assign(good=good, bad=10 - good, n=10).to_csv("trial.csv", index=False)
+    first, second = (
+        findings(run, "--formula", f"cbind(good, {failures}) ~ income + (1 | patient)")
+        for failures in ("bad", "n - good")
+    )
+    assert first["findings"] == second["findings"]
+    assert first["findings"][0].startswith(
+        "As income rises, the probability of good rises at an average rate of"
+    )

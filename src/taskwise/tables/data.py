@@ -92,6 +92,7 @@ class Data:
         left for `observed` to check.
         """
         if schema is not None and (response := schema.response):
+            X = response.with_needed(X, y, schema.columns)
             given = X, response.given(X, y), sample_weight
             options = {"weight_kind": weight_kind, "groups": groups, "as_given": True}
             return cls.read(*given, schema=schema.with_target(X), **options).observed(

@@ -1,6 +1,6 @@
 """Where a model's target comes from, and which rows it leaves out for their gaps."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..wording import quote
 from .expressions import Expression
-from .inputs import as_frame, is_dask
+from .inputs import as_frame, is_dask, read_target
 
 
 class Response(NamedTuple):
@@ -40,6 +40,13 @@ class Response(NamedTuple):
         if len(absent) > 1:
             raise ValueError(f"X lacks {quote(absent)}, and y can stand for only one of them.")
         return frame.assign(**{str(absent[0]): y}) if absent else frame
+
+    def with_needed(self, X: Any, y: Any, needed: Collection[Hashable]) -> Any:
+        """Add ``y`` as a column if the model reads it too, as under cbind(successes, failures)."""
+        if y is None or self.expression is None or not isinstance(X, pd.DataFrame):
+            return X
+        is_lacking = any(each in needed and each not in X for each in self.expression.columns)
+        return self.with_columns(X, read_target(y, len(X), as_given=True)) if is_lacking else X
 
     def values(self, frame: pd.DataFrame, y: np.ndarray) -> np.ndarray:
         """The left side. Beside its columns, ``y`` may be one of them or the left side itself."""

@@ -178,19 +178,27 @@ class Effects:
         self, column: Hashable, by: Sequence[Hashable], row: pd.Series, step: float | None
     ) -> str:
         name, scale = column_name(column), (step or 1.0) * (100 if self.outcome.is_share else 1)
-        change = f"{name} {self._pairs(column)[row['contrast']]}" if step is None else ""
-        if step is not None:
-            days = " days" * (self.settings.extents[column].reading != "number")
-            change = f"{name} {step:,.12g}{days} higher"
         place = ", ".join(
             f"{column_name(each)} {spell(row.iloc[at])}" for at, each in enumerate(by)
         )
         change_by, low, high = with_limits(*(scale * row[key] for key in _FIGURES))
         size = change_by.removeprefix("-") + " points" * self.outcome.is_share
+        mean, is_lower = self.outcome.mean, row["estimate"] < 0
+        effect = f"{mean} is on average {size} {'lower' if is_lower else 'higher'}"
+        if step is None:
+            change = f"with {name} {self._pairs(column)[row['contrast']]}"
+        else:
+            extent = self.settings.extents[column]
+            span = f"{step:,.12g}{' days' * (extent.reading != 'number')}"
+            change = f"with {name} {span} higher"
+            # Through a link or a logarithm, a slope does not hold over a whole step.
+            if self.outcome.scale != mean and not extent.is_binary:
+                change, verb = f"as {name} rises", "falls" if is_lower else "rises"
+                effect = f"{mean} {verb} at an average rate of {size} per {span}"
+        opening = f"At {place}, {change}" if by else change[0].upper() + change[1:]
         return (
-            f"{f'At {place}, with' if by else 'With'} {change}, {self.outcome.mean} is on average "
-            f"{size} {'lower' if row['estimate'] < 0 else 'higher'} ({100 * self.coverage:g}% "
-            f"interval of the change {low} to {high}; {stated_p(row['p_value'])})."
+            f"{opening}, {effect} ({100 * self.coverage:g}% interval of the change {low} to "
+            f"{high}; {stated_p(row['p_value'])})."
         )
 
     def _pairs(self, column: Hashable) -> dict[str, str]:
