@@ -72,9 +72,9 @@ class Partitioned:
         is_shuffled = row_order(X) == "shuffled"
         names = [values.name for values in given.values()]
         read = partial(read_target, labels=labels, as_given=as_given)
-        work = partial(_check, Schema(tuple(frame.columns)), names, read, is_shuffled)
-        check = dask.delayed(work, traverse=False)
         target = y.name if isinstance(y.name, str) and y.name else Data.target
+        work = partial(_check, Schema(tuple(frame.columns)), names, target, read, is_shuffled)
+        check = dask.delayed(work, traverse=False)
         return cls(frame, [check(partition) for partition in joined.to_delayed()], target)
 
     @property
@@ -204,6 +204,7 @@ def _side_by_side(frame: pd.DataFrame, *others: pd.Series, by_index: bool = Fals
 def _check(
     schema: Schema,
     names: list[Any],
+    target: str,
     read: Callable[..., np.ndarray],
     is_shuffled: bool,
     joined: pd.DataFrame,
@@ -215,9 +216,9 @@ def _check(
     y, *weight = (joined[f"_taskwise_{at}"].rename(name) for at, name in enumerate(names))
     frame = schema.read(joined.iloc[:, : -len(names)])
     with _in_one_partition():
-        target = read(y, len(frame))
+        values = read(y, len(frame))
         weights = read_weights(weight[0] if weight else None, len(frame), is_part=True)
-    return Data(frame, target, weights).without_weightless() or None
+    return Data(frame, values, weights, target).without_weightless() or None
 
 
 def _draw(seed: int, held_out: bool, data: Data, number: int) -> Data | None:
