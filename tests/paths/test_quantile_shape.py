@@ -60,3 +60,22 @@ def test_a_column_of_the_group_does_not_give_away_a_rows_own_target():
     )
     assert in_use < 1.02 * best
     assert model.profile_.held_out.loss == pytest.approx(in_use, rel=0.07)
+
+
+@pytest.mark.parametrize("seed", [11, 13])
+def test_a_new_group_does_not_get_the_shape_of_the_few_noisiest_rows(seed):
+    random = np.random.default_rng(seed)
+
+    def shops(n_shops, first):
+        shop = np.repeat(np.arange(n_shops), 8)
+        X = pd.DataFrame(random.normal(size=(n_shops, 3))[shop], columns=list("abc"))
+        X = X.assign(r=random.normal(size=len(shop)), shop=first + shop)
+        return X, random.gamma(2, 1, n_shops)[shop] + random.normal(size=len(shop)) / 4
+
+    X, y = shops(200, 0)
+    new, truth = shops(800, 200)
+    with expecting(*UNSEEN):
+        quantiles = tw.QuantilePathRegressor(task="shop").fit(X, y).predict(new, QUANTILES)
+    constant = np.tile(np.quantile(y, QUANTILES), (len(new), 1))
+    ours, theirs = (pinball_loss(truth, each, QUANTILES) for each in (quantiles, constant))
+    assert ours < 1.1 * theirs

@@ -117,7 +117,9 @@ def _fit_staged(
     # A row that was cut into parts counts once.
     inflation = split.design_effect * len(at) / len(few)
     shaping = find_shape_terms(terms, rows.x[at, : len(terms)], residuals, known, inflation)
-    inputs = PathInputs.learn(shaping, rows.x, moments)
+    inputs = PathInputs.learn(
+        shaping, rows.x, moments, fades=bool(tasks) and is_auto(options.basis)
+    )
     family = Quantiles(
         request.span, request.logged, False, resolution_of(residuals), scale, n_rows, inputs=inputs
     )

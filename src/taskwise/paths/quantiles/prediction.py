@@ -93,6 +93,7 @@ def path_design(model: Model, x: np.ndarray, moments: Moments) -> np.ndarray:
         terms = model.features.encoding.terms
         x = inputs.read(x, moments) - [term.center for term in terms]
         x /= [term.scale for term in terms]
+        return model.features.expand(x) * inputs.shares(moments)[:, None]
     return model.features.expand(x)
 
 

@@ -20,18 +20,29 @@ class PathInputs(NamedTuple):
 
     terms: np.ndarray
     limits: np.ndarray  # (2, n_inputs): the path is not extrapolated beyond them
+    fades: bool = False  # for new groups, and only on features that are centred
 
     @classmethod
-    def learn(cls, terms: np.ndarray, x: np.ndarray, moments: Moments) -> Self:
+    def learn(cls, terms: np.ndarray, x: np.ndarray, moments: Moments, *, fades: bool) -> Self:
         inputs = cls(terms, np.array([-np.inf, np.inf])).read(x, moments)
         limits = np.quantile(inputs, [0, 1], axis=0)
         # A column's extremes may be wild, and are values of single rows.
         limits[:, 2:] = np.quantile(inputs[:, 2:], [0.002, 0.998], axis=0).reshape(2, -1)
-        return cls(terms, limits)
+        return cls(terms, limits, fades)
 
     def read(self, x: np.ndarray, moments: Moments) -> np.ndarray:
         inputs = np.column_stack([moments.location, np.log(moments.scale), x[:, self.terms]])
         return np.clip(inputs, *self.limits)
+
+    def shares(self, moments: Moments) -> np.ndarray:
+        """Return the share of each row's variance that the training rows' shapes speak for.
+
+        Most of a new group's is its unknown level. That part gets the average shape, and not the
+        one at the largest scale seen, which rests on a few rows.
+        """
+        if not self.fades:
+            return np.ones(len(moments.scale))
+        return np.minimum(np.exp(self.limits[1, 1]) / moments.scale, 1.0) ** 2
 
 
 def find_shape_terms(

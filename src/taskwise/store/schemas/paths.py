@@ -55,7 +55,7 @@ RECORDS = {
         Location, "model encoding typical_spread projection is_given scales"
     ),
     "first_stage": Record(FirstStage, "base ensembles", rows="stored"),
-    "quantile_inputs": Record(PathInputs, "terms limits"),
+    "quantile_inputs": Record(PathInputs, "terms limits fades"),
     "stage_rows": Record(
         StoredRows, "table groupings y weights folds pull:self_influence clusters"
     ),
