@@ -265,3 +265,16 @@ def test_overdispersed_counts_are_compared_by_their_real_likelihood():
     assert poisson < negative_binomial - 100
     at_fitted = stats.poisson.logpmf(y, models[0].fit(X, y).predict(X)).sum()
     assert at_fitted - 200 < models[0].summary().log_likelihood < at_fitted
+
+
+@pytest.mark.parametrize("family", ["poisson", "gaussian"])
+def test_a_curve_between_groups_is_not_counted_again_in_their_effects(family):
+    """The groups' levels predict as well as the curve does, so only the tests' fit keeps it."""
+    rng, z = np.random.default_rng(0), np.linspace(-1.5, 1.5, 16)
+    g = np.repeat(np.arange(16), np.where(np.abs(z) < 0.5, 60, 12))
+    X = pd.DataFrame({"g": g, "z": z[g], "arm": rng.choice(["a", "b"], len(g))})
+    untreated = 2 + 1.5 * np.cos(2 * z[g]) + rng.normal(0, 0.2, 16)[g]
+    link, draw = (np.exp, rng.poisson) if family == "poisson" else (np.asarray, rng.normal)
+    y = draw(link(untreated + 0.3 * (X.arm == "b")))
+    found = AdditiveRegressor("g", family=family).fit(X, y).means("arm")["estimate"]
+    assert_allclose(found, [link(untreated + each).mean() for each in (0, 0.3)], rtol=0.05)

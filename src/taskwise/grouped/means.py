@@ -15,6 +15,7 @@ from ..tables.readings import read_numbers
 from ..warnings import DesignWarning, warn
 from .contrasts import Comparisons, read_comparisons, with_intervals, with_tests
 from .model import GroupedModel
+from .reconciliation import effect_shifts
 from .settings import Settings, Values, crossed
 
 _MOST_GRID_ROWS = 4096
@@ -114,6 +115,11 @@ class _Averager:
         self.rows = _coded(population.rows)
         self.levels = model.reader.levels(self.rows)
         self.weights = population.weights / population.weights.sum()
+        self.shifts: np.ndarray | float = 0.0
+        if model.schema.groupings and not model.is_flat:
+            frame, x = self._encode(self.rows)
+            shared = estimates.design.shared_features(x) @ estimates.mean
+            self.shifts = effect_shifts(model, frame, x, shared, self.weights)
         self.controls: np.ndarray | None = None
         if population.share < 1:
             self._calibrate(population.share)
@@ -188,7 +194,8 @@ class _Averager:
 
     def _over_rows(self, frame: pd.DataFrame, x: np.ndarray) -> tuple[Any, ...]:
         features, model = self.estimates.design.shared_features(x), self.model
-        mean, derivative = model.expected(frame, x, self.levels, features @ self.estimates.mean)
+        shared = features @ self.estimates.mean + self.shifts
+        mean, derivative = model.expected(frame, x, self.levels, shared)
         weights = self.weights * derivative
         sampling = np.empty(0)
         if self.controls is not None:
