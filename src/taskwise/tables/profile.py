@@ -52,10 +52,9 @@ class ColumnProfile(NamedTuple):
         known = ~np.isnan(values)
         if source.flag_missing or not known.all():
             gaps = whole.frame[source.column].isna().to_numpy()
+            share = whole.mean(gaps) or 1 / (len(whole) + 1)  # a cluster's sample may have none
             seen = float(max(gaps.sum(), whole.weights @ gaps))
-            blank = blank._replace(
-                missing=whole.mean(gaps), gap_trust=min(seen / _ENOUGH_GAPS, 1.0)
-            )
+            blank = blank._replace(missing=share, gap_trust=min(seen / _ENOUGH_GAPS, 1.0))
         if source.levels is not None:  # a drift model's levels may be those of its early rows
             known &= values >= 0
         if not known.any():
@@ -148,11 +147,12 @@ class Profile:
     def learn(cls, whole: Data, schema: Schema, readings: Iterable[Source | TaskIndex]) -> Self:
         """Summarise the columns that have ``readings``, as they were given."""
         sample, sources = whole.sample(_SAMPLE_ROWS), _given_columns(schema, readings, whole.frame)
-        columns, ranks, new_tasks = [], [], []
+        columns, ranks, new_tasks = [], list[np.ndarray](), []
         for source in sources:
             column, own_ranks = ColumnProfile.learn(source, sample, whole)
             columns.append(column)
-            ranks += [own_ranks] * (len(ranks) < _MOST_CORRELATED)
+            if len(ranks) < _MOST_CORRELATED:
+                ranks.append(own_ranks)
         for grouping in schema.groupings:
             # Without matching the labels, which takes far longer than telling them apart.
             codes = [factorize(whole.frame[label])[0] for label in grouping.columns]
