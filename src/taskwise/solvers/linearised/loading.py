@@ -58,11 +58,15 @@ class Loading:
 
     def levels(self, codes: np.ndarray) -> Iterator["Levels"]:
         """The levels that these codes stand for, in batches."""
+        chain = self.effects.chain
         width = self.shared.shape[1] + self.effects.crossed.shape[1]
-        width = max(width + sum(each.features.shape[1] for each in self.effects.chain), 32)
-        for levels, rows, present in _batches(codes, BLOCK_SIZE // width):
+        width += sum(each.features.shape[1] for each in chain)
+        for levels, rows, present in _batches(codes, BLOCK_SIZE // max(width, 32)):
             stop_if_cancelled()
             length = rows.shape[1]
+            if length > width and all((at[rows] == at[rows[:, :1]]).all() for at, _ in chain):
+                yield NarrowLevels(self, levels, rows, present)
+                continue
             step = 1 if length > _MAX_ROWS else BLOCK_SIZE // length**2
             for at in (slice(start, start + step) for start in range(0, len(levels), step)):
                 kind = LongLevel if length > _MAX_ROWS else ShortLevels
@@ -171,6 +175,29 @@ class ShortLevels(Levels):
     def effect_variance(self, added: np.ndarray, approximate: np.ndarray) -> np.ndarray:
         system = self._given * added[:, None] + np.eye(added.shape[1])
         return np.maximum(np.einsum("bjj->bj", np.linalg.solve(system, self._given)), 0.0)
+
+
+class NarrowLevels(Levels):
+    """Levels with more rows than columns of X, and no levels nested in them."""
+
+    def __init__(
+        self, loading: Loading, levels: np.ndarray, rows: np.ndarray, present: np.ndarray
+    ) -> None:
+        super().__init__(loading, levels, rows, present)
+        nested = [features[rows] for _, features in loading.effects.chain]
+        self._columns = np.concatenate([self.shared, self.crossed, *nested], axis=2)
+
+    def covariance(self, added: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        x = self._columns
+        return x @ np.linalg.solve(_with_added(x, added), x.mT @ columns)
+
+    def effect_variance(self, added: np.ndarray, approximate: np.ndarray) -> np.ndarray:
+        x = self._columns[:, :, self.shared.shape[2] :]
+        return np.maximum(np.vecdot(x @ np.linalg.inv(_with_added(x, added)), x), 0.0)
+
+
+def _with_added(x: np.ndarray, added: np.ndarray) -> np.ndarray:
+    return (x.mT * added[:, None]) @ x + np.eye(x.shape[2])
 
 
 class LongLevel(Levels):
