@@ -90,7 +90,8 @@ def learn_smooth(
     smooth = np.flatnonzero(_belong(terms, roles.smooth) & (np.ptp(x, axis=0) > 0))
     if not len(smooth):
         return Smooth(None, [], None)
-    warps = {at: learn_warp(x[:, at], weight) for at in smooth if terms[at].kind == "numeric"}
+    numeric = [at for at in smooth.tolist() if terms[at].kind == "numeric"]
+    warps = {at: learn_warp(x[:, at], weight) for at in numeric}
     # A few columns can afford detailed curves; hundreds must share a fixed number of features.
     share = max(len(warps), 1)
     rank, curves = min(max(120 // share, 10), 24, 600 // share), []
@@ -102,12 +103,12 @@ def learn_smooth(
     own = tuple(warps.get(at) if standardize else None for at in smooth)
     kernel = Part("kernel", "kernel", smooth, warps=own)
     inputs = kernel.inputs(x)
-    stretch = np.array([1.0 if standardize else terms[at].scale for at in smooth])
+    stretch = np.array([1.0 if standardize else terms[at].scale for at in smooth.tolist()])
     for column in np.flatnonzero([warp is not None for warp in own]):
         stretch[column] = np.cov(inputs[:, column], aweights=weight, ddof=0) ** -0.5
-    basis = RBFBasis.learn(inputs * stretch, weight, rank=_SHARED_KERNEL_RANK)
+    radial = RBFBasis.learn(inputs * stretch, weight, rank=_SHARED_KERNEL_RANK)
     # A kernel with as many features as rows could pass for noise.
-    kernel = replace(kernel, basis=basis.first(max(int(weight.sum() / 3), 3)), stretch=stretch)
+    kernel = replace(kernel, basis=radial.first(max(int(weight.sum() / 3), 3)), stretch=stretch)
     # A curve is only the bend, so a smooth column that is not linear too needs a trend.
     trends = smooth[~_belong(terms, roles.linear)[smooth]]
     return Smooth(Part("smooth trends", "linear", trends) if len(trends) else None, curves, kernel)
@@ -143,4 +144,4 @@ def _task_kernel(kernel: Part, within: np.ndarray, terms: Sequence[Term], rows: 
     part = Part("task kernel", "kernel", kernel.terms[chosen], None, kernel.stretch[chosen], warps)
     basis = RBFBasis.learn(part.inputs(rows.x), rows.weight, rank=64)
     n_linear = 1 + sum(not terms[at].is_reference for at in part.terms)
-    return [replace(part, basis=basis.first(_TASK_KERNEL_RANK))] if basis.rank > n_linear else []
+    return [replace(part, basis=radial.first(_TASK_KERNEL_RANK))] if basis.rank > n_linear else []

@@ -88,12 +88,12 @@ def infer(
         used = np.flatnonzero(rows.any(axis=0))
         contrasts = rows[:, used] @ loadings[used]
         covariance = contrasts @ estimates.covariance @ contrasts.T
-        df = _joint(estimates.errors(np.linalg.eigh(covariance)[1].T @ contrasts)[1])
+        joint = _joint(estimates.errors(np.linalg.eigh(covariance)[1].T @ contrasts)[1])
         # The rows' sizes may differ by more than a float's digits, as those of raw powers do.
         se = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
         sizes, axes = np.linalg.eigh(covariance / se / se[:, None])
         squares = (rows @ mean / se @ axes) ** 2 / np.maximum(sizes, 1e-300)
-        tests.append((np.mean(squares), len(rows), df))
+        tests.append((np.mean(squares), len(rows), joint))
     return coefficients, np.reshape(tests, (-1, 3))
 
 

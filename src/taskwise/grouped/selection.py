@@ -304,7 +304,8 @@ class Selector:
 
     def _marginal(self, state: State, slopes: list[Candidate]) -> list[Candidate]:
         """A score of z from m levels puts a slope's variance at z √(2 / m) times its noise."""
-        structure, result = state.structure, []
+        structure = state.structure
+        result: list[Candidate] = []
         for each, score in zip(slopes, self._scores(state, slopes), strict=True):
             share = score * np.sqrt(2 / self.search.census.n_levels[each.grouping])
             if wider := share > _NOTICEABLE and self._with_part(state, structure, each):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from taskwise.solvers.linearised.effects import Absorbed, Effects
-from taskwise.solvers.linearised.loading import Loading
+from taskwise.solvers.linearised.loading import Loading, NarrowLevels
 
 N_ROWS = 90
 
@@ -60,3 +60,22 @@ def test_a_deletion_matches_the_dense_one(model, deleted, most_rows, most_effect
             expected = covariance(features, precision * ~inside) @ (pull * inside)
             assert_allclose(found[at], expected[batch.rows[at]], atol=1e-9)
             assert squares[at] == pytest.approx(weights @ (whole @ (pull * inside)) ** 2)
+
+
+def test_long_innermost_levels_match_the_dense_deletion():
+    rng = np.random.default_rng(0)
+    pupil = rng.permutation(np.repeat(np.arange(4), [20, 22, 23, 25]))
+    levels = [pupil // 2, pupil, rng.integers(0, 3, N_ROWS)]
+    groupings = [Effects(codes, rng.normal(size=(N_ROWS, 2))) for codes in levels]
+    precision, pull = rng.uniform(0.5, 2, N_ROWS), rng.normal(size=N_ROWS)
+    features = np.hstack([each.matrix().toarray() for each in groupings])
+    batches = list(Loading(Absorbed.of(groupings, precision), np.zeros((N_ROWS, 1))).levels(pupil))
+    assert {type(batch) for batch in batches} == {NarrowLevels}
+    for batch in batches:
+        added = -batch.take(precision)
+        found = batch.covariance(added, batch.take(pull)[:, :, None])[:, :, 0]
+        variances = batch.effect_variance(added, np.zeros(N_ROWS))
+        for at, level in enumerate(batch.levels):
+            without, rows = covariance(features, precision * (pupil != level)), batch.rows[at]
+            assert_allclose(found[at], (without @ (pull * (pupil == level)))[rows], atol=1e-9)
+            assert_allclose(variances[at], without.diagonal()[rows], atol=1e-9)
