@@ -100,7 +100,7 @@ def learn_smooth(
         basis = SplineBasis.learn(part.inputs(x)[:, 0], weight, rank=rank)
         curves += [replace(part, basis=basis)] if basis.rank else []
 
-    own = tuple(warps.get(at) if standardize else None for at in smooth)
+    own = tuple(warps.get(at) if standardize else None for at in smooth.tolist())
     kernel = Part("kernel", "kernel", smooth, warps=own)
     inputs = kernel.inputs(x)
     stretch = np.array([1.0 if standardize else terms[at].scale for at in smooth.tolist()])
@@ -144,4 +144,4 @@ def _task_kernel(kernel: Part, within: np.ndarray, terms: Sequence[Term], rows: 
     part = Part("task kernel", "kernel", kernel.terms[chosen], None, kernel.stretch[chosen], warps)
     basis = RBFBasis.learn(part.inputs(rows.x), rows.weight, rank=64)
     n_linear = 1 + sum(not terms[at].is_reference for at in part.terms)
-    return [replace(part, basis=radial.first(_TASK_KERNEL_RANK))] if basis.rank > n_linear else []
+    return [replace(part, basis=basis.first(_TASK_KERNEL_RANK))] if basis.rank > n_linear else []

@@ -96,7 +96,9 @@ def hold_out(
     else:
         train, test = rows.split(seed, within)
         splits, test = [(train, test)], replace(test, groups=None)
-    return Holdout(use, splits, test, question, f"a quarter of {each}")  # type: ignore[arg-type]
+    # Quarters are rounded down, which tells in small groups.
+    how = f"{'a quarter' if len(test) > len(rows) / 5 else 'up to a quarter'} of {each}"
+    return Holdout(use, splits, test, question, how)  # type: ignore[arg-type]
 
 
 def score_uses(

@@ -1,7 +1,7 @@
 """Remarks on what the user may not have meant: codes as numbers, time, and the family."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -79,9 +79,9 @@ def code_sentence(names: list[str], has_formula: bool) -> str:
     return f"{listed(names, 10)} {what} used as a number. If it is one, {remedy}."
 
 
-def time_sentences(schema: Schema, rows: Data, use: Use) -> list[str]:
+def time_sentences(schema: Schema, rows: Data, uses: Sequence[Use]) -> list[str]:
     """Point to the holdout of the next period, if a column looks like time within the groups."""
-    if use.kind != "rows":
+    if uses[0].kind != "rows" or any(use.kind == "last" for use in uses):
         return []
     groups = schema.codes(rows.frame)
     for source in schema.encoding.sources:

@@ -100,7 +100,7 @@ def group_findings(
         if not is_asked:  # these are for one who would predict, or rank the groups
             sentences += filter(None, [scores.warning])
             sentences += [*(other.sentence for other in others), *notes]
-            sentences += advice.time_sentences(schema, sample, scores.holdout.use) if groups else []
+            sentences += advice.time_sentences(schema, sample, uses) if groups else []
         if suggest_family and formula is None:
             sentences += advice.family_sentences(model, scores)
     facts["code_like_columns"] = advice.code_like_columns(schema, sample, n_rows)
