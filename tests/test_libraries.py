@@ -52,7 +52,7 @@ def test_arrow_dates_as_labels_are_like_other_dates(estimator):
     X["g"] = X["g"].map(dict(zip("abcd", DAYS, strict=True)))
     arrow = X.astype({"g": pd.ArrowDtype(pa.date32())})
     estimator = clone(estimator)
-    if not hasattr(estimator, "task"):
+    if getattr(estimator, "task", None) is None:
         estimator.set_params(categorical=["g"])
     expected = clone(estimator).fit(X, y).predict(X)
     model = estimator.fit(arrow, y)
@@ -85,7 +85,7 @@ def test_a_level_that_is_not_found_in_training_is_never_a_fit(estimator, monkeyp
     monkeypatch.setattr(levels, "_keys", lambda values: pd.Index([object() for _ in values]))
     X, y = table(estimator)
     estimator = clone(estimator)
-    if not hasattr(estimator, "task"):
+    if getattr(estimator, "task", None) is None:
         estimator.set_params(categorical=["g"])
     with pytest.raises(RuntimeError, match="Internal error"):
         estimator.fit(X.assign(g=np.resize(DAYS, len(X))), y)

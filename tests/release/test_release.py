@@ -136,5 +136,6 @@ def test_released_signatures_still_take_the_same_calls(release):
 def test_released_flags_remain_and_no_new_one_is_required(release):
     found = flags()
     for command, released in recorded(release, "flags").items():
-        assert_holds(found[command], released, command)
-        assert not any(found[command][flag] for flag in found[command].keys() - released), command
+        assert released.keys() <= found[command].keys(), command
+        for flag, is_required in found[command].items():
+            assert released.get(flag) or not is_required, f"{command} {flag}"

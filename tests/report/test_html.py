@@ -114,11 +114,12 @@ def test_the_page_is_quiet_self_contained_and_fits_a_phone(browser, report, job)
 def test_the_task_table_sorts_and_finds(browser, report):
     visit(browser, report("groups"), 1200)
     name, _, _, _, effect, *_ = browser.find_elements(By.CSS_SELECTOR, "#tasks th button")
-    assert column(browser, 0) == SHOPS[::-1]
+    shown = [shop.replace("\x0b", "\\x0b") for shop in SHOPS]
+    assert column(browser, 0) == shown[::-1]
     effect.click()
-    assert column(browser, 0) == SHOPS
+    assert column(browser, 0) == shown
     effect.click()
-    assert column(browser, 0) == SHOPS[::-1]
+    assert column(browser, 0) == shown[::-1]
     name.click()
     assert [shop for shop in column(browser, 0) if shop.startswith("shop")] == SHOPS[5:]
     browser.find_element(By.CSS_SELECTOR, "#tasks input").send_keys("[RED")
