@@ -36,9 +36,6 @@ def expected_failures(estimator):
     if is_classifier(estimator) and sklearn.__version__.startswith("1.6."):
         reason = "makes two classes by the first row's label, which differs between its two fits"
         failures["check_sample_weight_equivalence_on_dense_data"] = reason
-    if isinstance(estimator, QuantilePathRegressor) and estimator.task is not None:
-        reason = "asks for 1e-9 of a fit through every row; the test below allows for rounding"
-        failures["check_sample_weight_equivalence_on_dense_data"] = reason
     return failures
 
 

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from ...grouped.regressor import AdditiveRegressor
 from ...progress import track
 from ...solvers.evidence import mackay_update
+from ...tables.copies import FEWEST_DISTINCT
 from ...tables.data import Data
 from ...tables.encoding import Encoding
 from ...tables.splits import make_folds, make_splits
@@ -205,9 +206,12 @@ def _out_of_fold(model: AdditiveRegressor, data: Data, options: Options) -> np.n
 
     A model with rough curves passes through its rows, so its spread at them says nothing.
     """
+    moments = np.array(model.predict(data.frame, return_std=True))
+    if len(np.unique(np.column_stack([moments[0], data.y]), axis=0)) < FEWEST_DISTINCT:
+        # Folds of so few rows would part a row from its copies.
+        return np.array([data.y - model.model_.leave_one_out(data), moments[1]])
     n_folds, strata = 10 if len(data) < 20_000 else 5, _levels(model, data.frame)[0]
     folds = make_folds(n_folds, replace(data, groups=None), strata, options.random_state)
-    moments = np.array(model.predict(data.frame, return_std=True))
     for fold in track(np.unique(folds) if np.ptp(folds) else [], "Fitting the groups out of fold"):
         others = refit(model, *data.take(folds != fold).arguments)
         moments[:, folds == fold] = others.predict(data.frame[folds == fold], return_std=True)
@@ -233,11 +237,12 @@ def _learn_scales(
     noise = np.sqrt(np.maximum(total**2 - of_mean**2, 1e-12 * total**2)) + 1e-300
     noise /= np.average(noise, weights=weights)
     for codes in levels:
-        scales.append(np.bincount(codes) / np.bincount(codes, noise))
+        scales.append(np.bincount(codes, weights) / np.bincount(codes, weights * noise))
         noise, spread = noise * scales[-1][codes], spread * scales[-1][codes]
     for codes, scale in zip(levels, scales, strict=True):
         sizes = np.abs(errors) / spread
-        sizes = np.minimum(sizes, np.quantile(sizes, 0.98)) + 0.02 * sizes.mean() + 1e-300
+        cap = np.quantile(sizes, 0.98, weights=weights, method="inverted_cdf")
+        sizes = np.minimum(sizes, cap) + 0.02 * np.average(sizes, weights=weights) + 1e-300
         factors, own = pooled_scales(codes, sizes, weights)
         scale *= factors
         spread = spread * own
