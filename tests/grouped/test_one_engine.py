@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss
 import taskwise as tw
 from benchmarks.groups_guard import STUDIES, deviances, read_study
 from benchmarks.groups_panel import folds
+from benchmarks.mixed_honesty import null_data
 from taskwise import AdditiveClassifier, AdditiveRegressor
 from taskwise.grouped.noise import LevelVariances
 
@@ -144,3 +145,15 @@ def test_the_prior_of_the_levels_noise_is_recovered():
     dof = rng.integers(1, 30, 3000).astype(float)
     found = LevelVariances.learn(0, 2.0 * 8 / rng.chisquare(8, 3000) * rng.chisquare(dof), dof)
     assert_allclose([found.prior_dof, found.prior_scale], [8, 2], rtol=0.2)
+
+
+@pytest.mark.parametrize("seed", [129, 183, 213, 255, 396, 642])
+def test_a_slope_that_prediction_does_without_still_widens_its_standard_error(seed):
+    """In these the slopes vary, but too little among so few groups to be chosen."""
+    X, y = null_data(seed, 0.3)
+    default, pooled = (
+        AdditiveRegressor("group", **options).fit(X, y).summary().coefficients.loc["within"]
+        for options in ({}, PLAIN)
+    )
+    assert default["df"] < pooled["df"] / 2
+    assert default["p_value"] > 0.05

@@ -46,8 +46,8 @@ _IDLE_GAIN = 0.01
 # A level's curves may learn their shapes from the other levels, along the features of which its
 # rows determine this share.
 _SHAPE_DOF = 0.05
-# A slope belongs in the standard errors if it would add this share to its coefficient's variance.
-_NOTICEABLE = 0.1
+# A slope belongs in the standard errors if it might add this share to its coefficient's variance.
+_NOTICEABLE = 1 / 3
 
 
 class Selection(NamedTuple):
@@ -72,8 +72,8 @@ class Selector:
         sketch = design.kernel and design.kernel.trimmed(np.ones(_SKETCH_RANK))
         state = search(plan.start.with_design(0, replace(design, kernel=sketch)), None)
         state = self._add_shared_curves(self._with_overdispersion(state))
-        state, slopes = self._add_effects(state)
-        marginal = self._marginal(state, slopes)
+        state = self._add_effects(state)
+        marginal = self._marginal(state)
         supported = state = self._with_shared_detail(state)  # and the sketch's memory is freed
 
         baseline = self.correlated(search(plan.baseline, supported, TOL, Noise()))
@@ -187,8 +187,8 @@ class Selector:
 
     # ---- The groupings' slopes and curves
 
-    def _add_effects(self, state: State) -> tuple[State, list[Candidate]]:
-        """In rounds, while the residuals ask for more. Also return the slopes that are left."""
+    def _add_effects(self, state: State) -> State:
+        """In rounds, while the residuals ask for more."""
         curves = [each for each in self.plan.task_curves if each.part.kind == "curve"]
         kernels = [each for each in self.plan.task_curves if each.part.kind == "kernel"]
         state, rest = self._add_parts(state, [*self.plan.slopes, *kernels])
@@ -205,13 +205,10 @@ class Selector:
         for g in range(len(state.structure.designs)):
             if len(own := [part.terms for h, part in slopes if h == g]) > 2:
                 pooled.append(Candidate(g, Part("other slopes", "linear", np.concatenate(own))))
-        state, unpooled = self._add_parts(state, pooled)
-        slopes = [
-            each for each in slopes if each.grouping not in dict(pooled).keys() - dict(unpooled)
-        ]
+        state, _ = self._add_parts(state, pooled)
         if state is not first:  # what looked like a level's noise may have been its curve
             state = self._with_noise(state)
-        return self._without_idle(state), slopes
+        return self._without_idle(state)
 
     def _add_parts(self, state: State, parts: list[Candidate]) -> tuple[State, list[Candidate]]:
         """Add all that stand out, the clearest first while there is room, and return the rest."""
@@ -302,12 +299,22 @@ class Selector:
         is_worth = any(a[0] < b[0] or a[1] < 0.8 * b[1] for a, b in zip(new, old, strict=True))
         return self.search(trimmed, state) if is_worth else state
 
-    def _marginal(self, state: State, slopes: list[Candidate]) -> list[Candidate]:
-        """A score of z from m levels puts a slope's variance at z √(2 / m) times its noise."""
+    def _marginal(self, state: State) -> list[Candidate]:
+        """The absent slopes that the data do not rule out. With few levels, that is most of them.
+
+        A score of z from m levels puts a slope's variance at (z ± 2) √(2 / m) times its noise.
+        """
         structure = state.structure
+        taken = [
+            {at for part in design.random_slopes for at in part.terms}
+            for design in structure.designs
+        ]
+        slopes = [
+            each for each in self.plan.slopes if taken[each.grouping].isdisjoint(each.part.terms)
+        ]
         result: list[Candidate] = []
         for each, score in zip(slopes, self._scores(state, slopes), strict=True):
-            share = score * np.sqrt(2 / self.search.census.n_levels[each.grouping])
+            share = (score + 2) * np.sqrt(2 / self.search.census.n_levels[each.grouping])
             if wider := share > _NOTICEABLE and self._with_part(state, structure, each):
                 structure, result = wider, [*result, each]
         return result
