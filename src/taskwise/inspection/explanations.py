@@ -141,14 +141,6 @@ def settle(
     return parts.completed(total, shares)
 
 
-def linear_parts(
-    intercept: float | np.ndarray, contributions: np.ndarray, encoding: Encoding, schema: Schema
-) -> Parts:
-    """Explain a linear score, given each centred term times its coefficient."""
-    owners = positions_of([term.column for term in encoding.terms], schema)
-    return Parts(intercept, sum_by_owner(contributions, owners, len(schema.columns)))
-
-
 def sampled_parts(
     score: Callable[[pd.DataFrame], np.ndarray],
     frame: pd.DataFrame,

@@ -28,9 +28,6 @@ class Solution(NamedTuple):
     def of(cls, fit: Fit) -> Self:
         return cls(fit.family, fit.roots, fit.mean, fit.origin, fit.shared.root)
 
-    def given_shared(self) -> Self:
-        return self._replace(shared_root=self.shared_root[:, :0])
-
 
 class LeftOut(NamedTuple):
     """Each row's η given all the other rows."""
