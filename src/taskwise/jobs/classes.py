@@ -14,10 +14,10 @@ from ..warnings import UNSEEN, expecting
 from ..wording import count
 from . import baselines, boosted, paths
 from .costs import calibration_findings, stage_sentences, task_findings
-from .findings import Findings, Table, label, listed, percent
+from .findings import Findings, Table, label, percent
 from .holdout import (
     Holdout,
-    against,
+    against_each,
     defeat,
     fit_afresh,
     further_table,
@@ -136,11 +136,7 @@ def _scores(holdout: Holdout[Data], truth: np.ndarray, chances: dict[str, np.nda
         {"se": "±"},
         percent=("accuracy",),
     )
-    versus = listed(
-        f"{against(losses['taskwise'], losses[key], test)} {words}"
-        for key, words in _BASELINES.items()
-        if key in chances
-    )
+    versus = against_each(losses, _BASELINES, test)
     comparison = (
         f"Predicting {holdout.question}, the held-out log loss is {versus}. The likeliest class is "
         f"right for {percent(table.frame['accuracy'][0])} of rows."

@@ -23,7 +23,7 @@ from . import baselines, boosted, paths
 from .findings import Findings, Table, label, listed, percent
 from .holdout import (
     Holdout,
-    against,
+    against_each,
     defeat,
     fit_afresh,
     further_table,
@@ -238,11 +238,7 @@ def _scores(
         "standard error; lower is better. The drivers are from a refit on all rows.",
         {"mean_cost": "cost per row", "se": "±", "log_loss_se": "±", "auc": "AUC"},
     )
-    versus = listed(
-        f"{against(mean_costs['taskwise'], mean_costs[key], test)} {words}"
-        for key, words in _BASELINES.items()
-        if key in chances
-    )
+    versus = against_each(mean_costs, _BASELINES, test)
     comparison = f"Predicting {holdout.question}, the held-out decisions cost {versus}"
     auc = records[0]["auc"]
     comparison += ", over all costs." + f" The AUC is {auc:.2f}." * bool(np.isfinite(auc))

@@ -1,6 +1,6 @@
 """Holding rows out as a use asks, and comparing models on them."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -17,7 +17,7 @@ from ..tables.encoding import column_name
 from ..tables.splits import make_folds, time_blocks
 from ..warnings import OF_THE_ROWS, expecting
 from ..wording import count
-from .findings import Table, label, percent, versus
+from .findings import Table, label, listed, percent, versus
 from .uses import Use, group_codes, read_times
 
 MIN_ROWS = 8
@@ -208,6 +208,15 @@ def defeat(losses: np.ndarray, baseline: np.ndarray, holdout: Holdout[Data]) -> 
         f"Warning: predicting {holdout.question}, the model does worse than ignoring the columns. "
         "Do not rely on it for that."
     ]
+
+
+def against_each(losses: Mapping[str, np.ndarray], baselines: Mapping[str, str], test: Data) -> str:
+    """Compare taskwise with each baseline that has losses. ``baselines`` gives their words."""
+    return listed(
+        f"{against(losses['taskwise'], losses[key], test)} {words}"
+        for key, words in baselines.items()
+        if key in losses
+    )
 
 
 def against(losses: np.ndarray, baseline: np.ndarray, test: Data) -> str:

@@ -25,7 +25,7 @@ from . import baselines, boosted, paths
 from .findings import Findings, Table, label, listed, percent
 from .holdout import (
     Holdout,
-    against,
+    against_each,
     defeat,
     fit_afresh,
     further_table,
@@ -38,9 +38,9 @@ from .uses import Use, task_of
 _SHOWN_LEVELS = (0.1, 0.25, 0.5, 0.75, 0.9)
 _LINEAR, _FLAT = "linear model, one spread", "ignoring the columns"
 _BASELINES = {
-    boosted.NAME: boosted.NAME,
-    _LINEAR: "a linear model with one spread for all rows",
-    _FLAT: _FLAT,
+    boosted.NAME: f"that of {boosted.NAME}",
+    _LINEAR: "that of a linear model with one spread for all rows",
+    _FLAT: f"that of {_FLAT}",
 }
 
 
@@ -188,11 +188,7 @@ def _scores(
         {"se": "±", "log_pinball_loss": "in logs", "coverage": f"{aim} covers"},
         percent=("coverage",),
     )
-    versus = listed(
-        f"{against(losses['taskwise'], losses[name], test)} that of {words}"
-        for name, words in _BASELINES.items()
-        if name in losses
-    )
+    versus = against_each(losses, _BASELINES, test)
     comparison = (
         f"Predicting {holdout.question}, the held-out pinball loss is "
         f"{number(records[0]['pinball_loss'])}, which is {versus}."
