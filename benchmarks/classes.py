@@ -54,16 +54,21 @@ def logistic(X: pd.DataFrame, y: np.ndarray) -> Callable[[pd.DataFrame], np.ndar
     return lambda new: search.predict_proba(encode(new))[:, 1]
 
 
-def lightgbm(X: pd.DataFrame, y: np.ndarray) -> Callable[[pd.DataFrame], np.ndarray]:
+def lightgbm(
+    X: pd.DataFrame, y: np.ndarray, n_classes: int = 2
+) -> Callable[[pd.DataFrame], np.ndarray]:
     import lightgbm as lgb
 
     common = {"objective": "binary", "learning_rate": 0.05, "verbose": -1, "num_threads": 1}
+    if n_classes > 2:
+        common |= {"objective": "multiclass", "num_class": n_classes}
+    metric = "multi_logloss" if n_classes > 2 else "binary_logloss"
     X, trials = X.set_axis(range(X.shape[1]), axis="columns"), []
     for leaves in (4, 24):
         stopping = [lgb.early_stopping(20, verbose=False)]
         history = lgb.cv(
             common | {"num_leaves": leaves}, lgb.Dataset(X, y), 1000, nfold=4, callbacks=stopping
-        )["valid binary_logloss-mean"]
+        )[f"valid {metric}-mean"]
         trials.append((history[-1], leaves, len(history)))
     _, leaves, rounds = min(trials)
     model = lgb.train(common | {"num_leaves": leaves}, lgb.Dataset(X, y), rounds)

@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 import taskwise
 from taskwise.warnings import expecting
 
+from . import classes
 from .harness import Headline, Section, Settings, Table
 
 # The target, the groupings, and the columns left out.
@@ -70,20 +71,7 @@ def multinomial(X: pd.DataFrame, y: np.ndarray, task: list[str], new: pd.DataFra
 
 
 def lightgbm(X: pd.DataFrame, y: np.ndarray, task: list[str], new: pd.DataFrame) -> np.ndarray:
-    import lightgbm as lgb
-
-    common = {"objective": "multiclass", "num_class": y.max() + 1, "learning_rate": 0.05}
-    common, trials = common | {"verbose": -1, "num_threads": 1}, []
-    for leaves in (4, 24):
-        stopping = [lgb.early_stopping(20, verbose=False)]
-        history = lgb.cv(
-            common | {"num_leaves": leaves}, lgb.Dataset(X, y), 1000, nfold=4, callbacks=stopping
-        )["valid multi_logloss-mean"]
-        trials.append((history[-1], leaves, len(history)))
-    _, leaves, rounds = min(trials)
-    return np.asarray(
-        lgb.train(common | {"num_leaves": leaves}, lgb.Dataset(X, y), rounds).predict(new)
-    )
+    return classes.lightgbm(X, y, y.max() + 1)(new)
 
 
 def losses(method: Method, folder: Path, name: str) -> np.ndarray:
