@@ -29,9 +29,19 @@ def sandwich(left: np.ndarray, blocks: np.ndarray, right: np.ndarray) -> np.ndar
 
 
 class Factor:
-    """H = Uᵀ U, from the blocks of Zᵀ W Z for each pair of the layout. Vectors are (N, k)."""
+    """H = Uᵀ U, from the blocks of Zᵀ W Z for each pair of the layout. Vectors are (N, k).
 
-    def __init__(self, layout: Layout, grams: Sequence[np.ndarray], roots: Sequence[Root]) -> None:
+    With ``signed``, W may have negative entries, and an H that is not positive definite raises.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        grams: Sequence[np.ndarray],
+        roots: Sequence[Root],
+        *,
+        signed: bool = False,
+    ) -> None:
         self.layout, self._sparse = layout, (layout.begin, layout.end, layout.columns)
         self._store = store = np.zeros(len(layout.columns) + layout.n_dense**2)
         for pair, positions, gram in zip(
@@ -41,7 +51,10 @@ class Factor:
                 roots[pair.first].transposed, gram, roots[pair.second].transposed
             )
         store[layout.diagonal] += 1
-        kernels.factorise(*self._sparse, layout.n_dense, store)
+        # Without negative precisions H exceeds I, so only rounding can bring a pivot below 1.
+        kernels.factorise(*self._sparse, layout.n_dense, store, float(not signed))
+        if signed and not (store[layout.begin] > 0).all():
+            raise np.linalg.LinAlgError("The effects are not at a maximum.")
         if layout.n_dense and dpotrf(self._square(store), lower=1, overwrite_a=1, clean=0)[1]:
             raise np.linalg.LinAlgError("The effects' equations are singular to machine precision.")
         # With one grouping U is a stack of triangles, and if they are wide their inverses pay.

@@ -113,12 +113,16 @@ def _locate(begin: np.ndarray, columns: np.ndarray, dense: int, row: int) -> int
 
 @_kernel
 def factorise(
-    begin: np.ndarray, end: np.ndarray, columns: np.ndarray, dense: int, store: np.ndarray
+    begin: np.ndarray,
+    end: np.ndarray,
+    columns: np.ndarray,
+    dense: int,
+    store: np.ndarray,
+    least_pivot: float,
 ) -> None:
     """Eliminate the sparse rows in place. The layout has room for all that they fill in."""
     for j in range(len(begin)):
-        # H exceeds the identity, so only rounding can bring a pivot below 1.
-        pivot = np.sqrt(max(store[begin[j]], 1.0))
+        pivot = np.sqrt(max(store[begin[j]], least_pivot))
         store[begin[j]] = pivot
         for a in range(begin[j] + 1, end[j]):
             store[a] /= pivot
