@@ -35,7 +35,7 @@ class AdditiveClassifier(TwoClassMixin, GroupedOptions, GroupedEstimator):
     ----------
     task, formula, linear, smooth, varying, interactions
         As for ``AdditiveRegressor``.
-    integration, categorical, missing, reml, standardize, weight_kind
+    integration, categorical, pooled, missing, reml, standardize, weight_kind
         Likewise.
     max_iter, n_jobs, random_state
         Likewise.

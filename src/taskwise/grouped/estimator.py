@@ -43,7 +43,7 @@ def _widened(
 
 class GroupedEstimator(Estimator):
     tasks_ = Fitted(
-        lambda model: model.schema.tasks.labels if model.schema.groupings else pd.Index([])
+        lambda model: model.schema.tasks.labels if model.schema.task_groupings else pd.Index([])
     )
     log_evidence_ = Fitted()
     n_iter_ = Fitted()
@@ -197,7 +197,7 @@ class GroupedEstimator(Estimator):
         coverage : float
             That of the intervals, for effects and for ranks.
         grouping : optional
-            One of the model's groupings; by default the first.
+            One of the model's groupings or pooled features; by default the first.
         term : str, optional
             A column, or a term such as ``"region[west]"``. ``effect`` is then each task's
             departure from its shared slope, and the two means are left out. ``"intercept"`` gives

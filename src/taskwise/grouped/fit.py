@@ -15,6 +15,7 @@ from .logarithm import logged
 from .model import GroupedModel
 from .notes import fit_notes, overdispersion_notes, specification_notes
 from .options import AdditiveOptions
+from .pooling import with_pooled
 from .population import Population
 from .reading import survey
 from .replicates import copies_notes, count_copies_once, without_unreplicated
@@ -32,6 +33,7 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
         given = survey(spec, source, options.categorical, options.weight_kind == "precision")
         given = given if spec.is_plain else count_copies_once(given)
         schema = given.reader.schema
+        spec = with_pooled(spec, schema)
         census = take_census(given.shards, spec.family, given.reader.n_levels)
         spec, notes = without_unreplicated(spec, given, census)
         notes += copies_notes(given.reader.copies, census.counts[0].sum())

@@ -33,6 +33,7 @@ class Margins(NamedTuple):
     unidentified: np.ndarray  # the gradient in the terms that have no estimate
     sampling: np.ndarray  # each sampled row's part in the error of not averaging over all rows
     size: np.ndarray  # the mean trials or exposure
+    pooled: np.ndarray  # the part of the error that is due to each pooled category that is set
 
     def combined(self, weights: np.ndarray) -> "Margins":
         """Apply ``weights`` to each run of as many margins as it has columns."""
@@ -91,6 +92,7 @@ def marginal_contrasts(
 
 # From some rows to the rows to predict, and their terms.
 _Encode = Callable[[pd.DataFrame], tuple[pd.DataFrame, np.ndarray]]
+_Codes = dict[int, np.ndarray]  # of some levels, by the position of their grouping
 
 
 class _Averager:
@@ -127,7 +129,7 @@ class _Averager:
     def _calibrate(self, share: float) -> None:
         """Reweight a sample to the means of all rows' terms and effects: a regression estimator."""
         encoding = self.model.schema.encoding
-        terms = encoding.transform(self.rows)[:, : encoding.n_own_terms]
+        terms = encoding.transform(self.rows, warn=False)[:, : encoding.n_own_terms]
         known = np.column_stack([np.ones(len(terms)), terms])
         for fitted, codes in zip(self.model.groupings, self.levels.T, strict=True):
             effect = fitted.posterior.random_mean[:-1] @ fitted.population
@@ -142,13 +144,13 @@ class _Averager:
 
     def margins(self, keys: pd.DataFrame, encode: _Encode | None = None) -> Margins:
         """One for each row of ``keys``."""
-        encode = encode or self._encode
+        encode, pooled = encode or self._encode, self._pooled_values(keys)
         if self.is_grid:
-            found = list(self._over_grid(keys, encode))
+            found = list(self._over_grid(keys, encode, pooled))
             return Margins(*map(np.array, zip(*found, strict=True)))
         others = crossed({k: v for k, v in self.settings.at.items() if k not in keys})
         settings = [own | other for own in _records(keys) for other in _records(others)]
-        found = [self._over_rows(*encode(_set(self.rows, setting))) for setting in settings]
+        found = [self._over_rows(*encode(_set(self.rows, each)), pooled) for each in settings]
         margins = Margins(*map(np.array, zip(*found, strict=True)))
         return margins.combined(np.full((1, len(others)), 1 / len(others)))
 
@@ -192,10 +194,36 @@ class _Averager:
     def _encode(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
         return frame, self.model.schema.encoding.transform(frame, warn=False)
 
-    def _over_rows(self, frame: pd.DataFrame, x: np.ndarray) -> tuple[Any, ...]:
+    def _pooled_values(self, keys: pd.DataFrame) -> _Codes:
+        """The codes at which the pooled features are set, by ``keys`` or by ``at``."""
+        settings, groupings = self.settings, self.model.schema.groupings
+        return {
+            g: np.unique(groupings[g].codes(pd.Series(settings.values(label))))
+            for label, g in settings.pooled.items()
+            if label in keys or label in settings.at
+        }
+
+    def _pooled_parts(self, frame: pd.DataFrame, pooled: _Codes) -> tuple[float, np.ndarray]:
+        """The rows' mean effect of those features, and each category's part in its error.
+
+        Among so many categories, the errors of their effects are all but independent.
+        """
+        effect, errors = 0.0, [np.empty(0)]
+        for g, asked in pooled.items():
+            posterior, index = self.model.effects.groupings[g], self.model.schema.groupings[g]
+            shares = np.bincount(np.searchsorted(asked, index.read(frame)), None, len(asked))
+            shares = shares / len(frame)
+            effect += shares @ posterior.random_mean[asked, 0]
+            errors.append(shares * np.sqrt(posterior.random_covariance[asked, 0, 0]))
+        return effect, np.concatenate(errors)
+
+    def _over_rows(self, frame: pd.DataFrame, x: np.ndarray, pooled: _Codes) -> tuple[Any, ...]:
         features, model = self.estimates.design.shared_features(x), self.model
         shared = features @ self.estimates.mean + self.shifts
-        mean, derivative = model.expected(frame, x, self.levels, shared)
+        levels = self.levels.copy()
+        for g in pooled:
+            levels[:, g] = model.schema.groupings[g].read(frame[:1])
+        mean, derivative = model.expected(frame, x, levels, shared)
         weights = self.weights * derivative
         sampling = np.empty(0)
         if self.controls is not None:
@@ -204,9 +232,12 @@ class _Averager:
             sampling = self.unsampled * self.root * left
         size = self.weights @ model.reader.size(frame)
         unidentified = self.estimates.unidentified(weights @ x, weights.sum())
-        return self.weights @ mean, weights @ features, unidentified, sampling, size
+        errors = weights.sum() * self._pooled_parts(frame[:1], pooled)[1]
+        return self.weights @ mean, weights @ features, unidentified, sampling, size, errors
 
-    def _over_grid(self, keys: pd.DataFrame, encode: _Encode) -> Iterator[tuple[Any, ...]]:
+    def _over_grid(
+        self, keys: pd.DataFrame, encode: _Encode, pooled: _Codes
+    ) -> Iterator[tuple[Any, ...]]:
         model, encoding, design = self.model, self.model.schema.encoding, self.estimates.design
         values = self.settings.reference(list(keys.columns))
         is_whole = math.prod(map(len, values.values())) <= _MOST_GRID_ROWS
@@ -224,16 +255,21 @@ class _Averager:
             if model.family.size_role == "exposure":
                 offset = np.log(model.reader.size(frame)).mean()
             scale, unidentified = model.target.scale, self.estimates.unidentified(mean_x, 1.0)
+            effect, errors = self._pooled_parts(frame, pooled)
             yield (
-                model.target.restore(eta) + offset,
+                model.target.restore(eta + effect) + offset,
                 scale * features,
                 scale * unidentified,
                 (),
                 1.0,
+                scale * errors,
             )
 
     def table(self, margins: Margins) -> pd.DataFrame:
         variance, df = self.estimates.errors(margins.gradient)
+        if margins.pooled.size:  # whose errors rest on all the rows
+            further = np.vecdot(margins.pooled, margins.pooled)
+            df, variance = np.where(further > variance, np.inf, df), variance + further
         se = np.sqrt(variance + np.vecdot(margins.sampling, margins.sampling))
         size = np.abs(margins.gradient).max(axis=1, keepdims=True)
         is_known = np.all(np.abs(margins.unidentified) <= _ESTIMABLE * size, axis=1)

@@ -163,7 +163,9 @@ class GroupedModel:
         eta, scale = self.predictor(*self.encode(frame), variances=0), self.target.scale
         shared = scale * (eta.shared - eta.linear) * bool(self.design.smooth_parts)
         linear = self.target.restore(eta.linear) + self.reader.offset(frame)
-        parts = np.column_stack([linear, shared, scale * eta.random])
+        tasks, pooled = np.hsplit(scale * eta.random, [len(self.schema.task_groupings)])
+        tasks = tasks if tasks.shape[1] else np.zeros(len(frame))
+        parts = np.column_stack([linear + pooled.sum(axis=1), shared, tasks])
         return pd.DataFrame(parts, columns=part_names(self.schema))
 
     def summary(self, coverage: float = 0.95) -> Summary:
@@ -382,7 +384,7 @@ def on_fitted_scale(model: Any, source: Source) -> tuple[Any, Source]:
 def part_names(schema: Schema) -> list[Hashable]:
     """The columns of ``decompose``. A later grouping's has its name, unless that is taken."""
     fixed = ["linear", "shared", "task"]
-    names = [index.labels.name for index in schema.groupings[1:]]
+    names = [index.labels.name for index in schema.task_groupings[1:]]
     return [*fixed, *(f"{name} effect" if name in fixed else name for name in names)]
 
 

@@ -10,6 +10,7 @@ from ..wording import count, quote
 from .census import Census
 from .identification import unused_part_notes
 from .noise import overdispersion
+from .pooling import pooling_notes
 from .search import State
 from .specification import Specification
 
@@ -18,7 +19,7 @@ EXTREME_LEVELS = "There are only"  # opens the note of levels without a success 
 
 def specification_notes(spec: Specification, schema: Schema) -> list[str]:
     dropped = f"{count(spec.n_dropped, 'row')} with a missing value had to be left out."
-    notes = [dropped] * bool(spec.n_dropped)
+    notes = [dropped] * bool(spec.n_dropped) + pooling_notes(spec, schema)
     return notes if spec.formula else notes + unused_part_notes(schema.groupings, spec.features)
 
 
@@ -26,7 +27,7 @@ def fit_notes(schema: Schema, census: Census, state: State) -> list[str]:
     fit, family = state.fit, state.fit.family
     notes = [
         note
-        for g, index in enumerate(schema.groupings)
+        for g, index in enumerate(schema.task_groupings)
         for note in _level_notes(index.labels, census, g, family)
     ]
     if any(design.n_random_linear > MAX_CORRELATED for design in state.structure.designs):

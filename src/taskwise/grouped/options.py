@@ -25,6 +25,7 @@ class GroupedOptions:
     varying: Any = "all"
     interactions: Any = ()
     categorical: Any = None
+    pooled: Any = "auto"
     missing: str = "auto"
     reml: bool = True
     standardize: bool = True

@@ -65,7 +65,7 @@ class Population:
         sources = schema.encoding.sources
         levels = {
             each.inputs[0]: each.levels
-            for each in sources
+            for each in (*sources, *schema.encoding.pooled)
             if each.levels is not None and not (each.expression and each.expression.arguments)
         }
         features = dict.fromkeys([*(label for each in sources for label in each.inputs), *others])

@@ -1,7 +1,7 @@
 """From training rows, in memory or in Dask partitions, to the solver's shards."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from ..tables.tallies import Labels, Spread, Tally
 from ..tables.tasks import TaskIndex
 from ..wording import count, quote
 from .logarithm import describe
+from .pooling import pooled_features
 from .specification import Specification
 from .values import TargetScale
 
@@ -88,7 +89,10 @@ class Reader:
         """Bring each outermost level's rows together, given the rows in each cell of ``levels``."""
         chain = find_chain(np.ascontiguousarray(levels.T))
         names = [index.labels.name for index in self.schema.groupings]
-        if crossing := [name for g, name in enumerate(names) if g not in chain]:
+        n_tasks = len(self.schema.task_groupings)
+        of_tasks = find_chain(np.ascontiguousarray(levels.T[:n_tasks])) if n_tasks else []
+        if crossing := [name for g, name in enumerate(names[:n_tasks]) if g not in of_tasks]:
+            chain = of_tasks
             raise ValueError(
                 f"The groupings {names[chain[0]]!r} and {crossing[0]!r} are crossed, so their rows "
                 "cannot be split among Dask's workers; only nested groupings can. Bring the frame "
@@ -97,6 +101,8 @@ class Reader:
             )
         lengths = np.bincount(levels[:, chain[-1]], sizes).astype(int)
         shard = shard_of_each_level(lengths)
+        if len(chain) < len(names):  # a pooled feature ties all the rows together
+            shard[:] = 0
         width = 4 + levels.shape[1] + len(self.schema.encoding.terms)
         groups = source.regroup(partial(self._table, chain[-1], shard), width, int(shard.max()) + 1)
         return DaskShards(groups).map(partial(_shard, levels.shape[1]))
@@ -168,6 +174,9 @@ def survey(spec: Specification, source: RowSource, categorical: Any, precision: 
         TaskIndex(Labels.merge(each).in_order()[0].rename(name))
         for name, each in zip(names, zip(*labels, strict=True), strict=True)
     ]
+    pooled = pooled_features(spec, merged, is_local=source.is_local)
+    parts += map(TaskIndex.of_feature, pooled)
+    merged = [each for each in merged if all(each.column != other.column for other in pooled)]
     if source.is_local:
         codes = _codes(parts, source.frame)
     else:
@@ -182,13 +191,23 @@ def survey(spec: Specification, source: RowSource, categorical: Any, precision: 
         columns.append(column)
     _check_groupings(groupings, columns)
 
+    kept = []
+    for feature, index, column in zip(
+        pooled, parts[len(names) :], codes.T[len(names) :], strict=False
+    ):
+        if len(index) > 1 and not any(_splits_alike(column, other) for other in columns):
+            kept.append(feature)
+            groupings.append(index)
+            columns.append(column)
+
     encoding, coding = spec.encode(merged)
+    encoding = replace(encoding, pooled=tuple(kept))
     schema = Schema(spec.columns, encoding, tuple(groupings), response=spec.response)
     mean_precision = sum(weights) / target.mass if precision else None
     reader = Reader(
         schema, scale, family, spec.size, mean_precision, 1.0, spec.size_expression, spec.offset
     )
-    levels = np.column_stack(columns) if columns else codes
+    levels = np.column_stack(columns) if columns else np.zeros((len(codes), 1), np.intp)
     if source.is_local:
         shards = split_rows(source.collect(partial(reader.rows, levels=levels))[0])
     else:
@@ -247,6 +266,10 @@ def _merge_cells(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.nda
     return codes[order[starts]], np.add.reduceat(sizes[order], starts)
 
 
+def _splits_alike(first: np.ndarray, second: np.ndarray) -> bool:
+    return first.max() == second.max() and is_nested(first, second)
+
+
 def _check_groupings(groupings: Sequence[TaskIndex], codes: Sequence[np.ndarray]) -> None:
     for index in groupings[1:]:
         if len(index) == 1:
@@ -255,7 +278,7 @@ def _check_groupings(groupings: Sequence[TaskIndex], codes: Sequence[np.ndarray]
                 "it has no variance to estimate. Drop it from task."
             )
     for g, h in combinations(range(len(groupings)), 2):
-        if len(groupings[g]) == len(groupings[h]) and is_nested(codes[g], codes[h]):
+        if _splits_alike(codes[g], codes[h]):
             raise ValueError(
                 f"The grouping {groupings[h].labels.name!r} repeats {groupings[g].labels.name!r}: "
                 "they split the rows alike, so their variances cannot be told apart. Drop one "

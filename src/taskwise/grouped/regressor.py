@@ -76,6 +76,10 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
         Whether ``sample_weight`` counts copies of a row or, as in lme4, divides its variance.
     categorical : list of columns, optional
         Columns of numbers that are codes for categories.
+    pooled : "auto" or list of columns
+        Categories that get no terms. Their effects are drawn together, as a grouping's are, and
+        ``task_effects`` lists them. ``"auto"`` takes those of over 100 levels; or of over 1,000,
+        in the plain model or if ``linear`` lists them.
     missing : "auto", "drop" or "impute"
         Leave out the rows with a gap, or give a gap its column's mean and a flag. ``"auto"`` drops
         under a formula, and imputes otherwise.

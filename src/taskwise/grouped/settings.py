@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..tables.encoding import column_name
+from ..tables.encoding import MAX_LEVELS, column_name
 from ..tables.inputs import find_column
 from ..tables.readings import read_finite
 from ..tables.schema import Schema
@@ -28,6 +28,7 @@ class Settings:
     def __init__(self, schema: Schema, population: Population, at: Any) -> None:
         self.schema, self.levels, self.extents = schema, population.levels, population.extents
         self.derived = {source.column for source in population.derived_from}  # as x is in log(x)
+        self.pooled = {i.labels.name: g for g, i in enumerate(schema.groupings) if i.is_feature}
         if not isinstance(at, Mapping | None):
             raise ValueError(f"at must be a dict, such as {{'age': [30, 50]}}, not {at!r}.")
         self.at: Values = {}
@@ -68,6 +69,12 @@ class Settings:
         if len(set(labels)) < len(labels):
             raise ValueError(f"A column is named twice among {quote(labels)}. Name each once.")
         values = {label: self.values(label) for label in labels}
+        for label, each in (values | self.at).items():
+            if label in self.pooled and len(each) > MAX_LEVELS:
+                raise ValueError(
+                    f"Means take up to {MAX_LEVELS:,} categories of {label!r} at once, not "
+                    f"{len(each):,}. Name some in `at`; task_effects(grouping={label!r}) has all."
+                )
         if (size := math.prod(map(len, (values | self.at).values()))) > _MOST_SETTINGS:
             raise ValueError(
                 f"The values of {quote(values | self.at)} make {size:,} combinations, and the "
@@ -80,7 +87,7 @@ class Settings:
 
         As there, a number that takes only two values counts as a category.
         """
-        values = dict(self.levels)
+        values = {label: each for label, each in self.levels.items() if label not in self.pooled}
         for label, extent in self.extents.items():
             values[label] = extent.typed(extent.values if extent.is_binary else [extent.mean])
         return {label: each for label, each in (values | self.at).items() if label not in fixed}

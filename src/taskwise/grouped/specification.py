@@ -16,7 +16,7 @@ from ..tables.formulas.coding import Coding, Derived, code_formula
 from ..tables.formulas.learning import Learner, tally_derived
 from ..tables.formulas.terms import Formula, read_formula
 from ..tables.inputs import find_column, find_columns
-from ..tables.options import check_choice
+from ..tables.options import check_choice, is_auto
 from ..tables.response import Response
 from ..tables.tallies import Tally
 from ..wording import quote
@@ -49,11 +49,20 @@ class Specification(NamedTuple):
     derived: tuple[Derived, ...] = ()  # its variables
     size_expression: Expression | None = None  # if ``size`` only names what it derives
     offset: Expression | None = None  # of a Gaussian model; under a log link it is in the size
+    pooled: Columns | None = None  # the features to pool, unless their sizes are to decide
+    named_linear: Columns = ()  # if ``linear`` is a list
 
     @property
     def features(self) -> list[Hashable]:
         used = {label for role in (*self.roles, *self.interactions) for label in role}
+        used |= set(self.pooled or ())
         return [label for label in self.columns if label in used]
+
+    @property
+    def expanded(self) -> set[Hashable]:
+        """The columns that are named as slopes or in interactions, and so cannot be pooled."""
+        named = [each.columns for each in self.varying if each.is_named]
+        return {label for columns in (*self.interactions, *named) for label in columns}
 
     @property
     def is_plain(self) -> bool:
@@ -69,7 +78,8 @@ class Specification(NamedTuple):
     def tally(self, data: Data, weights: np.ndarray, categorical: Any) -> list[Tally]:
         if self.formula is not None:
             return tally_derived(self.derived, data, weights, categorical)
-        return tally_columns(data.frame, self.features, weights, categorical)
+        declared = [*find_columns(data.frame, categorical, "categorical"), *(self.pooled or ())]
+        return tally_columns(data.frame, self.features, weights, declared)
 
     def encode(self, tallies: Sequence[Tally]) -> tuple[Encoding, Coding | None]:
         """Also return where a formula's terms are in the encoding."""
@@ -113,7 +123,7 @@ def _from_formula(
 ) -> tuple[Specification, Response, list[Hashable]]:
     """Also return the left side, and the columns that a prediction reads."""
     unset = AdditiveOptions()
-    for name in ("task", "linear", "smooth", "varying", "interactions"):
+    for name in ("task", "linear", "smooth", "varying", "interactions", "pooled"):
         value, default = getattr(options, name), getattr(unset, name)
         if not (
             value is None
@@ -230,7 +240,14 @@ def specify_roles(
         first, second = (find_column(frame, key, "interactions") for key in pair)
         pairs[frozenset((first, second))] = first, second
     roles = Roles(linear, smooth, anywhere)
-    return Specification(labels, groupings, roles, varying, tuple(pairs.values()), family, size)
+    spec = Specification(labels, groupings, roles, varying, tuple(pairs.values()), family, size)
+    pooled = None if is_auto(options.pooled) else tuple(columns(options.pooled, "pooled"))
+    if clash := [label for label in pooled or () if label in spec.expanded]:
+        raise ValueError(
+            f"pooled lists {quote(clash)}, which needs a term for each category in varying or "
+            "interactions. Leave it out of one of them."
+        )
+    return spec._replace(pooled=pooled, named_linear=() if _is_all(options.linear) else (*linear,))
 
 
 def _named_features(options: AdditiveOptions, frame: pd.DataFrame) -> set[Hashable]:

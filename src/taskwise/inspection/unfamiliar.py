@@ -62,7 +62,10 @@ def find_unfamiliar(profile: Profile, frame: pd.DataFrame, *, far: bool = True) 
     marks = np.zeros((len(profile.columns), len(frame)), bool)
     for mark, column in zip(marks, profile.columns, strict=True):
         values = column.read(frame)
-        mark |= values < 0 if column.levels is not None else column.is_far(values) & far
+        if column.levels is None:
+            mark |= column.is_far(values) & far
+        elif not column.is_pooled:
+            mark |= values < 0
         mark |= np.isnan(values) & (column.gap_trust < 1)
     return marks
 

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
 
 from ..tables.data import Data
-from ..tables.encoding import Encoding, find_categories
+from ..tables.encoding import MANY_LEVELS, Encoding, find_categories
 from ..tables.inputs import find_columns
 from ..tables.levels import find_levels, match_levels
 from ..tables.tasks import held_out, task_folds
@@ -30,15 +30,20 @@ def encode(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return standardised features for both sets of rows, from all that the model is given.
 
-    A column of a few ``tasks`` is a category. One of many gives one feature, each task's effect on
-    ``y``, which by default is the target; or one for each row of ``y``. ``for_trees``, which are
-    slow on indicators and do no better with them, so does any category of more than a few levels.
+    A column of a few ``tasks`` is a category. One of many, or a feature of many categories, gives
+    one feature: each level's effect on ``y``, which by default is the target; or one for each row
+    of ``y``. ``for_trees``, which are slow on indicators and do no better with them, so does any
+    category of more than a few levels.
     """
     declared = [*find_columns(train.frame, categorical, "categorical"), *tasks]
-    others = [label for label in train.frame if label not in tasks] * for_trees
-    labels = [*tasks, *find_categories(train.frame, others, categorical)]
-    most = _MOST_FOR_TREES if for_trees else _MOST_INDICATORS
-    many = [label for label in labels if train.frame[label].nunique() > most]
+    others = [label for label in train.frame if label not in (*tasks, exclude)]
+    most = dict.fromkeys(tasks, _MOST_INDICATORS)
+    most |= dict.fromkeys(find_categories(train.frame, others, categorical), MANY_LEVELS)
+    many = [
+        label
+        for label, size in most.items()
+        if train.frame[label].nunique() > (_MOST_FOR_TREES if for_trees else size)
+    ]
     columns = [label for label in train.frame.columns if label not in (*many, exclude)]
     encoding = Encoding.learn(
         train.frame, columns, train.weights, categorical=declared, seasonal=True

@@ -92,7 +92,7 @@ def findings_for(
     if job is not drift_findings:  # which is always scored on later rows
         if isinstance(holdout, str):
             tasks = task_columns(rows.frame, task_of(model))
-            tasks = tasks or [c for each in value.schema.groupings for c in each.columns]
+            tasks = tasks or [c for each in value.schema.task_groupings for c in each.columns]
             holdout = find_uses(rows, holdout, tasks, groups=labels)
         choices["uses"] = holdout
     findings = job(model, rows, seed, **choices)

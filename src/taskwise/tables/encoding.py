@@ -18,7 +18,9 @@ from .readings import Reading, read_finite, reading_of
 from .seasons import Seasons
 from .tallies import Labels, Tally
 
-MAX_LEVELS = 1_000
+MANY_LEVELS = 100  # past this many, a default pools a category's effects and gives it no terms
+MAX_LEVELS = 1_000  # of a category that has a term for each
+MAX_POOLED = 1_000_000
 MAX_TERMS = 5_000
 _COPIED_SIZE = 2**22  # floats
 
@@ -83,6 +85,7 @@ class Encoding:
     sources: tuple[Source, ...]
     terms: tuple[Term, ...]
     products: tuple[tuple[Factor, ...], ...] = ()  # one for each of the last so many terms
+    pooled: tuple[Source, ...] = ()  # categories that have no terms, as the model indexes them
 
     @classmethod
     def learn(
@@ -176,6 +179,10 @@ class Encoding:
             if unseen:
                 unknown.append(f"{quote(unseen)} in column {source.column!r}")
         self.fill_products(encoded)
+        for source in self.pooled if warn else ():
+            assert source.levels is not None
+            if unseen := match_levels(source.levels, frame[source.column])[1]:
+                unknown.append(f"{quote(unseen)} in column {source.column!r}")
         if unknown and warn:
             warnings.warn(
                 f"Categories not seen in fit count as average: {'; '.join(unknown)}.",
@@ -209,10 +216,21 @@ def find_categories(
     frame: pd.DataFrame, columns: Sequence[Hashable], categorical: Any
 ) -> list[Hashable]:
     """Return which of ``columns`` are categories, refusing those that look like something else."""
+    return [category_source(each).column for each in _tally_categories(frame, columns, categorical)]
+
+
+def find_many(frame: pd.DataFrame, columns: Sequence[Hashable], categorical: Any) -> list[Source]:
+    """Return the categories among ``columns`` that have too many levels for a term each."""
+    tallies = _tally_categories(frame, columns, categorical)
+    return [category_source(tally) for tally in tallies if tally.n_levels > MANY_LEVELS]
+
+
+def _tally_categories(
+    frame: pd.DataFrame, columns: Sequence[Hashable], categorical: Any
+) -> list[Tally]:
     declared = find_columns(frame, categorical, "categorical")
     labels = [each for each in columns if each in declared or reading_of(frame[each]) == "category"]
-    tallies = tally_columns(frame, labels, np.ones(len(frame)), declared)
-    return [tally.column for tally in tallies if _source(tally)[0].levels is not None]
+    return tally_columns(frame, labels, np.ones(len(frame)), declared)
 
 
 def tally_columns(
@@ -222,9 +240,14 @@ def tally_columns(
     declared = find_columns(frame, categorical, "categorical")
     tallies = [Tally.of(frame[label], weights, declared=label in declared) for label in columns]
     for tally in tallies:
-        if isinstance(tally.content, Labels) and len(tally.content.values) > MAX_LEVELS:
-            _source(tally)  # refuses it now, before the ids of many partitions are gathered
+        if tally.n_levels > MAX_POOLED:
+            category_source(tally)  # refuses it now, before the ids of many partitions are gathered
     return tallies
+
+
+def category_source(tally: Tally, *, may_be_id: bool = False) -> Source:
+    """How a category is read, whether or not it gets terms."""
+    return _category(tally, may_be_id)[0]
 
 
 def column_name(label: Hashable) -> str:
@@ -234,24 +257,41 @@ def column_name(label: Hashable) -> str:
 
 def _source(tally: Tally) -> tuple[Source, np.ndarray]:
     """Also return the weight of each of a category's levels."""
-    column, gaps = tally.column, tally.gaps.mean > 0
     if not isinstance(tally.content, Labels):
-        return Source(column, tally.reading, None, gaps), np.empty(0)
-    levels, sizes, masses = tally.content.in_order()
-    if not tally.declared:
-        _refuse_unlikely_category(tally.content.values, levels, int(sizes.sum()))
-    if len(levels) > MAX_LEVELS:
+        return Source(tally.column, tally.reading, None, tally.gaps.mean > 0), np.empty(0)
+    source, masses = _category(tally, may_be_id=False)
+    if len(masses) > MAX_LEVELS:
+        raise ValueError(
+            f"Column {tally.column!r} has {len(masses):,} categories, and the limit is "
+            f"{MAX_LEVELS:,} where each gets a term. Merge the rare ones, or pool them: make the "
+            "column a grouping, or leave it to a default grouped, quantile or cost model."
+        )
+    return source, masses
+
+
+def _category(tally: Tally, may_be_id: bool) -> tuple[Source, np.ndarray]:
+    assert isinstance(tally.content, Labels)
+    column, (levels, _, masses) = tally.column, tally.content.in_order()
+    if not tally.declared and len(levels) >= 10:
+        _refuse_stray_words(tally.content.values, levels)
+    # Of a column that is declared a category, only a great many values are taken for an id.
+    is_many = len(levels) > MAX_LEVELS if tally.declared else len(levels) >= 10
+    if is_many and len(levels) >= 0.9 * tally.n_labelled and not may_be_id:
+        raise ValueError(
+            f"Column {column!r} has {len(levels):,} different values in "
+            f"{count(tally.n_labelled, 'row')}, so it looks like an id. Drop it, or convert it if "
+            "it holds numbers or dates."
+        )
+    if len(levels) > MAX_POOLED:
         raise ValueError(
             f"Column {column!r} has {len(levels):,} categories, and the limit is "
-            f"{MAX_LEVELS:,}. Merge the rare ones, drop the column, or make it the task."
+            f"{MAX_POOLED:,}. Merge the rare ones, or drop the column."
         )
-    return Source(column, "category", levels, gaps), masses
+    return Source(column, "category", levels, tally.gaps.mean > 0), masses
 
 
-def _refuse_unlikely_category(column: pd.Series, levels: pd.Index, n_rows: int) -> None:
-    """Catch ids, and numbers that a stray word has turned into text."""
-    if len(levels) < 10:
-        return
+def _refuse_stray_words(column: pd.Series, levels: pd.Index) -> None:
+    """Catch numbers that a stray word has turned into text."""
     if not isinstance(column.dtype, pd.CategoricalDtype):
         stray = levels[pd.isna(pd.to_numeric(levels.astype(str), errors="coerce"))]
         if 0 < len(stray) <= 0.2 * len(levels):
@@ -259,12 +299,6 @@ def _refuse_unlikely_category(column: pd.Series, levels: pd.Index, n_rows: int) 
                 f"Column {column.name!r} holds numbers, and also {quote(stray)}. Correct those "
                 "values or make them missing; if it is a category, list it in `categorical`."
             )
-    if len(levels) >= 0.9 * n_rows:
-        raise ValueError(
-            f"Column {column.name!r} has {len(levels):,} different values in "
-            f"{count(n_rows, 'row')}, so it looks like an id. Drop it, or convert it if "
-            "it holds numbers or dates."
-        )
 
 
 def _layout(source: Source) -> list[Term]:

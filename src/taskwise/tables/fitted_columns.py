@@ -81,9 +81,9 @@ def column_readings(model: object) -> dict[Hashable, Source | TaskIndex]:
 
 
 def schema_with_tasks(model: HasSchema) -> Schema:
-    """A model's schema, with the groupings of its first stage if it has none of its own."""
+    """A model's schema with the tasks' groupings alone: its own, or else its first stage's."""
     if (schema := model.schema).groupings:
-        return schema
+        return dataclasses.replace(schema, groupings=schema.task_groupings)
     nested = (each for each in column_readings(model).values() if isinstance(each, TaskIndex))
     found = tuple(each for each in nested if set(each.columns) <= set(schema.columns))
     return dataclasses.replace(schema, groupings=found)
@@ -109,10 +109,12 @@ def _read_as(source: Source, column: pd.Series, notation: Notation) -> pd.Series
 
 def _column_records(state: Any) -> Iterator[Source | TaskIndex]:
     """What a fitted model, and any model nested in it, recorded about its columns."""
-    if isinstance(state, Source | TaskIndex):
+    if isinstance(state, Source):
         yield state
+    elif isinstance(state, TaskIndex):
+        yield from [] if state.is_feature else [state]  # the encoding has a feature's source
     elif isinstance(state, Encoding):
-        yield from state.sources
+        yield from (*state.sources, *state.pooled)
     elif isinstance(state, BaseEstimator) or dataclasses.is_dataclass(state):
         yield from _column_records(vars(state))
     elif isinstance(state, dict | list | tuple):

@@ -39,6 +39,7 @@ class ColumnProfile(NamedTuple):
     gap_trust: float  # from 0 if fit saw no gap, to 1 if it saw enough to learn what one means
     unseen: float  # the share of new rows that can be expected in new categories
     design_effect: float  # of the groups given to fit
+    is_pooled: bool = False  # then the model itself allows for a new category
 
     @classmethod
     def learn(cls, source: Source, sample: Data, whole: Data) -> tuple[Self, np.ndarray]:
@@ -150,6 +151,9 @@ class Profile:
         columns, ranks, new_tasks = [], list[np.ndarray](), []
         for source in sources:
             column, own_ranks = ColumnProfile.learn(source, sample, whole)
+            if any(source.column == each.column for each in schema.encoding.pooled):
+                # A sample would miss many of its categories.
+                column = ColumnProfile.learn(source, whole, whole)[0]._replace(is_pooled=True)
             columns.append(column)
             if len(ranks) < _MOST_CORRELATED:
                 ranks.append(own_ranks)

@@ -20,7 +20,7 @@ NO_FEATURES = Encoding((), ())
 class Schema:
     columns: tuple[Hashable, ...]  # all those of X, used or not; an array's are 0, 1, ...
     encoding: Encoding = NO_FEATURES
-    groupings: tuple[TaskIndex, ...] = ()
+    groupings: tuple[TaskIndex, ...] = ()  # those of the tasks, then the pooled features
     time: Hashable | None = None  # the column that holds it
     response: Response | None = None  # if y is derived from columns, or rows with gaps are dropped
 
@@ -46,13 +46,21 @@ class Schema:
         return all(isinstance(label, str) for label in self.columns)
 
     @property
+    def task_groupings(self) -> tuple[TaskIndex, ...]:
+        return tuple(index for index in self.groupings if not index.is_feature)
+
+    @property
+    def pooled(self) -> tuple[TaskIndex, ...]:
+        return tuple(index for index in self.groupings if index.is_feature)
+
+    @property
     def tasks(self) -> TaskIndex:
         """The first grouping."""
         return self.groupings[self.find_grouping(None)]
 
     @property
     def task_column(self) -> Hashable | None:
-        return self.tasks.labels.name if self.groupings else None
+        return self.tasks.labels.name if self.task_groupings else None
 
     def read(self, X: Any, reader: str = "taskwise") -> pd.DataFrame:
         """Return ``X`` as a frame with these columns. ``reader`` is whom an error speaks for."""

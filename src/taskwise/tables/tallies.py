@@ -102,6 +102,16 @@ class Tally(NamedTuple):
     declared: bool  # whether the user named it as a category
     coverage: Coverage | None = None  # of dates
 
+    @property
+    def n_levels(self) -> int:
+        """Of a category; 0 for any other column."""
+        return len(self.content.values) if isinstance(self.content, Labels) else 0
+
+    @property
+    def n_labelled(self) -> int:
+        """The rows that have one of those levels."""
+        return int(self.content.sizes.sum()) if isinstance(self.content, Labels) else 0
+
     @classmethod
     def of(cls, column: pd.Series, weights: np.ndarray, *, declared: bool) -> Self:
         reading: Reading = "category" if declared else reading_of(column)

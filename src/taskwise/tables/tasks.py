@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from .. import warnings
 from ..wording import count, quote
+from .encoding import Source
 from .inputs import require_complete
 from .levels import find_levels, match_levels, require_found
 
@@ -21,11 +22,25 @@ class TaskIndex:
     labels: pd.Index  # named after the task column, or "a:b" for a combination of columns
     parts: tuple["TaskIndex", ...] = ()  # of a combination: each column's own labels,
     combinations: np.ndarray | None = None  # and each task's codes in those, (m, parts)
+    # Of a feature whose categories are pooled. If fit saw gaps in it, they are a last label.
+    categories: pd.Index | None = None
 
     @classmethod
     def learn(cls, column: pd.Series) -> Self:
         require_complete(column, f"The task column {column.name!r}")
         return cls(find_levels(column).rename(column.name))
+
+    @classmethod
+    def of_feature(cls, source: Source) -> Self:
+        assert source.levels is not None
+        labels = source.levels
+        if source.flag_missing:
+            labels = pd.Index([*labels, "(missing)"], dtype=object, tupleize_cols=False)
+        return cls(labels.rename(source.column), categories=source.levels)
+
+    @property
+    def is_feature(self) -> bool:
+        return self.categories is not None
 
     def training_codes(self, column: pd.Series) -> np.ndarray:
         """Return the task code of each of the rows that the tasks were learned from."""
@@ -78,6 +93,11 @@ class TaskIndex:
 
     def codes(self, column: pd.Series, *, warn: bool = True) -> np.ndarray:
         """Return each row's task code, or -1 for a task not seen in fit."""
+        if self.categories is not None:  # the encoding warns of new ones
+            codes = match_levels(self.categories, column)[0]
+            if len(self.labels) > len(self.categories):
+                codes[column.isna().to_numpy()] = len(self.categories)
+            return codes
         require_complete(column, f"The task column {column.name!r}")
         codes, unseen = match_levels(self.labels, column)
         if unseen and warn:

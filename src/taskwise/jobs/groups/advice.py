@@ -37,7 +37,7 @@ _CLEAR_GAIN = 0.99  # of the squared error
 
 def code_like_columns(schema: Schema, rows: Data, n_rows: int) -> list[str]:
     """The columns of whole numbers that were used as numbers, but look like ids or codes."""
-    groups = schema.codes(rows.frame) if schema.groupings else np.zeros(len(rows), dtype=int)
+    groups = schema.codes(rows.frame) if schema.task_groupings else np.zeros(len(rows), dtype=int)
     found = []
     for column in _numbers(schema):
         values = pd.to_numeric(rows.frame[column]).astype(float)

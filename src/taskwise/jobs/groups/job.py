@@ -85,7 +85,7 @@ def group_findings(
         summary, of_columns = replace(summary, notes=of_groups), []
     tables["held_out"] = Table("Held-out score", pd.DataFrame())
 
-    sample, groups = rows.sample(_SURVEYED_ROWS), next(iter(schema.groupings), None)
+    sample, groups = rows.sample(_SURVEYED_ROWS), next(iter(schema.task_groupings), None)
     holdouts = {use.kind: hold_out_once(rows, groups, use, seed) for use in uses}
     with _or_note(sentences, "The model could not be scored on held-out rows"):
         (scores, *others), notes = score_uses(
@@ -109,7 +109,7 @@ def group_findings(
     sentences += of_columns
 
     tables |= summary_tables(summary, schema.encoding, outcome, coverage or 0.95, credit)
-    groupings = [index.labels.name for index in schema.groupings]
+    groupings = [index.labels.name for index in schema.task_groupings]
     if groupings and formula is None:
         tested = (model, "") if isinstance(model_of(model), BackfitModel) else (additive, credit)
         with _or_note(sentences, "The parts of the model could not be tested"):

@@ -52,7 +52,7 @@ def score(model: Estimator, holdout: Holdout, coverage: float = 0.9) -> Scores:
         means = {"taskwise": (trial if outcome.positive is None else value).predict(test.frame)}
         with stage("Fitting the baselines"):
             columns, categorical = _features(value, getattr(model, "categorical", None))
-            groups = next(iter(value.schema.groupings), None)
+            groups = next(iter(value.schema.task_groupings), None)
             seasonal = any(source.seasons for source in value.schema.encoding.sources)
             means |= predict_baselines(
                 holdout, test, outcome, groups, columns, categorical, seasonal

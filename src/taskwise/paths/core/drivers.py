@@ -143,7 +143,8 @@ def find_columns(probe: Probe) -> list[Column]:
     columns = [_column(probe.encoding, source, probe.table) for source in probe.encoding.sources]
     for at, labels in enumerate(probe.groupings, start=len(probe.encoding.terms)):
         name = column_name(labels.name)
-        columns.append(Column(name, np.array([at]), probe.table[:, at], True, _labelled(labels)))
+        codes = np.where(probe.table[:, at] < 0, np.nan, probe.table[:, at])
+        columns.append(Column(name, np.array([at]), codes, True, _labelled(labels)))
     return columns
 
 

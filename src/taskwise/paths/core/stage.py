@@ -23,7 +23,7 @@ class StoredRows(NamedTuple):
     """Some training rows, for questions that are answered out of fold."""
 
     table: np.ndarray  # the encoded terms, then the code of each of the ``groupings``
-    groupings: tuple[pd.Index, ...]  # the labels of each task column, named after it
+    groupings: tuple[pd.Index, ...]  # the labels of each task or pooled column, named after it
     y: np.ndarray  # logged, if the model is
     weights: np.ndarray
     folds: np.ndarray

@@ -83,7 +83,8 @@ def _encode(
         )
     tasks = task_columns(data.frame, getattr(first_stage, "task", None) if task is None else task)
     check_tasks(data, tasks)
-    return encode_apart(data, replace(options, seasonal=isinstance(first_stage, str)), tasks), tasks
+    is_own = isinstance(first_stage, str)
+    return encode_apart(data, replace(options, seasonal=is_own), tasks, may_pool=is_own), tasks
 
 
 def _fit_on_scores(

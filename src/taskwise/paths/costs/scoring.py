@@ -19,7 +19,7 @@ from ..core.options import Options
 from ..core.stage import FirstStage
 from ..first_stage.ensemble import Rows
 from ..first_stage.grouped import GroupedLogOdds
-from ..first_stage.stored_rows import store_rows
+from ..first_stage.stored_rows import pooled_columns, store_rows
 from ..first_stage.trend import base_columns, learner_inputs
 from .external import ExternalClassifier
 from .family import thin_each_class
@@ -55,7 +55,7 @@ def fit_ensembles(
     split = class_folds(unknown, options)
     rows, target = Rows.prepare(terms, x, split, seed), indicators(encoded.rows.target, split.rows)
     stack, scores = fit_stack(rows, target, trees_only=trees_only)
-    if not tasks:
+    if not tasks and not pooled_columns(encoded):
         return _scored(encoded, tasks, None, stack, split, scores, rows, np.zeros(len(rows.x)))
 
     # That stack has not seen the groups, and serves new ones. A second serves those known.
@@ -69,6 +69,7 @@ def fit_ensembles(
         linear=columns,
         smooth=columns,
         categorical=options.categorical,
+        pooled=pooled_columns(encoded),
         weight_kind=data.weight_kind,
     )
     base, by_fold = GroupedLogOdds.learn(additive, data, np.atleast_2d(target), split.folds)

@@ -1,8 +1,8 @@
 """What a first stage knows of its groupings: effects that are indexed by level and pooled.
 
 A grouping is never expanded to indicators. An additive model gives the base score, on which the
-ensembles may build, and each level's code is a category for the trees. Any column of many
-categories can take the same route, by joining the base's ``task``.
+ensembles may build, and each level's code is a category for the trees. A feature of many
+categories takes the same route, as one that the base pools.
 """
 
 from dataclasses import dataclass

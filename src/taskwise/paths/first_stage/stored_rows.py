@@ -1,12 +1,14 @@
 """Encoding rows apart from their task columns, and keeping some of them with a first stage."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ...grouped.cautions import warn_of_thin_groups
 from ...tables.data import Data
+from ...tables.encoding import find_many
 from ...tables.inputs import require_complete
 from ...tables.readings import read_finite
 from ...tables.splits import find_time, time_blocks
@@ -27,13 +29,25 @@ def check_tasks(data: Data, tasks: list[Hashable]) -> None:
         warn_of_thin_groups(column, sizes.sum().to_numpy())
 
 
-def encode_apart(data: Data, options: Options, tasks: list[Hashable]) -> Encoded:
-    """Encode all but the task columns. Rows of different tasks are not merged."""
-    by = data.frame.groupby(tasks, observed=True, sort=False).ngroup().to_numpy() if tasks else None
-    if by is not None:  # numbered by name, so that the order of the rows does not matter
-        first = data.frame[tasks].astype(str).iloc[np.unique(by, return_index=True)[1]]
+def encode_apart(
+    data: Data, options: Options, tasks: list[Hashable], *, may_pool: bool = False
+) -> Encoded:
+    """Encode all but the task columns and, if a grouped base ``may_pool`` them, the features of
+    many categories. Rows that differ in those are not merged."""
+    features = [label for label in data.frame.columns if label not in tasks]
+    pooled = tuple(find_many(data.frame, features, options.categorical)) if may_pool else ()
+    apart, by = [*tasks, *(source.column for source in pooled)], None
+    if apart:  # numbered by name, so that the order of the rows does not matter
+        by = data.frame.groupby(apart, observed=True, sort=False, dropna=False).ngroup().to_numpy()
+        first = data.frame[apart].astype(str).iloc[np.unique(by, return_index=True)[1]]
         by = np.argsort(np.lexsort(first.to_numpy(dtype=str).T))[by - by.min()]
-    return encode_rows(data, options, exclude=tasks, by=by)
+    encoded = encode_rows(data, options, exclude=apart, by=by)
+    encoding = replace(encoded.schema.encoding, pooled=pooled)
+    return encoded._replace(schema=replace(encoded.schema, encoding=encoding))
+
+
+def pooled_columns(encoded: Encoded) -> list[Hashable]:
+    return [source.column for source in encoded.schema.encoding.pooled]
 
 
 def store_rows(
@@ -51,8 +65,9 @@ def store_rows(
     x, y, weights, *_ = encoded.rows
     weights, rows = weights[rows[few]] / np.bincount(rows)[rows[few]], rows[few]
     given = members(encoded)[rows]
-    coded = [pd.factorize(encoded.data.frame[task].iloc[given]) for task in tasks]
-    groupings = tuple(pd.Index(each[1], name=task) for task, each in zip(tasks, coded, strict=True))
+    apart = [*tasks, *pooled_columns(encoded)]
+    coded = [pd.factorize(encoded.data.frame[label].iloc[given]) for label in apart]
+    groupings = tuple(pd.Index(each[1], name=name) for name, each in zip(apart, coded, strict=True))
     table = np.column_stack([x[rows], *(codes for codes, _ in coded)])
     return StoredRows(
         table,

@@ -30,11 +30,11 @@ from ..first_stage.ensemble import Rows
 from ..first_stage.grouped import level_features
 from ..first_stage.location_scale import Moments, fit_location_scale, no_base
 from ..first_stage.shares import additive_shares
-from ..first_stage.stored_rows import check_tasks, encode_apart, store_rows
+from ..first_stage.stored_rows import check_tasks, encode_apart, pooled_columns, store_rows
 from ..first_stage.transform import Scale, Warp, find_atoms, winsorize
 from ..first_stage.trend import base_columns, learner_inputs
 from .family import Quantiles, resolution_of
-from .location import Location, grouped_regressor, least_squares, location_regressor
+from .location import Location, base_folds, grouped_regressor, least_squares, location_regressor
 from .shape import PathInputs, find_shape_terms
 from .stock import is_whole
 
@@ -75,7 +75,7 @@ def _fit(data: Data, options: Options, request: Request) -> PathModel[Quantiles]
     request = request._replace(task=task)
     check_tasks(data, tasks)
     if request.location in ("auto", "trees"):
-        encoded = encode_apart(data, replace(options, seasonal=True), tasks)
+        encoded = encode_apart(data, replace(options, seasonal=True), tasks, may_pool=True)
         if len(encoded.rows.x) >= _FEWEST_ROWS and np.ptp(winsorize(encoded.rows.target)):
             return _fit_staged(encoded, options, request, tasks)
         request = request._replace(location="least_squares")  # nothing could be held out
@@ -93,14 +93,20 @@ def _fit_staged(
     rows = Rows.prepare(terms, x, split, seed)
     y, winsorized = merged.target[split.rows], winsorize(merged.target)
     given = members(encoded)[split.rows]
-    levels = [pd.factorize(data.frame[task].iloc[given])[0] for task in tasks]
+    pooled = pooled_columns(encoded)
+    levels = [
+        pd.factorize(data.frame[label].iloc[given], use_na_sentinel=False)[0]
+        for label in (*tasks, *pooled)
+    ]
     scale = _learn_scale(rows, merged, winsorized[split.rows], request, levels)
 
     base, start, self_influence = None, None, np.zeros(len(y))
-    if tasks:
-        additive = grouped_regressor(request.task, options, base_columns(encoded, x))
+    if levels:
+        additive = grouped_regressor(request.task, options, base_columns(encoded, x), pooled)
         on_scale = replace(data, y=scale.forward(winsorized[encoded.place]))
-        base, held_out, _ = Location.learn(additive, on_scale, tasks, options)
+        # Tasks are held out within themselves. A feature's folds must respect groups and time.
+        folds = None if tasks else _row_folds(encoded, options, seed)
+        base, held_out, _ = Location.learn(additive, on_scale, tasks, options, folds)
         start = Moments(*np.array(held_out)[:, given])
         fitted = base.predict(data.frame)[:, given]
         self_influence, rows = fitted[:2] - start, rows.with_codes(terms, fitted[2:])
@@ -118,7 +124,7 @@ def _fit_staged(
     inflation = split.design_effect * len(at) / len(few)
     shaping = find_shape_terms(terms, rows.x[at, : len(terms)], residuals, known, inflation)
     inputs = PathInputs.learn(
-        shaping, rows.x, moments, fades=bool(tasks) and is_auto(options.basis)
+        shaping, rows.x, moments, fades=bool(levels) and is_auto(options.basis)
     )
     family = Quantiles(
         request.span, request.logged, False, resolution_of(residuals), scale, n_rows, inputs=inputs
@@ -134,6 +140,14 @@ def _fit_staged(
     stage = FirstStage(base, ensembles, stored)
     learned = replace(model.representation, column_shares=shares)
     return replace(model, schema=schema, first_stage=stage, representation=learned, sample=None)
+
+
+def _row_folds(encoded: Encoded, options: Options, seed: int) -> np.ndarray:
+    """The fold of each row given, for a grouped base."""
+    strata, folds = np.zeros(len(encoded.data), int), np.empty(len(encoded.rows.x), dtype=np.intp)
+    split = folds_for(options.cv, encoded, strata, seed, base_folds(len(strata)))
+    folds[split.rows] = split.folds
+    return folds[encoded.place]
 
 
 def _learn_scale(

@@ -1,6 +1,6 @@
 """The model of the mean that is fitted before the quantiles (Takeuchi et al., section 5)."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -93,13 +93,17 @@ def location_regressor(location: Any, task: Any, options: Options) -> Learner | 
 
 
 def grouped_regressor(
-    task: Any, options: Options, columns: list[Hashable] | Literal["all"] = "all"
+    task: Any,
+    options: Options,
+    columns: list[Hashable] | Literal["all"] = "all",
+    pooled: Sequence[Hashable] = (),
 ) -> AdditiveRegressor:
     return AdditiveRegressor(
         task,
         linear=columns,
         smooth=[] if options.basis == "linear" else columns,
         categorical=options.categorical,
+        pooled=list(pooled),
         standardize=options.standardize,
     )
 
@@ -117,9 +121,14 @@ class Location:
 
     @classmethod
     def learn(
-        cls, model: Learner, data: Data, tasks: list[Hashable], options: Options
+        cls,
+        model: Learner,
+        data: Data,
+        tasks: list[Hashable],
+        options: Options,
+        folds: np.ndarray | None = None,
     ) -> tuple[Self, Moments, np.ndarray]:
-        """Fit a clone of ``model``.
+        """Fit a clone of ``model``. An additive one is judged on these ``folds``, if any.
 
         Also return each row's mean and spread out of fold, and the part of its fitted value that
         does not come from its task.
@@ -136,7 +145,7 @@ class Location:
         with expecting(*OF_THE_ROWS):  # the caller speaks of those that bear on quantiles
             whole = fitted(slice(None))
         if isinstance(whole, AdditiveRegressor):
-            mean, spread = _out_of_fold(whole, replace(data, frame=table), options)
+            mean, spread = _out_of_fold(whole, replace(data, frame=table), options, folds)
             typical = float(np.average(spread, weights=weights)) or 1.0
             scales, spread = _learn_scales(whole, table, y - mean, spread / typical, weights)
             parts = whole.decompose(table)
@@ -150,8 +159,8 @@ class Location:
         in_sample = predict_quietly(whole, table)
         held_out = in_sample.copy()
         strata = pd.factorize(frame[tasks[0]])[0] if tasks else np.zeros(len(y), int)
-        folds = make_splits(options.cv, data, strata, options.random_state)
-        for train, test in track(folds, "Fitting the location out of fold"):
+        splits = make_splits(options.cv, data, strata, options.random_state)
+        for train, test in track(splits, "Fitting the location out of fold"):
             held_out[test] = predict_quietly(fitted(train), table.iloc[test])
         return cls(whole, encoding), Moments(held_out, np.ones(len(y))), in_sample
 
@@ -200,8 +209,14 @@ def _levels(model: AdditiveRegressor, frame: pd.DataFrame) -> np.ndarray:
     return schema.levels(schema.read(frame), warn=False).T
 
 
+def base_folds(n_rows: int) -> int:
+    return 10 if n_rows < 20_000 else 5
+
+
 @expecting(*UNSEEN)
-def _out_of_fold(model: AdditiveRegressor, data: Data, options: Options) -> np.ndarray:
+def _out_of_fold(
+    model: AdditiveRegressor, data: Data, options: Options, folds: np.ndarray | None
+) -> np.ndarray:
     """Return each row's mean and standard deviation without its fold, at the same variances.
 
     A model with rough curves passes through its rows, so its spread at them says nothing.
@@ -210,8 +225,9 @@ def _out_of_fold(model: AdditiveRegressor, data: Data, options: Options) -> np.n
     if len(np.unique(np.column_stack([moments[0], data.y]), axis=0)) < FEWEST_DISTINCT:
         # Folds of so few rows would part a row from its copies.
         return np.array([data.y - model.model_.leave_one_out(data), moments[1]])
-    n_folds, strata = 10 if len(data) < 20_000 else 5, _levels(model, data.frame)[0]
-    folds = make_folds(n_folds, replace(data, groups=None), strata, options.random_state)
+    if folds is None:
+        rows, strata = replace(data, groups=None), _levels(model, data.frame)[0]
+        folds = make_folds(base_folds(len(data)), rows, strata, options.random_state)
     for fold in track(np.unique(folds) if np.ptp(folds) else [], "Fitting the groups out of fold"):
         others = refit(model, *data.take(folds != fold).arguments)
         moments[:, folds == fold] = others.predict(data.frame[folds == fold], return_std=True)

@@ -19,7 +19,7 @@ def _kernel_without_rows(basis: RBFBasis) -> RBFBasis:
 
 RECORDS = {
     "schema": Record(Schema, "columns encoding groupings time response"),
-    "encoding": Record(Encoding, "sources terms products"),
+    "encoding": Record(Encoding, "sources terms products pooled"),
     "encoding_factor": Record(Factor, "term is_centred is_complement"),
     "encoding_source": Record(Source, "column reading levels flag_missing seasons expression"),
     "encoding_term": Record(Term, "name column kind level is_reference mean center scale"),
@@ -27,7 +27,8 @@ RECORDS = {
     "profile": Record(Profile, "n_rows columns correlations new_tasks target held_out"),
     "profile_column": Record(
         ColumnProfile,
-        "column reading levels points shares low high missing gap_trust unseen design_effect",
+        "column reading levels points shares low high missing gap_trust unseen design_effect "
+        "is_pooled",
     ),
     "profile_held_out": Record(HeldOut, "measure loss loss_se coverage coverage_se"),
     "rbf_basis": Record(
@@ -36,5 +37,5 @@ RECORDS = {
     "response": Record(Response, "name expression required"),
     "seasons": Record(Seasons, "epoch weekdays daily yearly"),
     "spline_basis": Record(SplineBasis, "knots coefficients"),
-    "task_index": Record(TaskIndex, "labels parts combinations"),
+    "task_index": Record(TaskIndex, "labels parts combinations categories"),
 }
