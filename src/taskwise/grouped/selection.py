@@ -14,7 +14,6 @@ import numpy as np
 
 from ..solvers.mixed.correlation import correlate
 from ..solvers.mixed.fit import Fit, evaluate
-from ..solvers.mixed.layout import MAX_CROSSED
 from ..solvers.mixed.optimizer import fit_at
 from ..solvers.mixed.screening import screen, screen_shared
 from ..solvers.mixed.table import Noise
@@ -39,7 +38,7 @@ _NOISE_ALLOWANCE = 0.01
 _NOISE_POWERS = (1.0, 0.5)
 # The data may add terms while the dense system of crossed groupings has this many effects at most,
 # and curves while all effects times their features and the shared ones take this many floats.
-_AFFORDABLE_CROSSED, _AFFORDABLE_SIZE = min(MAX_CROSSED, 2_500), 2**26
+_AFFORDABLE_CROSSED, _AFFORDABLE_SIZE = 2_500, 2**26
 # A coefficient of which the data determine the share d lowers the deviance by about d² rows'. A
 # feature whose coefficients together gain less than this is idle.
 _IDLE_GAIN = 0.01

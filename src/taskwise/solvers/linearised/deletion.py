@@ -51,7 +51,7 @@ def explained_without(fit: Fit, g: int) -> tuple[float, np.ndarray]:
     without = deleted.deviance + deleted.change
     if not problem.is_gaussian:
         crossed = sum(problem.n_levels[h] * problem.groupings[h].width for h in problem.crossed)
-        cost = problem.n_rows + _ROWS_PER_PASS + crossed**3 // 2_000
+        cost = problem.n_rows + _ROWS_PER_PASS + min(crossed**3 // 2_000, 10 * problem.n_rows)
         refits = (_CROSSED_REFIT_ROWS if crossed else _NESTED_REFIT_ROWS) // cost
         refits = _FEW_LEVELS if len(without) <= _FEW_LEVELS else refits
         if not crossed and refits < len(without):
@@ -163,10 +163,12 @@ def _pass_over(
     if family.is_gaussian:  # free of the differences' rounding error
         bend = 2 * table.rows.size
     slope, squares, curvature = (table.pool(weight * each) for each in (rate, rate**2, bend))
-    gradient, nesting = loading.gradient(slope), table.nesting
+    nesting = table.nesting
     # An outermost level that nothing crosses reaches the other levels through θ alone.
     is_alone = g == nesting.order[-1] and not nesting.crossed
     forms = [] if is_alone else [loading.form(curvature), loading.form(squares)]
+    # A pull on each row changes the deviance by this much, to first order and given θ.
+    leverage = 0 * slope if is_alone else loading.effects.covariance(slope[:, None])[:, 0]
     precisions, pulls = loading.effects.precision, table.pool(fitted.pull)
     is_variance_needed = scored is None and not family.is_gaussian
     as_new = table.per_cell(fitted.variance_as_new(g) if is_variance_needed else variance).copy()
@@ -178,13 +180,13 @@ def _pass_over(
         batch.put(moves, move)
         if is_variance_needed:
             batch.put(as_new, batch.effect_variance(-precision, as_new))
-        shift = batch.shift(precision * move - pull)
+        shift = batch.shift(change := precision * move - pull)
         if is_alone:
             move = np.vecdot(batch.shared, shift.shared[:, None])
             rise, spread = np.zeros((2, len(move)))
         else:
-            rise = shift.nested @ gradient.nested + shift.crossed @ gradient.crossed
-            rise, spread = rise + forms[0].local(shift) / 2, forms[1].local(shift)
+            rise = np.vecdot(batch.take(leverage), change) + forms[0].local(shift) / 2
+            spread = forms[1].local(shift)
         # The level's own rows are no part of the others' deviance.
         rise -= np.vecdot(batch.take(slope) + batch.take(curvature) * move / 2, move)
         spread -= np.vecdot(batch.take(squares), move**2)
@@ -194,4 +196,4 @@ def _pass_over(
         local[:, 2] = np.bincount(table.pairs[g].code, table.pool(weight * (after - deviance)))
     quadratic = [form.shared for form in forms] or map(loading.shared_form, (curvature, squares))
     bending, spreading = quadratic
-    return (weight @ deviance, gradient.shared, bending, spreading), (table.labels[g], local)
+    return (weight @ deviance, slope @ loading.shared, bending, spreading), (table.labels[g], local)

@@ -16,6 +16,7 @@ from ..mixed.row_posterior import RowPosterior
 from ..threads import stop_if_cancelled
 
 BLOCK_SIZE = 2**20  # floats in one temporary array
+MAX_TIES = 100_000_000  # each takes about 50 bytes while levels are left out
 
 
 class Effects(NamedTuple):
@@ -62,9 +63,7 @@ class Absorbed:
     def of(cls, groupings: Sequence[Effects], precision: np.ndarray) -> Self:
         nothing = Effects(np.zeros(len(precision), np.intp), np.zeros((len(precision), 1)))
         codes, features = zip(*groupings or [nothing], strict=True)
-        z = EffectMatrix(find_nesting(np.array(codes)), features)
-        roots = [Root.of(np.eye(width), 0.0) for width in z.layout.widths]
-        return cls(z, Factor(z.layout, z.grams(precision), roots), precision)
+        return cls._factorised(EffectMatrix(find_nesting(np.array(codes)), features), precision)
 
     @classmethod
     def of_fit(cls, rows: RowPosterior) -> Self:
@@ -76,9 +75,7 @@ class Absorbed:
 
     def leave(self, columns: np.ndarray) -> np.ndarray:
         """The columns, less what the effects would fit of them."""
-        score = np.zeros((self.z.layout.size, columns.shape[1]))
-        self.z.add_products(-self.precision, columns, slice(None), score)
-        return self.z.add_effects(self.factor.solve(score), slice(None), columns.copy(order="C"))
+        return columns - self.covariance(self.precision[:, None] * columns)
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
         """V⁻¹ columns."""
@@ -125,12 +122,48 @@ class Absorbed:
     @cached_property
     def overlap(self) -> sparse.csr_array:
         """Fᵀ W times the crossed features, so that F @ overlap is what the chain fits of them."""
-        return self.factor.across()
+        if not self.crossed.shape[1]:
+            return sparse.csr_array((self.z.layout.n_sparse, 0))
+        return (self.loading.T @ (sparse.diags_array(self.precision) @ self.crossed)).tocsr()
 
     @cached_property
-    def crossed_root(self) -> np.ndarray:
-        """A root of the crossed effects' posterior covariance."""
+    def crossed_root(self) -> np.ndarray | None:
+        """A root of the crossed effects' posterior covariance, unless they are too many."""
         return self.factor.dense_root()
+
+    @cached_property
+    def crossed_precision(self) -> sparse.csr_array:
+        """The inverse of that covariance. Two levels are tied if they meet one of the chain's."""
+        size, met = self.crossed.shape[1], np.diff(self.overlap.indptr).astype(float)
+        if (n_ties := min(met @ met, size**2)) > MAX_TIES:
+            raise ValueError(
+                f"Leaving out levels follows each pair of crossed levels that meet a common one. "
+                f"Here there are up to {n_ties:,.0f}, and the limit is {MAX_TIES:,}. Fit and study "
+                "a sample of the largest grouping's levels."
+            )
+        direct = self.crossed.T @ (sparse.diags_array(self.precision) @ self.crossed)
+        result = (sparse.eye_array(size) + direct - self.overlap.T @ self.overlap).tocsr()
+        result.sum_duplicates()
+        return result
+
+    def with_precision(self, precision: np.ndarray) -> Self:
+        return self._factorised(self.z, precision)
+
+    @classmethod
+    def _factorised(cls, z: EffectMatrix, precision: np.ndarray) -> Self:
+        roots = [Root.of(np.eye(width), 0.0) for width in z.layout.widths]
+        return cls(z, Factor(z.layout, z.grams(precision), roots), precision)
+
+    def covariance(self, columns: np.ndarray) -> np.ndarray:
+        """That of the rows' effects, Z H⁻¹ Zᵀ, times the columns."""
+        return self.z.add_effects(self.effects_for(columns), slice(None), np.zeros(columns.shape))
+
+    def effects_for(self, pulls: np.ndarray) -> np.ndarray:
+        """H⁻¹ Zᵀ pulls."""
+        score = np.zeros((self.z.layout.size, pulls.shape[1]))
+        return self.factor.solve(
+            self.z.add_products(np.ones(len(pulls)), pulls, slice(None), score)
+        )
 
 
 def _side_by_side(groupings: Sequence[Effects], n_rows: int) -> sparse.csr_array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from . import kernels
-from .layout import MAX_CROSSED, Layout, Nesting
+from .layout import Layout, Nesting
 
 
 class EffectMatrix:
@@ -13,11 +13,6 @@ class EffectMatrix:
 
     def __init__(self, nesting: Nesting, features: Sequence[np.ndarray]) -> None:
         widths = [each.shape[1] for each in features]
-        if (crossed := sum(nesting.n_levels[g] * widths[g] for g in nesting.crossed)) > MAX_CROSSED:
-            raise ValueError(
-                f"The groupings that cross the largest one have {crossed:,} effects (levels times "
-                f"terms), and the limit is {MAX_CROSSED:,}. Drop slopes or merge rare levels."
-            )
         self.nesting, self.pairs, self.layout = nesting, nesting.pairs, Layout(nesting, widths)
         self.random = [np.ascontiguousarray(each) for each in features]
 

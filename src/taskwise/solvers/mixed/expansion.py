@@ -41,7 +41,7 @@ class Expansion(NamedTuple):
     factor: Factor
     mode: np.ndarray  # (N, 1): v
     covariances: list[np.ndarray]  # H⁻¹ by pair
-    overlap: np.ndarray  # (N, p): U⁻ᵀ Lᵀ Zᵀ W Φ; the mode moves by −U⁻¹ overlap dθ
+    overlap: np.ndarray  # p columns: U⁻ᵀ Lᵀ Zᵀ W Φ; the mode moves by −U⁻¹ overlap dθ
     skew: np.ndarray  # (N, 1): v's posterior mean less its mode, to first order
     eta: np.ndarray  # (n,) at the mode; empty for the Gaussian family, which reads no rows
     sites: Sites | None = None  # of expectation propagation; else they follow from ``eta``
@@ -59,7 +59,7 @@ def expand_gaussian(roots: Sequence[Root], noise: float, table: Table) -> Expans
     grams, cross, square, log_precision = table.moments
     factor = Factor(table.layout, [gram / noise for gram in grams], roots)
     solved = factor.forward(table.transform([root.transposed / noise for root in roots], cross))
-    square = square / noise - solved.T @ solved
+    square = square / noise - factor.gram(solved)
     deviance = square[-1, -1] + factor.log_det + table.mass * np.log(2 * np.pi * noise)
     sums = Sums(
         (log_precision - deviance) / 2, square[:-1, -1], square[:-1, :-1], square[-1:, -1], 0
@@ -80,7 +80,7 @@ def shared_terms(
     score, information, overlap = table.shared_products(pull, precision)
     if precision is not None:
         overlap = factor.forward(table.transform([root.transposed for root in roots], overlap))
-        information -= overlap.T @ overlap
+        information -= factor.gram(overlap)
     return score, information, overlap
 
 

@@ -1,13 +1,13 @@
 """The Cholesky factor of a shard's H = I + Lᵀ Zᵀ W Z L."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg.blas import dtrsm
-from scipy.linalg.lapack import dpotrf, dpotri, dtrtri
 
 from . import kernels
+from .centring import Centring
+from .crossed import DenseSquare, Iterated
 from .grouping import Root
 from .layout import Layout
 
@@ -31,6 +31,10 @@ def sandwich(left: np.ndarray, blocks: np.ndarray, right: np.ndarray) -> np.ndar
 class Factor:
     """H = Uᵀ U, from the blocks of Zᵀ W Z for each pair of the layout. Vectors are (N, k).
 
+    Where the layout iterates, U is not complete. What ``forward`` gives then has further rows, and
+    serves only ``backward``, ``gram`` and linear combinations of its columns. The determinant and
+    the covariances are then estimates.
+
     With ``signed``, W may have negative entries, and an H that is not positive definite raises.
     """
 
@@ -43,20 +47,27 @@ class Factor:
         signed: bool = False,
     ) -> None:
         self.layout, self._sparse = layout, (layout.begin, layout.end, layout.columns)
-        self._store = store = np.zeros(len(layout.columns) + layout.n_dense**2)
-        for pair, positions, gram in zip(
-            layout.nesting.pairs, layout.positions, grams, strict=True
-        ):
-            store[positions] = sandwich(
-                roots[pair.first].transposed, gram, roots[pair.second].transposed
-            )
-        store[layout.diagonal] += 1
+        self._store = store = np.zeros(layout.n_stored)
+        blocks = [
+            sandwich(roots[pair.first].transposed, gram, roots[pair.second].transposed)
+            for pair, gram in zip(layout.nesting.pairs, grams, strict=True)
+        ]
+        for own, width in zip(blocks, layout.widths, strict=False):
+            own.reshape(len(own), -1)[:, :: width + 1] += 1
+        self._centrings = Centring.applied(layout, blocks) if layout.iterated else []
+        for positions, own in zip(layout.positions, blocks, strict=True):
+            store[positions] = own
+        self._crossed: DenseSquare | Iterated
+        if layout.iterated:
+            direct = copy(layout.crossed_positions)
+            direct.data = store[direct.data]
         # Without negative precisions H exceeds I, so only rounding can bring a pivot below 1.
-        kernels.factorise(*self._sparse, layout.n_dense, store, float(not signed))
-        if signed and not (store[layout.begin] > 0).all():
+        kernels.factorise(*self._sparse, layout.diagonal, layout.reach, store, float(not signed))
+        if signed and not (store[layout.diagonal] > 0).all():
             raise np.linalg.LinAlgError("The effects are not at a maximum.")
-        if layout.n_dense and dpotrf(self._square(store), lower=1, overwrite_a=1, clean=0)[1]:
-            raise np.linalg.LinAlgError("The effects' equations are singular to machine precision.")
+        self._crossed = (
+            Iterated(layout, store, direct) if layout.iterated else DenseSquare(layout, store)
+        )
         # With one grouping U is a stack of triangles, and if they are wide their inverses pay.
         self._inverses: np.ndarray | None = None
         if len(layout.widths) == 1 and (q := layout.widths[0]) >= _WIDE:
@@ -65,23 +76,29 @@ class Factor:
 
     @property
     def log_det(self) -> float:
-        return 2 * float(np.log(self._store[self.layout.diagonal]).sum())
+        return 2 * float(np.log(self._store[self.layout.begin]).sum()) + self._crossed.log_det
 
     def forward(self, rhs: np.ndarray) -> np.ndarray:
         """U⁻ᵀ rhs. Like the next two, it may overwrite ``rhs``."""
         if self._inverses is not None:
             return (self._inverses.mT @ self.layout.split(rhs)[0]).reshape(rhs.shape)
+        for centring in self._centrings:
+            centring.forward(rhs)
         kernels.forward(*self._sparse, self._store, rhs)
-        self._solve_square(rhs, transposed=True)
-        return rhs
+        return self._crossed.forward(rhs)
 
     def backward(self, rhs: np.ndarray) -> np.ndarray:
         """U⁻¹ rhs."""
         if self._inverses is not None:
             return (self._inverses @ self.layout.split(rhs)[0]).reshape(rhs.shape)
-        self._solve_square(rhs, transposed=False)
-        kernels.backward(*self._sparse, self._store, rhs)
+        kernels.backward(*self._sparse, self._store, rhs := self._crossed.backward(rhs))
+        for centring in reversed(self._centrings):
+            centring.backward(rhs)
         return rhs
+
+    def gram(self, half: np.ndarray) -> np.ndarray:
+        """rhsᵀ H⁻¹ rhs, from what ``forward`` made of rhs."""
+        return self._crossed.gram(half)
 
     def solve(self, rhs: np.ndarray) -> np.ndarray:
         """H⁻¹ rhs."""
@@ -97,43 +114,34 @@ class Factor:
             for each in self.layout.split(self.backward(rhs))
         ]
 
-    def covariances(self) -> list[np.ndarray]:
-        """The blocks of H⁻¹ for each pair of the layout."""
+    def covariances(self, *, precise: bool = False) -> list[np.ndarray]:
+        """The blocks of H⁻¹ for each pair of the layout.
+
+        If they are estimates, ``precise`` makes them good enough to report one by one.
+        """
         if self._inverses is not None:
             return [self._inverses @ self._inverses.mT]
         layout, inverse = self.layout, np.zeros(len(self._store))
-        if layout.n_dense:
-            self._square(inverse)[:] = self._square(self._store)
-            dpotri(self._square(inverse), lower=1, overwrite_c=1)
-        kernels.invert(*self._sparse, layout.n_dense, self._store, inverse)
-        return [inverse[positions] for positions in layout.positions]
+        result = [np.zeros(each.shape) for each in layout.positions] if layout.iterated else []
+        for columns, signs in self._crossed.invert(inverse, precise):
+            whole = np.concatenate([np.zeros((layout.n_sparse, len(signs))), columns])
+            kernels.backward(*self._sparse, self._store, whole)
+            parts = layout.split(whole)
+            for (g, h, _, levels), blocks in zip(layout.nesting.pairs, result, strict=True):
+                kernels.add_pair_products(levels, parts[g], parts[h], signs, blocks)
+        kernels.invert(*self._sparse, layout.diagonal, layout.reach, self._store, inverse)
+        if not layout.iterated:
+            return [inverse[positions] for positions in layout.positions]
+        for blocks, positions in zip(result, layout.positions, strict=True):
+            blocks += inverse[positions]
+        for centring in reversed(self._centrings):
+            centring.restore(result)
+        return result
 
     def blocks(self, pair: int) -> np.ndarray:
         """Those of U for one of the layout's pairs. A grouping's own are mirrored triangles."""
         return self._store[self.layout.positions[pair]]
 
-    def across(self) -> sparse.csr_array:
-        """The part of U in the sparse rows and the dense columns."""
-        layout = self.layout
-        if not layout.n_dense:
-            return sparse.csr_array((layout.n_sparse, 0))
-        rows = np.repeat(np.arange(layout.n_sparse), layout.end - layout.begin)
-        at = layout.begin[rows] + np.arange(len(rows)) - np.searchsorted(rows, rows)
-        columns = layout.columns[at] - layout.n_sparse
-        entries = self._store[at][columns >= 0], (rows[columns >= 0], columns[columns >= 0])
-        return sparse.csr_array(entries, shape=(layout.n_sparse, layout.n_dense))
-
-    def dense_root(self) -> np.ndarray:
-        """The inverse of U's dense square: a root of those effects' posterior covariance."""
-        if not self.layout.n_dense:
-            return np.empty((0, 0))
-        return np.tril(dtrtri(self._square(self._store), lower=1)[0]).T
-
-    def _square(self, store: np.ndarray) -> np.ndarray:
-        """The dense part, transposed: a lower triangle that LAPACK can work on in place."""
-        return store[len(self.layout.columns) :].reshape(self.layout.n_dense, -1).T
-
-    def _solve_square(self, rhs: np.ndarray, *, transposed: bool) -> None:
-        if self.layout.n_dense:
-            part, lower = rhs[self.layout.n_sparse :].T, self._square(self._store)
-            dtrsm(1.0, lower, part, side=1, lower=1, trans_a=int(transposed), overwrite_b=1)
+    def dense_root(self) -> np.ndarray | None:
+        """A root of the crossed effects' posterior covariance, unless the layout iterates."""
+        return self._crossed.root() if isinstance(self._crossed, DenseSquare) else None

@@ -2,7 +2,8 @@
 
 The factor U, with H = Uᵀ U, is held in ``store``. Row j of its sparse part is
 ``store[begin[j]:end[j]]``, diagonal first, in the ``columns`` at the same positions. The rows
-after those form a dense square at the end of ``store``, which LAPACK factorises.
+after those are the crossed effects'. Each is dense, from its ``diagonal`` position up to the column
+of its ``reach``, and what would fill in beyond that is left out.
 """
 
 import numpy as np
@@ -106,21 +107,16 @@ def add_traces(
 
 
 @_kernel
-def _locate(begin: np.ndarray, columns: np.ndarray, dense: int, row: int) -> int:
-    """The position of a row's diagonal, for a dense square of this many rows."""
-    return begin[row] if row < len(begin) else len(columns) + (row - len(begin)) * (dense + 1)
-
-
-@_kernel
 def factorise(
     begin: np.ndarray,
     end: np.ndarray,
     columns: np.ndarray,
-    dense: int,
+    diagonal: np.ndarray,
+    reach: np.ndarray,
     store: np.ndarray,
     least_pivot: float,
 ) -> None:
-    """Eliminate the sparse rows in place. The layout has room for all that they fill in."""
+    """Eliminate the sparse rows in place."""
     for j in range(len(begin)):
         pivot = np.sqrt(max(store[begin[j]], least_pivot))
         store[begin[j]] = pivot
@@ -128,9 +124,12 @@ def factorise(
             store[a] /= pivot
         for a in range(begin[j] + 1, end[j]):
             row, factor = columns[a], store[a]
-            at = _locate(begin, columns, dense, row)
+            at = diagonal[row]
             if row >= len(begin):
+                limit = reach[row - len(begin)]
                 for b in range(a, end[j]):
+                    if columns[b] >= limit:
+                        break
                     store[at + columns[b] - row] -= factor * store[b]
             elif end[row] - at == end[j] - a:  # the same columns, so the loop can be vectorised
                 target, source = store[at : end[row]], store[a : end[j]]
@@ -148,16 +147,17 @@ def invert(
     begin: np.ndarray,
     end: np.ndarray,
     columns: np.ndarray,
-    dense: int,
+    diagonal: np.ndarray,
+    reach: np.ndarray,
     store: np.ndarray,
     inverse: np.ndarray,
 ) -> None:
-    """Takahashi's recursion: H⁻¹ at the factor's own positions, given its dense square."""
+    """Takahashi's recursion: H⁻¹ at the factor's own positions, given its crossed rows."""
     for j in range(len(begin) - 1, -1, -1):
         pivot = store[begin[j]]
         for a in range(begin[j] + 1, end[j]):
             row, factor = columns[a], store[a] / pivot
-            at = diagonal = _locate(begin, columns, dense, row)
+            at = start = diagonal[row]
             total = store[a] * inverse[at]
             is_alike = row < len(begin) and end[row] - at == end[j] - a
             if is_alike:
@@ -168,7 +168,9 @@ def invert(
                     target[b] -= factor * known[b]
             for b in range(end[j] if is_alike else a + 1, end[j]):
                 if row >= len(begin):
-                    at = diagonal + columns[b] - row
+                    if columns[b] >= reach[row - len(begin)]:
+                        break
+                    at = start + columns[b] - row
                 else:
                     while columns[at] < columns[b]:
                         at += 1
@@ -209,3 +211,60 @@ def backward(
                 target[k] -= factor * source[k]
         for k in range(len(target)):
             target[k] *= scale
+
+
+@_kernel
+def subtract_fill(
+    begin: np.ndarray,
+    end: np.ndarray,
+    columns: np.ndarray,
+    store: np.ndarray,
+    x: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    """Subtract Cᵀ C x from ``total``, where C is the sparse rows' part in the crossed columns."""
+    n, width = len(begin), x.shape[1]
+    image = np.empty(width)
+    for j in range(n):
+        first = begin[j]
+        while first < end[j] and columns[first] < n:
+            first += 1
+        if width == 1:
+            value = 0.0
+            for a in range(first, end[j]):
+                value += store[a] * x[np.uintp(columns[a] - n), 0]
+            for a in range(first, end[j]):
+                total[np.uintp(columns[a] - n), 0] -= store[a] * value
+            continue
+        image[:] = 0.0
+        for a in range(first, end[j]):
+            row, factor = np.uintp(columns[a] - n), store[a]
+            for k in range(width):
+                image[k] += factor * x[row, k]
+        for a in range(first, end[j]):
+            row, factor = np.uintp(columns[a] - n), store[a]
+            for k in range(width):
+                total[row, k] -= factor * image[k]
+
+
+@_kernel
+def add_pair_products(
+    levels: np.ndarray, left: np.ndarray, right: np.ndarray, signs: np.ndarray, blocks: np.ndarray
+) -> None:
+    """Add left[l] @ diag(signs) @ right[l′].T to the block of each pair of levels l and l′."""
+    for at in range(len(blocks)):
+        first, second = np.uintp(levels[0, at]), np.uintp(levels[1, at])
+        for a in range(left.shape[1]):
+            for b in range(right.shape[1]):
+                total = 0.0
+                for k in range(len(signs)):
+                    total += signs[k] * left[first, a, k] * right[second, b, k]
+                blocks[at, a, b] += total
+
+
+@_kernel
+def add_scaled(scale: np.ndarray, columns: np.ndarray, total: np.ndarray) -> None:
+    """Add each of the columns, times its own scale, to ``total``."""
+    for i in range(len(columns)):
+        for k in range(len(scale)):
+            total[i, k] += scale[k] * columns[i, k]

@@ -1,17 +1,24 @@
 """Where the precision H of a shard's effects is not zero, and the order that keeps it so.
 
-A chain of nested groupings is eliminated from the inside out, which fills in nothing. Any
-grouping that crosses the chain is left to one dense square.
+A chain of nested groupings is eliminated from the inside out, which fills in nothing. That leaves
+a system in the groupings that cross the chain. A small one is kept whole, as a dense square. Of a
+large one only some blocks on the diagonal are kept, and it is solved by iteration.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import combinations
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-# A dense square of this many effects takes 0.5 GB, and some seconds for each step of a fit.
-MAX_CROSSED = 8_000
+# The dense square is exact, so it serves up to this many effects. It also serves while the cube of
+# their number is within so many times the rows, which is about where iteration becomes cheaper.
+_ALWAYS_DENSE, _CUBE_PER_ROW = 1_500, 20_000
+# Under iteration, the smallest groupings still share a square, of at most this many effects.
+_SMALL_SQUARE = 600
 
 
 class Pair(NamedTuple):
@@ -27,7 +34,7 @@ class Nesting(NamedTuple):
     """How a shard's groupings lie in one another."""
 
     n_levels: tuple[int, ...]
-    order: tuple[int, ...]  # of elimination
+    order: tuple[int, ...]  # of elimination; after the chain, the most levels first
     n_nested: int  # the first so many form the chain
     pairs: tuple[Pair, ...]  # first each grouping with itself
 
@@ -56,7 +63,7 @@ def find_chain(levels: np.ndarray) -> list[int]:
 def find_nesting(levels: np.ndarray) -> Nesting:
     """``levels`` has shape (groupings, n), and every code from 0 to a grouping's last occurs."""
     sizes, chain = (levels.max(axis=1) + 1).tolist(), find_chain(levels)
-    order = (*chain, *(g for g in range(len(levels)) if g not in chain))
+    order = (*chain, *sorted(set(range(len(levels))) - set(chain), key=lambda g: -sizes[g]))
     pairs = [Pair(g, g, levels[g], np.tile(np.arange(m), (2, 1))) for g, m in enumerate(sizes)]
     for g, h in combinations(order, 2):
         if h in chain:
@@ -77,8 +84,14 @@ class Layout:
         self.starts, self.size = [0] * len(widths), 0
         for g in nesting.order:
             self.starts[g], self.size = self.size, self.size + nesting.n_levels[g] * widths[g]
-        self.n_dense = sum(nesting.n_levels[g] * widths[g] for g in nesting.crossed)
-        self.n_sparse = self.size - self.n_dense
+        crossed = {g: nesting.n_levels[g] * widths[g] for g in nesting.crossed}
+        self.n_dense = self.n_crossed = sum(crossed.values())
+        self.n_sparse = self.size - self.n_crossed
+        self.iterated: list[int] = []  # the crossed groupings outside the square
+        if self.n_dense**3 > max(_ALWAYS_DENSE**3, _CUBE_PER_ROW * len(nesting.pairs[0].code)):
+            while self.n_dense > _SMALL_SQUARE:
+                self.iterated.append(g := nesting.crossed[len(self.iterated)])
+                self.n_dense -= crossed[g]
         shapes = zip(self.starts, nesting.n_levels, widths, strict=True)
         self._shapes = [(slice(start, start + m * q), m, q) for start, m, q in shapes]
         # Each effect's position among the features of all groupings.
@@ -96,12 +109,47 @@ class Layout:
             used = int(end[-1][-1])
         self.begin, self.end = np.concatenate(begin), np.concatenate(end)
         self.columns = np.empty(used, dtype=np.int32)
+        # The crossed system's blocks: where each stack starts, and its m squares' side q.
+        self._stacks: list[tuple[int, int, int]] = []
+        diagonal, reach = [self.begin], [np.empty(0, dtype=np.intp)]
+        stacks = [(nesting.n_levels[g], widths[g], self.starts[g]) for g in self.iterated]
+        for m, q, start in [*stacks, (1, self.n_dense, self.size - self.n_dense)]:
+            level, place = np.divmod(np.arange(m * q), max(q, 1))
+            diagonal.append(used + level * q * q + place * (q + 1))
+            reach.append(start + (level + 1) * q)
+            self._stacks.append((used, m, q))
+            used += m * q * q
+        # Each effect's diagonal entry and, for a crossed one, the effect at which its block ends.
+        self.diagonal, self.reach = np.concatenate(diagonal), np.concatenate(reach)
         # For each pair, the position of each entry of its blocks: (n_pairs, q, q′).
-        self.positions = [
-            self._positions(pair, corners.get(at)) for at, pair in enumerate(nesting.pairs)
-        ]
-        square = used + np.arange(self.n_dense) * (self.n_dense + 1)
-        self.diagonal = np.concatenate([self.begin, square])
+        self.positions = []
+        for at, pair in enumerate(nesting.pairs):
+            if pair.first in self.iterated and pair.first != pair.second:  # outside the blocks
+                shape = pair.levels.shape[1], widths[pair.first], widths[pair.second]
+                self.positions.append(used + np.arange(prod(shape)).reshape(shape))
+                used += prod(shape)
+            else:
+                self.positions.append(self._positions(pair, corners.get(at)))
+        self.n_stored = used
+
+    def stacks(self, store: np.ndarray) -> list[np.ndarray]:
+        """Views of the crossed system's blocks: (m, q, q) for each iterated grouping, and then the
+        square as a stack of one. Only their upper triangles are in use."""
+        return [store[at : at + m * q * q].reshape(m, q, q) for at, m, q in self._stacks]
+
+    @cached_property
+    def crossed_positions(self) -> sparse.csr_array:
+        """The position of each entry of H among the crossed effects, in both triangles."""
+        entries = []
+        for pair, positions in zip(self.nesting.pairs, self.positions, strict=True):
+            if pair.first in self.nesting.crossed:
+                rows, columns = np.broadcast_arrays(*self._effects(pair))
+                entries.append((positions, rows, columns))
+                entries += [(positions, columns, rows)] * (pair.first != pair.second)
+        positions, rows, columns = (
+            np.concatenate([each.ravel() for each in part]) for part in zip(*entries, strict=True)
+        )
+        return sparse.csr_array((positions, (rows - self.n_sparse, columns - self.n_sparse)))
 
     def split(self, effects: np.ndarray) -> list[np.ndarray]:
         """Views of an (N, k) array, as (m, q, k) for each grouping."""
@@ -129,16 +177,22 @@ class Layout:
             corners[at] = first[level] + offset, length[level]
         return first, length
 
+    def _effects(self, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of H in each block, (n_pairs, q, 1), and its columns, (n_pairs, 1, q′)."""
+        rows, columns = (
+            (self.starts[g] + self.widths[g] * levels)[:, None] + np.arange(self.widths[g])
+            for g, levels in zip(pair[:2], pair.levels, strict=True)
+        )
+        return rows[:, :, None], columns[:, None]
+
     def _positions(self, pair: Pair, corner: tuple[np.ndarray, np.ndarray] | None) -> np.ndarray:
-        q, other = self.widths[pair.first], self.widths[pair.second]
-        a, b = np.arange(q)[:, None], np.arange(other)
+        rows, columns = self._effects(pair)
+        a, b = np.arange(rows.shape[1])[:, None], np.arange(columns.shape[2])
         if pair.first == pair.second:
             a, b = np.minimum(a, b), np.maximum(a, b)
-        row = (self.starts[pair.first] + q * pair.levels[0])[:, None, None]
-        column = (self.starts[pair.second] + other * pair.levels[1])[:, None, None] + b
+            rows, columns = np.minimum(rows, columns), np.maximum(rows, columns)
         if corner is None:
-            in_square = (row + a - self.n_sparse) * self.n_dense + column - self.n_sparse
-            return len(self.columns) + in_square
+            return self.diagonal[rows] + columns - rows
         positions = corner[0][:, None, None] + corner[1][:, None, None] * a + b
-        self.columns[positions] = column
+        self.columns[positions] = columns
         return positions

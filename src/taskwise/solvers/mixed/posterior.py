@@ -105,7 +105,10 @@ def _shard_effects(
     skews = split(table.transform(factors, expansion.skew))
     couplings = split(table.transform(factors, moves))
     levels, pairs = [], {}
-    for (g, h, _, met), whitened in zip(table.pairs, expansion.covariances, strict=True):
+    covariances = (
+        factor.covariances(precise=True) if table.layout.iterated else expansion.covariances
+    )
+    for (g, h, _, met), whitened in zip(table.pairs, covariances, strict=True):
         blocks = sandwich(factors[g], whitened, factors[h])
         if g == h:
             coupling = couplings[g][:, :, 1:] if coupled[g] else None
