@@ -14,6 +14,8 @@ from .problem import Problem, Variances
 _LOCAL_GAIN, _MAX_SECANTS = 10.0, 6
 # Restricted slopes ignore how θ's information moves with W, so a good step may lose this much.
 _SLACK = 0.5
+# Where the evidence is an estimate, a step of a hundredth of a standard error is within its error.
+_ESTIMATED_TOL = 5e-5
 # Laplace's approximation takes a row's curvature as constant over the posterior of its η, and under
 # a log or logit link that changes by a factor of e for each unit. So it is sound while the mean
 # posterior variance is below this.
@@ -91,6 +93,8 @@ def _iterate(
     is_exact = problem.is_gaussian or not (
         problem.restricted or problem.integration == "propagation"
     )
+    if problem.is_iterative:
+        is_exact, tol = False, max(tol, _ESTIMATED_TOL)
     secants: list[tuple[np.ndarray, np.ndarray]] = []
     last: tuple[np.ndarray, np.ndarray] | None = None
     for n_iter in range(1, max_iter + 2):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
+from operator import attrgetter
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -59,7 +60,7 @@ class Problem:
         totals, n_levels, crossed = zip(*shards.collect(_totals), strict=True)
         n_rows, self.mass, self.total, self.size = np.array(totals).sum(axis=0).tolist()
         self.n_rows, self.n_levels = int(n_rows), tuple(map(max, zip(*n_levels, strict=True)))
-        self.crossed = crossed[0]  # the groupings in the dense square; there is one shard if any
+        self.crossed = crossed[0]  # the groupings that cross the chain; if any, there is one shard
         keep = n_rows * len(shared.blocks) <= _CACHE_SIZE
         make = partial(_table, shared.features, self.groupings, keep, noise)
         self.tables = shards.map(partial(_prepared, self.is_gaussian, make))
@@ -116,6 +117,11 @@ class Problem:
         for grouping in self.groupings:
             result.append(slice(start := result[-1].stop, start + grouping.member.shape[1]))
         return result[1:]
+
+    @property
+    def is_iterative(self) -> bool:
+        """Whether the crossed effects are too many to factorise, so the evidence is an estimate."""
+        return bool(self.crossed) and any(self.tables.collect(attrgetter("layout.iterated")))
 
     @property
     def least_dispersion(self) -> float:
