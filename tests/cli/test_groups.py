@@ -221,3 +221,33 @@ def test_every_command_refuses_a_second_value(run):
         "fit drift a --time b --time c --target d",
     ]:
         assert "is given more than once" in run(command).err
+
+
+def test_results_are_printed_and_saved_before_the_diagnostics(run, wards, monkeypatch):
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    whole = run(f"{FIT} --target score --features dose")
+    first, heading, rest = whole.out.partition("\nDiagnostics\n")
+    assert "outlier" in rest
+    assert "Is each part needed?" in rest
+    monkeypatch.setattr("taskwise.jobs.groups.diagnosis.tests_table", interrupted)
+    stopped = run(f"{FIT} --target score --features dose --save model.tw")
+    assert stopped.status == 130
+    assert heading
+    assert stopped.out == first
+    assert len(taskwise.load("model.tw").tasks_) == 12
+
+
+def test_a_feature_of_many_categories_reaches_the_baselines_and_predict(run):
+    generator = np.random.default_rng(0)
+    ward, code = generator.integers(8, size=1_200), generator.integers(150, size=1_200)
+    y = 2 * generator.normal(size=150)[code] + generator.normal(size=1_200)
+    pd.DataFrame({"ward": ward, "code": code, "y": y}).to_csv("wards.csv", index=False)
+    done = run(f"{FIT} --target y --categorical code --holdout rows --save m.tw --json")
+    explained = table(strict_json(done), "held_out")["explained_variance"]
+    assert explained.min() > 0.6
+    Path("new.csv").write_text(f"ward,code\n1,{code[y.argmax()]}\n1,999\n1,\n")
+    high, new, gap = run("predict m.tw new.csv").csv()["prediction"]
+    assert high > new + 2
+    assert new == gap

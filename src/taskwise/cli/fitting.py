@@ -2,7 +2,9 @@
 
 import csv
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +32,7 @@ from ..tables.splits import find_time
 from ..wording import quote
 from .destinations import check_destinations
 from .options import Fitting, Reading
-from .render import as_json, print_findings, print_json
+from .render import as_json, print_diagnostics, print_findings, print_json
 from .terminal import say, showing_progress
 
 
@@ -143,25 +145,56 @@ def fit(
     with showing_progress():
         with stage("Fitting on all rows"):
             estimator.fit(data.X, data.y, **given)
-        return findings_for(estimator, data.X, data.y, holdout=uses, seed=seed, **given, **choices)
+        choices |= {"holdout": uses, "seed": seed, "complete": False}
+        return findings_for(estimator, data.X, data.y, **given, **choices)
 
 
-def deliver(findings: Findings, options: Fitting, *writers: Callable[[], None]) -> None:
-    """Print the findings, and then call the job's own ``writers`` and write the other files."""
-    # A full disk must not lose the findings, nor a closed pipe, as of `head`, the files.
-    try:
-        if options.json:
-            print_json(as_json(findings))
-        else:
+def deliver(
+    findings: Findings,
+    options: Fitting,
+    *writers: Callable[[Findings], None],
+    may_prune: bool = False,
+) -> None:
+    """Print the findings and save the model. Then run any diagnostics, and write what needs them.
+
+    That is the JSON, which is one document; a model that they ``may_prune``; the files of the
+    job's own ``writers``; and the report.
+    """
+    failures: list[Exception] = []
+
+    @contextmanager
+    def step() -> Iterator[None]:
+        # A full disk must not lose the findings, nor a closed pipe, as of `head`, the files.
+        try:
+            yield
+            sys.stdout.flush()
+        except (OSError, ValueError) as failure:
+            failures.append(failure)
+
+    if not options.json:
+        with step():
             print_findings(findings)
-        sys.stdout.flush()
-    finally:
-        for write in writers:
-            write()
-        _write_files(findings, options)
+    if not may_prune:
+        with step():
+            _save(findings, options)
+    with showing_progress():
+        complete = findings.completed()
+    with step():
+        if options.json:
+            print_json(as_json(complete))
+        else:
+            print_diagnostics(findings, complete)
+    for write in [*[partial(_save, options=options)] * may_prune, *writers]:
+        with step():
+            write(complete)
+    if options.report:
+        with step():
+            _write_report(complete, options.report)
+    if failures:
+        raise failures[0]
 
 
-def _write_files(findings: Findings, options: Fitting) -> None:
+def _save(findings: Findings, options: Fitting) -> None:
     if options.save:
         pruned = findings.pruning is not None
         taskwise.save(
@@ -170,9 +203,11 @@ def _write_files(findings: Findings, options: Fitting) -> None:
             rows=not options.save_without_rows,
         )
         say(f"Saved the {'pruned ' * pruned}model to {options.save}")
-    if options.report:
-        from ..report.html import write_findings  # loads matplotlib
 
-        with showing_progress(), stage("Drawing the report"):
-            write_findings(findings, options.report)
-        say(f"Wrote the report to {options.report}")
+
+def _write_report(findings: Findings, path: Path) -> None:
+    from ..report.html import write_findings  # loads matplotlib
+
+    with showing_progress(), stage("Drawing the report"):
+        write_findings(findings, path)
+    say(f"Wrote the report to {path}")

@@ -109,5 +109,5 @@ def command(
         by=asked[1:],
         suggest_family=grouped.leaves_family_open(modelling, estimator),
     )
-    writers = [partial(grouped.write_effects, findings, effects)] if effects else []
-    fitting.deliver(findings, shared, *writers)
+    writers = [partial(grouped.write_effects, path=effects)] if effects else []
+    fitting.deliver(findings, shared, *writers, may_prune=prune)

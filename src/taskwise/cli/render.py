@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +36,17 @@ def print_findings(findings: Findings) -> None:
     print("\n".join(line.rstrip() for line in capture.get().splitlines()))
 
 
+def print_diagnostics(first: Findings, complete: Findings) -> None:
+    """Print what the ``complete`` findings add to the ``first``, if anything."""
+    sentences = complete.sentences[len(first.sentences) :]
+    tables = {key: table for key, table in complete.tables.items() if key not in first.tables}
+    if sentences or tables:
+        print()
+        print_findings(replace(complete, title="Diagnostics", sentences=sentences, tables=tables))
+
+
 def _lay_out(findings: Findings, console: Console) -> None:
-    console.print(_text(findings.title, "bold"), "", sep="\n")
+    console.print(_text(findings.title, "bold"), *[""] * bool(findings.sentences), sep="\n")
     points = rich.table.Table.grid(padding=(0, 1))
     points.add_column(no_wrap=True)
     points.add_column(overflow="fold")

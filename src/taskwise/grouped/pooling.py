@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from ..tables.encoding import MANY_LEVELS, MAX_LEVELS, Source, category_source
 from ..tables.schema import Schema
 from ..tables.tallies import Tally
+from ..wording import quote
 from .specification import Specification, Varying
 
 # A grouping that crosses the others brings all rows to one of Dask's workers. Past this many rows,
@@ -41,11 +42,11 @@ def with_pooled(spec: Specification, schema: Schema) -> Specification:
 
 
 def pooling_notes(spec: Specification, schema: Schema) -> list[str]:
+    names = quote([index.labels.name for index in schema.pooled])
     notes = [
-        f"The {len(index):,} categories of {index.labels.name!r} are pooled, as the levels of a "
-        "grouping are, so they have a variance in place of coefficients."
-        for index in schema.pooled
-    ]
+        f"The categories of {names} are pooled, as the levels of a grouping are, so they have a "
+        "variance in place of coefficients."
+    ] * bool(schema.pooled)
     if spec.formula is not None:
         return notes
     used: set[Hashable] = {source.column for source in schema.encoding.sources}

@@ -54,19 +54,25 @@ def encode(
     )
     targets = np.atleast_2d(np.asarray(train.y if y is None else y, float))
     for label in many:
-        levels = find_levels(train.frame[label])
-        codes, later = (match_levels(levels, rows.frame[label])[0] for rows in (train, test))
-        if (codes < 0).any():  # gaps are one more level
-            codes, later = (
-                np.where(rows.frame[label].isna(), len(levels), each)
-                for rows, each in ((train, codes), (test, later))
-            )
-        found = [_task_effects(known, each, train.weights, codes) for each in targets]
-        for own, effects in found:
-            scale = own.std() or 1.0
-            known = np.column_stack([known, own / scale])
-            new = np.column_stack([new, effects[later] / scale])
+        for own, later in [level_effects(train, test, label, known, each) for each in targets]:
+            known, new = np.column_stack([known, own]), np.column_stack([new, later])
     return known, new
+
+
+def level_effects(
+    train: Data, test: Data, label: Hashable, features: np.ndarray, y: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a category as one number for both sets of rows: its effect beside the ``features``."""
+    levels = find_levels(train.frame[label])
+    codes, later = (match_levels(levels, rows.frame[label])[0] for rows in (train, test))
+    if (codes < 0).any():  # gaps are one more level
+        codes, later = (
+            np.where(rows.frame[label].isna(), len(levels), each)
+            for rows, each in ((train, codes), (test, later))
+        )
+    own, effects = _task_effects(features, y, train.weights, codes)
+    scale = own.std() or 1.0
+    return own / scale, effects[later] / scale
 
 
 def _task_effects(

@@ -43,14 +43,17 @@ def findings_for(
     groups: Any = None,
     holdout: str | Sequence[Use] = "auto",
     seed: int = 0,
+    complete: bool = True,
     **choices: Any,
 ) -> Findings:
     """Describe ``model``, which was fitted on ``X`` and ``y`` with these ``groups``.
 
     For each use in ``holdout``, a copy is refitted without a quarter of the rows and scored on them
-    beside plain baselines. The ``choices`` go to the model's job.
+    beside plain baselines. The ``choices`` go to the model's job. Without ``complete``, slow
+    diagnostics are left for the result's ``completed``.
     """
     given = {"sample_weight": sample_weight, "groups": groups, "holdout": holdout, "seed": seed}
+    given["complete"] = complete
     if hasattr(model, "best_estimator_"):
         findings = findings_for(model.best_estimator_, X, y, **given, **choices)
         caveat = (
@@ -97,4 +100,5 @@ def findings_for(
         choices["uses"] = holdout
     findings = job(model, rows, seed, **choices)
     common = {"model": type(model).__name__, "target": rows.target, "rows": sum(rows.collect(len))}
-    return dataclasses.replace(findings, facts=common | findings.facts, rows=rows)
+    findings = dataclasses.replace(findings, facts=common | findings.facts, rows=rows)
+    return findings.completed() if complete else findings

@@ -1,7 +1,7 @@
 """The findings of one job as plain data, which the terminal, JSON and the report only format."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,6 +70,11 @@ class Findings:
     leagues: Sequence[Any] = ()  # groups: a League for each grouping
     pruning: Any = None  # groups: what prune_tasks gave, if it was asked for
     rows: Any = None  # the RowSource that the model was fitted on
+    # Adds slow diagnostics, as further sentences and tables. Until it has run, they are missing.
+    diagnosis: Callable[["Findings"], "Findings"] | None = None
+
+    def completed(self) -> "Findings":
+        return self if self.diagnosis is None else self.diagnosis(self)
 
 
 def p_value(value: float) -> str:

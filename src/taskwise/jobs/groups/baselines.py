@@ -1,6 +1,7 @@
 """What a user would try on grouped rows without a mixed model: ignore the groups, or split them."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,16 +10,18 @@ import pandas as pd
 from sklearn.linear_model import GammaRegressor, PoissonRegressor
 
 from ...tables.data import Data, RowSource
-from ...tables.encoding import Encoding, column_name, tally_columns
+from ...tables.encoding import MANY_LEVELS, Encoding, column_name, tally_columns
+from ...tables.inputs import find_columns
 from ...tables.tallies import Tally
 from ...tables.tasks import TaskIndex
-from ..baselines import logistic_regression
+from ..baselines import level_effects, logistic_regression
 from ..holdout import Holdout
 from ..uses import read_times
 from .lines import Lines, pooled_line
 from .outcome import Outcome
 
 _MOST_ROWS = 200_000  # for a pooled model that is not fitted from sums
+_MOST_GATHERED = 20_000_000  # rows, where a feature of many categories needs them in one place
 
 
 def predict_baselines(
@@ -32,11 +35,14 @@ def predict_baselines(
 ) -> dict[str, np.ndarray]:
     """Each baseline's means for ``test``, by name. ``groups`` are those of the training rows."""
     (train, _), use, sizes = holdout.splits[0], holdout.use, outcome.sizes(test)
-    tallies = train.collect(
-        lambda part: tally_columns(part.frame, columns, part.weights, categorical)
-    )
-    merged = [Tally.merge(each) for each in zip(*tallies, strict=True)]
-    encoding = Encoding.from_tallies(merged, seasonal=seasonal)
+    tallies = _tallies(train, columns, categorical)
+    kept = groups.columns if groups else ()
+    if many := [t.column for t in tallies if t.n_levels > MANY_LEVELS and t.column not in kept]:
+        rest = Encoding.from_tallies([each for each in tallies if each.column not in many])
+        train, test = _as_effects(train.sample(_MOST_GATHERED), test, many, rest, outcome)
+        declared = find_columns(test.frame, categorical, "categorical")
+        tallies = _tallies(train, columns, [label for label in declared if label not in many])
+    encoding = Encoding.from_tallies(tallies, seasonal=seasonal)
     if groups is None and outcome.is_gaussian:
         return {"linear model": pooled_line(train, encoding, test.frame)}
     if groups is None:
@@ -65,6 +71,23 @@ def predict_baselines(
             sizes * _last_rates(train, outcome, groups, use.column)[codes]
         )
     return found
+
+
+def _tallies(rows: RowSource, columns: Sequence[Hashable], categorical: Any) -> list[Tally]:
+    parts = rows.collect(lambda part: tally_columns(part.frame, columns, part.weights, categorical))
+    return [Tally.merge(each) for each in zip(*parts, strict=True)]
+
+
+def _as_effects(
+    train: Data, test: Data, columns: Sequence[Hashable], others: Encoding, outcome: Outcome
+) -> tuple[Data, Data]:
+    """Put each level's effect in place of its label, in these columns of many categories."""
+    features, rates = others.transform(train.frame), outcome.numbers(train) / outcome.sizes(train)
+    known, new = train.frame.copy(), test.frame.copy()
+    for label in columns:
+        known[label], new[label] = level_effects(train, test, label, features, rates)
+        features = np.column_stack([features, known[label]])
+    return replace(train, frame=known), replace(test, frame=new)
 
 
 def _sums(outcome: Outcome, groups: TaskIndex, rows: Data) -> list[np.ndarray]:

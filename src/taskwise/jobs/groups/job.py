@@ -1,15 +1,11 @@
-"""The steps of the groups job. A diagnostic that cannot run leaves a note, and the rest stands."""
+"""The steps of the groups job. One that cannot run leaves a note, and the rest stands."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from ...backfitting.backfit_model import BackfitModel
-from ...diagnostics.influence import task_influence
-from ...diagnostics.pruning import prune_tasks
 from ...estimator import Estimator, model_of, weight_kind_of
 from ...grouped.notes import EXTREME_LEVELS
 from ...grouped.regressor import AdditiveRegressor
@@ -23,14 +19,15 @@ from ..holdout import further_table, holdout_facts, score_uses
 from ..uses import Use
 from . import advice
 from .comparisons import Effects
-from .effects import share_sentences, summary_tables, tests_table
+from .diagnosis import Diagnosis, or_note
+from .effects import share_sentences, summary_tables
 from .holdouts import hold_out_once
 from .league import (
     League,
-    definitions,
     find_slopes,
+    league_facts,
+    league_key,
     league_table,
-    outlier_sentences,
     ranking_sentences,
 )
 from .outcome import Outcome
@@ -56,7 +53,7 @@ def group_findings(
     A formula or a ``contrast`` asks about effects, which then lead, and the groups take a back
     seat. Without ``coverage``, effects of columns have intervals of 95% and all else of 90%.
     """
-    (X, y, weights), n_rows = rows.arguments, sum(rows.collect(len))
+    n_rows = sum(rows.collect(len))
     additive, credit = _with_intervals(model, rows, seed)
     schema, outcome = model_of(additive).schema, Outcome.of(model_of(model), rows.target)
     formula, summary = additive.formula, additive.summary(coverage or 0.95)
@@ -76,7 +73,7 @@ def group_findings(
         if question := effects.question(contrast, by) if is_asked else None:
             sentences, tables = effects.answer(question)
             facts["effects_coverage"] = effects.coverage
-        with _or_note(of_columns, "The columns' effects could not be described"):
+        with or_note(of_columns, "The columns' effects could not be described"):
             of_columns += effects.others(question)
     if is_asked:
         # What bears on the effects comes right after them, and what is of single groups does not.
@@ -87,7 +84,7 @@ def group_findings(
 
     sample, groups = rows.sample(_SURVEYED_ROWS), next(iter(schema.task_groupings), None)
     holdouts = {use.kind: hold_out_once(rows, groups, use, seed) for use in uses}
-    with _or_note(sentences, "The model could not be scored on held-out rows"):
+    with or_note(sentences, "The model could not be scored on held-out rows"):
         (scores, *others), notes = score_uses(
             uses, lambda use, _: score(model, holdouts[use.kind], coverage or 0.9)
         )
@@ -110,71 +107,36 @@ def group_findings(
 
     tables |= summary_tables(summary, schema.encoding, outcome, coverage or 0.95, credit)
     groupings = [index.labels.name for index in schema.task_groupings]
-    if groupings and formula is None:
-        tested = (model, "") if isinstance(model_of(model), BackfitModel) else (additive, credit)
-        with _or_note(sentences, "The parts of the model could not be tested"):
-            tables["tests"] = tests_table(tested[0], rows, groupings, tested[1])
     sentences += share_sentences(summary) * (len(groups or ()) > 1)
 
     apart = " Adjusted means average over the other groupings too." * (len(groupings) > 1)
     leagues: list[League] = []
-    verdicts: list[str] = []
-    for grouping in groupings:
-        name, influence = column_name(grouping), None
+    for at, grouping in enumerate(groupings):
         with expecting(*[DesignWarning] * is_asked):
             standing = additive.task_effects(coverage or 0.9, grouping=grouping)
             slopes = find_slopes(additive, summary, grouping, coverage or 0.9)
+        league = League(column_name(grouping), standing, slopes, coverage or 0.9, None, outliers)
         if len(standing) == 1:
-            sentences.append(f"There is only one {name}, so there are no groups to compare.")
-            leagues.append(League(name, standing, {}, coverage or 0.9, None, outliers))
+            sentences.append(f"There is only one {league.name}, so there are no groups to compare.")
+            leagues.append(league._replace(slopes={}))
             continue
-        # The paper's cutoffs are about the model's own refits; the tests need none of them.
-        judged = model if outliers in {"t", "kde"} else additive
-        if outliers != "none":
-            with (
-                _or_note(verdicts, f"Outliers of {name} could not be sought"),
-                stage(f"Leaving out each {name}"),
-            ):
-                influence = task_influence(judged, X, y, grouping=grouping, sample_weight=weights)
-        league = League(name, standing, slopes, coverage or 0.9, influence, outliers)
         table = league_table(league, outcome, credit + apart)
-        table = replace(table, brief=table.frame[:0]) if is_asked else table
-        tables[f"tasks:{name}" if leagues else "tasks"] = table
+        tables[league_key(at, league)] = (
+            replace(table, brief=table.frame[:0]) if is_asked else table
+        )
         sentences += [] if is_asked else ranking_sentences(league, outcome)
         leagues.append(league)
-    flagging = [each for each in leagues if not is_asked or each.flagged(outliers)]
-    if verdicts := [*(outlier_sentences(flagging) if flagging else []), *verdicts]:
-        sentences += verdicts if is_asked else [*verdicts, definitions(coverage or 0.9, outliers)]
     if leagues and getattr(additive, "noise", None) == "auto" and additive.noise_ == "per_task":
         sentences.append(
             f"The rows of one {leagues[0].name} scatter more than those of another, so each has "
             "its own noise level; --noise common gives them one, as lmer does."
         )
-    first = leagues[0].facts() if leagues else {}
-    facts = first | facts | {"groupings": [each.facts() for each in leagues]}
-
-    pruning = None
-    if prune:
-        with _or_note(sentences, "No group could be pruned"):
-            pruning = prune_tasks(
-                model, X, y, method=outliers, sample_weight=weights, random_state=seed
-            )
-            facts["pruning"] = {
-                key: getattr(pruning, key) for key in ("dropped", "gain", "gain_se")
-            }
-            sentences.append(_pruning_sentence(pruning, leagues[0].name))
-
-    title = _title(model, outcome, leagues, n_rows, bool(credit))
-    return Findings("groups", title, sentences, tables, facts, model, leagues, pruning)
-
-
-@contextmanager
-def _or_note(sentences: list[str], failure: str) -> Iterator[None]:
-    """For such as more columns than rows, which the fit itself survives."""
-    try:
-        yield
-    except (ValueError, ArithmeticError) as reason:
-        sentences.append(f"{failure}. {reason}")
+    title, facts = (
+        _title(model, outcome, leagues, n_rows, bool(credit)),
+        facts | league_facts(leagues),
+    )
+    diagnosis = Diagnosis(additive, credit, rows, seed, outliers, prune, is_asked)
+    return Findings("groups", title, sentences, tables, facts, model, leagues, diagnosis=diagnosis)
 
 
 def _with_intervals(model: Estimator, rows: RowSource, seed: int) -> tuple[Any, str]:
@@ -189,17 +151,6 @@ def _with_intervals(model: Estimator, rows: RowSource, seed: int) -> tuple[Any, 
     )
     with stage("Fitting the additive model, for intervals"), expecting(WeightWarning):
         return additive.fit(*rows.arguments), " From the additive model, on the same columns."
-
-
-def _pruning_sentence(pruning: Any, name: str) -> str:
-    if not pruning.dropped:
-        return f"No {name} was dropped, so pruning gained nothing."
-    doubt = "" if pruning.gain > 2 * pruning.gain_se else ", which is no clear gain"
-    return (
-        f"Dropping {name} {listed(pruning.dropped, 10)} changes the held-out {pruning.measure} "
-        f"on the others by {100 * pruning.gain:+.2f} points (standard error "
-        f"{100 * pruning.gain_se:.2f}){doubt}."
-    )
 
 
 def _title(

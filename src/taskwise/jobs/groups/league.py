@@ -1,5 +1,6 @@
 """One grouping's league table, and what it says in words."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,16 @@ class League(NamedTuple):
         }
 
 
+def league_key(position: int, league: League) -> str:
+    """That of its table, among the findings'."""
+    return f"tasks:{league.name}" if position else "tasks"
+
+
+def league_facts(leagues: list[League]) -> dict[str, Any]:
+    each = [league.facts() for league in leagues]
+    return (each[0] if each else {}) | {"groupings": each}
+
+
 def find_slopes(
     model: GroupedEstimator, summary: Summary, grouping: Any, coverage: float
 ) -> dict[str, pd.DataFrame]:
@@ -74,12 +85,10 @@ def differs(effects: pd.DataFrame) -> pd.Series:
 
 
 def league_table(league: League, outcome: Outcome, credit: str) -> Table:
-    effects, facts = league.effects, league.facts()
+    """Its columns of influence are empty until `with_verdicts` fills them."""
+    effects = league.effects
     frame = effects[["n", "effect", "se", "lower", "upper"]].copy()
-    frame[_INFLUENCE] = np.nan if league.influence is None else league.influence.table[_INFLUENCE]
-    frame["outlier"], frame["harmful"] = (
-        frame.index.isin(facts[key]) for key in ("outliers", "harmful")
-    )
+    frame[_INFLUENCE], frame[["outlier", "harmful"]] = np.nan, False
     frame[_STANDING] = effects[_STANDING]
     frame["versus_average"] = np.select(
         [frame["lower"] > 0, frame["upper"] < 0], ["above", "below"], ""
@@ -121,6 +130,18 @@ def league_table(league: League, outcome: Outcome, credit: str) -> Table:
         decimals=_decimals(frame[["raw_mean", "adjusted_mean"]])
         | _decimals(frame[["effect", "lower", "upper"]]),
     )
+
+
+def with_verdicts(table: Table, league: League) -> Table:
+    if league.influence is None:
+        return table
+    frame, facts = table.frame.copy(), league.facts()
+    found = league.influence.table.reindex(pd.Index(frame["task"], tupleize_cols=False))
+    frame[_INFLUENCE] = found[_INFLUENCE].to_numpy()
+    frame["outlier"], frame["harmful"] = (
+        found.index.isin(facts[key]) for key in ("outliers", "harmful")
+    )
+    return replace(table, frame=frame)
 
 
 def _decimals(columns: pd.DataFrame) -> dict[str, int]:

@@ -102,7 +102,8 @@ def _features(model: HasSchema, categorical: Any) -> tuple[list[Hashable], Any]:
     """The columns that the baselines may use, which are the model's own, and its categories."""
     schema = model.schema
     if isinstance(model, GroupedModel) and model.population is not None:
-        inputs = (label for source in schema.encoding.sources for label in source.inputs)
+        sources = *schema.encoding.sources, *schema.encoding.pooled
+        inputs = (label for source in sources for label in source.inputs)
         return list(dict.fromkeys(inputs)), list(model.population.levels)
     reserved = [column for grouping in schema.groupings for column in grouping.columns]
     return [column for column in schema.columns if column not in reserved], categorical
