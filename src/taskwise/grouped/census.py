@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..solvers.families import Family
+from ..solvers.families.family import Marginal
 from ..solvers.mixed.problem import Problem, Variances
 from ..solvers.mixed.rows import Shard
 from ..solvers.shards import Shards
@@ -15,7 +16,7 @@ class Census(NamedTuple):
     counts: list[np.ndarray]  # for each grouping, each level's observations
     informative: list[np.ndarray]  # and its rows, or its trials
     totals: list[np.ndarray]  # and its sum of y
-    spread: float  # a first guess at the dispersion
+    marginal: Marginal
 
     @property
     def n_levels(self) -> list[int]:
@@ -23,7 +24,7 @@ class Census(NamedTuple):
 
     def held(self, problem: Problem) -> np.ndarray:
         """The parameters of groupings whose effects cannot be told from the intercept or noise."""
-        hold = np.zeros(problem.slices[-1].stop + problem.family.has_dispersion, dtype=bool)
+        hold = np.zeros(problem.slices[-1].stop + len(problem.family.least), dtype=bool)
         for g, at in enumerate(problem.slices):
             hold[at] = self.is_unidentified(g, problem.family)
         return hold
@@ -34,28 +35,27 @@ class Census(NamedTuple):
         return np.count_nonzero(rows) == 1 or (rows.max() <= 1 and not is_count)
 
     def start(self, problem: Problem, shared: np.ndarray) -> Variances:
-        unit = self.spread if problem.family.has_dispersion else 1.0
-        unit = max(unit, 0.5) if problem.family.is_discrete else unit
+        family = problem.family.guess(self.marginal)
+        unit = 0.5 if family.is_location or family.has_zeros else self.marginal.spread
+        unit = unit if family.has_dispersion else 1.0
         random = []
         for g, grouping in enumerate(problem.groupings):
             variances = np.where(np.arange(grouping.width) == 0, 0.4, 0.03)
             random.append(np.diag(variances * unit * (not self.is_unidentified(g, problem.family))))
-        return Variances(shared, tuple(random), self.spread)
+        return Variances(shared, tuple(random), family.dispersion, family.shape)
 
 
 def take_census(shards: Shards[Shard], family: Family, sizes: Sequence[int]) -> Census:
     def work(shard: Shard) -> tuple[np.ndarray, ...]:
         _, levels, y, weight, size = shard.rows
-        columns = weight, weight * size if family.is_bounded else weight, weight * y
+        columns = weight, weight * size if family.size_role == "trials" else weight, weight * y
         by_level = [
             np.array([np.bincount(codes, column, m) for column in columns])
             for codes, m in zip(levels.T, sizes, strict=True)
         ]
-        return np.array([weight @ (y / size), weight @ (y / size) ** 2]), *by_level
+        return np.array([y / size, (y / size) ** 2, y == 0]) @ weight, *by_level
 
-    (total, squares), *by_level = shards.sum(work)
+    sums, *by_level = shards.sum(work)
     counts, informative, totals = map(list, zip(*by_level, strict=True))
-    spread = 0.5
-    if family.has_dispersion and not family.is_gaussian:
-        spread = float(np.clip((squares * counts[0].sum() / total**2 - 1) / 2, 1e-6, 0.5))
-    return Census(counts, informative, totals, spread if family.has_dispersion else 1.0)
+    mean, square, zeros = (sums / counts[0].sum()).tolist()
+    return Census(counts, informative, totals, Marginal(mean, square - mean**2, zeros))

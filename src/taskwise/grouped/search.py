@@ -105,7 +105,7 @@ class Search(NamedTuple):
         mean[target] = fit.mean[source]
         each = zip(before.structure.designs, structure.designs, fit.variances.random, strict=True)
         random = [carried_covariance(*arguments) for arguments in each]
-        return Variances(np.array(shared), tuple(random), fit.variances.dispersion), mean
+        return fit.variances._replace(shared=np.array(shared), random=tuple(random)), mean
 
 
 def carried_covariance(old: Design, new: Design, covariance: np.ndarray) -> np.ndarray:

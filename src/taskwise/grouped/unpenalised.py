@@ -159,7 +159,7 @@ def _uncertainty(
     """
     fit, root = tuned.fit, tuned.fit.shared.root
     if not (fit.problem.restricted or fit.problem.is_gaussian):
-        information = observed_information(fit, tuned.gradient, kept)
+        information = observed_information(fit, tuned.gradient, kept).information
         own, root = inverse_root(information + np.diag(1 / fit.prior[kept])), np.zeros(root.shape)
         root[np.ix_(kept, kept)] = own
         return root, own @ own.T, None

@@ -8,6 +8,8 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 from taskwise.solvers.families import FAMILIES
+from taskwise.solvers.families.ordinal import Ordinal
+from taskwise.solvers.families.zeros import ExcessZeros
 from taskwise.solvers.mixed import rows as sharding
 from taskwise.solvers.mixed.correlation import correlate
 from taskwise.solvers.mixed.fit import evaluate
@@ -28,7 +30,20 @@ CASES = [("binomial", layout) for layout in LAYOUTS] + [
     ("poisson", "nested"),
     ("negative_binomial", "crossed"),
     ("gamma", "both"),
+    ("beta", "nested"),
+    ("beta_binomial", "one"),
+    ("tweedie", "crossed"),
+    ("student_t", "one"),
+    ("ordinal", "both"),
+    ("inflated", "nested"),
+    ("hurdle", "crossed"),
 ]
+CONCAVE = ("binomial", "poisson", "negative_binomial", "gamma", "tweedie", "ordinal")
+OTHERS = {
+    "ordinal": Ordinal((0.8, 1.1)),
+    "inflated": ExcessZeros(FAMILIES["negative_binomial"], False, (1,), (-1.0, 0.5)),
+    "hurdle": ExcessZeros(FAMILIES["negative_binomial"], True, (1,), (-1.0, 0.5)),
+}
 
 
 def line(x):
@@ -48,19 +63,21 @@ def make(family, layout, **options):
     levels, x = levels[:, LAYOUTS[layout]], rng.normal(size=(N, 2))
     size = rng.integers(1, 5, N).astype(float)
     eta = 0.4 * x[:, 1] + sum(np.vecdot(rng.normal(0, 0.5, (24, 2))[g], line(x)) for g in levels.T)
-    mean = FAMILIES[family].mean(size, eta)
+    kind = (FAMILIES | OTHERS)[family]
+    size = size if kind.size_role or kind.is_gaussian else np.full(N, kind.default_size)
+    mean = kind.given(x).mean(size, eta)
     y = {
         "gaussian": lambda: rng.normal(mean, size**-0.5),
         "binomial": lambda: rng.binomial(size.astype(int), mean / size),
         "poisson": lambda: rng.poisson(mean),
         "negative_binomial": lambda: rng.negative_binomial(3, 3 / (3 + mean)),
         "gamma": lambda: rng.gamma(3, mean / 3),
-    }[family]().astype(float)
+    }.get(family, lambda: kind.with_dispersion(0.7).given(x).sample(size, mean, rng))() * 1.0
     rows = Rows(x, levels, y, rng.integers(0, 3, N).astype(float), size)
     groupings = [Grouping(line, np.arange(2), 2 * (g % 2 == 0)) for g in range(levels.shape[1])]
     shared = Shared(everything, np.zeros(3, int), np.array([False]))
     options.setdefault("restricted", family == "gaussian")
-    problem = Problem(split_rows(rows), shared, groupings, FAMILIES[family], **options)
+    problem = Problem(split_rows(rows), shared, groupings, kind, **options)
     random = [
         np.array([[0.5, 0.1 * each.n_correlated], [0.1 * each.n_correlated, 0.3]])
         for each in groupings
@@ -70,7 +87,7 @@ def make(family, layout, **options):
 
 def dense(rows, problem, variances, theta):
     """The log evidence, and the posterior mean and variance of each row's η."""
-    family, shared = problem.family.with_dispersion(variances.dispersion), everything(rows.x)
+    family, shared = problem.family_at(variances).given(rows.x), everything(rows.x)
     blocks = [np.eye(g.max() + 1)[g][:, :, None] * line(rows.x)[:, None] for g in rows.levels.T]
     priors = [
         G for G, g in zip(variances.random, rows.levels.T, strict=True) for _ in range(g.max() + 1)
@@ -88,7 +105,8 @@ def dense(rows, problem, variances, theta):
         v += step / max(1, np.abs(z @ step).max())
     value = rows.weight @ family.log_density(rows.y, rows.size, offset + z @ v) - v @ v / 2
     value -= np.linalg.slogdet(precision)[1] / 2 + (not problem.is_gaussian) * theta @ theta / 18
-    precision = np.eye(joint.shape[1]) + joint.T * (rows.weight * terms.precision) @ joint
+    working = family.working_precision(rows.y, rows.size, offset + z @ v)
+    precision = np.eye(joint.shape[1]) + joint.T * (rows.weight * working) @ joint
     return value, offset + z @ v, np.vecdot(joint @ np.linalg.inv(precision), joint)
 
 
@@ -242,7 +260,7 @@ def test_correlation_is_learned_only_where_it_exists(correlation):
     assert_allclose(correlate(fit, 0, np.ones(2, bool))[0], truth, atol=0.2)
 
 
-@pytest.mark.parametrize(("family", "layout"), [c for c in CASES if c[0] != "gaussian"][2:])
+@pytest.mark.parametrize(("family", "layout"), [c for c in CASES if c[0] in CONCAVE][2:])
 def test_propagations_gradient_is_that_of_its_evidence(family, layout):
     _, problem, variances = make(family, layout, integration="propagation")
     theta, current = np.array([0.2, -0.1, 0.3]), problem.parameters(variances)

@@ -1,20 +1,29 @@
-"""How an outcome scatters about its linear predictor η.
+"""How an outcome scatters about its linear predictor η. One file holds each family."""
 
-One file holds each family. Any subclass of ``Family`` in this package is in ``FAMILIES``.
-"""
-
-import pkgutil
-from importlib import import_module
-
+from .beta import Beta, BetaBinomial
+from .binomial import Binomial
 from .family import Family
+from .gamma import Gamma
 from .gaussian import Gaussian
+from .negative_binomial import NegativeBinomial
+from .poisson import Poisson
+from .student import StudentT
+from .tweedie import Tweedie
 
 __all__ = ["FAMILIES", "Family", "Gaussian"]
 
+# Those that ``family=`` names. ``Ordinal`` and ``ExcessZeros`` are built from other options.
 FAMILIES: dict[str, Family] = {
     family.name: family
-    for module in pkgutil.iter_modules(__path__)
-    for kind in vars(import_module(f"{__name__}.{module.name}")).values()
-    if isinstance(kind, type) and Family in kind.__mro__[1:]
-    for family in [kind()]
+    for family in (
+        Gaussian(),
+        Binomial(),
+        Poisson(),
+        NegativeBinomial(),
+        Gamma(),
+        Beta(),
+        BetaBinomial(),
+        Tweedie(),
+        StudentT(),
+    )
 }

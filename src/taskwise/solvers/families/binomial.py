@@ -1,4 +1,4 @@
-"""y successes in ``size`` trials, each with the log odds η."""
+"""y successes in ``size`` trials, each with the chance F(η)."""
 
 from dataclasses import dataclass
 
@@ -6,15 +6,15 @@ import numpy as np
 from scipy.special import betainc, gammaln, rel_entr
 
 from .family import Derivatives, Family, is_count
-from .links import Logit
+from .links import Latent, Logit
 
 
 @dataclass(frozen=True)
 class Binomial(Family):
     dispersion: float = 1.0
+    link: Latent = Logit()  # noqa: RUF009
 
     name = "binomial"
-    link = Logit()
     size_role = "trials"
     is_discrete = True
     has_dispersion = False
@@ -24,6 +24,8 @@ class Binomial(Family):
         return is_count(y) & (y <= size)
 
     def derivatives(self, y: np.ndarray, size: np.ndarray, eta: np.ndarray) -> Derivatives:
+        if not isinstance(self.link, Logit):
+            return self._from_tails(y, size, eta)
         # Working from the rarer outcome's odds keeps both tails accurate with one exponential.
         odds = np.exp(-np.abs(eta))
         common = 1 / (1 + odds)
@@ -32,7 +34,19 @@ class Binomial(Family):
         kernel = y * eta + size * (np.log(common) - np.maximum(eta, 0.0))
         return Derivatives(kernel, y - size * (centred + 0.5), precision, -2 * centred * precision)
 
+    def _from_tails(self, y: np.ndarray, size: np.ndarray, eta: np.ndarray) -> Derivatives:
+        (log, second, third), total = self.link.density(eta), np.zeros(())
+        tails = (y, 1, self.link.log_cdf(eta)), (size - y, -1, self.link.log_complement(eta))
+        for count, sign, tail in tails:
+            score = sign * np.exp(log - tail)
+            precision = np.maximum(score * (score - second), 0.0)
+            slope = score * (score * second - third - 2 * precision)
+            total = total + np.array([count * each for each in (tail, score, precision, slope)])
+        return Derivatives(*total)
+
     def kernel(self, y: np.ndarray, size: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        if not isinstance(self.link, Logit):
+            return y * self.link.log_cdf(eta) + (size - y) * self.link.log_complement(eta)
         return y * eta - size * (np.log(1 + np.exp(-np.abs(eta))) + np.maximum(eta, 0.0))
 
     def constant(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -52,8 +66,8 @@ class Binomial(Family):
         below = betainc(size - inside, inside + 1, 1 - mean / size)
         return np.where(y < 0, 0.0, np.where(y >= size, 1.0, below))
 
-    def latent_variance(self, mean: float) -> float:
-        return np.pi**2 / 3
+    def sample(self, size: np.ndarray, mean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.binomial(size.astype(int), np.clip(mean / size, 0.0, 1.0)) * 1.0
 
-    def start(self, total: float, size: float) -> float:
-        return float(np.log((total + 0.5) / (size - total + 0.5)))
+    def latent_variance(self, mean: float) -> float:
+        return self.link.latent_variance

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import digamma, gammainc, gammaln, polygamma
 
-from .family import Derivatives, DispersionTerms, Family
+from .family import Derivatives, Family, ParameterInformation, ParameterTerms
 from .links import Log
 
 
@@ -32,11 +32,22 @@ class Gamma(Family):
         shape = 1 / self.dispersion
         return shape * np.log(shape * y / size) - np.log(y) - gammaln(shape)
 
-    def dispersion_terms(self, y: np.ndarray, size: np.ndarray, eta: np.ndarray) -> DispersionTerms:
+    def parameter_terms(self, y: np.ndarray, size: np.ndarray, eta: np.ndarray) -> ParameterTerms:
         shape, ratio = 1 / self.dispersion, y / self.mean(size, eta)
         slope = shape * (ratio - 1 - np.log(shape * ratio) + digamma(shape))
-        information = np.full_like(ratio, shape**2 * polygamma(1, shape) - shape)
-        return DispersionTerms(slope, shape * (1 - ratio), -shape * ratio, information)
+        return ParameterTerms(slope[None], shape * (1 - ratio[None]), -shape * ratio[None])
+
+    def parameter_information(
+        self,
+        y: np.ndarray,
+        size: np.ndarray,
+        eta: np.ndarray,
+        weight: np.ndarray,
+        terms: ParameterTerms,
+    ) -> ParameterInformation:
+        shape = 1 / self.dispersion
+        each = shape**2 * polygamma(1, shape) - shape
+        return ParameterInformation(np.full((1, 1), weight.sum() * each))
 
     def deviance(self, y: np.ndarray, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
         return 2 * (y / mean - 1 - np.log(y / mean))
@@ -46,6 +57,9 @@ class Gamma(Family):
 
     def cdf(self, y: np.ndarray, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
         return gammainc(1 / self.dispersion, np.maximum(y, 0) / (self.dispersion * mean))
+
+    def sample(self, size: np.ndarray, mean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return np.maximum(rng.gamma(1 / self.dispersion, self.dispersion * mean), 1e-300)
 
     def latent_variance(self, mean: float) -> float:
         return float(polygamma(1, 1 / self.dispersion))  # the variance of log y

@@ -42,11 +42,8 @@ class Gaussian(Family):
     def cdf(self, y: np.ndarray, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
         return ndtr((y - mean) * np.sqrt(size / self.dispersion))
 
+    def sample(self, size: np.ndarray, mean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(mean, np.sqrt(self.dispersion / size))
+
     def latent_variance(self, mean: float) -> float:
         return self.dispersion
-
-    def exposure(self, size: np.ndarray) -> np.ndarray:
-        return np.ones_like(size)
-
-    def start(self, total: float, size: float) -> float:
-        return 0.0  # one Newton step is exact from anywhere

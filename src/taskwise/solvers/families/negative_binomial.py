@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc, digamma, gammaln, rel_entr, xlogy
 
-from .family import Derivatives, DispersionTerms, Family, is_count
+from .family import Derivatives, Family, ParameterInformation, ParameterTerms, is_count
 from .links import Log
 
 
@@ -35,14 +35,25 @@ class NegativeBinomial(Family):
         shape = 1 / self.dispersion
         return gammaln(y + shape) - gammaln(shape) - gammaln(y + 1) + xlogy(y, size / shape)
 
-    def dispersion_terms(self, y: np.ndarray, size: np.ndarray, eta: np.ndarray) -> DispersionTerms:
+    def parameter_terms(self, y: np.ndarray, size: np.ndarray, eta: np.ndarray) -> ParameterTerms:
         mean, shape = self.mean(size, eta), 1 / self.dispersion
         excess = self.dispersion * mean
         damping = 1 / (1 + excess)
         score, share = (y - mean) * damping, excess * damping
-        slope = shape * (np.log1p(excess) - digamma(y + shape) + digamma(shape)) + score
+        slope = shape * (np.log1p(excess) - (digamma(y + shape) - digamma(shape))) + score
         precision = (self.dispersion * y * (1 - excess) - 2 * excess) * mean * damping**3
-        return DispersionTerms(slope, -share * score, precision, share**2 / (2 + self.dispersion))
+        return ParameterTerms(slope[None], -(share * score)[None], precision[None])
+
+    def parameter_information(
+        self,
+        y: np.ndarray,
+        size: np.ndarray,
+        eta: np.ndarray,
+        weight: np.ndarray,
+        terms: ParameterTerms,
+    ) -> ParameterInformation:
+        share = 1 - 1 / (1 + self.dispersion * self.mean(size, eta))
+        return ParameterInformation(np.full((1, 1), weight @ share**2 / (2 + self.dispersion)))
 
     def deviance(self, y: np.ndarray, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
         shape = 1 / self.dispersion
@@ -55,6 +66,10 @@ class NegativeBinomial(Family):
         whole = np.floor(np.maximum(y, 0))
         below = betainc(1 / self.dispersion, whole + 1, 1 / (1 + self.dispersion * mean))
         return np.where(y < 0, 0.0, below)
+
+    def sample(self, size: np.ndarray, mean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        rate = rng.gamma(1 / self.dispersion, self.dispersion * mean)
+        return rng.poisson(np.minimum(rate, 1e15)) * 1.0
 
     def latent_variance(self, mean: float) -> float:
         return float(np.log1p(1 / mean + self.dispersion))  # as for a lognormal

@@ -39,5 +39,8 @@ class Poisson(Family):
     def cdf(self, y: np.ndarray, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
         return np.where(y < 0, 0.0, gammaincc(np.floor(np.maximum(y, 0)) + 1, mean))
 
+    def sample(self, size: np.ndarray, mean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.poisson(np.minimum(mean, 1e15)) * 1.0
+
     def latent_variance(self, mean: float) -> float:
         return float(np.log1p(1 / mean))  # that of a lognormal with the same moments

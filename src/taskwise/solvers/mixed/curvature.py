@@ -14,7 +14,8 @@ from .expansion import Expansion, mode_after
 from .fit import Fit, changes, evaluate, expand, inverse_root, start_near
 from .gradient import Gradient, gradient_of, level_sums, random_gradient
 from .grouping import Grouping, Root
-from .problem import Integration, Variances
+from .parameters import ParameterSums
+from .problem import Integration
 from .table import Table
 
 # Differences of the gradient are taken over this share of a standard error.
@@ -26,7 +27,7 @@ _MAX_DIFFERENCES = 200
 
 
 class _Direction(NamedTuple):
-    grouping: int  # or −1 for the dispersion
+    grouping: int  # or, from −1 down, one of the family's parameters
     factor: np.ndarray  # L
     change: np.ndarray  # dL
     size: float  # of the column of L that changes
@@ -37,6 +38,15 @@ class Sensitivity(NamedTuple):
 
     score: np.ndarray  # (r, p): θ's
     information: np.ndarray  # (r, k, k): that on θ[kept]; Satterthwaite's degrees of freedom follow
+    parameters: np.ndarray  # (r, the family's parameters)
+
+
+class Observed(NamedTuple):
+    """What the full Hessian of the likelihood says of θ[kept] and of the family's parameters."""
+
+    information: np.ndarray  # on θ[kept], less what the variances and those parameters take
+    parameters: np.ndarray  # (r, k): their independent errors, were θ known
+    moves: np.ndarray  # (kept, k): and how they follow θ
 
 
 def sensitivity(fit: Fit, slopes: Gradient, kept: np.ndarray, *, observed: bool) -> Sensitivity:
@@ -48,10 +58,14 @@ def sensitivity(fit: Fit, slopes: Gradient, kept: np.ndarray, *, observed: bool)
     problem, current = fit.problem, fit.problem.parameters(fit.variances)
     work = partial(_level_slopes, problem.groupings, fit.roots, fit.mean - fit.origin, kept)
     score, changed = problem.tables.sum(work, fit.expansions)
-    if problem.family.has_dispersion:
+    n_own = len(problem.family.least)
+    if not problem.is_gaussian:
+        changed = np.concatenate([changed, np.zeros((n_own, *changed.shape[1:]))])
+        score = np.vstack([score, np.zeros((n_own, score.shape[1]))])
+    else:
         # Scaling every variance at once divides a Gaussian's terms, which gives the noise's.
         whole = fit.sums.information[kept][:, kept] + np.tensordot(current[:-1], changed, 1)
-        changed = np.concatenate([changed, -whole[None] / current[-1] * problem.is_gaussian])
+        changed = np.concatenate([changed, -whole[None] / current[-1]])
         score = np.vstack([score, -(fit.mean / fit.prior + current[:-1] @ score) / current[-1]])
 
     directions = _directions(fit, slopes)
@@ -70,14 +84,14 @@ def sensitivity(fit: Fit, slopes: Gradient, kept: np.ndarray, *, observed: bool)
             columns.append((slopes.value - gradient_of(trial, information=False).value) / step)
         curvature = jacobian @ np.transpose(columns)
     errors = pseudo_root(curvature - _bending(fit, directions, slopes.value)).T
-    return Sensitivity(errors @ score, np.tensordot(errors @ jacobian, changed, 1))
+    moves = errors @ jacobian
+    return Sensitivity(
+        errors @ score, np.tensordot(moves, changed, 1), moves[:, len(current) - n_own :]
+    )
 
 
-def observed_information(fit: Fit, slopes: Gradient, kept: np.ndarray) -> np.ndarray:
-    """For maximum likelihood: the information on θ[kept], less what the variances take.
-
-    The rest of θ is held as it is.
-    """
+def observed_information(fit: Fit, slopes: Gradient, kept: np.ndarray) -> Observed:
+    """For maximum likelihood. The rest of θ is held as it is."""
     p, directions = len(kept), _directions(fit, slopes)
     working, penalty = fit.sums.information[np.ix_(kept, kept)], np.diag(1 / fit.prior[kept])
     # Along the posterior's own axes, collinear columns do not magnify the differences' errors.
@@ -85,12 +99,16 @@ def observed_information(fit: Fit, slopes: Gradient, kept: np.ndarray) -> np.nda
     shifts = [np.bincount(kept, axis, len(fit.mean)) for axis in axes.T]
     falls, along = _falls(fit, slopes, directions, shifts if p <= _MAX_DIFFERENCES else [])
     information = np.linalg.solve(axes.T, along[:, kept]) if len(along) else working
-    curvature = _jacobian(fit, directions) @ falls[:, len(fit.mean) :].T
-    taken = falls[:, kept].T @ pseudo_root(curvature - _bending(fit, directions, slopes.value))
+    jacobian = _jacobian(fit, directions)
+    curvature = jacobian @ falls[:, len(fit.mean) :].T
+    root = pseudo_root(curvature - _bending(fit, directions, slopes.value))
+    taken = falls[:, kept].T @ root
+    errors = root.T @ jacobian[:, jacobian.shape[1] - len(fit.family.least) :]
     result = (information + information.T) / 2 - taken @ taken.T
     # Away from an optimum, as under separation, the curvature may be no covariance's inverse.
     whitened = axes.T @ (result + penalty) @ axes
-    return result if np.linalg.eigvalsh(whitened)[0] > 0.02 else working
+    is_definite = np.linalg.eigvalsh(whitened)[0] > (1e-6 if fit.family.shape else 0.02)
+    return Observed(result if is_definite else working, errors, -taken @ errors)
 
 
 def _falls(
@@ -105,12 +123,15 @@ def _falls(
     trials = [_Trial(fit.family, fit.roots, changes(fit, fit.variances), 0 * fit.mean)]
     for shift, move in moves:
         random = zip(fit.variances.random, problem.variances(fit.prior, move).random, strict=True)
-        dispersion = fit.variances.dispersion + problem.family.has_dispersion * move[-1]
-        moved = Variances(fit.variances.shared, tuple(a + b for a, b in random), dispersion)
-        family = problem.family.with_dispersion(dispersion)
+        moved = problem.variances(fit.variances.shared, current + move)
+        moved = moved._replace(random=tuple(a + b for a, b in random))
+        family = problem.family_at(moved)
         trials.append(_Trial(family, problem.roots(moved), changes(fit, moved), shift))
     work = partial(_gradients, problem.integration, problem.groupings, fit.roots, fit.mean, trials)
     gradients = problem.tables.sum(work, fit.expansions)
+    gradients[1:, len(fit.mean) :] -= fit.ridge * np.reshape(
+        [m for _, m in moves], (-1, len(current))
+    )
     falls = (gradients[0] - gradients[1:]) / np.r_[steps, [_STEP] * len(shifts)][:, None]
     return falls[: len(steps)], falls[len(steps) :]
 
@@ -148,8 +169,8 @@ def _gradients(
         expansion = expansion._replace(sites=expansion.sites if result else trial.sites)
         sums = level_sums(groupings, moved, None, None, False, table, trial)[1:]
         random = random_gradient(groupings, moved, sums[: len(moved)], sums[len(moved) :])
-        dispersion = trial.sums.dispersion[: int(family.has_dispersion)] / family.dispersion
-        result.append(np.concatenate([trial.sums.score, random, dispersion]))
+        own = ParameterSums.of(trial.sums.parameters).slope / family.units
+        result.append(np.concatenate([trial.sums.score, random, own]))
     return np.array(result)
 
 
@@ -194,21 +215,21 @@ def _directions(fit: Fit, slopes: Gradient) -> list[_Direction]:
             members = (grouping.blocks == block) & (np.arange(len(sd)) >= c)
             moves.append((np.diag(members.astype(float)), int(members.argmax())))
         result += [_Direction(g, root.factor, move, sd[b]) for move, b in moves if is_free[b]]
-    dispersion = fit.variances.dispersion
-    if problem.family.has_dispersion and (
-        problem.is_gaussian or dispersion**2 * slopes.information[-1, -1] > _AT_ZERO**2
-    ):
-        sd = np.sqrt(dispersion)
-        result.append(_Direction(-1, np.full((1, 1), sd), np.ones((1, 1)), sd))
+    for at, value in enumerate(fit.family.parameters, -len(problem.least)):
+        if np.isinf(problem.least[at]):  # any smooth measure will do, so take one of slope 1
+            result.append(_Direction(at, np.ones((1, 1)), np.full((1, 1), 0.5), 1.0))
+        elif problem.is_gaussian or value**2 * slopes.information[at, at] > _AT_ZERO**2:
+            sd = np.sqrt(value)
+            result.append(_Direction(at, np.full((1, 1), sd), np.ones((1, 1)), sd))
     return result
 
 
 def _parameters(fit: Fit, g: int, product: np.ndarray) -> np.ndarray:
     """The change in the parameters when one covariance gains ``product`` and its transpose."""
     problem = fit.problem
-    result = np.zeros(problem.slices[-1].stop + problem.family.has_dispersion)
+    result = np.zeros(len(fit.ridge))
     if g < 0:
-        result[-1] = 2 * product[0, 0]
+        result[g] = 2 * product[0, 0]
     else:
         result[problem.slices[g]] = problem.groupings[g].parameters(product + product.T)
     return result

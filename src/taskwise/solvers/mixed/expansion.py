@@ -20,9 +20,7 @@ class Sums(NamedTuple):
     value: float  # the log likelihood of θ
     score: np.ndarray  # its gradient in θ
     information: np.ndarray  # Φᵀ (W⁻¹ + Z G Zᵀ)⁻¹ Φ
-    # Gaussian: yᵀ V⁻¹ y. Otherwise the slope of ``value`` in the log dispersion, the information
-    # on it, and the sums of W and of W's slope in it.
-    dispersion: np.ndarray
+    parameters: np.ndarray  # Gaussian: yᵀ V⁻¹ y. Otherwise the family's ``ParameterSums``, packed
     unsettled: int  # 1 if the iteration on the effects did not converge
     eta_variance: float = 0.0  # the sum of the rows' variances given θ; not kept for a Gaussian
 
@@ -44,7 +42,10 @@ class Expansion(NamedTuple):
     overlap: np.ndarray  # p columns: U⁻ᵀ Lᵀ Zᵀ W Φ; the mode moves by −U⁻¹ overlap dθ
     skew: np.ndarray  # (N, 1): v's posterior mean less its mode, to first order
     eta: np.ndarray  # (n,) at the mode; empty for the Gaussian family, which reads no rows
-    sites: Sites | None = None  # of expectation propagation; else they follow from ``eta``
+    sites: Sites | None = None  # unless they are the rows' curvatures at ``eta``
+    # Where the evidence has another curvature than the sites: for each grouping, what that adds to
+    # the sum over levels of the posterior mean of v vᵀ.
+    corrections: list[np.ndarray] | None = None
 
 
 class Start(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,6 +23,9 @@ _HELD_SIZE = 2**24  # floats; a shard's features up to this size are held throug
 # Where discrete rows separate, the evidence would raise a variance for ever. So under REML each
 # effect's standard deviation has a half-normal prior of this scale, on the link's scale.
 LINK_SCALE = 5.0
+# So has a family's unbounded parameter, such as the log odds of a zero. Under maximum likelihood
+# its prior has this variance, which only stops a search that would never end.
+NEARLY_FLAT = 1e5
 
 
 class SharedPosterior(NamedTuple):
@@ -45,9 +48,9 @@ class Fit:
     sums: Sums
     shared: SharedPosterior
 
-    @property
+    @cached_property
     def family(self) -> Family:
-        return self.problem.family.with_dispersion(self.variances.dispersion)
+        return self.problem.family_at(self.variances)
 
     @property
     def prior(self) -> np.ndarray:
@@ -63,21 +66,30 @@ class Fit:
         """What the variances maximise."""
         value = self.sums.value - float(self.origin @ (self.origin / self.prior)) / 2
         value += self.problem.is_gaussian * self.shared.gain
-        value -= self.penalty @ self.problem.parameters(self.variances)
+        parameters = self.problem.parameters(self.variances)
+        value -= (self.penalty - self.ridge * parameters / 2) @ parameters
         return value - self.problem.restricted * self.shared.log_det / 2
 
-    @property
+    @cached_property
     def penalty(self) -> np.ndarray:
         """Minus the slope of the variances' log prior, in each of the problem's parameters."""
         problem = self.problem
-        scale = (problem.restricted and problem.family.is_discrete) / (2 * LINK_SCALE**2)
+        scale = (problem.restricted and problem.family.has_zeros) / (2 * LINK_SCALE**2)
         variances = [scale * each.parameters(np.eye(each.width)) for each in problem.groupings]
-        return np.concatenate([*variances, np.zeros(int(problem.family.has_dispersion))])
+        own = np.zeros(len(problem.family.least))
+        return np.concatenate([*variances, own]) + self.ridge * problem.parameters(self.variances)
+
+    @cached_property
+    def ridge(self) -> np.ndarray:
+        """Minus the curvature of that prior."""
+        problem = self.problem
+        own = np.isinf(problem.least) / (LINK_SCALE**2 if problem.restricted else NEARLY_FLAT)
+        return np.concatenate([np.zeros(problem.slices[-1].stop), own])
 
     @property
     def eta_variance(self) -> float:
-        """The rows' mean posterior variance of η given θ."""
-        return self.sums.eta_variance / self.problem.mass
+        """The rows' mean posterior variance of η given θ, in the family's ``curvature_scale``."""
+        return self.sums.eta_variance / self.problem.mass / self.family.curvature_scale
 
     def with_prior(self, shared: np.ndarray) -> Self:
         """The same expansion, under other variances for the shared features."""
@@ -125,7 +137,7 @@ def evaluate(
     else:
         origin[0] = problem.family.start(problem.total, problem.size)
         origin = origin if mean is None else mean
-        family = problem.family.with_dispersion(variances.dispersion)
+        family = problem.family_at(variances)
         work = partial(expand, problem.integration, family, roots, origin, tol, True)
         expansions = problem.tables.map(work, *([] if starts is None else [starts]))
     sums = Sums(*expansions.sum(_sums))

@@ -12,6 +12,7 @@ from .expansion import Expansion, mode_after
 from .factor import sandwich
 from .fit import Fit
 from .grouping import Grouping, Root
+from .parameters import ParameterSums
 from .table import Table
 
 
@@ -42,29 +43,46 @@ def gradient_of(fit: Fit, *, information: bool = True) -> Gradient:
         np.vecdot(root.factor @ each, root.inverse_transposed)
         for root, each in zip(fit.roots, expected, strict=True)
     ]
-    if not problem.family.has_dispersion:
+    if not problem.family.least:
         return Gradient(gradient - fit.penalty, traces, precisions, dof)
 
     # Scaling every variance at once has a known effect, which gives the noise's terms for free.
     shared_dof = problem.restricted * fit.shared.dof.sum()
     free = problem.mass - shared_dof - sum(each.sum() for each in dof)
     if problem.is_gaussian:
-        squares = fit.sums.dispersion[0] - 2 * fit.shared.gain - fit.mean @ (fit.mean / fit.prior)
-        slope, scale = (squares - sum(each.trace() for each in observed) - free) / 2, 1.0
+        squares = fit.sums.parameters[0] - 2 * fit.shared.gain - fit.mean @ (fit.mean / fit.prior)
+        slope = np.array([squares - sum(each.trace() for each in observed) - free]) / 2
+        known, aliased = np.full((1, 1), problem.mass / 2), np.zeros((1, 1))
     else:
-        slope, known, precision, precision_slope = fit.sums.dispersion
-        slope -= shared_dof * precision_slope / precision / 2
-        scale = np.sqrt(2 * known / problem.mass)
-    k, dispersion = len(gradient), fit.variances.dispersion
-    whole = np.zeros((k + 1, k + 1))
+        slope, precision, precision_slope, known, aliased, _ = ParameterSums.of(fit.sums.parameters)
+        slope -= shared_dof * precision_slope / np.maximum(precision, 1e-300) / 2
+    k, units = len(gradient), np.concatenate([np.ones(len(gradient)), fit.family.units])
+    whole = np.zeros((len(units),) * 2)
     if information:
-        random = problem.parameters(fit.variances)[:-1]
-        totals = [g.contract(each) for g, each in zip(groupings, precisions, strict=True)]
-        mixed = np.concatenate(totals) / 2 - traces @ random
-        whole[:k, :k] = traces
-        whole[:k, k] = whole[k, :k] = mixed * scale / dispersion
-        whole[k, k] = max(free / 2 - random @ mixed, free / 50, 1e-12) * (scale / dispersion) ** 2
-    return Gradient(np.append(gradient, slope / dispersion) - fit.penalty, whole, precisions, dof)
+        known = _definite(known)
+        whole[:k, :k], whole[k:, k:] = traces, known + aliased
+        if problem.family.has_dispersion and known[-1, -1] > 0:
+            # The effects take from the dispersion what they would from a Gaussian noise, and so
+            # from each other parameter as far as it acts like the dispersion.
+            random = problem.parameters(fit.variances)[:k]
+            totals = [g.contract(each) for g, each in zip(groupings, precisions, strict=True)]
+            mixed = np.concatenate(totals) / 2 - traces @ random
+            like = known[-1] * np.sqrt(2 / (known[-1, -1] * problem.mass))
+            left = max(free / 2 - random @ mixed, free / 50, 1e-12)
+            whole[:k, k:] = mixed[:, None] * like
+            whole[k:, :k] = whole[:k, k:].T
+            whole[k:, k:] += (left - problem.mass / 2) * like[:, None] * like
+        whole = whole / units / units[:, None] + np.diag(fit.ridge)
+    return Gradient(np.concatenate([gradient, slope]) / units - fit.penalty, whole, precisions, dof)
+
+
+def _definite(information: np.ndarray) -> np.ndarray:
+    """With any negative curvature reversed, as an observed one may have far from the optimum."""
+    if len(information) == 1:
+        return information
+    unit = np.sqrt(np.maximum(np.abs(information.diagonal()), 1e-100))
+    sizes, axes = np.linalg.eigh(information / unit / unit[:, None])
+    return (axes * np.abs(sizes)) @ axes.T * unit * unit[:, None]
 
 
 def random_gradient(
@@ -97,6 +115,8 @@ def level_sums(
     for v, skew in zip(split(mode), split(expansion.skew), strict=True):
         product = v[:, :, 0].T @ (v[:, :, 0] / 2 + skew[:, :, 0])
         observed.append(product + product.T)
+    if expansion.corrections is not None:
+        observed = [a + b for a, b in zip(observed, expansion.corrections, strict=True)]
 
     given, left = score_covariances(shared_root, table, expansion)
     ends = [0, *accumulate(grouping.member.shape[1] for grouping in groupings)]

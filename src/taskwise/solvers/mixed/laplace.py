@@ -1,6 +1,10 @@
-"""Laplace's approximation: each row's precision is its curvature at the effects' mode."""
+"""Laplace's approximation: each row's precision is its curvature at the effects' mode.
 
-from collections.abc import Sequence
+Where the log density is not concave, a row's curvature may be negative. The evidence and its slopes
+take it as it is, like glmmTMB. All else reads a Gaussian model of the family's working precisions.
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +12,16 @@ import numpy as np
 from ..families import Family
 from ..families.family import Derivatives
 from ..threads import stop_if_cancelled
-from .expansion import Expansion, Start, Sums, effect_covariances, shared_terms
+from .expansion import Expansion, Sites, Start, Sums, effect_covariances, shared_terms
 from .factor import Factor
 from .grouping import Root
+from .parameters import parameter_sums
 from .table import Table
 
 _MAX_NEWTON_STEPS = 100
+# Where Newton's step fails on a density that is not concave, the curvatures move by these shares
+# towards ones that are safe.
+_DAMPINGS = (0.0, 0.2, 1.0)
 
 
 def expand_at_mode(
@@ -26,34 +34,65 @@ def expand_at_mode(
     start: Start | None,
 ) -> Expansion:
     """See ``fit.expand``."""
-    rows, weight, transposed = table.rows, table.weight, [root.transposed for root in roots]
+    rows, weight, family = table.rows, table.weight, family.given(table.rows.x)
     found = find_mode(family, roots, tol, table, table.shared_part(mean), start)
-    factor, terms, precision = found.factor, found.terms, weight * found.terms.precision
+    terms, mode, factor = found.terms, found.mode + found.step, found.factor
+    is_flattened = np.zeros((), dtype=bool)
+    if not found.is_observed:  # the factor would not take the negative curvatures
+        is_flattened = terms.precision < 0
+        terms = Derivatives(*terms[:2], *(each * ~is_flattened for each in terms[2:]))
+        factor = Factor(table.layout, table.grams(weight * terms.precision), roots)
 
-    # log det H depends on η through W, and η on every parameter through the mode. Both act as
-    # one more score on each row, which is what sets Laplace's method apart from PQL.
-    covariances = factor.covariances()
-    variance = table.forms(effect_covariances(roots, table, covariances))
-    tilt = -0.5 * variance * terms.precision_slope
-    skew = factor.solve(table.transform(transposed, table.gather(weight, tilt)))
     # The step that Newton's method had left to take is added to first order.
-    move = table.spread(table.transform([root.factor for root in roots], skew + found.step))
+    covariances, variance, tilt, skew = _skew(roots, table, factor, terms)
+    factors, precision = [root.factor for root in roots], weight * terms.precision
+    move = table.spread(table.transform(factors, skew + found.step))
     pull = weight * (terms.score + tilt) - precision * move
     value = found.objective + float(np.vdot(found.gradient, found.step / 2 + skew))
-    value += table.constant(family) - factor.log_det / 2
+    value += table.constant(family).value - factor.log_det / 2
+    more = family.parameter_terms(rows.y, rows.size, found.eta)
+    slopes = more.log_density - variance * ~is_flattened * more.precision / 2 + move * more.score
+    total_variance, sites, corrections = rows.weight @ variance, None, None
 
-    dispersion = np.zeros(4)
-    if family.has_dispersion:
-        more = family.dispersion_terms(rows.y, rows.size, found.eta)
-        slope = more.log_density - variance * more.precision / 2 + move * more.score
-        dispersion = np.array([slope, more.information, terms.precision, more.precision]) @ weight
+    if not family.is_log_concave:
+        observed = _second_moments(table, mode, skew, covariances)
+        working = family.working_precision(rows.y, rows.size, found.eta)
+        factor = Factor(table.layout, table.grams(precision := weight * working), roots)
+        covariances, _, tilt, skew = _skew(roots, table, factor, terms)
+        sites = Sites(working, terms.score + tilt + working * found.eta)
+        own = _second_moments(table, mode, skew, covariances)
+        corrections = [a - b for a, b in zip(observed, own, strict=True)]
 
     score, information, overlap = shared_terms(
         roots, table, factor, pull, precision if curvature else None
     )
-    unsettled = int(not found.converged)
-    sums = Sums(value, score, information, dispersion, unsettled, rows.weight @ variance)
-    return Expansion(sums, factor, found.mode + found.step, covariances, overlap, skew, found.eta)
+    steering = precision, factor if curvature else None, len(mean)
+    parameters = parameter_sums(family, roots, table, found.eta, more, slopes, *steering)
+    sums = Sums(value, score, information, parameters, int(not found.converged), total_variance)
+    return Expansion(sums, factor, mode, covariances, overlap, skew, found.eta, sites, corrections)
+
+
+def _skew(
+    roots: Sequence[Root], table: Table, factor: Factor, terms: Derivatives
+) -> tuple[list[np.ndarray], np.ndarray, np.ndarray, np.ndarray]:
+    """H⁻¹ by pair, each row's variance of η, its tilt, and the move of v that those cause.
+
+    log det H depends on η through W, and η on every parameter through the mode. Both act as one
+    more score on each row, the tilt, which is what sets Laplace's method apart from PQL.
+    """
+    covariances = factor.covariances()
+    variance = table.forms(effect_covariances(roots, table, covariances))
+    tilt = -0.5 * variance * terms.precision_slope
+    pull = table.transform([root.transposed for root in roots], table.gather(table.weight, tilt))
+    return covariances, variance, tilt, factor.solve(pull)
+
+
+def _second_moments(
+    table: Table, mode: np.ndarray, skew: np.ndarray, covariances: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """For each grouping, what the sum over levels of v vᵀ exceeds that at the mode by."""
+    each = zip(table.layout.split(mode), table.layout.split(skew), covariances, strict=False)
+    return [(p := v[:, :, 0].T @ s[:, :, 0]) + p.T + blocks.sum(axis=0) for v, s, blocks in each]
 
 
 class Mode(NamedTuple):
@@ -65,6 +104,7 @@ class Mode(NamedTuple):
     factor: Factor
     step: np.ndarray
     converged: bool
+    is_observed: bool  # whether the factor is that of the rows' own curvatures
 
 
 def find_mode(
@@ -75,7 +115,7 @@ def find_mode(
     offset: np.ndarray,
     start: Start | None,
 ) -> Mode:
-    """Newton's method on v, until a step promises less than ``tol``."""
+    """Newton's method on v, until a step promises less than ``tol``. The family is ``given``."""
     rows, weight, factors = table.rows, table.weight, [root.factor for root in roots]
 
     def evaluate(v: np.ndarray) -> tuple[np.ndarray, Derivatives, float]:
@@ -83,26 +123,50 @@ def find_mode(
         terms = family.derivatives(rows.y, rows.size, eta)
         return eta, terms, float(weight @ terms.kernel - np.vdot(v, v) / 2)
 
+    def curvatures(eta: np.ndarray, terms: Derivatives) -> Iterator[tuple[float, Factor]]:
+        """Each factor that can be had, with its damping. The last has no negative precision."""
+        if family.is_log_concave:
+            yield 1.0, Factor(table.layout, table.grams(weight * terms.precision), roots)
+            return
+        precision = terms.precision
+        for damping in _DAMPINGS:
+            if damping:
+                safe = np.maximum(family.working_precision(rows.y, rows.size, eta), terms.precision)
+                precision = (1 - damping) * terms.precision + damping * safe
+            try:
+                factor = Factor(
+                    table.layout, table.grams(weight * precision), roots, signed=damping < 1
+                )
+            except np.linalg.LinAlgError:
+                if damping == 1:
+                    raise
+                continue
+            yield damping, factor
+
     mode = np.zeros((table.layout.size, 1))
     if start is not None:
         mode = table.transform([root.inverse_transposed.T.copy() for root in roots], start.effects)
     (eta, terms, objective), before = evaluate(mode), np.inf
     for left in range(_MAX_NEWTON_STEPS, -1, -1):
         stop_if_cancelled()
-        factor = Factor(table.layout, table.grams(weight * terms.precision), roots)
         gradient = table.gather(weight, terms.score)
         gradient = table.transform([root.transposed for root in roots], gradient) - mode
-        step = factor.solve(gradient.copy())
-        promise = float(np.vdot(gradient, step)) / 2
-        # A tiny promise that no longer falls is rounding error.
-        converged = promise < tol or before / 4 < promise < 1e-7
-        if converged or not left:
-            break
-        before, slack = promise, 1e-12 * abs(objective)
-        for _ in range(60):
-            trial = evaluate(mode + step)
-            if trial[2] >= objective - slack:
+        least = objective - 1e-12 * abs(objective)
+        for attempt, (damping, factor) in enumerate(curvatures(eta, terms)):
+            step = factor.solve(gradient.copy())
+            if not attempt:
+                promise = float(np.vdot(gradient, step)) / 2
+                # A tiny promise that no longer falls is rounding error.
+                converged = promise < tol or before / 4 < promise < 1e-7
+                if converged or not left:
+                    found = mode, eta, terms, objective, gradient, factor, step
+                    return Mode(*found, converged, family.is_log_concave or not damping)
+            for _ in range(60 if damping == 1 else 1):
+                trial = evaluate(mode + step)
+                if trial[2] >= least:
+                    break
+                step /= 3
+            if trial[2] >= least:
                 break
-            step /= 3
-        mode, (eta, terms, objective) = mode + step, trial
-    return Mode(mode, eta, terms, objective, gradient, factor, step, converged)
+        mode, (eta, terms, objective), before = mode + step, trial, promise
+    raise AssertionError("The last pass returns.")

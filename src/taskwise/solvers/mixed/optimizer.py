@@ -8,6 +8,7 @@ import numpy as np
 from .cone import Triangle, best_step
 from .fit import Fit, evaluate, inverse_root, starts_near
 from .gradient import Gradient, gradient_of
+from .parameters import ParameterSums
 from .problem import Problem, Variances
 
 # A secant describes the curvature here only if its step promised less than this.
@@ -20,6 +21,8 @@ _ESTIMATED_TOL = 5e-5
 # a log or logit link that changes by a factor of e for each unit. So it is sound while the mean
 # posterior variance is below this.
 SOUND_VARIANCE = 0.5
+# A family's unbounded parameter is a log odds, of which a step changes at most this much.
+_LONGEST_STEP = 3.0
 
 
 class Tuned(NamedTuple):
@@ -73,7 +76,10 @@ def optimize_from(
 ) -> Tuned:
     """As ``optimize``, from a start that has been evaluated."""
     tuned = _iterate(fit, tol, max_iter, hold, advance)
-    if fit.problem.integration != "auto" or tuned.fit.eta_variance <= SOUND_VARIANCE:
+    # Without concavity, Laplace's evidence has a spike wherever a level's mode is about to split.
+    is_sound = tuned.converged or fit.problem.family.is_log_concave or tuned.n_iter == max_iter
+    is_sound &= tuned.fit.eta_variance <= SOUND_VARIANCE
+    if fit.problem.integration != "auto" or is_sound:
         return tuned
     near = fit if _has_run_away(tuned.fit) else tuned.fit
     problem, starts = near.problem, starts_near(near, near.variances, near.mean)
@@ -128,7 +134,8 @@ def _iterate(
 def _search(fit: Fit, current: np.ndarray, step: _Step, slack: float) -> Fit | None:
     """The first point along the step that loses no evidence. All of them are in the cone."""
     problem, least = fit.problem, fit.log_evidence - slack
-    for length in 0.3 ** np.arange(10):
+    longest = np.abs(step.parameters[fit.ridge > 0]).max(initial=_LONGEST_STEP)
+    for length in _LONGEST_STEP / longest * 0.3 ** np.arange(10):
         variances = fit.variances
         if step.parameters.any():
             variances = problem.variances(variances.shared, current + length * step.parameters)
@@ -155,6 +162,10 @@ def _propose(
     p = 0 if problem.is_gaussian else len(fit.mean)
     curvature = np.zeros((p + k, p + k))
     curvature[:p, :p], curvature[p:, p:] = fit.sums.information[:p, :p], slopes.information
+    own = slice(k - len(least := problem.least), k)
+    if p and len(least) and not held[own].all():
+        cross = ParameterSums.of(fit.sums.parameters).cross / fit.family.units[:, None]
+        curvature[p:, :p][own], curvature[:p, p:][:, own] = cross, cross.T
     for move, change in secants:
         image = curvature @ move
         expected, seen = move @ image, move @ change
@@ -170,8 +181,8 @@ def _propose(
         gradient, information = gradient - pull @ cross, information - cross.T @ cross
 
     lowest, triangles = np.zeros(k), []
-    if problem.family.has_dispersion:
-        lowest[-1] = min(max(current[-1] / 30, problem.least_dispersion), current[-1])
+    positive = np.minimum(np.maximum(current[own] / 30, least), current[own])
+    lowest[own] = np.where(np.isfinite(least), positive, current[own] - _LONGEST_STEP)
     # A parameter of which the rows tell nothing, such as the variance of one level, stays put.
     stays = held | (slopes.information.diagonal() <= 1e-9) | (information.diagonal() <= 0)
     if stays.any():

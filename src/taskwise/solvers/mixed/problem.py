@@ -34,6 +34,7 @@ class Variances(NamedTuple):
     shared: np.ndarray  # one for each block of shared features
     random: tuple[np.ndarray, ...]  # G for each grouping
     dispersion: float = 1.0
+    shape: tuple[float, ...] = ()  # the family's other parameters
 
 
 class Problem:
@@ -55,8 +56,7 @@ class Problem:
         self.shards, self.shared, self.groupings = shards, shared, tuple(groupings)
         self.family, self.restricted, self.noise = family, restricted, noise
         self.is_gaussian = family.is_gaussian
-        can_propagate = family.is_log_concave and not family.is_gaussian
-        self.integration: Integration = integration if can_propagate else "laplace"
+        self.integration: Integration = "laplace" if family.is_gaussian else integration
         totals, n_levels, crossed = zip(*shards.collect(_totals), strict=True)
         n_rows, self.mass, self.total, self.size = np.array(totals).sum(axis=0).tolist()
         self.n_rows, self.n_levels = int(n_rows), tuple(map(max, zip(*n_levels, strict=True)))
@@ -112,7 +112,7 @@ class Problem:
 
     @property
     def slices(self) -> list[slice]:
-        """Where each grouping's parameters lie among all; the dispersion, if any, comes last."""
+        """Where each grouping's parameters lie among all; the family's come last."""
         result = [slice(0)]
         for grouping in self.groupings:
             result.append(slice(start := result[-1].stop, start + grouping.member.shape[1]))
@@ -124,22 +124,26 @@ class Problem:
         return bool(self.crossed) and any(self.tables.collect(attrgetter("layout.iterated")))
 
     @property
-    def least_dispersion(self) -> float:
-        """Below this the dispersion is lost in rounding, for a Gaussian y of unit variance."""
-        return max(1e-8, 1e-14 * self.mass) if self.is_gaussian else 1e-7
+    def least(self) -> np.ndarray:
+        """The family's ``least`` parameters, for a Gaussian y of unit variance."""
+        return np.array([max(1e-8, 1e-14 * self.mass)] if self.is_gaussian else self.family.least)
 
     def parameters(self, variances: Variances) -> np.ndarray:
         random = [
             each.parameters(G) for each, G in zip(self.groupings, variances.random, strict=True)
         ]
-        return np.concatenate([*random, [variances.dispersion] * self.family.has_dispersion])
+        shape = variances.shape or self.family.shape
+        return np.concatenate([*random, shape, [variances.dispersion] * self.family.has_dispersion])
 
     def variances(self, shared: np.ndarray, parameters: np.ndarray) -> Variances:
-        random = zip(self.groupings, self.slices, strict=True)
-        dispersion = float(parameters[-1]) if self.family.has_dispersion else 1.0
-        return Variances(
-            shared, tuple(g.covariance(parameters[at]) for g, at in random), dispersion
-        )
+        each, n_shape = zip(self.groupings, self.slices, strict=True), len(self.family.shape)
+        random = tuple(g.covariance(parameters[at]) for g, at in each)
+        own = parameters[len(parameters) - len(self.family.least) :].tolist()
+        dispersion = own[-1] if self.family.has_dispersion else 1.0
+        return Variances(shared, random, dispersion, tuple(own[:n_shape]))
+
+    def family_at(self, variances: Variances) -> Family:
+        return self.family.with_parameters(variances.dispersion, variances.shape)
 
     def roots(self, variances: Variances) -> list[Root]:
         noise = variances.dispersion * self.mass / self.size if self.is_gaussian else 1.0

@@ -4,6 +4,7 @@ There a row's curvature changes greatly over the posterior of its η, and that a
 Laplace's approximation takes, misleads. Here each row's Gaussian site is chosen so that η has the
 mean and variance that it would have under the row's true density and all the other rows' sites.
 At that fixed point the evidence has the gradients of the Gaussian model of the sites.
+A site that would need a negative precision gets none, and matches the mean alone.
 """
 
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from .expansion import Expansion, Sites, Start, Sums, effect_covariances, shared
 from .factor import Factor
 from .grouping import Root
 from .laplace import find_mode
+from .parameters import parameter_sums
 from .rows import Rows
 from .table import Table
 
@@ -30,7 +32,7 @@ class _Matched(NamedTuple):
     sites: Sites  # that would give η the moments of its tilted distribution
     log_ratio: np.ndarray  # of the true density over the old site's, averaged over η
     mismatch: np.ndarray  # about the divergence of the tilted distribution from the old posterior
-    dispersion_slope: np.ndarray  # of the log density, averaged over the tilted distribution
+    masses: np.ndarray  # (n, nodes): of the tilted distribution; empty for a family of η alone
 
 
 def expand_by_propagation(
@@ -44,10 +46,11 @@ def expand_by_propagation(
 ) -> Expansion:
     """See ``fit.expand``. All sites move at once, with damping that grows if they oscillate."""
     rows, weight, offset = table.rows, table.weight, table.shared_part(mean)
-    sites = start.sites if start else None
+    family, sites = family.given(rows.x), start.sites if start else None
     if sites is None:
         found = find_mode(family, roots, 1e-2, table, offset, start)
-        sites = Sites(found.terms.precision, found.terms.precision * found.eta + found.terms.score)
+        working = family.working_precision(rows.y, rows.size, found.eta)
+        sites = Sites(working, working * found.eta + found.terms.score)
     # A row of weight k is k sites, and a lighter row is one site of that power of its density.
     power = np.where(weight > 0, np.minimum(weight, 1.0), 1.0)
     step, before = 0.9, np.inf
@@ -68,17 +71,16 @@ def expand_by_propagation(
         sites = Sites(*(a + step * (b - a) for a, b in zip(sites, matched.sites, strict=True)))
 
     precision, pull = weight * sites.precision, weight * (sites.response - sites.precision * eta)
-    value = weight / power @ matched.log_ratio + table.constant(family)
+    value = weight / power @ matched.log_ratio + table.constant(family).value
     value -= (np.vdot(mode, mode) + factor.log_det) / 2
-    dispersion = np.zeros(4)
-    if family.has_dispersion:
-        more = family.dispersion_terms(rows.y, rows.size, eta)
-        terms = [matched.dispersion_slope, more.information, sites.precision, more.precision]
-        dispersion = np.array(terms) @ weight
+    more = family.parameter_terms(rows.y, rows.size, eta)
+    slopes = _average_slopes(family, rows, eta, np.maximum(variance, 1e-6), matched.masses)
+    steering = precision, factor if curvature else None, len(mean)
+    parameters = parameter_sums(family, roots, table, eta, more, slopes, *steering)
     score, information, overlap = shared_terms(
         roots, table, factor, pull, precision if curvature else None
     )
-    sums = Sums(value, score, information, dispersion, int(not converged), rows.weight @ variance)
+    sums = Sums(value, score, information, parameters, int(not converged), rows.weight @ variance)
     return Expansion(sums, factor, mode, covariances, overlap, 0 * mode, eta, sites)
 
 
@@ -86,7 +88,7 @@ def sites_of(
     family: Family, rows: Rows, power: np.ndarray, eta: np.ndarray, variance: np.ndarray
 ) -> Sites:
     """Recover the sites of a fit from each row's posterior mean and variance of η."""
-    sites = Sites(np.zeros(len(eta)), np.zeros(len(eta)))
+    family, sites = family.given(rows.x), Sites(np.zeros(len(eta)), np.zeros(len(eta)))
     for _ in range(_RECOVERY_SWEEPS):
         sites = _match(family, rows, sites, power, eta, np.maximum(variance, 1e-6)).sites
     return sites
@@ -103,11 +105,12 @@ def _match(
     """The quadrature is over each row's posterior, which is near its tilted distribution."""
     y, size, sd = rows.y[:, None], rows.size[:, None], np.sqrt(variance)
     score = sites.response - sites.precision * eta
-    log_ratio, shift, spread, slope = np.zeros((4, len(eta)))
+    log_ratio, shift, spread = np.zeros((3, len(eta)))
+    masses = np.empty((len(eta), len(_NODES) if len(family.parameters) else 0))
     for at in (slice(start, start + _CHUNK_ROWS) for start in range(0, len(eta), _CHUNK_ROWS)):
         move = sd[at, None] * _NODES
         nodes = eta[at, None] + move
-        excess = family.kernel(y[at], size[at], nodes)
+        excess = family.take((at, None)).kernel(y[at], size[at], nodes)
         excess -= move * (score[at, None] - sites.precision[at, None] / 2 * move)
         excess *= power[at, None]
         largest = excess.max(axis=1)
@@ -115,12 +118,24 @@ def _match(
         total = mass.sum(axis=1)
         log_ratio[at] = largest + np.log(total / _MASSES.sum())
         shift[at], spread[at] = mass @ _NODES / total, mass @ _NODES**2 / total
-        if family.has_dispersion:
-            terms = family.dispersion_terms(y[at], size[at], nodes).log_density
-            slope[at] = np.vecdot(mass, terms) / total
+        if masses.size:
+            masses[at] = mass / total[:, None]
     # Far from the fixed point the nodes may miss the tilted distribution, so the step is bounded.
     spread = np.clip(spread - shift**2, 0.1, 10.0)
     precision = np.maximum(sites.precision + (1 / spread - 1) / (variance * power), 0.0)
     score = score + shift * sd * (1 / (variance * power) + precision - sites.precision)
     mismatch = (shift**2 + ((precision - sites.precision) * variance * power) ** 2 / 2) / 2
-    return _Matched(Sites(precision, precision * eta + score), log_ratio, mismatch, slope)
+    return _Matched(Sites(precision, precision * eta + score), log_ratio, mismatch, masses)
+
+
+def _average_slopes(
+    family: Family, rows: Rows, eta: np.ndarray, variance: np.ndarray, masses: np.ndarray
+) -> np.ndarray:
+    """Shape (k, n): those of the log density in the parameters, over the tilted distribution."""
+    slopes = np.empty((len(family.parameters), len(eta)))
+    for start in range(0, len(eta) if masses.size else 0, _CHUNK_ROWS):
+        at = slice(start, start + _CHUNK_ROWS), None
+        nodes = eta[at] + np.sqrt(variance[at]) * _NODES
+        terms = family.take(at).parameter_terms(rows.y[at], rows.size[at], nodes)
+        slopes[:, at[0]] = np.vecdot(masses[at[0]], terms.log_density)
+    return slopes

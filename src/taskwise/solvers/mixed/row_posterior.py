@@ -48,7 +48,7 @@ class RowPosterior:
 
     def __init__(self, solution: Solution, table: Table, expansion: Expansion) -> None:
         self.solution, self.table, self.expansion = solution, table, expansion
-        self.family, self.rows = solution.family, table.rows
+        self.family, self.rows = solution.family.given(table.rows.x), table.rows
         self._factors = [root.factor for root in solution.roots]
         self.mode = self.center = expansion.eta
         if not len(self.mode):

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..families import Family
+from ..families.family import Constant
 from ..threads import stop_if_cancelled
 from .effect_matrix import EffectMatrix
 from .grouping import Grouping
@@ -101,7 +102,7 @@ class Table:
         self.mass = float(frequency.sum())
         # What multiplies each row's log density.
         self.weight = frequency if noise.is_unit else frequency / noise.of(self.rows.levels)
-        self._constants: dict[Family, float] = {}
+        self._constants: dict[Family, Constant] = {}
         self._square: np.ndarray | None = None
         vars(self).pop("moments", None)
 
@@ -175,13 +176,13 @@ class Table:
         """The variance of each row's z·u, given the covariance of u by pair."""
         return self.per_row(self.z.forms(covariances))
 
-    def constant(self, family: Family) -> float:
-        """The part of the rows' log density that is free of η."""
-        known = self._constants
-        if family not in known:
-            terms = family.constant(self.rows.y, self.rows.size)
-            self._constants = known = {family: float(self.weight @ terms)}
-        return known[family]
+    def constant(self, family: Family) -> Constant:
+        """The part of the rows' log density that is free of η. Copies share the last result."""
+        if (known := self._constants.get(family)) is None:
+            known = family.constant_sums(self.rows.y, self.rows.size, self.weight)
+            self._constants.clear()
+            self._constants[family] = known
+        return known
 
     @cached_property
     def moments(self) -> Moments:

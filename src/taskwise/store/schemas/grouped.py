@@ -11,14 +11,25 @@ from ...grouped.regressor import AdditiveRegressor
 from ...grouped.terms import Design, Part, Structure
 from ...grouped.values import CurveTest, Estimates, Inference, TargetScale
 from ...solvers.families import FAMILIES
+from ...solvers.families.links import LINKS
+from ...solvers.families.ordinal import Ordinal
+from ...solvers.families.zeros import ExcessZeros
 from ...solvers.mixed.posterior import Effects, PairCovariance, Posterior
 from ...solvers.mixed.problem import Variances
 from ...solvers.mixed.table import Noise
 from ..record import Record
 
+
+def _fields(value: object) -> Record:
+    return Record(type(value), " ".join(vars(value)))
+
+
 ESTIMATORS = [AdditiveClassifier, AdditiveRegressor]
 RECORDS = {
-    **{f"{name}_likelihood": Record(type(kind), "dispersion") for name, kind in FAMILIES.items()},
+    **{f"{name}_likelihood": _fields(kind) for name, kind in FAMILIES.items()},
+    **{f"{name}_link": _fields(link) for name, link in LINKS.items()},
+    "excess_zeros_likelihood": Record(ExcessZeros, "base is_hurdle terms shape"),
+    "ordinal_likelihood": Record(Ordinal, "shape latent"),
     "additive_averages": Record(Averages, "raw baseline mass trends", rows="lone_targets"),
     "additive_design": Record(
         Design,
@@ -62,5 +73,5 @@ RECORDS = {
         "schema target likelihood:family size_column mean_precision copies size_expression "
         "offset_expression",
     ),
-    "mixed_variances": Record(Variances, "shared random dispersion"),
+    "mixed_variances": Record(Variances, "shared random dispersion shape"),
 }
