@@ -105,6 +105,7 @@ def dense(rows, problem, variances, theta):
         v += step / max(1, np.abs(z @ step).max())
     value = rows.weight @ family.log_density(rows.y, rows.size, offset + z @ v) - v @ v / 2
     value -= np.linalg.slogdet(precision)[1] / 2 + (not problem.is_gaussian) * theta @ theta / 18
+    value -= np.sum(family.parameters[np.isinf(family.least)] ** 2) / 2e5
     working = family.working_precision(rows.y, rows.size, offset + z @ v)
     precision = np.eye(joint.shape[1]) + joint.T * (rows.weight * working) @ joint
     return value, offset + z @ v, np.vecdot(joint @ np.linalg.inv(precision), joint)
