@@ -11,16 +11,33 @@ from ..solvers.mixed.problem import Problem, Variances
 from ..solvers.mixed.rows import Shard
 from ..solvers.shards import Shards
 
+# Of the products of two effects whose levels cross. Each takes about 50 bytes during a fit.
+MAX_PRODUCTS = 200_000_000
+
 
 class Census(NamedTuple):
     counts: list[np.ndarray]  # for each grouping, each level's observations
     informative: list[np.ndarray]  # and its rows, or its trials
     totals: list[np.ndarray]  # and its sum of y
     marginal: Marginal
+    meetings: np.ndarray  # for each two groupings that cross, how many pairs of levels share a row
 
     @property
     def n_levels(self) -> list[int]:
         return list(map(len, self.counts))
+
+    def products(self, widths: Sequence[int]) -> int:
+        """How many entries crossing gives the effects' precision, with so many effects a level."""
+        return int(widths @ self.meetings @ widths)
+
+    def require_room(self, widths: Sequence[int]) -> None:
+        if (products := self.products(widths)) > MAX_PRODUCTS:
+            raise ValueError(
+                f"The crossed groupings have {self.meetings.sum():,} pairs of levels that share a "
+                f"row. With {' × '.join(map(str, widths))} effects a level that makes {products:,} "
+                f"pairs of effects, and the limit is {MAX_PRODUCTS:,}. Name fewer slopes or "
+                "groupings, or fit a sample of the largest grouping's levels."
+            )
 
     def held(self, problem: Problem) -> np.ndarray:
         """The parameters of groupings whose effects cannot be told from the intercept or noise."""
@@ -53,9 +70,12 @@ def take_census(shards: Shards[Shard], family: Family, sizes: Sequence[int]) -> 
             np.array([np.bincount(codes, column, m) for column in columns])
             for codes, m in zip(levels.T, sizes, strict=True)
         ]
-        return np.array([y / size, (y / size) ** 2, y == 0]) @ weight, *by_level
+        meetings, crossed = np.zeros((len(sizes),) * 2, dtype=int), shard.nesting.crossed
+        for first, second, _, met in shard.nesting.pairs:
+            meetings[first, second] = met.shape[1] * (first != second and second in crossed)
+        return np.array([y / size, (y / size) ** 2, y == 0]) @ weight, meetings, *by_level
 
-    sums, *by_level = shards.sum(work)
+    sums, meetings, *by_level = shards.sum(work)
     counts, informative, totals = map(list, zip(*by_level, strict=True))
     mean, square, zeros = (sums / counts[0].sum()).tolist()
-    return Census(counts, informative, totals, Marginal(mean, square - mean**2, zeros))
+    return Census(counts, informative, totals, Marginal(mean, square - mean**2, zeros), meetings)

@@ -34,6 +34,12 @@ def fit_notes(schema: Schema, census: Census, state: State) -> list[str]:
         notes.append(
             f"With more than {MAX_CORRELATED} effects a level, some are taken as independent."
         )
+    if fit.problem.is_iterative:
+        notes.append(
+            "The crossed groupings were solved by iteration, so the log likelihood, the variances "
+            "and the levels' standard errors are estimates of their exact values. Typical errors "
+            "are below 1 in the first and 1% in the others, and every run gives the same result."
+        )
     if fit.problem.integration == "propagation":
         notes.append(
             "The effects are large and each rests on few rows, where Laplace's approximation is "

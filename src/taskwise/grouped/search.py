@@ -78,6 +78,7 @@ class Search(NamedTuple):
     ) -> Problem:
         """Whatever features it has in common with the state ``before`` are not computed again."""
         if before is None:
+            self.census.require_room(structure.widths)
             return structure.problem(self.shards, self.family, self.integration, noise or Noise())
         old, noise = before.fit.problem, noise or before.fit.problem.noise
         parts = (each.designs[0].shared_parts for each in (before.structure, structure))

@@ -178,6 +178,11 @@ class Structure(NamedTuple):
     restricted: bool  # whether the variances allow for θ being fitted, as in REML
     has_intercept: bool = True  # without one, the first shared feature's coefficient is held at 0
 
+    @property
+    def widths(self) -> list[int]:
+        """How many effects a level of each grouping has."""
+        return [len(design.task_blocks) for design in self.designs]
+
     def problem(
         self, shards: Shards[Shard], family: Family, integration: Integration, noise: Noise
     ) -> Problem:

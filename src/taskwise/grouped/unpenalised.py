@@ -165,7 +165,8 @@ def _uncertainty(
         return root, own @ own.T, None
     # With the noise alone the expected curvature is the observed one, and is known exactly.
     has_effects = any(each.any() for each in fit.variances.random)
-    changes = sensitivity(fit, tuned.gradient, kept, observed=has_effects and not is_default)
+    observed = has_effects and not (is_default or fit.problem.is_iterative)
+    changes = sensitivity(fit, tuned.gradient, kept, observed=observed)
     covariance = root[kept] @ root[kept].T
     if not is_default:
         return root, covariance, changes.information
