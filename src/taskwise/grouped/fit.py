@@ -12,8 +12,9 @@ from .cautions import warn_of_thin_groups, warn_of_wild_targets
 from .census import take_census
 from .identification import find_unidentified
 from .logarithm import logged
+from .misfit import OVERDISPERSION, with_misfits
 from .model import GroupedModel
-from .notes import fit_notes, overdispersion_notes, specification_notes
+from .notes import fit_notes, specification_notes
 from .options import AdditiveOptions
 from .pooling import with_pooled
 from .population import Population
@@ -41,10 +42,7 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
             given.shards, spec.family, spec.integration, census, options.max_iter, advance
         )
         trained = train(spec, given, search, options.standardize)
-        # A Poisson fit has another family to turn to, so it warns; a binomial one makes a note.
         warned = list(trained.inferred.notes)
-        scatter = overdispersion_notes(trained.inferred.state.tuned, is_plain=trained.is_plain)
-        (notes if spec.family.is_bounded else warned).extend(scatter)
         notes += warned + fit_notes(schema, census, trained.state)
         unidentified = find_unidentified(schema, trained.inferred.state.structure, given.shards)
         notes = [*specification_notes(spec, schema), *notes, *(each.note for each in unidentified)]
@@ -53,7 +51,9 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
         population = Population.of(
             source, schema, given.reader.size_inputs, is_weighted=is_weighted
         )
-        model = replace(model, population=population)
+        model = with_misfits(replace(model, population=population), search, trained.state, source)
+    if not spec.family.is_bounded:  # Poisson counts can leave the tests far too sure
+        warned += [note for note in model.inference.notes if note.startswith(OVERDISPERSION)]
     for each in unidentified:
         warn(each.note, DesignWarning)
     for g, index in enumerate(model.schema.groupings):

@@ -9,6 +9,7 @@ from ..inspection.scores import COVERAGE, RowScores, score_points, score_probabi
 from ..tables.data import Data
 from ..warnings import TaskwiseWarning, expecting
 from .model import GroupedModel
+from .support import UNBOUNDED
 
 _ROWS = 2_000
 _LEAST_COVERAGE = 0.8  # widening errs on the wide side, so a smaller shortfall is left
@@ -30,11 +31,11 @@ def score_left_out(model: GroupedModel, training: Data) -> RowScores:
     if not model.family.is_gaussian or (model.is_flat and not model.log_target):
         return score_points(rows, fitted)
     moves = fitted - replace(model, log_target=False).predict(rows.frame)
-    limits = model.predict_interval(rows.frame, COVERAGE, "observation")
+    limits = replace(model, bounds=UNBOUNDED).predict_interval(rows.frame, COVERAGE, "observation")
     if model.log_target:
         fitted, limits = model.predict(rows.frame) * np.exp(moves), limits * np.exp(moves)[:, None]
     else:
-        limits = limits + moves[:, None]
+        limits = (limits + moves[:, None]).clip(*model.bounds)
     return _with_uncovered_gaps(score_points(rows, fitted, limits))
 
 

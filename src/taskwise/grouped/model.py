@@ -37,6 +37,7 @@ from .population import Population
 from .ranking import league_table
 from .reading import Reader
 from .summary import Summary, summarise
+from .support import UNBOUNDED
 from .terms import Design, Structure
 from .values import FittedGrouping, Inference, TargetScale
 
@@ -86,6 +87,7 @@ class GroupedModel:
     is_propagated: bool = False  # whether expectation propagation took the place of Laplace's
     log_target: bool = False
     population: Population | None = None
+    bounds: tuple[float, float] = UNBOUNDED  # of the target, which no limit of an interval passes
 
     @property
     def noise_kind(self) -> str:
@@ -156,7 +158,7 @@ class GroupedModel:
             multiples = self._multiples(self.calibration, levels, coverage, kind)
             limits = mean[:, None] + np.sqrt(variances[kind])[:, None] * multiples
         if not self.log_target:
-            return limits
+            return limits.clip(*self.bounds)
         return np.exp(limits + (kind == "mean") * self.noise_sd(frame)[:, None] ** 2 / 2)
 
     def decompose(self, frame: pd.DataFrame) -> pd.DataFrame:

@@ -4,12 +4,11 @@ import pandas as pd
 
 from ..solvers.families import Family
 from ..solvers.mixed.grouping import MAX_CORRELATED
-from ..solvers.mixed.optimizer import SOUND_VARIANCE, Tuned
+from ..solvers.mixed.optimizer import SOUND_VARIANCE
 from ..tables.schema import Schema
 from ..wording import count, quote
 from .census import Census
 from .identification import unused_part_notes
-from .noise import overdispersion
 from .pooling import pooling_notes
 from .search import State
 from .specification import Specification
@@ -74,17 +73,4 @@ def _level_notes(labels: pd.Index, census: Census, g: int, family: Family) -> li
         "the other levels'."
         for outcome, extreme in ends.items()
         if extreme.any()
-    ]
-
-
-def overdispersion_notes(tuned: Tuned, *, is_plain: bool) -> list[str]:
-    if (ratio := overdispersion(tuned)) == 1:
-        return []
-    family, remedy = "Poisson", "Use family='negative_binomial'."
-    if tuned.fit.family.is_bounded:
-        family, remedy = "binomial", "Add a column that numbers the rows, as a further grouping."
-    harm = "its standard errors and intervals" if is_plain else "its intervals for new rows"
-    return [
-        f"Overdispersion: the counts vary {ratio:.1f} times as much as a {family} model allows, so "
-        f"{harm} are too narrow. {remedy}"
     ]

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 
 from ...tables.data import Data
 from ...tables.encoding import column_name
+from ...tables.names import TIME_WORDS, names_time, words_of
 from ...tables.schema import Schema
 from ...warnings import TaskwiseWarning, expecting
 from ..findings import listed, number
@@ -27,9 +28,6 @@ _ENDS_IN_ID = re.compile(
     "[a-z]{3,}(?<![aeiou])(?<!val|sol|rap|lip|hum|cov|mad|rig)(?<!hybr|madr)id"
 )
 _COUNT_WORDS = re.compile("n|num|number|count|size|total|per|pct|mean|avg|age|score|rate")
-_TIME_WORDS = re.compile(
-    "time|date|year|yr|quarter|month|week|day|hour|period|wave|visit|occasion|session"
-)
 _MOST_ROWS = 50_000  # on which another family is tried
 _SKEWED = 1.0
 _CLEAR_GAIN = 0.99  # of the squared error
@@ -42,7 +40,7 @@ def code_like_columns(schema: Schema, rows: Data, n_rows: int) -> list[str]:
     for column in _numbers(schema):
         values = pd.to_numeric(rows.frame[column]).astype(float)
         is_whole = (values.dropna() % 1 == 0).all() and values.nunique() > 2
-        if is_whole and _is_code(_words(column), values, groups, n_rows):
+        if is_whole and _is_code(words_of(column), values, groups, n_rows):
             found.append(column_name(column))
     return found
 
@@ -50,7 +48,7 @@ def code_like_columns(schema: Schema, rows: Data, n_rows: int) -> list[str]:
 def _is_code(words: list[str], values: pd.Series, groups: np.ndarray, n_rows: int) -> bool:
     if words and (words[-1] == "id" or _ENDS_IN_ID.fullmatch(words[-1])):
         return True
-    if any(map(_COUNT_WORDS.fullmatch, words)) or any(map(_TIME_WORDS.fullmatch, words)):
+    if any(map(_COUNT_WORDS.fullmatch, words)) or any(map(TIME_WORDS.fullmatch, words)):
         return False
     if words and _CODE_WORDS.fullmatch(words[0] if words[0] == "unnamed" else words[-1]):
         return True
@@ -91,12 +89,9 @@ def time_sentences(schema: Schema, rows: Data, uses: Sequence[Use]) -> list[str]
         visits = column.groupby(groups).nunique()
         if visits.median() < 3:
             continue
-        words = _words(source.column)
-        is_named = source.reading != "number" or any(map(_TIME_WORDS.fullmatch, words))
-        # Names such as "hours" or "age" may be mere quantities, so the rows must bear them out.
-        is_hinted = any(
-            _TIME_WORDS.fullmatch(word.removesuffix("s")) or word == "age" for word in words
-        )
+        words = words_of(source.column)
+        is_named = source.reading != "number" or any(map(TIME_WORDS.fullmatch, words))
+        is_hinted = names_time(source.column)  # which the rows must bear out
         is_ordered = column.groupby(groups).is_monotonic_increasing.all()
         is_common = column.nunique() <= 1.5 * visits.max()  # the groups share one set of values
         is_once = visits.sum() == len(rows)
@@ -143,8 +138,3 @@ def family_sentences(model: BaseEstimator, scores: Scores) -> list[str]:
 def _numbers(schema: Schema) -> list[Hashable]:
     sources = schema.encoding.sources
     return [each.column for each in sources if each.reading == "number" and not each.expression]
-
-
-def _words(column: Hashable) -> list[str]:
-    """``townID`` is "town" and "id"."""
-    return [word.lower() for word in re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", str(column))]

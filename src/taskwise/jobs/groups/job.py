@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ...estimator import Estimator, model_of, weight_kind_of
+from ...grouped.misfit import MISFITS
 from ...grouped.notes import EXTREME_LEVELS
 from ...grouped.regressor import AdditiveRegressor
 from ...progress import stage
@@ -75,10 +76,16 @@ def group_findings(
             facts["effects_coverage"] = effects.coverage
         with or_note(of_columns, "The columns' effects could not be described"):
             of_columns += effects.others(question)
+    misfits = [note for note in summary.notes if note.startswith(MISFITS)]
+    summary = replace(summary, notes=tuple(note for note in summary.notes if note not in misfits))
     if is_asked:
         # What bears on the effects comes right after them, and what is of single groups does not.
         of_groups = tuple(note for note in summary.notes if note.startswith(EXTREME_LEVELS))
-        sentences += [*of_columns, *(note for note in summary.notes if note not in of_groups)]
+        sentences += [
+            *of_columns,
+            *misfits,
+            *(note for note in summary.notes if note not in of_groups),
+        ]
         summary, of_columns = replace(summary, notes=of_groups), []
     tables["held_out"] = Table("Held-out score", pd.DataFrame())
 
@@ -100,6 +107,7 @@ def group_findings(
             sentences += advice.time_sentences(schema, sample, uses) if groups else []
         if suggest_family and formula is None:
             sentences += advice.family_sentences(model, scores)
+    sentences += [] if is_asked else misfits
     facts["code_like_columns"] = advice.code_like_columns(schema, sample, n_rows)
     if facts["code_like_columns"]:
         sentences.append(advice.code_sentence(facts["code_like_columns"], formula is not None))

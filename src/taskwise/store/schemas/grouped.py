@@ -59,7 +59,7 @@ RECORDS = {
         GroupedModel,
         "reader roles standardize structure variances is_flat effects level_counts populations "
         "averages direction inference typical_mean log_evidence n_iter classes noise calibration "
-        "is_propagated log_target population",
+        "is_propagated log_target population bounds",
     ),
     "grouped_noise": Record(Noise, "by_level overall"),
     "grouped_population": Record(

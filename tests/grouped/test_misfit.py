@@ -1,0 +1,98 @@
+"""The checks of the residuals, and the bounds of a Gaussian default."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+import taskwise
+from benchmarks.residuals import CASES, CHECKS, fired
+from taskwise import AdditiveRegressor
+from taskwise.grouped.misfit import GRADES, MISFITS, SERIAL, TAILS
+
+PLAIN = {"smooth": [], "varying": []}
+
+
+def misfits(model):
+    return [note for note in model.summary().notes if note.startswith(MISFITS)]
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.wrong])
+def test_a_plainly_wrong_model_is_named(name):
+    found = fired(CASES[name], (80, 6), 0, plain=True)
+    assert found[CHECKS.index(CASES[name].wrong)]
+
+
+@pytest.mark.parametrize("shape", [(20, 25), (250, 3)])
+def test_right_models_are_seldom_named(shape):
+    right = [case for case in CASES.values() if not case.wrong]
+    assert np.sum([fired(case, shape, seed, plain=True) for case in right for seed in (0, 1)]) <= 2
+
+
+def test_curves_that_stand_in_for_the_scatter_do_not_hide_it():
+    case = CASES["Negative binomial as Poisson"]
+    assert fired(case, (250, 3), 0, plain=False)[CHECKS.index(case.wrong)]
+
+
+def visits(correlation):
+    random = np.random.default_rng(0)
+    patient, visit = np.indices((60, 8))
+    noise = lfilter([1.0], [1.0, -correlation], random.normal(size=(60, 8)))
+    y = random.normal(size=(60, 1)) + random.normal(0, 0.5, (60, 1)) * visit + noise
+    frame = pd.DataFrame({"patient": patient.ravel(), "visit": visit.ravel(), "y": y.ravel()})
+    return frame.sample(frac=1, random_state=0)
+
+
+def test_serial_correlation_is_told_from_random_slopes():
+    model = AdditiveRegressor(formula="y ~ visit + (1 + visit | patient)")
+    assert not misfits(model.fit(visits(0.0)))
+    (note,) = misfits(model.fit(visits(0.7)))
+    assert note.startswith(SERIAL)
+    assert "time='visit'" in note
+
+
+def test_a_date_outside_the_formula_is_tried_and_so_is_a_dask_frame():
+    dd = pytest.importorskip("dask.dataframe")
+    rows = visits(0.7)
+    rows["seen"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(7 * rows.pop("visit"), "D")
+    model = AdditiveRegressor(formula="y ~ 1 + (1 | patient)")
+    notes = misfits(model.fit(rows))
+    assert any("time='seen'" in note for note in notes)
+    spread = dd.from_pandas(rows.reset_index(drop=True), npartitions=3)
+    model = AdditiveRegressor("patient", linear=[], **PLAIN)
+    assert misfits(model.fit(spread.drop(columns="y"), spread["y"]))[-1] == notes[-1]
+
+
+@pytest.fixture
+def rows():
+    random = np.random.default_rng(1)
+    X = pd.DataFrame({"g": random.integers(20, size=400), "x": random.normal(size=400)})
+    return X, X["x"] + random.normal(0, 0.5, 20)[X["g"]] + random.normal(size=400)
+
+
+def test_a_long_right_tail_is_sent_to_the_logarithm(rows):
+    (note,) = misfits(AdditiveRegressor("g", **PLAIN).fit(rows[0], np.exp(rows[1])))
+    assert note.startswith(TAILS)
+    assert "log_target=True" in note
+
+
+def test_ratings_are_told_of_order_and_keep_to_their_scale(rows, tmp_path):
+    X, y = rows[0], (rows[1] + 3).round().clip(1, 5)
+    taskwise.save(AdditiveRegressor("g").fit(X, y), tmp_path / "model.tw")
+    model = taskwise.load(tmp_path / "model.tw")
+    (note,) = misfits(model)
+    assert note.startswith(GRADES)
+    assert "order=[1, 2, 3, 4, 5]" in note
+    lower, upper = model.predict_interval(X).T
+    assert (lower.min(), upper.max()) == (1, 5)
+    assert np.mean((lower <= y) & (y <= upper)) > 0.87
+    assert AdditiveRegressor("g", **PLAIN).fit(X, y).predict_interval(X).min() < 1  # as lme4's
+
+
+def test_zero_bounds_an_amount_but_not_a_target_far_from_it(rows):
+    X, y = rows
+    far = X.assign(x=-200.0)[:1]
+    assert AdditiveRegressor("g").fit(X, np.exp(y)).predict_interval(X, 0.99).min() == 0
+    assert AdditiveRegressor("g").fit(X, y + 50).predict_interval(far).min() < 0
+    repeated = AdditiveRegressor("g").fit(X.iloc[np.tile(range(400), 6)], np.tile(y, 6))
+    assert repeated.predict_interval(far).min() < y.min()
