@@ -32,7 +32,8 @@ class Response(NamedTuple):
         found = self.columns_in(X)
         if absent := [each for each in self.expression.columns if each not in found]:
             raise ValueError(f"X lacks the target's column {quote(absent)}. Add it, or give y.")
-        return (X if is_dask(X) else as_frame(X))[found[0]]
+        # A data frame's own column keeps its index, and so is seen to pair with its rows.
+        return (X if is_dask(X) or isinstance(X, pd.DataFrame) else as_frame(X))[found[0]]
 
     def with_columns(self, frame: pd.DataFrame, y: np.ndarray) -> pd.DataFrame:
         """``y`` stands for the one column of the left side that the frame lacks."""
