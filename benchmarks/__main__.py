@@ -8,10 +8,10 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-from .harness import Section, Settings, installed, isolated, measure_piece, run_r
-from .results import PAGE, RESULTS, page, record
+from .harness import RESULTS, Section, Settings, installed, isolated, measure_piece, run_r
+from .results import PAGE, page, record
 
-_PYTHON_PEERS = ("sklearn", "lightgbm", "gpboost", "statsmodels", "rehline", "dask")
+_PYTHON_PEERS = ("sklearn", "lightgbm", "gpboost", "catboost", "statsmodels", "rehline", "dask")
 
 
 def _section(name: str) -> Section | None:
@@ -42,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--max-rows", type=int, default=defaults.max_rows)
     parser.add_argument("--seeds", type=int, default=defaults.n_seeds, help="of simulations")
     parser.add_argument("--results", type=Path, default=RESULTS, help="folder of stored figures")
+    parser.add_argument("--refit-peers", action="store_true", help="ignore their stored accuracy")
     parser.add_argument("--page", type=Path, default=PAGE)
     return parser
 
@@ -69,7 +70,13 @@ def main() -> None:
         for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
             os.environ[variable] = str(section.threads)
         for piece in pieces if given.data else []:
-            settings = Settings(given.data.resolve(), given.max_rows, given.seeds)
+            settings = Settings(
+                given.data.resolve(),
+                given.max_rows,
+                given.seeds,
+                given.results.resolve(),
+                given.refit_peers,
+            )
             tables, _ = isolated(measure_piece, name, piece, settings)
             print(*(table.markdown() for table in tables), "", sep="\n\n", flush=True)
             record(path, section, {piece: tables}, conditions)

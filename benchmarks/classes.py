@@ -1,8 +1,8 @@
-"""The default cost classifier on a panel of ordinary tables, beside its two usual peers."""
+"""The default cost classifier on a panel of ordinary tables, beside its usual peers."""
 
 import tempfile
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,9 @@ from taskwise.metrics import total_cost
 from taskwise.metrics.scores import COSTS
 from taskwise.tables.tasks import held_out
 
+from . import catboost_peer
 from .harness import Headline, Section, Settings, Table, isolated, seconds, warm_seconds
+from .peers import peer_loss
 
 PANEL = ("mlc_churn_churn", "lending_club_class", "default_default", "spam7_yesno", "cells_class")
 _ACCURACY, _TIME = "The class panel: loss on test rows", "The class panel: time and size"
@@ -84,17 +86,32 @@ def losses(y: np.ndarray, probability: np.ndarray) -> tuple[float, float]:
     return cost, log_loss(y, probability, labels=[0, 1])
 
 
+def catboost_losses(name: str, settings: Settings) -> tuple[float, ...]:
+    @cache
+    def measure() -> tuple[float, float]:
+        X, y = read_panel(settings.data, name)
+        test = held_out(len(y), 0)
+        return losses(y[test], catboost_peer.probabilities(X[~test], y[~test], X[test]))
+
+    return tuple(
+        peer_loss("CatBoost", f"classes/{name} {kind}", settings, lambda at=at: measure()[at])
+        for at, kind in enumerate(["cost", "log loss"])
+    )
+
+
 def accuracy(name: str, settings: Settings) -> Table:
     X, y = read_panel(settings.data, name)
     test = held_out(len(y), 0)
     found = {who: losses(y[test], fit(X[~test], y[~test])(X[test])) for who, fit in METHODS.items()}
-    ratios = np.divide(found["taskwise"], np.minimum(found["logistic"], found["LightGBM"]))
+    found["CatBoost"] = catboost_losses(name, settings)
+    ratios = found["taskwise"] / np.nanmin(list(found.values())[1:], axis=0)
     row = {who: f"{cost:.4f}, {loss:.4f}" for who, (cost, loss) in found.items()}
     row |= {"Cost ratio": f"{ratios[0]:.3f}", "Log loss ratio": f"{ratios[1]:.3f}"}
     note = (
         "Total cost a row over θ = 0.1, ..., 0.9, then log loss, on a random quarter of the rows. "
         "taskwise has its defaults. Four folds choose the penalty of logistic regression, and "
-        "LightGBM's leaves (4 or 24) and rounds at rate 0.05. The ratios are to the better peer."
+        "LightGBM's leaves (4 or 24) and rounds at rate 0.05. CatBoost is the mean of three folds' "
+        "models at rate 0.06, each stopped early. The ratios are to the best peer."
     )
     return Table(_ACCURACY, note, [{"Data": name, "Rows": len(y), "Columns": X.shape[1], **row}])
 
@@ -142,12 +159,10 @@ def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
         ratios = ratios.astype(float)
         return f"{np.exp(np.log(ratios).mean()):.3f}, at worst {ratios.max():.3f}"
 
-    loss, peers = tables[_ACCURACY], "logistic regression, tuned LightGBM"
+    loss, peers = tables[_ACCURACY], "logistic regression, tuned LightGBM, CatBoost"
     over = f"geometric mean of {len(loss)} ordinary tables"
     return [
-        Headline(
-            f"Total cost over the better peer's, {over}", described(loss["Cost ratio"]), peers
-        ),
+        Headline(f"Total cost over the best peer's, {over}", described(loss["Cost ratio"]), peers),
         Headline("Log loss, likewise", described(loss["Log loss ratio"]), peers),
         Headline("Time of that fit over the peer's", described(tables[_TIME]["Ratio"]), "LightGBM"),
     ]

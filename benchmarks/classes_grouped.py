@@ -13,8 +13,9 @@ from sklearn.preprocessing import StandardScaler
 import taskwise
 from taskwise.warnings import expecting
 
-from . import classes
+from . import catboost_peer, classes
 from .harness import Headline, Section, Settings, Table
+from .peers import peer_loss
 
 # The target, the groupings, and the columns left out.
 SETS: dict[str, tuple[str, list[str], list[str]]] = {
@@ -48,18 +49,8 @@ def additive(X: pd.DataFrame, y: np.ndarray, task: list[str], new: pd.DataFrame)
 
 
 def catboost(X: pd.DataFrame, y: np.ndarray, task: list[str], new: pd.DataFrame) -> np.ndarray:
-    from catboost import CatBoostClassifier
-
-    categories, chances = list(X.select_dtypes("category")), []
-    X, new = (each.astype(dict.fromkeys(categories, str)) for each in (X, new))
-    for train, stop in StratifiedKFold(3, shuffle=True, random_state=0).split(X, y):
-        model = CatBoostClassifier(
-            1000, 0.06, thread_count=1, verbose=False, allow_writing_files=False
-        )
-        check = X.iloc[stop], y[stop]
-        model.fit(X.iloc[train], y[train], categories, eval_set=check, early_stopping_rounds=50)
-        chances.append(model.predict_proba(new))
-    return np.mean(chances, axis=0)
+    chance = catboost_peer.probabilities(X, y, new)
+    return np.column_stack([1 - chance, chance])
 
 
 def multinomial(X: pd.DataFrame, y: np.ndarray, task: list[str], new: pd.DataFrame) -> np.ndarray:
@@ -96,8 +87,14 @@ _SPLITS = "Means over five random quarters of the rows, or three above 5,000 row
 
 
 def by_task(name: str, settings: Settings) -> Table:
-    methods = {"taskwise": ours, "AdditiveClassifier": additive, "CatBoost": catboost}
+    methods = {"taskwise": ours, "AdditiveClassifier": additive}
     found = {who: losses(method, settings.data, name)[0] for who, method in methods.items()}
+    found["CatBoost"] = peer_loss(
+        "CatBoost",
+        f"classes_grouped/{Path(name).name}",
+        settings,
+        lambda: losses(catboost, settings.data, name)[0],
+    )
     ratio = found["taskwise"] / min(found["AdditiveClassifier"], found["CatBoost"])
     row = {who: f"{loss:.4f}" for who, loss in found.items()} | {"Ratio": f"{ratio:.3f}"}
     note = (

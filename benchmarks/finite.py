@@ -16,7 +16,7 @@ from taskwise.metrics import explained_variance
 from taskwise.tables.tasks import held_out, task_folds
 
 from . import groups
-from .harness import Headline, Section, Settings, Table
+from .harness import Headline, Section, Settings, Table, installed
 
 # Rows are a frame of ``task``, ``y``, ``weight`` and then the features.
 ROLES = ["task", "y", "weight"]
@@ -73,8 +73,12 @@ def as_rows(frame: pd.DataFrame, task: str, target: str) -> pd.DataFrame:
 
 
 def survey_scores(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]:
-    peers = groups.predict_lme4(groups.DATA_SETS["computer_survey"], train, test)
-    scores = {name: explained_variance(test["rating"], made) for name, made in peers.items()}
+    survey = groups.DATA_SETS["computer_survey"]
+    scores = {
+        name: explained_variance(test["rating"], groups.predict_lme4(survey, name, train, test))
+        for name in groups.LME4_MODELS
+        if installed("lme4")
+    }
     train, test = (as_rows(part, "person", "rating") for part in (train, test))
     for share in "subspace", "variables":
         model = SharedFeatureRegressor("task", share=share)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,10 @@ from taskwise import AdditiveRegressor
 from taskwise.metrics import explained_variance
 from taskwise.tables.tasks import held_out
 
-from . import boosting, lme4
-from .harness import Headline, Section, Settings, Table, installed
-
-Predictions = dict[str, np.ndarray]  # by model
+from . import catboost_peer, lme4
+from .groups_panel import PEERS
+from .harness import Headline, Section, Settings, Table
+from .peers import peer_loss
 
 
 class Grouped(NamedTuple):
@@ -25,6 +26,7 @@ class Grouped(NamedTuple):
     slopes: tuple[str, ...]  # lme4's random slopes; none listed means every column
 
 
+LME4_MODELS = ("lme4, intercepts", "lme4, slopes")
 DATA_SETS = {
     "school": Grouped("score", "school", (), ("vr_band",)),
     "hsb82": Grouped("m_ach", "school", (), ("ses",)),
@@ -48,50 +50,63 @@ def splits(name: str, folder: Path) -> Iterator[tuple[pd.DataFrame, pd.DataFrame
     return ((data[~test], data[test]) for test in masks)
 
 
-def predict_lme4(grouped: Grouped, train: pd.DataFrame, test: pd.DataFrame) -> Predictions:
+def predict_lme4(
+    grouped: Grouped, peer: str, train: pd.DataFrame, test: pd.DataFrame
+) -> np.ndarray:
     target, task, _, listed = grouped
     slopes = listed or list(train.columns.drop([target, task]))
     models = {
         "lme4, intercepts": lme4.formula(train, target, task, []),
         "lme4, slopes": lme4.formula(train, target, task, slopes, correlated=bool(listed)),
     }
-    timings = {
-        name: lme4.predict(model, train, test)
-        for name, model in models.items()
-        if installed("lme4")
-    }
-    return {name: np.array(timing.result) for name, timing in timings.items()}
+    return np.array(lme4.predict(models[peer], train, test).result)
 
 
-def _one_split(grouped: Grouped, train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
+def _one_split(grouped: Grouped, train: pd.DataFrame, test: pd.DataFrame) -> tuple[float, float]:
+    """Our explained variance and coverage, per cent."""
     target = grouped.target
     model = AdditiveRegressor(grouped.task).fit(train.drop(columns=target), train[target])
-    made = {"taskwise": model.predict(test)}
-    made |= predict_lme4(grouped, train, test)
-    for name, peer in {"GPBoost": boosting.gpboost, "LightGBM": boosting.lightgbm}.items():
-        if installed(name.lower()):
-            made[name] = peer(train, test, target, grouped.task)
     covered = test[target].between(*model.predict_interval(test, 0.9).T).mean()
-    figures = {
-        who: (100 * explained_variance(test[target], values), 100 * covered)
-        for who, values in made.items()
-    }
-    return pd.DataFrame(figures, index=["explained", "covered"])
+    return 100 * explained_variance(test[target], model.predict(test)), 100 * covered
+
+
+def peer_explained(peer: str, name: str, settings: Settings) -> float:
+    """Per cent. CatBoost has only the first split."""
+    target, task, *_ = grouped = DATA_SETS[name]
+
+    def measure() -> float:
+        predict = (
+            partial(PEERS[peer], target=target, task=task)
+            if peer in PEERS
+            else partial(predict_lme4, grouped, peer)
+        )
+        each = islice(splits(name, settings.data), 1 if peer == "CatBoost" else None)
+        return 100 * np.mean([explained_variance(b[target], predict(a, b)) for a, b in each])
+
+    package, _, model = peer.partition(", ")
+    return peer_loss(package, f"groups/{name} {model}".strip(), settings, measure)
 
 
 def _accuracy(name: str, settings: Settings) -> Table:
-    results = [_one_split(DATA_SETS[name], *split) for split in splits(name, settings.data)]
-    mean = sum(results) / len(results)
-    cells = {who: f"{mean[who].iloc[0]:.2f}" for who in mean}
-    lead = mean.loc["explained", "taskwise"] - mean.loc["explained"].drop("taskwise").max()
-    coverage = mean.loc["covered", "taskwise"]
-    row = {"Data": name, **cells, "Lead": f"{lead:+.2f}", "90% intervals cover": coverage}
+    ours, covered = np.transpose(
+        [_one_split(DATA_SETS[name], *each) for each in splits(name, settings.data)]
+    )
+    peers = {
+        peer: peer_explained(peer, name, settings) for peer in (*LME4_MODELS, "GPBoost", "LightGBM")
+    }
+    row = {
+        "Data": name,
+        **{who: f"{value:.2f}" for who, value in {"taskwise": ours.mean(), **peers}.items()},
+        "Lead": f"{ours.mean() - pd.Series(peers).max():+.2f}",
+        "Lead over CatBoost": f"{ours[0] - peer_explained('CatBoost', name, settings):+.2f}",
+        "90% intervals cover": covered.mean(),
+    }
     note = (
         "Means over School's ten standard splits, and three splits of the others. "
         "lme4's slopes suit each data set. GPBoost has random "
         "intercepts, and LightGBM the task as a category; both choose among three tree sizes, with "
         "early stopping, on a quarter of the training rows, and then refit. The lead is over the "
-        "best of them."
+        f"best of them. {catboost_peer.METHOD} It is compared on the first split alone."
     )
     return Table("Explained variance on test rows, per cent", note, [row])
 

@@ -21,11 +21,15 @@ import pandas as pd
 
 Row = Mapping[str, object]
 
+RESULTS = Path(__file__).with_name("results")
+
 
 class Settings(NamedTuple):
     data: Path
     max_rows: int = 10**6  # of the growth curves; the cluster gets ten times as many
     n_seeds: int = 200  # of simulations
+    results: Path = RESULTS
+    refit_peers: bool = False  # whose accuracy is stored
 
 
 class Table(NamedTuple):

@@ -1,17 +1,19 @@
 """The plain model beside lmerTest and glmmTMB, and the default's held-out loss beside peers."""
 
 import io
-import warnings
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss, mean_poisson_deviance, mean_squared_error
 
-from taskwise import TaskwiseWarning
-
+from . import catboost_peer
 from .harness import Headline, Row, Section, Settings, Table, installed, run_r
 from .mixed_data import CASES, Case
+from .peers import peer_loss
+
+Predict = Callable[[Case, pd.DataFrame, pd.DataFrame], np.ndarray]  # from training and test rows
 
 _ORTHODONT = Case("orthodont", "distance", ["subject"])
 _SLEEP = Case("sleepstudy", "reaction", ["subject"])
@@ -40,6 +42,7 @@ _BEST_PEERS = {
     "egsingle": ("lme4", 0.4829),
     "chem97": ("LightGBM", 5.393),
 }
+_CATBOOST_SPLITS = 2
 _HELD_OUT = CASES | {
     "landmine": Case("landmine", "label", ["field"], "binary"),
     "chem97": Case("chem97", "score", ["lea", "school"], dropped=["student", "gcsecnt"]),
@@ -116,31 +119,46 @@ def _agreement(cases: list[Case], settings: Settings) -> Table:
     return Table("The plain model beside R", note, rows)
 
 
-def _loss(case: Case, data: pd.DataFrame, seed: int, plain: bool) -> float:
-    is_test = np.random.default_rng(seed).random(len(data)) < 0.25
-    model, test = case.fit(data[~is_test], plain=plain), data[is_test]
-    with warnings.catch_warnings(action="ignore", category=TaskwiseWarning):
-        if case.family == "binary":
-            return log_loss(test[case.target], model.predict_proba(test))
-        loss = mean_squared_error if case.family == "gaussian" else mean_poisson_deviance
-        return loss(test[case.target], model.predict(test))
+def _losses(name: str, settings: Settings, predict: Predict, most_splits: int = 10) -> np.ndarray:
+    """On each split."""
+    case, losses = _HELD_OUT[name], []
+    data = case.read(settings.data)
+    loss = {"binary": log_loss, "gaussian": mean_squared_error}.get(
+        case.family, mean_poisson_deviance
+    )
+    for seed in range(10 if len(data) <= 5_000 else 3 if len(data) <= 20_000 else 1)[:most_splits]:
+        test = np.random.default_rng(seed).random(len(data)) < 0.25
+        losses.append(loss(data[case.target][test], predict(case, data[~test], data[test])))
+    return np.array(losses)
+
+
+def catboost_loss(name: str, settings: Settings) -> float:
+    return peer_loss(
+        "CatBoost",
+        f"mixed_accuracy/{name}",
+        settings,
+        lambda: _losses(name, settings, catboost_peer.means, _CATBOOST_SPLITS).mean(),
+    )
 
 
 def _held_out(name: str, settings: Settings) -> Table:
     case, (peer, best) = _HELD_OUT[name], _BEST_PEERS[name]
-    data = case.read(settings.data)
-    seeds = range(10 if len(data) <= 5_000 else 3 if len(data) <= 20_000 else 1)
     plain, default = (
-        np.mean([_loss(case, data, s, each) for s in seeds]) for each in (True, False)
+        _losses(name, settings, partial(Case.means, plain=each)) for each in (True, False)
     )
     row = {"Data": name, "Family": case.family.replace("_", " "), "Best peer": peer}
-    row |= {"Its loss": f"{best:.4g}", "Plain": f"{plain:.4g}", "Default": f"{default:.4g}"}
+    row |= {"Its loss": f"{best:.4g}", "Plain": f"{plain.mean():.4g}"}
+    row |= {"Default": f"{default.mean():.4g}", "Ratio": f"{default.mean() / best:.3f}"}
+    row["Over CatBoost"] = (
+        f"{default[:_CATBOOST_SPLITS].mean() / catboost_loss(name, settings):.3f}"
+    )
     note = (
         "Log loss, mean Poisson deviance or mean squared error on a random quarter of the rows, "
         "over 10, 3 or 1 splits as the data grow. The peer was recorded on the same splits: the "
-        "best of lme4, glmmTMB and GPBoost's `GPModel` with random intercepts, and tuned LightGBM."
+        "best of lme4, glmmTMB and GPBoost's `GPModel` with random intercepts, and tuned LightGBM. "
+        f"{catboost_peer.METHOD} That ratio is over the first {_CATBOOST_SPLITS} splits."
     )
-    return Table("Held-out loss", note, [row | {"Ratio": f"{default / best:.3f}"}])
+    return Table("Held-out loss", note, [row])
 
 
 def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:

@@ -38,8 +38,8 @@ class Case(NamedTuple):
     def columns(self) -> list[tuple[str, ...]]:
         return [each if isinstance(each, tuple) else (each,) for each in self.groupings]
 
-    def model(self, *, plain: bool) -> Any:
-        options: dict[str, Any] = {"interactions": self.interactions}
+    def model(self, *, plain: bool, **options: Any) -> Any:
+        options["interactions"] = self.interactions
         options |= {"smooth": [], "varying": self.slopes} if plain else {}
         if self.family == "binary":
             return AdditiveClassifier(self.groupings, **options)
@@ -47,9 +47,21 @@ class Case(NamedTuple):
         noise = "common" if plain else "auto"
         return AdditiveRegressor(self.groupings, family=self.family, noise=noise, **options)
 
-    def fit(self, data: pd.DataFrame, *, plain: bool) -> Any:
+    def fit(self, data: pd.DataFrame, *, plain: bool, **options: Any) -> Any:
         with warnings.catch_warnings(action="ignore", category=TaskwiseWarning):
-            return self.model(plain=plain).fit(data.drop(columns=self.target), data[self.target])
+            return self.model(plain=plain, **options).fit(
+                data.drop(columns=self.target), data[self.target]
+            )
+
+    def predict(self, model: Any, rows: pd.DataFrame) -> np.ndarray:
+        """The mean of each row's target."""
+        with warnings.catch_warnings(action="ignore", category=TaskwiseWarning):
+            return (
+                model.predict_proba(rows)[:, 1] if self.family == "binary" else model.predict(rows)
+            )
+
+    def means(self, train: pd.DataFrame, test: pd.DataFrame, *, plain: bool) -> np.ndarray:
+        return self.predict(self.fit(train, plain=plain), test)
 
     def r_call(self, data: pd.DataFrame, package: str) -> str:
         """The plain model of a frame called ``data``, for lme4 (or lmerTest) or glmmTMB."""

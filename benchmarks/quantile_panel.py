@@ -20,7 +20,9 @@ from taskwise.metrics.scores import QUANTILES
 from taskwise.tables.tasks import held_out
 from taskwise.warnings import UNSEEN, expecting
 
+from . import catboost_peer
 from .harness import Headline, Row, Section, Settings, Table, installed, isolated
+from .peers import peer_loss
 
 TARGETS = {
     "ames_sale_price": "Sale_Price",
@@ -67,12 +69,25 @@ def _megabytes(model: Any) -> float:
         return path.stat().st_size / 1e6
 
 
-def _panel(name: str, settings: Settings) -> Table:
-    X = pd.read_csv(settings.data / "quantiles" / f"{name}.csv")
+def _read(name: str, folder: Path) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame, np.ndarray]:
+    """The training rows and their targets, and likewise the test rows."""
+    X = pd.read_csv(folder / "quantiles" / f"{name}.csv")
     y = X.pop(TARGETS[name])
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
     test = held_out(len(y), 0)
-    known, target, new, truth = X[~test], y[~test], X[test], y[test].to_numpy()
+    return X[~test], y[~test], X[test], y[test].to_numpy()
+
+
+def catboost_loss(name: str, settings: Settings) -> float:
+    def measure() -> float:
+        *rows, truth = _read(name, settings.data)
+        return pinball_loss(truth, catboost_peer.quantiles(*rows, QUANTILES))
+
+    return peer_loss("CatBoost", f"quantile_panel/{name}", settings, measure)
+
+
+def _panel(name: str, settings: Settings) -> Table:
+    known, target, new, truth = _read(name, settings.data)
     taskwise.QuantilePathRegressor().fit(*simulate(300))  # loads the compiled code
     model, ours = _timed(lambda: taskwise.QuantilePathRegressor().fit(known, target))
     with expecting(*UNSEEN):
@@ -86,6 +101,7 @@ def _panel(name: str, settings: Settings) -> Table:
             truth, np.sort([each.predict(new) for each in peers], 0).T
         )
         times |= {"LightGBM, s": theirs, _SPEED: ours / theirs}
+    losses["CatBoost"] = catboost_loss(name, settings)
     row = {
         "Data": name,
         **{who: f"{loss:.5g}" for who, loss in losses.items()},
@@ -98,8 +114,9 @@ def _panel(name: str, settings: Settings) -> Table:
         "Mean pinball loss over levels 0.05, 0.10, ..., 0.95 on a random quarter of the rows, with "
         "no tuning. Ridge adds the quantiles of its leave-one-out residuals. LightGBM is 19 models "
         "of 24 leaves at rate 0.1, each stopped early on a fifth of the training rows and "
-        "refitted, then sorted. The file is saved without rows. In medexp_med 23% of the targets "
-        "are 0, which is also the lower limit, so that interval covers more."
+        "refitted, then sorted. CatBoost is the mean of three folds' `MultiQuantile` models at "
+        "rate 0.12, each stopped early. The file is saved without rows. In medexp_med 23% of the "
+        "targets are 0, which is also the lower limit, so that interval covers more."
     )
     return Table(_PANEL, note, [row])
 
@@ -169,7 +186,11 @@ def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
     ratios = panel[_RATIO].astype(float)
     measure = f"Pinball loss over the best peer's, geometric mean of {len(panel)} tables"
     lines = [
-        Headline(measure, f"{gmean(ratios):.3f}, at worst {ratios.max():.3f}", "Ridge, LightGBM")
+        Headline(
+            measure,
+            f"{gmean(ratios):.3f}, at worst {ratios.max():.3f}",
+            "Ridge, LightGBM, CatBoost",
+        )
     ]
     if _SPEED in panel:
         ours = f"{gmean(panel[_SPEED]):.2f}, at worst {panel[_SPEED].max():.2f}"

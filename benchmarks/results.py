@@ -11,7 +11,6 @@ import pandas as pd
 
 from .harness import Section, Table
 
-RESULTS = Path(__file__).with_name("results")
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 
 _METHOD = """## How the figures are measured
@@ -28,6 +27,8 @@ python -m benchmarks --data FOLDER
 - `FOLDER` holds the public data sets named below, as CSV files.
 - `--only costs` measures one section and `--only costs:wdbc` one piece of it. All other figures are
   kept, in `benchmarks/results/`. `--list` names the pieces.
+- The boosted peers' accuracy is kept in `benchmarks/results/peers/`, so a piece measures only ours
+  again, unless given `--refit-peers`.
 - taskwise has its default settings unless a table says otherwise.
 - Seconds vary between machines and runs. A ratio is our time over the peer's in the same run, so
   below 1 is faster.

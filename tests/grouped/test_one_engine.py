@@ -1,5 +1,7 @@
 """The default holds whatever the family and the groupings."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,8 +81,9 @@ def test_rare_events_in_small_groups_do_not_run_away(seed):
 @pytest.mark.parametrize("study", ["seizures", "medical_spending", "rice_farms"])
 def test_the_default_keeps_up_with_the_plain_model_under_heavy_tails(data_folder, study):
     case = next(case for case in STUDIES if case.file.endswith(study))
+    data = read_study(case, data_folder)
     default, plain = (
-        deviances(case, read_study(case, data_folder), each) for each in (False, True)
+        deviances(case, data, partial(case.means, plain=each)) for each in (False, True)
     )
     assert default.mean() < 1.05 * plain.mean()
 
