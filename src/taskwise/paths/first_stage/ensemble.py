@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from scipy.optimize import minimize
 
+from ...grouped.tree_columns import Columns
 from ...progress import track
 from ...solvers.losses import Loss
 from ...solvers.multinomial import fit_multinomial
@@ -15,7 +16,7 @@ from ...solvers.ridge import fit_ridge
 from ...solvers.trees import TreeOptions, Trees, boost, out_of_fold
 from ...tables.encoding import Term
 from ..core.folds import Folds
-from .inputs import CURVES, KERNEL, LEVELS, Columns, SmoothBasis
+from .inputs import CURVES, KERNEL, LEVELS, SmoothBasis
 
 Kind = Literal["least_squares", "trees", "blend"]
 

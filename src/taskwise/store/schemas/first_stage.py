@@ -1,7 +1,8 @@
 """The ensembles of a first stage. Trees are plain arrays, so loading them runs nothing."""
 
+from ...grouped.tree_columns import Columns
 from ...paths.first_stage.ensemble import Ensemble
-from ...paths.first_stage.inputs import Columns, SmoothBasis
+from ...paths.first_stage.inputs import SmoothBasis
 from ...solvers.trees import Bins, Trees
 from ..record import Record
 
