@@ -36,7 +36,7 @@ def test_the_highest_groups_are_not_explained_away_as_noisy(seed):
     X, y, _, mean = counts(seed)
     default = AdditiveRegressor("group").fit(X, y).predict(X)
     plain = AdditiveRegressor("group", smooth=[], varying=[]).fit(X, y).predict(X)
-    by_task = AdditiveRegressor("group", noise="per_task").fit(X, y).predict(X)
+    by_task = AdditiveRegressor("group", noise="per_task", trees=False).fit(X, y).predict(X)
     highest = mean >= np.quantile(mean, 0.96)
     assert default[highest].mean() > 0.95 * plain[highest].mean() > by_task[highest].mean()
 

@@ -64,7 +64,7 @@ def test_the_default_finds_the_curve_and_the_slope_and_its_intervals_cover(famil
 
     new, truth, rng = make(800, seed=1)
     parts, y = model.decompose(new), outcome(family, new, truth, rng)
-    assert parts.columns.tolist() == ["linear", "shared", "task", "school:room", "rater"]
+    assert parts.columns.tolist() == ["linear", "shared", "task", "school:room", "rater", "trees"]
     assert np.std(parts.sum(axis=1) - truth) < 0.5 < 0.6 < np.std(parts["shared"])
     limits = model.predict_interval(new)
     is_count = family not in ("gaussian", "gamma")

@@ -72,7 +72,7 @@ def test_leave_one_out_residuals_equal_refits(fitted):
 def test_parts_sum_to_the_prediction(fitted):
     model, X, _ = fitted
     parts = model.decompose(X.set_axis(X.index + 5))
-    assert parts.columns.tolist() == ["linear", "shared", "task"]
+    assert parts.columns.tolist() == ["linear", "shared", "task", "trees"]
     assert parts.index.equals(X.index + 5)
     assert_allclose(parts.sum(axis=1), model.predict(X))
     moved = model.decompose(X.assign(task=3))

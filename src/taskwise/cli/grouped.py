@@ -126,6 +126,7 @@ def estimator_for(options: Modelling, data: Dataset, holdout: str) -> tuple[Any,
     chosen |= {
         "missing": options.missing,
         "reml": not options.ml,
+        "trees": {"on": True, "off": False}.get(options.trees, "auto"),
         "integration": options.integration,
     }
     chosen |= {"interactions": pairs or (), "formula": options.formula}

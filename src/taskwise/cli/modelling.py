@@ -36,6 +36,10 @@ class Modelling:
     interaction: Annotated[
         list[str] | None, model_option("A:B", "Add the product of two columns. May be repeated.")
     ] = None
+    trees: Annotated[
+        Literal["auto", "on", "off"],
+        model_option("KIND", "Boosted trees: on, off, or auto to keep them where they help."),
+    ] = "auto"
     noise: Annotated[
         Literal["auto", "common", "per-task"],
         model_option("KIND", "common, per-task (each group its own), or auto."),

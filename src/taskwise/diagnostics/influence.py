@@ -186,4 +186,6 @@ def _gaussian_twin(model: Any, frame: pd.DataFrame, task: Any) -> AdditiveRegres
     used = [label for label in frame.columns if label in listed]
     declared = find_columns(frame, getattr(model, "categorical", None), "categorical")
     kind = weight_kind_of(model)
-    return AdditiveRegressor(task, linear=used, smooth=used, categorical=declared, weight_kind=kind)
+    return AdditiveRegressor(
+        task, linear=used, smooth=used, categorical=declared, weight_kind=kind, trees=False
+    )

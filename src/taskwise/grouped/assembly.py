@@ -12,6 +12,7 @@ from ..solvers.mixed.row_posterior import RowPosterior, Solution
 from ..solvers.mixed.table import Table
 from ..tables.encoding import Term
 from .averages import LevelRows, averages_of
+from .boosting import Boosted
 from .calibration import Calibration
 from .candidates import linear_part
 from .curve_tests import curve_tests
@@ -35,6 +36,7 @@ def assemble(
     trained: Trained,
     notes: list[str],
     unidentified: list[Unidentified],
+    boosted: Boosted | None,
 ) -> GroupedModel:
     (structure, tuned, _), inferred, counts = trained.state, trained.inferred, search.census.counts
     fit, problem = tuned.fit, tuned.fit.problem
@@ -53,7 +55,7 @@ def assemble(
         *infer(inferred.estimates, encoding, listed, reader.target),
         curve_tests(inferred.state.fit, tested, inferred.estimates, lines),
         log_likelihood,
-        tuple(notes),
+        (*notes, *([boosted.term.note] if boosted else [])),
         inferred.estimates,
         inferred.n_coefficients + inferred.n_variances,
         tuple((each.grouping, name) for each in unidentified for name in each.effects),
@@ -71,9 +73,9 @@ def assemble(
         used = fit.shared.dof.sum() + sum(map(np.sum, tuned.gradient.dof))
         calibration = Calibration(problem.mass, max(problem.mass - used, 1.0))
     elif fit.family.is_gaussian:
-        whole = reader.rows_are_observations
+        whole, added = reader.rows_are_observations, boosted.added if boosted else None
         calibration = Calibration.learn(
-            fitted, search.census.n_levels, trained.state.n_variances, whole
+            fitted, search.census.n_levels, trained.state.n_variances, whole, added
         )
     return GroupedModel(
         reader,
@@ -95,6 +97,8 @@ def assemble(
         calibration=calibration,
         is_propagated=problem.integration == "propagation",
         log_target=options.log_target,
+        trees=boosted.term if boosted else None,
+        admits_trees=spec.admits_trees,
     )
 
 

@@ -39,10 +39,18 @@ class Calibration(NamedTuple):
 
     @classmethod
     def learn(
-        cls, fitted: Shards[RowPosterior], n_levels: Sequence[int], n_variances: int, whole: bool
+        cls,
+        fitted: Shards[RowPosterior],
+        n_levels: Sequence[int],
+        n_variances: int,
+        whole: bool,
+        added: Shards[np.ndarray] | None = None,
     ) -> Self:
-        """``n_variances`` were tuned. With ``whole``, a row is one observation at any weight."""
-        left_out = fitted.map(partial(_left_out, whole))
+        """``n_variances`` were tuned. With ``whole``, a row is one observation at any weight.
+
+        ``added`` is what trees add to each row's prediction from the others.
+        """
+        left_out = fitted.map(partial(_left_out, whole), *filter(None, [added]))
         tallies = left_out.sum(_level_tallies)
         n_rows, dof = float(tallies[0].sum()), float(tallies[1].sum())
         levels, log_variances = _variance_by_level(tallies)
@@ -85,13 +93,16 @@ def student_limits(coverage: float, dof: float) -> np.ndarray:
     return stdtrit(dof, (1 + coverage) / 2) * np.array([-1.0, 1.0])
 
 
-def _left_out(whole: bool, fitted: RowPosterior) -> tuple[np.ndarray, Errors]:
+def _left_out(
+    whole: bool, fitted: RowPosterior, added: np.ndarray | float = 0.0
+) -> tuple[np.ndarray, Errors]:
     """Each observation's prediction from the others, and its error."""
     left_out, (_, levels, y, weight, _) = fitted.left_out(whole=whole), fitted.rows
     noise = fitted.family.dispersion * fitted.table.noise.of(levels)
-    error = (y - left_out.mean) / np.sqrt(1 + left_out.variance / noise)
+    mean = left_out.mean + added
+    error = (y - mean) / np.sqrt(1 + left_out.variance / noise)
     frequency = np.ones(len(y)) if whole else weight
-    return left_out.mean, Errors(levels, frequency, left_out.freedom, error)
+    return mean, Errors(levels, frequency, left_out.freedom, error)
 
 
 def _scaled(

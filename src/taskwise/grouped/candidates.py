@@ -91,6 +91,10 @@ def learn_smooth(
     if not len(smooth):
         return Smooth(None, [], None)
     numeric = [at for at in smooth.tolist() if terms[at].kind == "numeric"]
+    # Through two values, a line is the only curve.
+    numeric = [
+        at for at in numeric if ((x[:, at].min() < x[:, at]) & (x[:, at] < x[:, at].max())).any()
+    ]
     warps = {at: learn_warp(x[:, at], weight) for at in numeric}
     # A few columns can afford detailed curves; hundreds must share a fixed number of features.
     share = max(len(warps), 1)

@@ -37,7 +37,7 @@ class AdditiveClassifier(TwoClassMixin, GroupedOptions, GroupedEstimator):
         As for ``AdditiveRegressor``.
     integration, categorical, pooled, missing, reml, standardize, weight_kind
         Likewise.
-    max_iter, n_jobs, random_state
+    trees, max_iter, n_jobs, random_state
         Likewise.
     pos_label : label, optional
         The class whose odds are modelled; by default ``classes_[1]``. Coefficients, effects and
@@ -49,7 +49,7 @@ class AdditiveClassifier(TwoClassMixin, GroupedOptions, GroupedEstimator):
         The two labels, sorted.
     pos_label_ : label
         The class whose odds are modelled.
-    tasks_, log_evidence_, n_iter_
+    tasks_, trees_, log_evidence_, n_iter_
         As for ``AdditiveRegressor``.
     """
 

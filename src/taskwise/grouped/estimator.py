@@ -23,7 +23,7 @@ from ..tables.weights import warn_unless_counts
 from .explanation import explain_grouped
 from .held_out import score_left_out
 from .means import marginal_contrasts, marginal_means
-from .model import GroupedModel, part_names
+from .model import GroupedModel
 from .options import AdditiveOptions
 from .specification import Specification, specify
 from .summary import Summary
@@ -45,6 +45,7 @@ class GroupedEstimator(Estimator):
     tasks_ = Fitted(
         lambda model: model.schema.tasks.labels if model.schema.task_groupings else pd.Index([])
     )
+    trees_ = Fitted(lambda model: model.trees is not None)
     log_evidence_ = Fitted()
     n_iter_ = Fitted()
 
@@ -67,14 +68,16 @@ class GroupedEstimator(Estimator):
         return options, spec, recorded(rows)
 
     def decompose(self, X: Any) -> pd.DataFrame:
-        """Split each prediction into ``linear`` (with the intercept), ``shared`` and ``task``.
+        """Split each prediction into ``linear``, ``shared``, ``task`` and ``trees``.
 
-        Each grouping after the first has a further column. The parts are on the link's scale,
-        without any exposure, and sum to the prediction only where that scale is the target's own.
+        The intercept is in ``linear``, and each grouping after the first has a further column.
+        A formula, or a model with ``smooth=[]``, has no column for trees.
+        The parts are on the link's scale, without any exposure, and sum to the prediction only
+        where that scale is the target's own.
         """
         model = model_of(self)
         if is_dask(X):
-            return lazily(model.for_means(), type(model).decompose, X, *part_names(model.schema))
+            return lazily(model.for_means(), type(model).decompose, X, *model.part_names)
         parts = model.decompose(self._frame(X))
         return parts.set_axis(X.index) if isinstance(X, pd.DataFrame) else parts
 

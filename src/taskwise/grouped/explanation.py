@@ -13,12 +13,14 @@ import pandas as pd
 
 from ..inspection.explanations import Parts, background_terms, positions_of
 from ..solvers.shapley import gaussian_factors, product_shapley
+from ..solvers.trees.shapley import tree_shapley
 from ..tables.bases import RBFBasis
 from ..tables.encoding import Encoding
 from ..tables.profile import Profile
 from ..warnings import UNSEEN, expecting
 from .model import GroupedModel
 from .terms import Part
+from .trees import TreeTerm
 
 _CHUNK = 1_024  # rows
 _LIMITS = {True: (1e-16, 1 - 1e-16), False: (1e-300, np.inf)}  # of a mean, bounded or not
@@ -42,7 +44,8 @@ def explain_grouped(model: GroupedModel, frame: pd.DataFrame, profile: Profile |
         _explain_eta(model, x[start : start + _CHUNK], levels[start : start + _CHUNK], background)
         for start in range(0, len(x), _CHUNK)
     ]
-    eta = Parts(chunks[0].baseline, np.vstack([each.values for each in chunks]))
+    baselines = [np.broadcast_to(each.baseline, len(each.values)) for each in chunks]
+    eta = Parts(np.concatenate(baselines), np.vstack([each.values for each in chunks]))
     eta = eta.times(model.target.scale, model.target.center)
     sizes = model.family.exposure(reader.size(frame))
     if model.family.is_gaussian and not model.log_target:
@@ -72,7 +75,8 @@ def _explain_eta(
 ) -> Parts:
     schema, n_rows, both = model.schema, len(x), np.vstack([x, background])
     inputs = {source.column: source.inputs for source in schema.encoding.sources}
-    baseline, values = 0.0, np.zeros((n_rows, len(schema.columns)))
+    baseline: float | np.ndarray = 0.0
+    values = np.zeros((n_rows, len(schema.columns)))
 
     def add(part: Part, coefficients: np.ndarray, grouping: Hashable | None) -> float:
         """Add the part's values, and return its mean. ``coefficients`` may be one set a row."""
@@ -98,12 +102,47 @@ def _explain_eta(
     shared = model.effects.groupings[0].mean
     for at, part in enumerate(model.design.shared_parts):
         baseline += add(part, shared[model.design.shared_blocks == at], None)
-    for index, design, effects, codes in zip(
-        schema.groupings, model.structure.designs, model.effects.groupings, levels.T, strict=False
+    means = [each.random_mean for each in model.effects.groupings]
+    if model.trees is not None:
+        trees = _explain_trees(model, model.trees, x, levels, background, values)
+        baseline, values = baseline + trees.baseline, values + trees.values
+        means = list(map(np.add, means, model.trees.shifts)) or means
+    for index, design, mean, codes in zip(
+        schema.groupings, model.structure.designs, means, levels.T, strict=False
     ):
         for at, part in enumerate(design.task_parts):
-            add(part, effects.random_mean[codes][:, design.task_blocks == at], index.columns[-1])
+            add(part, mean[codes][:, design.task_blocks == at], index.columns[-1])
     return Parts(baseline, values)
+
+
+def _explain_trees(
+    model: GroupedModel,
+    term: TreeTerm,
+    x: np.ndarray,
+    levels: np.ndarray,
+    background: np.ndarray,
+    of_shared: np.ndarray,
+) -> Parts:
+    """The shared prediction is one player, whose part the columns divide by their parts in it."""
+    schema, inputs, rng = model.schema, term.inputs, np.random.default_rng(0)
+    sources = {source.column: source.inputs[0] for source in schema.encoding.sources}
+    columns = [
+        sources[schema.encoding.terms[at].column] for at in inputs.terms[inputs.columns.spans[:, 0]]
+    ]
+    tasks = [index.columns[-1] for index in schema.groupings[: len(inputs.counts)]]
+    last = len(schema.columns)
+    players = np.r_[positions_of(columns, schema), last, positions_of(2 * tasks, schema)]
+    spread = (np.arange(len(background)) + 0.5) / len(background)
+    typical = np.column_stack(
+        [rng.permutation(np.searchsorted(n.cumsum(), spread * n.sum())) for n in model.level_counts]
+    )
+    mean, sides = model.effects.groupings[0].mean, [(x, levels), (background, typical)]
+    binned = [inputs.binned(a, model.design.shared_features(a) @ mean, b) for a, b in sides]
+    parts = Parts(0.0, np.zeros((len(x), last + 1)))
+    for each in term.rounds:
+        both = each.beside(binned[0], levels), each.beside(binned[1], typical)
+        parts = parts.plus(Parts(*tree_shapley(each.trees, *both, players, last + 1)))
+    return Parts(parts.baseline, parts.values[:, :last]).completed(parts.total, np.abs(of_shared))
 
 
 def _products(part: Part, x: np.ndarray, encoding: Encoding) -> Iterator[Products]:

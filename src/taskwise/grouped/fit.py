@@ -8,6 +8,7 @@ from ..tables.data import RowSource
 from ..tables.options import check_count
 from ..warnings import ConvergenceWarning, DesignWarning, warn
 from .assembly import assemble
+from .boosting import fit_trees
 from .cautions import warn_of_thin_groups, warn_of_wild_targets
 from .census import take_census
 from .identification import find_unidentified
@@ -46,7 +47,8 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
         notes += warned + fit_notes(schema, census, trained.state)
         unidentified = find_unidentified(schema, trained.inferred.state.structure, given.shards)
         notes = [*specification_notes(spec, schema), *notes, *(each.note for each in unidentified)]
-        model = assemble(options, spec, given, search, trained, notes, unidentified)
+        boosted = fit_trees(spec, given.reader, census, trained.state)
+        model = assemble(options, spec, given, search, trained, notes, unidentified, boosted)
         is_weighted = options.weight_kind == "frequency"
         population = Population.of(
             source, schema, given.reader.size_inputs, is_weighted=is_weighted

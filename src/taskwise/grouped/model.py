@@ -21,7 +21,7 @@ from ..solvers.mixed.posterior import (
 from ..solvers.mixed.problem import Integration, Problem, Variances
 from ..solvers.mixed.propagation import sites_of
 from ..solvers.mixed.row_posterior import leave_out
-from ..solvers.mixed.rows import Shard
+from ..solvers.mixed.rows import Rows, Shard
 from ..solvers.mixed.table import Noise
 from ..solvers.shards import Shards
 from ..tables.bases import distinct_rows
@@ -39,6 +39,7 @@ from .reading import Reader
 from .summary import Summary, summarise
 from .support import UNBOUNDED
 from .terms import Design, Structure
+from .trees import TreeTerm
 from .values import FittedGrouping, Inference, TargetScale
 
 _CHUNK_ROWS = 8192
@@ -53,6 +54,8 @@ class Predictor(NamedTuple):
     skew: np.ndarray  # the posterior mean of η less its mode
     effect_variance: np.ndarray
     shared_variance: np.ndarray
+    trees: np.ndarray  # which the other fields leave aside
+    tree_variance: np.ndarray
 
     @property
     def mode(self) -> np.ndarray:
@@ -88,6 +91,8 @@ class GroupedModel:
     log_target: bool = False
     population: Population | None = None
     bounds: tuple[float, float] = UNBOUNDED  # of the target, which no limit of an interval passes
+    trees: TreeTerm | None = None
+    admits_trees: bool = False  # whether its kind of model may have them
 
     @property
     def noise_kind(self) -> str:
@@ -167,8 +172,16 @@ class GroupedModel:
         linear = self.target.restore(eta.linear) + self.reader.offset(frame)
         tasks, pooled = np.hsplit(scale * eta.random, [len(self.schema.task_groupings)])
         tasks = tasks if tasks.shape[1] else np.zeros(len(frame))
-        parts = np.column_stack([linear + pooled.sum(axis=1), shared, tasks])
-        return pd.DataFrame(parts, columns=part_names(self.schema))
+        trees = [scale * eta.trees] * self.admits_trees
+        parts = np.column_stack([linear + pooled.sum(axis=1), shared, tasks, *trees])
+        return pd.DataFrame(parts, columns=self.part_names)
+
+    @property
+    def part_names(self) -> list[Hashable]:
+        """The columns of ``decompose``. A later grouping's has its name, unless that is taken."""
+        first, last = ["linear", "shared", "task"], ["trees"] * self.admits_trees
+        names = [index.labels.name for index in self.schema.task_groupings[1:]]
+        return [*first, *(f"{n} effect" if n in first + last else n for n in names), *last]
 
     def summary(self, coverage: float = 0.95) -> Summary:
         return summarise(self, coverage)
@@ -198,25 +211,36 @@ class GroupedModel:
         if self.reader.copies != 1:
             same = distinct_rows(np.column_stack([rows.x, rows.levels, rows.y]))[1]
             weight = np.bincount(same, rows.weight)[same]
-        weight = weight * (rows.levels >= 0).all(axis=1) / self.noise.of(rows.levels)
+        own, weight = weight, weight * (rows.levels >= 0).all(axis=1) / self.noise.of(rows.levels)
         if self.is_propagated:  # the curvature at the center would take out far too much
             power = np.where(weight > 0, weight, 1.0)
             sites = sites_of(self.family, rows, power, eta.mode, eta.effect_variance)
             pull = sites.response - sites.precision * eta.mode
             variances = eta.effect_variance, eta.shared_variance
             left = leave_out(eta.mode, *variances, weight * sites.precision, weight * pull)
-            return rows.y - Predictive(self.family, *left[:2], rows.size).mean()
+            center = left.mean + self._trees_without(rows, eta, own, weight * sites.precision)
+            return rows.y - Predictive(self.family, center, left.effect_variance, rows.size).mean()
         terms = self.family.derivatives(rows.y, rows.size, eta.mode)
         site = weight * terms.precision, weight * terms.score
         without = leave_out(eta.mode, eta.effect_variance, eta.shared_variance, *site).mean
+        without += self._trees_without(rows, eta, own, site[0])
         return self.target.scale * (rows.y - self.family.mean(rows.size, without))
+
+    def _trees_without(
+        self, rows: Rows, eta: Predictor, own: np.ndarray, precision: np.ndarray
+    ) -> np.ndarray | float:
+        if self.trees is None:
+            return 0.0
+        random = [design.task_features(rows.x) for design in self.structure.designs]
+        freedom = np.maximum(1 - precision * eta.effect_variance, 1e-6)
+        return self.trees.left_out(rows.x, eta.shared, random, rows.levels, own, freedom)
 
     def noise_sd(self, frame: pd.DataFrame) -> np.ndarray:
         """The standard deviation of each row about its mean."""
         x = self.schema.encoding.transform(frame, warn=False)
         levels = self.reader.levels(frame, warn=False)
         fitted = self._predictive(frame, levels, self.predictor(x, levels, variances=0), False)
-        return self.target.scale * np.sqrt(self.family.variance(fitted.size, fitted.mean()))
+        return self.target.scale * np.sqrt(fitted.family.variance(fitted.size, fitted.mean()))
 
     def for_means(self) -> Self:
         """Without the effects' covariance with θ, which is most of what would go to workers."""
@@ -283,14 +307,17 @@ class GroupedModel:
         return evaluate(self.problem(shards), self.variances, self.effects.groupings[0].mean)
 
     def refit(self, data: Data) -> Self:
-        """The same features and variances on other rows. A level with none counts as new."""
+        """The same features and variances on other rows. A level with none counts as new.
+
+        Any trees are dropped, since they have seen the rows that are left out here.
+        """
         start = self.effects.groupings[0].mean
         fit, gradient, n_iter, *_ = optimize(
             self.problem(self.shards(data)), self.variances, start, hold=True
         )
         effects = effects_of(fit, fit.shared.root, gradient.dof)
         direction = self.direction + (fit.mean - start)[: self.design.n_linear]
-        return replace(self, effects=effects, direction=direction, n_iter=n_iter)
+        return replace(self, effects=effects, direction=direction, n_iter=n_iter, trees=None)
 
     def predictor(self, x: np.ndarray, levels: np.ndarray, *, variances: int = 2) -> Predictor:
         """Of the two variances, only the first so many are computed; the others are left at 0."""
@@ -305,24 +332,32 @@ class GroupedModel:
             rows, codes = x[start : start + _CHUNK_ROWS], levels[start : start + _CHUNK_ROWS]
             shared, zero = self.design.shared_features(rows), np.zeros(len(rows))
             random = [np.ascontiguousarray(d.task_features(rows)) for d in self.structure.designs]
+            smooth = shared @ effects.groupings[0].mean
+            trees = self.trees.predict(rows, smooth, random, codes) if self.trees else (zero, zero)
             yield Predictor(
                 shared[:, : len(direction)] @ direction,
-                shared @ effects.groupings[0].mean,
+                smooth,
                 random_parts(modes, random, codes),
                 random_parts(effects.skews, random, codes).sum(axis=1),
                 effect_variance(effects, random, codes) if variances > 0 else zero,
                 shared_variance(effects, shared, random, codes) if variances > 1 else zero,
+                *trees,
             )
 
     def _predictive(
         self, frame: pd.DataFrame, levels: np.ndarray, eta: Predictor, shared_error: bool
     ) -> Predictive:
         variance = eta.effect_variance + shared_error * eta.shared_variance
+        if shared_error and self.calibration is None:
+            variance = variance + eta.tree_variance
         size = self.reader.size(frame)
         if self.family.is_gaussian:  # where the size is a precision
             size = size / self.noise.of(levels)
-        center = eta.mode + eta.skew + self.reader.offset(frame) / self.target.scale
-        return Predictive(self.family, center, variance, size)
+        center = eta.mode + eta.skew + eta.trees + self.reader.offset(frame) / self.target.scale
+        family = self.family
+        if self.trees and self.trees.scatter < 1:
+            family = family.with_dispersion(family.dispersion * self.trees.scatter)
+        return Predictive(family, center, variance, size)
 
     def _moments(
         self, frame: pd.DataFrame, x: np.ndarray, levels: np.ndarray
@@ -339,7 +374,8 @@ class GroupedModel:
             # Where rows are noisier than the fit assumed, what was learned from them is less sure.
             of_mean = of_mean * (1 + (noise / assumed - 1) * self._shares(levels)[:, -1])
             of_mean += self._variance_beyond(x)
-            total = of_mean + noise
+            total = of_mean + noise  # which has the trees' errors in it
+            of_mean += eta.tree_variance
         scale = self.target.scale**2
         return self.target.restore(mean), {"observation": scale * total, "mean": scale * of_mean}
 
@@ -381,13 +417,6 @@ def on_fitted_scale(model: Any, source: Source) -> tuple[Any, Source]:
     if isinstance(model, GroupedModel) and model.log_target:
         return replace(model, log_target=False), logged(source)
     return model, source
-
-
-def part_names(schema: Schema) -> list[Hashable]:
-    """The columns of ``decompose``. A later grouping's has its name, unless that is taken."""
-    fixed = ["linear", "shared", "task"]
-    names = [index.labels.name for index in schema.task_groupings[1:]]
-    return [*fixed, *(f"{name} effect" if name in fixed else name for name in names)]
 
 
 def as_successes(classes: np.ndarray, data: Data) -> Data:

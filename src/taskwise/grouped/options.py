@@ -26,6 +26,7 @@ class GroupedOptions:
     interactions: Any = ()
     categorical: Any = None
     pooled: Any = "auto"
+    trees: Any = "auto"
     missing: str = "auto"
     reml: bool = True
     standardize: bool = True

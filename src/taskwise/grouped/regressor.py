@@ -57,6 +57,9 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
         ``smooth=[], varying=[]`` is the random-intercept model, with one noise variance.
     interactions : list of pairs of columns
         Their products join the linear part, as terms such as ``age:sex[Male]``.
+    trees : "auto" or bool
+        Boosted trees on the ``smooth`` columns, for what the other terms leave. ``"auto"`` keeps
+        them where they clearly lower the held-out loss. There are none under a formula.
     noise : "auto", "common" or "per_task"
         One noise variance, or factors on it for the levels of the groupings. ``"auto"`` takes
         those where they differ and do not raise the leave-one-out error, and is ``"common"`` in
@@ -98,6 +101,8 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
     ----------
     tasks_ : Index
         The labels of the tasks seen in fit.
+    trees_ : bool
+        Whether the model has trees.
     noise_ : "common" or "per_task"
         Whether the tasks' rows were weighted by noise variances that differ.
     log_evidence_ : float

@@ -39,6 +39,9 @@ _NOISE_POWERS = (1.0, 0.5)
 # The data may add terms while the dense system of crossed groupings has this many effects at most,
 # and curves while all effects times their features and the shared ones take this many floats.
 _AFFORDABLE_CROSSED, _AFFORDABLE_SIZE = 2_500, 2**26
+# A step of a fit takes time in proportion to those floats. With any part they may number this many,
+# or this many a row. Where the levels alone use that up, a quarter as many are still to be had.
+_ALWAYS_AFFORDABLE, _AFFORDABLE_A_ROW = 2**23, 400
 # A coefficient of which the data determine the share d lowers the deviance by about d² rows'. A
 # feature whose coefficients together gain less than this is idle.
 _IDLE_GAIN = 0.01
@@ -275,6 +278,9 @@ class Selector:
         is_full = design.n_random_linear > 1 + MAX_SLOPES
         is_full |= g in crossed and sizes[list(crossed)].sum() > _AFFORDABLE_CROSSED
         is_full |= new.part.basis is not None and sizes.sum() * width > _AFFORDABLE_SIZE
+        budget = max(_ALWAYS_AFFORDABLE, _AFFORDABLE_A_ROW * self.search.census.counts[0].sum())
+        own = sum(self.search.census.n_levels) * width
+        is_full |= sizes.sum() * width > max(budget, own + budget / 4)
         return None if is_full else wider
 
     def _without_idle(self, state: State) -> State:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -51,6 +51,7 @@ class Specification(NamedTuple):
     offset: Expression | None = None  # of a Gaussian model; under a log link it is in the size
     pooled: Columns | None = None  # the features to pool, unless their sizes are to decide
     named_linear: Columns = ()  # if ``linear`` is a list
+    trees: Literal["auto", "on", "off"] = "off"
 
     @property
     def features(self) -> list[Hashable]:
@@ -63,6 +64,10 @@ class Specification(NamedTuple):
         """The columns that are named as slopes or in interactions, and so cannot be pooled."""
         named = [each.columns for each in self.varying if each.is_named]
         return {label for columns in (*self.interactions, *named) for label in columns}
+
+    @property
+    def admits_trees(self) -> bool:
+        return self.formula is None and bool(self.roles.smooth)
 
     @property
     def is_plain(self) -> bool:
@@ -115,7 +120,19 @@ def specify(
         reml=options.reml,
         response=None if response == Response() else response,
         n_dropped=n_dropped,
+        trees=_trees(options.trees, spec),
     ), rows
+
+
+def _trees(option: Any, spec: Specification) -> Literal["auto", "on", "off"]:
+    if not (is_auto(option) or isinstance(option, bool | np.bool_)):
+        raise ValueError(f"trees must be 'auto', True or False, not {option!r}.")
+    if is_auto(option) or not option:
+        return "auto" if option and spec.admits_trees else "off"
+    if not spec.admits_trees:
+        reason = "a formula is fitted as written" if spec.formula else "no column is in smooth"
+        raise ValueError(f"Trees cannot be insisted on here, since {reason}. Leave trees out.")
+    return "on"
 
 
 def _from_formula(

@@ -154,6 +154,7 @@ def _with_intervals(model: Estimator, rows: RowSource, seed: int) -> tuple[Any, 
     additive = AdditiveRegressor(
         model_of(model).schema.task_column,
         categorical=getattr(model, "categorical", None),
+        trees=False,
         weight_kind=weight_kind_of(model),
         random_state=seed,
     )

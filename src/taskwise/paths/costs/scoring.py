@@ -68,6 +68,7 @@ def fit_ensembles(
         task,
         linear=columns,
         smooth=columns,
+        trees=False,
         categorical=options.categorical,
         pooled=pooled_columns(encoded),
         weight_kind=data.weight_kind,

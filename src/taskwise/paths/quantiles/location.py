@@ -102,6 +102,7 @@ def grouped_regressor(
         task,
         linear=columns,
         smooth=[] if options.basis == "linear" else columns,
+        trees=False,
         categorical=options.categorical,
         pooled=list(pooled),
         standardize=options.standardize,
@@ -149,7 +150,8 @@ class Location:
             typical = float(np.average(spread, weights=weights)) or 1.0
             scales, spread = _learn_scales(whole, table, y - mean, spread / typical, weights)
             parts = whole.decompose(table)
-            common = parts["linear"] + parts["shared"] + np.average(parts["task"], weights=weights)
+            common = parts.filter(["linear", "shared", "trees"]).sum(axis="columns")
+            common += np.average(parts["task"], weights=weights)
             return (
                 cls(whole, None, typical, scales=scales),
                 Moments(mean, spread),

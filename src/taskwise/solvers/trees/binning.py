@@ -40,6 +40,10 @@ class Bins:
         """How many bins each column has, with that of the gaps."""
         return np.array([len(each) for each in self.points], dtype=np.int64) + 2 - self.is_category
 
+    def joined(self, other: Self) -> Self:
+        """For these columns, followed by the ``other``'s."""
+        return type(self)(self.points + other.points, np.r_[self.is_category, other.is_category])
+
     def transform(self, values: np.ndarray) -> np.ndarray:
         """Return each value's bin, with shape (n_columns, n_rows)."""
         binned = np.zeros(values.shape[::-1], dtype=np.uint8)

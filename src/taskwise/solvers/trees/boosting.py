@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,6 +21,15 @@ _BATCH = 10  # trees grown for each score between two looks at the held-out loss
 _ROWS_A_TREE = 50_000
 
 
+class RowLoss(Protocol):
+    """Any other loss. Each batch of trees is grown on its quadratic expansion."""
+
+    def values(self, target: np.ndarray, scores: np.ndarray) -> np.ndarray: ...
+
+    def derivatives(self, target: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient in the score, and a curvature that is never negative."""
+
+
 class TreeOptions(NamedTuple):
     """How trees are grown. Weights count in rows, so they should average about 1."""
 
@@ -32,6 +41,8 @@ class TreeOptions(NamedTuple):
     row_share: float = 0.7
     column_share: float = 0.5
     noise: float = 1.0  # added to the gains, in units of the gain that chance alone gives
+    growth: float = 0.0  # of the rate with each tree, as a share of the first
+    insist: bool = False  # keep the first batch even if it does not help
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +80,13 @@ class Trees:
             kernel.add_trees(binned, splits, self.subsets, values, scores)
         return scores / len(folds)
 
+    def out_of_fold(self, binned: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        """Return each row's score under the model that never saw its fold."""
+        scores = np.zeros(len(folds))
+        for fold in range(len(self.values)):
+            scores[folds == fold] = self.predict(binned.compress(folds == fold, axis=1), fold)
+        return scores
+
     def of_class(self, at: int) -> "Trees":
         own = slice(at, None, self.n_scores)
         return Trees(self.splits[:, own], self.subsets, self.values[:, own])
@@ -80,8 +98,8 @@ def boost(
     target: np.ndarray,
     weights: np.ndarray,
     folds: np.ndarray,
-    start: np.ndarray,
-    loss: Loss,
+    start: np.ndarray | float,
+    loss: Loss | RowLoss,
     options: TreeOptions,
     seed: int,
 ) -> tuple[Trees, np.ndarray]:
@@ -91,17 +109,20 @@ def boost(
 
     ``folds`` numbers each row's fold from 0. ``start`` is the score before any tree: one for all,
     one a row, or shape (n_folds, *target.shape). There may be no tree at all, if none helps.
+    ``binned`` may have a first axis for the fold too, if each model has its own view of the rows.
     """
-    n_folds, n_columns = int(folds.max()) + 1, len(binned)
+    n_folds, n_columns = int(folds.max()) + 1, binned.shape[-2]
     n_scores = target.size // len(folds)
     scores = np.array(np.broadcast_to(start, (n_folds, *target.shape)), dtype=float, order="C")
     width = min(n_columns, max(int(np.ceil(options.column_share * n_columns)), 3))
     trains = [np.flatnonzero(folds != fold).astype(np.uint32) for fold in range(n_folds)]
     generators = [np.random.default_rng([seed, fold]) for fold in range(n_folds)]
-    settings = (options.rate, options.min_hessian, options.penalty, float(loss.clip), options.noise)
-    code, sizes, n_trees = _CODES[loss.kind], bins.sizes, _BATCH * n_scores
+    code, clip = (_CODES[loss.kind], loss.clip) if isinstance(loss, Loss) else (kernel.QUADRATIC, 0)
+    sizes, n_trees = bins.sizes, _BATCH * n_scores
 
     def grow(fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rate = options.rate * (1 + options.growth * _BATCH * len(batches))
+        settings = (rate, options.min_hessian, options.penalty, float(clip), options.noise)
         splits = np.zeros((n_trees, options.leaves - 1, 4), np.int32)
         subsets = np.zeros((n_trees, options.leaves - 1, 32), np.uint8)
         values = np.zeros((n_trees, options.leaves), np.float32)
@@ -110,8 +131,13 @@ def boost(
         share = np.full(n_trees, min(options.row_share, _ROWS_A_TREE / max(len(trains[fold]), 1)))
 
         def fill(trees: slice, y: np.ndarray, score: np.ndarray) -> None:
+            curvatures = y
+            if code == kernel.QUADRATIC:
+                gradient, curvatures = loss.derivatives(y, score)
+                y = gradient - curvatures * score
             kernel.grow_trees(
-                binned, sizes, bins.is_category, y, weights, trains[fold], code, settings,
+                binned if binned.ndim == 2 else binned[fold], sizes, bins.is_category,
+                y, curvatures, weights, trains[fold], code, settings,
                 share[trees], columns[trees], state, score,
                 splits[trees], subsets[trees].reshape(-1, 32), values[trees],
             )  # fmt: skip
@@ -130,7 +156,8 @@ def boost(
         held_out = out_of_fold(scores, folds)
         history.append(weights @ loss.values(target, held_out))
         # The more trees there are, the more a batch has to gain to be worth its time and room.
-        if history[-1] < history[kept] * (1 - 2e-4 * max(1, (kept / 15) ** 2)):
+        is_better = history[-1] < history[kept] * (1 - 2e-4 * max(1, (kept / 15) ** 2))
+        if is_better or (options.insist and not kept):
             best, kept = held_out, len(batches)
         elif len(batches) - kept >= 2 + kept // 8:
             break

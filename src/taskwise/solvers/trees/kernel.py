@@ -14,7 +14,7 @@ import numpy as np
 from ..compiling import compiled
 
 UNUSED, GAPS_STAY, GAPS_MOVE, SUBSET = 0, 1, 2, 3
-HUBER, LOGISTIC, GAMMA = 0, 1, 2
+HUBER, LOGISTIC, GAMMA, QUADRATIC = 0, 1, 2, 3
 
 _BLOCK = 4_096  # rows that are evaluated together, and stay in the processor's cache
 _TIE_MARGIN = 1 + 1e-7  # of two cuts with no row between them the first wins, whatever the rounding
@@ -65,6 +65,7 @@ def grow_trees(
     sizes: np.ndarray,
     is_category: np.ndarray,
     target: np.ndarray,
+    curvatures: np.ndarray,
     weights: np.ndarray,
     train: np.ndarray,
     loss: int,
@@ -79,7 +80,8 @@ def grow_trees(
 ) -> None:
     """Fill ``splits``, ``subsets`` and ``values`` with trees, and add them to all ``scores``.
 
-    Tree t sees ``columns[t]``, and a share ``row_draws[t]`` of the rows ``train``.
+    Tree t sees ``columns[t]``, and a share ``row_draws[t]`` of the rows ``train``. Under the
+    quadratic loss a row's gradient is ``target + curvatures × score``; no other reads the latter.
     """
     rate, min_hessian, penalty, clip, noise = settings
     n_leaves, width = values.shape[1], columns.shape[1]
@@ -99,7 +101,10 @@ def grow_trees(
             n_rows += _uniform(state) < row_draws[tree]
         squares, curvature = 0.0, 1e-300
         for row in rows[:n_rows]:
-            gradient, hessian = _derivatives(loss, target[row], scores[row], clip)
+            if loss == QUADRATIC:
+                gradient, hessian = target[row] + curvatures[row] * scores[row], curvatures[row]
+            else:
+                gradient, hessian = _derivatives(loss, target[row], scores[row], clip)
             pairs[row, 0], pairs[row, 1] = weights[row] * gradient, weights[row] * hessian
             squares += weights[row] * gradient * gradient
             curvature += weights[row] * hessian

@@ -9,6 +9,7 @@ from ...grouped.population import Extent, Population
 from ...grouped.reading import Reader
 from ...grouped.regressor import AdditiveRegressor
 from ...grouped.terms import Design, Part, Structure
+from ...grouped.trees import Round, TreeInputs, TreeTerm
 from ...grouped.values import CurveTest, Estimates, Inference, TargetScale
 from ...solvers.families import FAMILIES
 from ...solvers.families.links import LINKS
@@ -59,13 +60,16 @@ RECORDS = {
         GroupedModel,
         "reader roles standardize structure variances is_flat effects level_counts populations "
         "averages direction inference typical_mean log_evidence n_iter classes noise calibration "
-        "is_propagated log_target population bounds",
+        "is_propagated log_target population bounds trees admits_trees",
     ),
     "grouped_noise": Record(Noise, "by_level overall"),
     "grouped_population": Record(
         Population, "levels extents derived_from share", rows="rows weights"
     ),
     "grouped_structure": Record(Structure, "designs n_correlated restricted has_intercept"),
+    "grouped_tree_inputs": Record(TreeInputs, "terms columns sees_shared counts bins"),
+    "grouped_tree_round": Record(Round, "trees means bins"),
+    "grouped_trees": Record(TreeTerm, "inputs keys rounds shifts gain scatter"),
     "mixed_effects": Record(Effects, "groupings links:between skews"),
     "mixed_link": Record(PairCovariance, "first second keys covariance"),
     "mixed_reader": Record(

@@ -1,0 +1,202 @@
+"""Training rows as trees learn from them: each from its η given the other rows."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..solvers.families import Family
+from ..solvers.families.predictive import Predictive
+from ..solvers.mixed.expansion import Expansion
+from ..solvers.mixed.fit import Fit, evaluate, starts_near
+from ..solvers.mixed.optimizer import optimize_from
+from ..solvers.mixed.row_posterior import RowPosterior, Solution
+from ..solvers.mixed.table import Table
+from ..solvers.shards import Shards
+from .trees import TreeInputs, hash_rows
+
+# Trees learn from about this many rows at most.
+SAMPLE_ROWS = 200_000
+_HASHES, _STEP = 2**50, 1e-3
+
+
+class Outcomes(NamedTuple):
+    """Rows whose η is ``start + slope × score``, as a loss in that score.
+
+    A prediction is averaged over what is unknown of the effects. ``start`` gives that mean, and
+    ``slope`` is below 1 where the averaging flattens the link.
+    """
+
+    family: Family
+    size: np.ndarray
+    start: np.ndarray
+    slope: np.ndarray
+
+    def eta(self, scores: np.ndarray | float) -> np.ndarray:
+        return self.start + self.slope * scores
+
+    def values(self, target: np.ndarray, scores: np.ndarray | float) -> np.ndarray:
+        return self.family.deviance(
+            target, self.size, self.family.mean(self.size, self.eta(scores))
+        )
+
+    def derivatives(
+        self, target: np.ndarray, scores: np.ndarray | float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        score, precision = score_and_precision(self.family, target, self.size, self.eta(scores))
+        return -self.slope * score, self.slope**2 * precision
+
+
+def score_and_precision(
+    family: Family, y: np.ndarray, size: np.ndarray, eta: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    terms = family.derivatives(y, size, eta)
+    if family.is_log_concave:
+        return terms.score, terms.precision
+    return terms.score, family.working_precision(y, size, eta)
+
+
+class Held(NamedTuple):
+    """Rows, with what the fit says of each when it is left out."""
+
+    x: np.ndarray
+    levels: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+    size: np.ndarray
+    own: np.ndarray  # the weight that was left out
+    hash: np.ndarray
+    start: np.ndarray  # as in ``Outcomes``
+    slope: np.ndarray
+    shared: np.ndarray  # (n, n_folds): that part of η, as each fold's model has it
+    offsets: np.ndarray  # (n, n_folds): the score from which each fold's model starts
+
+    def take(self, chosen: np.ndarray) -> Self:
+        return type(self)(*(field[chosen] for field in self))
+
+    @property
+    def folds(self) -> np.ndarray:
+        return self.hash % self.shared.shape[1]
+
+    @property
+    def own_shared(self) -> np.ndarray:
+        return self.shared[np.arange(len(self.y)), self.folds]
+
+    def outcomes(self, family: Family) -> Outcomes:
+        return Outcomes(family.given(self.x), self.size, self.start, self.slope)
+
+    def binned(self, inputs: TreeInputs) -> np.ndarray:
+        return inputs.binned(self.x, self.own_shared, self.levels, self.own)
+
+
+def hold_out(
+    fit: Fit, keys: Sequence[np.ndarray], n_folds: int, whole: bool
+) -> Shards[Held] | None:
+    """``None`` if a fold has no row. With ``whole``, a row is one observation at any weight.
+
+    A row's residual falls as its neighbours' targets rise. Trees that learned from it would do
+    worse on those neighbours than on new rows, so each fold's model learns from the residuals of a
+    fit without that fold. In very many rows that is not worth its passes.
+    """
+    tables = fit.problem.tables
+    held = tables.map(partial(_held, Solution.of(fit), keys, n_folds, whole), fit.expansions)
+    limit = _limit(fit.problem.n_rows)
+    if not held.sum(lambda own: np.bincount(own.folds[own.hash < limit], minlength=n_folds)).all():
+        return None
+    for fold in range(n_folds if fit.problem.n_rows <= SAMPLE_ROWS else 0):
+        without = _reweighted(fit, held.map(partial(_weight_without, fold)))
+        # Only the effects leave each row out, which spares a pass of rows × features².
+        solution = Solution.of(without)._replace(shared_root=np.empty((len(fit.mean), 0)))
+        work = partial(_with_fold, solution, fold, whole)
+        held = without.problem.tables.map(work, without.expansions, held)
+    return held
+
+
+def _reweighted(fit: Fit, weights: Shards[np.ndarray]) -> Fit:
+    problem = fit.problem.reweighted(weights)
+    if problem.is_gaussian:
+        return evaluate(problem, fit.variances)
+    starts = starts_near(fit, fit.variances, fit.mean)
+    start = evaluate(problem, fit.variances, fit.mean, starts, tol=0.1)
+    return optimize_from(start, 1.0, 4, True, lambda: None).fit
+
+
+def _weight_without(fold: int, rows: Held) -> np.ndarray:
+    return rows.weight * (rows.folds != fold)
+
+
+def _left_out(posterior: RowPosterior, whole: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The ``start`` and ``slope`` of ``Outcomes``."""
+    family, size, left = posterior.family, posterior.rows.size, posterior.left_out(whole=whole)
+    if family.is_location:
+        return left.mean, np.ones(len(size))
+    with np.errstate(divide="ignore", invalid="ignore"):  # a chance may round to 0 or 1
+        start, moved = (
+            family.predictor(size, Predictive(family, eta, left.effect_variance, size).mean())
+            for eta in (left.mean, left.mean + _STEP)
+        )
+        slope = (moved - start) / _STEP
+    is_known = np.isfinite(slope) & (slope > 0)
+    return np.where(is_known, start, left.mean), np.where(is_known, slope, 1.0)
+
+
+def _held(
+    solution: Solution,
+    keys: Sequence[np.ndarray],
+    n_folds: int,
+    whole: bool,
+    table: Table,
+    expansion: Expansion,
+) -> Held:
+    x, levels, y, weight, size = table.rows
+    start, slope = _left_out(RowPosterior(solution, table, expansion), whole)
+    own = weight if whole else np.minimum(weight, 1.0)
+    hashes = table.per_row(hash_rows(table.x, table.per_cell(levels), keys))
+    shape = len(y), n_folds
+    shared = np.broadcast_to(table.shared_part(solution.mean)[:, None], shape)
+    offsets = np.broadcast_to(0.0, shape)
+    return Held(x, levels, y, weight, size, own, hashes, start, slope, shared, offsets)
+
+
+def _with_fold(
+    solution: Solution, fold: int, whole: bool, table: Table, expansion: Expansion, rows: Held
+) -> Held:
+    start, _ = _left_out(RowPosterior(solution, table, expansion), whole)
+    shared, offsets = rows.shared.copy(), rows.offsets.copy()
+    shared[:, fold] = table.shared_part(solution.mean)
+    offsets[:, fold] = (start - rows.start) / rows.slope * (rows.folds != fold)
+    return rows._replace(shared=shared, offsets=offsets)
+
+
+class Sample(NamedTuple):
+    """The distinct rows that trees learn from, in an order that depends on their values alone."""
+
+    rows: Held
+    positions: np.ndarray  # among the rows that were drawn
+    limit: int  # a row is drawn if its hash is below this
+
+    @classmethod
+    def draw(cls, held: Shards[Held], n_rows: int) -> Self:
+        limit = _limit(n_rows)
+        pieces = held.collect(lambda own: own if limit == _HASHES else own.take(own.hash < limit))
+        rows = pieces[0]
+        if len(pieces) > 1:
+            rows = Held(*map(np.concatenate, zip(*pieces, strict=True)))
+        order = np.lexsort((*rows.levels.T, rows.start.round(6), rows.y, rows.size, rows.hash))
+        keys = np.column_stack([rows.hash, rows.size, rows.y, rows.levels])[order]
+        starts = np.flatnonzero(np.r_[True, np.diff(keys, axis=0).any(axis=1)])
+        weight = np.add.reduceat(rows.weight[order], starts)
+        return cls(rows.take(order[starts])._replace(weight=weight), order[starts], limit)
+
+    def of(self, held: Shards[Held], values: Shards[np.ndarray]) -> np.ndarray:
+        """Pick the sample's from the ``values`` of all rows."""
+        return np.concatenate(held.collect(partial(_drawn, self.limit), values))[self.positions]
+
+
+def _limit(n_rows: int) -> int:
+    return int(_HASHES * min(SAMPLE_ROWS / n_rows, 1.0))
+
+
+def _drawn(limit: int, rows: Held, values: np.ndarray) -> np.ndarray:
+    return values[rows.hash < limit]
