@@ -16,6 +16,7 @@ from .paths.drift.estimators import DriftPathClassifier as DriftPathClassifier
 from .paths.drift.estimators import DriftPathRegressor as DriftPathRegressor
 from .paths.finite import SharedFeatureClassifier as SharedFeatureClassifier
 from .paths.finite import SharedFeatureRegressor as SharedFeatureRegressor
+from .paths.forecasts.regressor import ForecastRegressor as ForecastRegressor
 from .paths.general import ParametricTaskModel as ParametricTaskModel
 from .paths.quantiles.regressor import QuantilePathRegressor as QuantilePathRegressor
 from .report.html import write_report as write_report

@@ -21,6 +21,10 @@ class WeightWarning(DataWarning):
     """Weights that are taken as frequencies do not look like counts."""
 
 
+class EmptyTargetWarning(DataWarning):
+    """Rows of a file have no target, and are not learned from."""
+
+
 class WildTargetWarning(DataWarning):
     """A few targets are so far from the rest that they decide a model of the mean."""
 

@@ -12,7 +12,7 @@ import typer
 from typer import Option
 
 from ..tables.formulas.syntax import FormulaError
-from . import check, costs, demo, drift, groups, predict, quantiles, update
+from . import check, costs, demo, drift, forecast, groups, predict, quantiles, update
 from .options import OnceOnly, as_command
 from .terminal import console_session, say
 
@@ -24,7 +24,7 @@ def _examples(*commands: str) -> str:
 
 
 app = typer.Typer(
-    help="Prediction problems that come in families: groups, quantiles, costs and drift.",
+    help="Prediction problems that come in families: groups, quantiles, costs, drift, forecasts.",
     epilog=_examples(
         "demo",
         "fit groups pupils.csv --target score --task school --save school.model",
@@ -49,6 +49,7 @@ for _parent, _module in [
     (fit, quantiles),
     (fit, costs),
     (fit, drift),
+    (fit, forecast),
 ]:
     _name = _module.__name__.rpartition(".")[2]
     _parent.command(_name, cls=OnceOnly, epilog=_examples(*_module.EXAMPLES))(

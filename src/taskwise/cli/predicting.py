@@ -60,7 +60,7 @@ def predict(
 
 def _check_request(request: Request, on_cluster: bool) -> None:
     """Refuse what is wrong whatever the model, before any file is read."""
-    _read_quantiles(request.quantiles)
+    read_quantiles(request.quantiles)
     read_cost(request.cost)
     check_one_way(request.costs, request.cost, request.budget)
     read_stock_costs(request.under, request.over)
@@ -115,7 +115,7 @@ def _with_predictions(
             columns["probability"] = chances[positive_label(model)]
         else:
             columns |= {f"probability_{label}": each for label, each in chances.items()}
-    if levels := _read_quantiles(request.quantiles):
+    if levels := read_quantiles(request.quantiles):
         names = [f"quantile_{level}" for level in levels]
         columns |= dict(zip(names, model.predict(X, quantiles=levels).T, strict=True))
     if request.interval is not None:
@@ -130,7 +130,7 @@ def _with_predictions(
 def _explained(model: Estimator, X: pd.DataFrame, request: Request) -> list[str] | None:
     """Name what each row's reasons add up to, where the decision beside them is something else."""
     if request.under is not None:
-        level = model.quantile
+        level = getattr(model, "quantile", 0.5)
         return ["the median" if level == 0.5 else f"the {level:g} quantile"] * len(X)
     if len(getattr(model, "classes_", ())) > 2:
         return [f"the log odds of {label}" for label in model.predict(X)]
@@ -180,7 +180,7 @@ def _keeping_warnings(
     return table, [each.message for each in caught]
 
 
-def _read_quantiles(text: str | None) -> list[float]:
+def read_quantiles(text: str | None) -> list[float]:
     if text is None:
         return []
     try:

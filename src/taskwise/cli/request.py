@@ -1,11 +1,15 @@
-"""The options of ``taskwise predict`` that say what to write."""
+"""What ``taskwise predict`` is asked to write, and ``taskwise update`` to learn."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Option
 
 from .amounts import Budget, Cost, Costs
+
+if TYPE_CHECKING:
+    from ..io.cells import Notation
 
 
 @dataclass(frozen=True)
@@ -40,3 +44,15 @@ class Request:
         str | None,
         Option(metavar="1", help="What a unit too many costs. The prediction then costs least."),
     ] = None
+
+
+class UpdateRequest(NamedTuple):
+    """What ``taskwise update`` is to take in, and how."""
+
+    file: Path
+    notation: "Notation"
+    target: str | None
+    weight: str | None
+    allow_gap: bool
+    strict: bool
+    refit: bool

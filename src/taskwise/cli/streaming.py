@@ -2,9 +2,8 @@
 
 from copy import copy
 from pathlib import Path
-from typing import NamedTuple
 
-from ..io.cells import Notation, is_empty, to_numbers
+from ..io.cells import is_empty, to_numbers
 from ..io.durations import Length
 from ..io.files import read_cells
 from ..io.headers import match_name
@@ -19,16 +18,18 @@ from ..paths.drift.estimators import (
     DriftPathRegressor,
     apply_update,
 )
+from ..paths.forecasts.regressor import ForecastRegressor
 from ..progress import stage
 from ..store.files import load, save
 from ..tables.calendars import TimeAxis
 from ..tables.fitted_columns import needed_columns, read_for_predict, read_known_targets
 from ..warnings import DataWarning, warn
 from ..wording import count
-from . import fitting
+from . import fitting, forecasting
 from .destinations import check_destinations
 from .options import Fitting, Reading
 from .render import as_json, print_findings, print_json
+from .request import UpdateRequest
 from .terminal import say, showing_progress
 
 
@@ -78,26 +79,23 @@ def fit(
     fitting.deliver(findings, options)
 
 
-class UpdateRequest(NamedTuple):
-    file: Path
-    notation: Notation
-    target: str | None
-    weight: str | None
-    allow_gap: bool
-    strict: bool
-
-
 def update(path: Path, request: UpdateRequest, output: Path, *, as_object: bool) -> None:
     check_destinations([output], [request.file])
     with exclusive(path, lambda: say(f"Waiting for another update of {path}")):
         estimator = load(path)
-        if not isinstance(estimator, DriftEstimator):
+        if not isinstance(estimator, DriftEstimator | ForecastRegressor):
             raise ValueError(
-                f"This {type(estimator).__name__} cannot be updated; the model of 'fit drift' can. "
-                "Fit it again on all rows."
+                f"This {type(estimator).__name__} cannot be updated; the model of 'fit drift' can, "
+                "and that of 'fit forecast'. Fit it again on all rows."
             )
         with showing_progress(), stage("Updating"):
-            findings = _learn(estimator, request)
+            learn = _learn if isinstance(estimator, DriftEstimator) else forecasting.learn
+            findings = learn(estimator, request)
+        if request.strict and (problems := findings.facts["problems"]):
+            raise ValueError(
+                f"{' '.join(problems)} Nothing was saved. If the rows are right, leave out "
+                "--strict."
+            )
         save(estimator, output)
     if as_object:
         print_json(as_json(findings))
@@ -108,6 +106,8 @@ def update(path: Path, request: UpdateRequest, output: Path, *, as_object: bool)
 
 def _learn(estimator: DriftEstimator, request: UpdateRequest) -> Findings:
     model, notation = estimator.model_, request.notation
+    if request.refit:
+        raise ValueError("A drift model learns with every update, so leave out --refit.")
     if (target := request.target or model.target) is None:
         raise ValueError("The model does not know the name of its target. Give it with --target.")
     if request.weight is None and model.weight_unit is not None:
@@ -133,9 +133,5 @@ def _learn(estimator: DriftEstimator, request: UpdateRequest) -> Findings:
     if change.n_skipped:
         say(f"Left out {count(change.n_skipped, 'row')} that the model has already learned.")
     findings = update_findings(estimator, change, before)
-    if request.strict and (problems := findings.facts["problems"]):
-        raise ValueError(
-            f"{' '.join(problems)} Nothing was saved. If the rows are right, leave out --strict."
-        )
     waiting = X.drop(y.index)
     return with_waiting(findings, waiting) if len(waiting) else findings

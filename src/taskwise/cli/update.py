@@ -6,12 +6,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .options import File, Json, Reading
+from .request import UpdateRequest
 
 EXAMPLES = ("update sales.model today.csv --save sales.model",)
 
 
 def command(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A file from 'fit drift --save'.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="A drift or forecast model's file.")],
     file: File,
     reading: Reading,
     save: Annotated[Path, Option(metavar="NEW", help="Where to save; it may be MODEL itself.")],
@@ -25,10 +26,13 @@ def command(
     strict: Annotated[
         bool, Option("--strict", help="Save nothing if the new rows show a problem.")
     ] = False,
+    refit: Annotated[
+        bool, Option("--refit", help="Have a forecast model learn again from all its rows.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Let a drift model learn new, late and corrected rows, and predict those with no target."""
+    """Take new, late and corrected rows into a model, and predict those with no target."""
     from . import streaming
 
-    request = streaming.UpdateRequest(file, reading.notation(), target, weight, allow_gap, strict)
+    request = UpdateRequest(file, reading.notation(), target, weight, allow_gap, strict, refit)
     streaming.update(model, request, save, as_object=json)

@@ -1,7 +1,7 @@
-"""Data to try taskwise on: two bundled samples, a generator and one download."""
+"""Data to try taskwise on: two bundled samples, two generators and one download."""
 
 from .bundled import load_engel, load_hsb82
-from .generators import make_drift
+from .generators import make_drift, make_sales
 from .school import fetch_school
 
-__all__ = ["fetch_school", "load_engel", "load_hsb82", "make_drift"]
+__all__ = ["fetch_school", "load_engel", "load_hsb82", "make_drift", "make_sales"]

@@ -155,7 +155,12 @@ def check_rows(model: BaseEstimator, rows: Data, scored: Data | None) -> Check:
         return Check(columns, None, problems, len(rows))
     usual, scored = profile.held_out, replace(scored, groups=_new_tasks(schema, scored))
     with expecting(*UNSEEN, DataWarning):  # the problems say it
-        scores = score_rows(model, scored, usual.measure if usual else None)
+        if hasattr(model, "score_later_rows"):  # a forecast is scored from its origin
+            scores = model.score_later_rows(scored)
+        else:
+            scores = score_rows(model, scored, usual.measure if usual else None)
+    if scores is None:
+        return Check(columns, None, problems, len(rows))
     problems += score_problems(scores, usual)
     return Check(columns, _scores_table(scores.summary(), usual), problems, len(rows))
 
@@ -191,7 +196,11 @@ def _check_columns(profile: Profile, schema: Schema, rows: Data) -> tuple[pd.Dat
             effect = max(effect, design_effect(column.ranks(values[known]), units[known]))
         own = test._replace(n_new=test.n_new / effect, n_old=test.n_old / column.design_effect)
         name = column_name(column.column)
-        records[name], found[name] = _check_column(column, values, rows, own)
+        # A cell that goes wrong from some time on is no matter of chance, however alike its rows.
+        faults = own if schema.time is None else test
+        records[name], found[name] = _check_column(column, values, rows, own, faults)
+        if column.column in schema.optional and np.isnan(values).all():
+            found[name] = None
         effects.append(1 / own.n_new + 1 / own.n_old)
     faulty = [each for each in profile.columns if found[column_name(each.column)]]
     problems = [*filter(None, found.values()), *_swaps(faulty, rows, test)]
@@ -226,9 +235,12 @@ def _check_tasks(
 
 
 def _check_column(
-    column: ColumnProfile, values: np.ndarray, rows: Data, test: _Test
+    column: ColumnProfile, values: np.ndarray, rows: Data, test: _Test, faults: _Test
 ) -> tuple[dict[str, float], str | None]:
-    """Return a column's line of the table, and its gravest problem."""
+    """Return a column's line of the table, and its gravest problem.
+
+    ``faults`` tests for gaps, new categories and far values, and ``test`` for a shift.
+    """
     is_number, gaps = column.levels is None, rows.mean(np.isnan(values))
     unseen = 0.0 if is_number else rows.mean(values < 0)
     outside = rows.mean((values < column.low) | (values > column.high)) if is_number else 0.0
@@ -249,16 +261,16 @@ def _check_column(
         "training_shift": 1.5 * chance.max(initial=0) if present else np.nan,
     }
     name, far = f"Column {column.column!r}", rows.mean(column.is_far(values))
-    if test.has_risen(gaps, column.missing):
+    if faults.has_risen(gaps, column.missing):
         before = percent(column.missing) if column.missing else "none"
         return record, f"{name} is empty in {percent(gaps)} of the rows, against {before} in fit."
-    if test.has_risen(unseen, column.unseen):
+    if faults.has_risen(unseen, column.unseen):
         labels = quote(rows.frame[column.column][values < 0].unique(), 3)
         return (
             record,
             f"{name} has categories not seen in fit in {percent(unseen)} of the rows: {labels}.",
         )
-    if test.has_risen(far, 0.0):
+    if faults.has_risen(far, 0.0):
         said = f"{say_far(column)}, in {percent(far)} of the rows. {_medians(column, values)}"
         return record, f"{said} {advise_on_far(column)}"
     excess = on_present.excess(shares, column.shares)
@@ -308,7 +320,7 @@ def _swaps(faulty: list[ColumnProfile], rows: Data, test: _Test) -> list[str]:
 
     def passes(column: ColumnProfile, other: ColumnProfile) -> bool:
         values = column._replace(column=other.column).read(rows.frame)
-        return _check_column(column, values, rows, test)[1] is None
+        return _check_column(column, values, rows, test, test)[1] is None
 
     return [
         f"Columns {first.column!r} and {second.column!r} look swapped."

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..warnings import DataWarning, expecting, warn
+from ..warnings import DataWarning, EmptyTargetWarning, expecting, warn
 from ..wording import count
 from .cells import Notation, is_empty, is_missing, is_text, refuse_errors, to_numbers
 from .columns import to_feature, to_labels, to_times
@@ -168,7 +168,8 @@ def _read_target(column: pd.Series, notation: Notation, kind: TargetKind) -> pd.
     if len(left_out := column.index.difference(y.index)):
         warn(
             f"Left out {count(len(left_out), 'row')} with an empty target {column.name!r} "
-            f"(first: row {left_out[0]})."
+            f"(first: row {left_out[0]}).",
+            EmptyTargetWarning,
         )
     return y
 

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
@@ -12,14 +13,16 @@ from ..estimator import model_of, weight_kind_of
 from ..paths.costs.family import Costs
 from ..paths.costs.many import ManyClassModel
 from ..paths.drift.family import Drift
+from ..paths.forecasts.regressor import ForecastRegressor
 from ..paths.quantiles.family import Quantiles
 from ..tables.data import Data
-from ..tables.inputs import read_groups, task_columns
+from ..tables.inputs import is_dask, read_groups, task_columns
 from ..tables.partitions import read_rows
 from .classes import class_findings
 from .costs import cost_findings
 from .drift import drift_findings
 from .findings import Findings
+from .forecasts import forecast_findings
 from .groups import group_findings
 from .holdout import target_values
 from .quantiles import quantile_findings
@@ -69,12 +72,15 @@ def findings_for(
         ] * (len(model) > 1)
         return dataclasses.replace(findings, sentences=[*findings.sentences, *caveats])
     value = model_of(model)
+    if isinstance(model, ForecastRegressor):  # which has its own backtest
+        has_future = not is_dask(X) and (is_empty := np.asarray(pd.isna(y))).any()
+        return forecast_findings(model, value.schema.read(X)[is_empty] if has_future else None)
     if (job := _JOBS.get(type(getattr(value, "family", value)))) is None:
         has_groups = value is not model and value.schema.groupings
         if not (hasattr(model, "task_effects") or (has_groups and is_regressor(model))):
             raise ValueError(
                 f"There is no report for this {type(model).__name__}. Give a regressor with a task "
-                "column, an AdditiveClassifier, or a model of quantiles, costs or drift."
+                "column, an AdditiveClassifier, or a model of quantiles, costs, drift or forecasts."
             )
         job = group_findings
     rows = read_rows(

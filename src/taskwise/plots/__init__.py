@@ -10,6 +10,7 @@ from .cost_curve import CostCurveDisplay
 from .drivers import DriversDisplay
 from .effect_path import EffectPathDisplay
 from .explanation import ExplanationDisplay
+from .forecast import ForecastDisplay
 from .funnel import FunnelDisplay
 from .gains import GainsDisplay
 from .influence_density import InfluenceDensityDisplay
@@ -29,6 +30,7 @@ __all__ = [
     "DriversDisplay",
     "EffectPathDisplay",
     "ExplanationDisplay",
+    "ForecastDisplay",
     "FunnelDisplay",
     "GainsDisplay",
     "InfluenceDensityDisplay",

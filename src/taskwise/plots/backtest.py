@@ -30,11 +30,14 @@ class BacktestDisplay(Display):
         the model.
     classifies : bool
         Whether the errors are shares of wrong classes, rather than absolute errors.
+    measure : str
+        What any other errors are called.
     """
 
     errors: pd.DataFrame
     _: KW_ONLY
     classifies: bool = False
+    measure: str = "mean absolute error"
 
     @classmethod
     def from_estimator(
@@ -79,7 +82,7 @@ class BacktestDisplay(Display):
             ax.set_ylim(bottom=0)
         if self.classifies:
             in_per_cent(ax.yaxis)
-        measure = "wrong classes" if self.classifies else "mean absolute error"
+        measure = "wrong classes" if self.classifies else self.measure
         label_axes(ax, name_of(self.errors.index.name, "time"), measure)
         legend_below(ax, entries)
 

@@ -21,6 +21,7 @@ from ..plots.representation import find_shares
 from ..tables.data import Data
 from ..tables.encoding import column_name
 from ..warnings import DataWarning, expecting
+from .forecast_pictures import forecast_pictures
 from .group_pictures import group_pictures
 from .picture import Picture
 
@@ -34,6 +35,8 @@ _MOST_ROWS = 100_000  # fetched from a cluster
 
 
 def pictures_for(findings: Findings) -> list[Picture]:
+    if findings.job == "forecast":
+        return list(forecast_pictures(findings))
     jobs = {"groups": group_pictures, "quantiles": _quantiles, "costs": _costs, "drift": _drift}
     rows = findings.rows if findings.rows.is_local else findings.rows.sample(_MOST_ROWS)
     return list(jobs[findings.job](findings, rows))

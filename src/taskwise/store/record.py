@@ -17,6 +17,7 @@ class Record(NamedTuple):
     # For a file without rows: the value less whatever else would give rows away. It raises
     # `needs_rows` if the value cannot predict without them.
     without_rows: Callable[[Any], Any] = lambda value: value
+    in_memory: Callable[[Any], Any] = lambda value: value  # fetches any part that is on a cluster
 
     def attributes(self) -> dict[str, str]:
         """The attribute behind each name in the file."""
@@ -24,7 +25,7 @@ class Record(NamedTuple):
         return {name: attribute or name for name, _, attribute in pairs}
 
     def read(self, value: Any, *, rows: bool) -> dict[str, Any]:
-        value = value if rows else self.without_rows(value)
+        value = self.in_memory(value if rows else self.without_rows(value))
         left_out = [] if rows else [name.partition(":")[0] for name in self.rows.split()]
         return {
             name: None if name in left_out else getattr(value, attribute)

@@ -12,7 +12,7 @@ from ..io.cells import Notation, is_missing, point_at, to_numbers
 from ..io.columns import match_labels, to_times, warn_of_missing_words
 from ..io.dates import to_dates
 from ..io.durations import read_elapsed
-from ..io.headers import match_name
+from ..io.headers import MissingColumnError, match_name
 from ..io.roles import complete
 from ..wording import count, quote
 from .encoding import Encoding, Source
@@ -27,7 +27,8 @@ class HasSchema(Protocol):
 
 def needed_columns(schema: Schema) -> list[str]:
     """The columns that a file must name; none if the model takes them by position."""
-    return list(map(str, schema.columns)) if schema.is_named else []
+    needed = [str(label) for label in schema.columns if label not in schema.optional]
+    return needed if schema.is_named else []
 
 
 def read_for_predict(cells: pd.DataFrame, model: HasSchema, notation: Notation) -> pd.DataFrame:
@@ -39,6 +40,8 @@ def read_for_predict(cells: pd.DataFrame, model: HasSchema, notation: Notation) 
             f"The model was fitted on {count(len(labels), 'column')} without names, and the file "
             f"has {cells.shape[1]}. Give exactly those columns, in order, under a header."
         )
+    if by_name:
+        labels = tuple(each for each in labels if each not in schema.optional or _has(cells, each))
     names = [match_name(str(label), list(cells)) for label in labels] if by_name else list(cells)
 
     readings, columns = column_readings(model), {}
@@ -87,6 +90,13 @@ def schema_with_tasks(model: HasSchema) -> Schema:
     nested = (each for each in column_readings(model).values() if isinstance(each, TaskIndex))
     found = tuple(each for each in nested if set(each.columns) <= set(schema.columns))
     return dataclasses.replace(schema, groupings=found)
+
+
+def _has(cells: pd.DataFrame, label: Hashable) -> bool:
+    try:
+        return bool(match_name(str(label), list(cells)))
+    except MissingColumnError:
+        return False
 
 
 def _read_as(source: Source, column: pd.Series, notation: Notation) -> pd.Series:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..wording import quote
 from .encoding import Encoding
-from .inputs import read_columns
+from .inputs import as_frame, read_columns
 from .response import Response
 from .tasks import TaskIndex
 
@@ -23,6 +23,7 @@ class Schema:
     groupings: tuple[TaskIndex, ...] = ()  # those of the tasks, then the pooled features
     time: Hashable | None = None  # the column that holds it
     response: Response | None = None  # if y is derived from columns, or rows with gaps are dropped
+    optional: tuple[Hashable, ...] = ()  # columns that a prediction does without, as if empty
 
     @classmethod
     def learn(
@@ -64,6 +65,9 @@ class Schema:
 
     def read(self, X: Any, reader: str = "taskwise") -> pd.DataFrame:
         """Return ``X`` as a frame with these columns. ``reader`` is whom an error speaks for."""
+        if self.optional and self.is_named and hasattr(X, "columns"):
+            X = as_frame(X)
+            X = X.assign(**{str(label): np.nan for label in self.optional if label not in X})
         return read_columns(X, list(self.columns), reader)
 
     def with_target(self, X: Any) -> Self:

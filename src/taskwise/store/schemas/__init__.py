@@ -1,10 +1,12 @@
 """The only classes that a model file can bring to life, under names that never change."""
 
 from ..record import Record
-from . import backfitting, drift, first_stage, grouped, paths, tables
+from . import backfitting, drift, first_stage, forecasts, grouped, paths, tables
 
 ESTIMATORS: dict[str, type] = {
-    kind.__name__: kind for part in (grouped, backfitting, paths, drift) for kind in part.ESTIMATORS
+    kind.__name__: kind
+    for part in (grouped, backfitting, paths, drift, forecasts)
+    for kind in part.ESTIMATORS
 }
 RECORDS: dict[str, Record] = {
     **tables.RECORDS,
@@ -12,5 +14,6 @@ RECORDS: dict[str, Record] = {
     **backfitting.RECORDS,
     **paths.RECORDS,
     **drift.RECORDS,
+    **forecasts.RECORDS,
     **first_stage.RECORDS,
 }

@@ -18,7 +18,7 @@ def _kernel_without_rows(basis: RBFBasis) -> RBFBasis:
 
 
 RECORDS = {
-    "schema": Record(Schema, "columns encoding groupings time response"),
+    "schema": Record(Schema, "columns encoding groupings time response optional"),
     "encoding": Record(Encoding, "sources terms products pooled"),
     "encoding_factor": Record(Factor, "term is_centred is_complement"),
     "encoding_source": Record(Source, "column reading levels flag_missing seasons expression"),

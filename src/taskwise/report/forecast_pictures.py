@@ -1,0 +1,39 @@
+"""The pictures of a forecast job's report."""
+
+from collections.abc import Iterator
+
+from ..jobs.findings import Findings, label
+from ..jobs.forecasts import NAMES
+from ..paths.forecasts.model import ForecastModel
+from ..plots import BacktestDisplay, ForecastDisplay
+from .picture import Picture
+
+
+def forecast_pictures(findings: Findings) -> Iterator[Picture]:
+    model: ForecastModel = findings.model.model_
+    which = "the largest series" if model.history.n_series > 1 else model.target
+    if "forecasts" in findings.tables:
+        yield Picture(
+            f"The forecasts of {which}",
+            "Each band holds that share of the values to come.",
+            ForecastDisplay.of(model, findings.tables["forecasts"].frame),
+        )
+    made, origin = model.backtest.forecasts, model.backtest.origins[-1]
+    n_names = 1 + (model.history.tasks is not None)
+    # By position, since the user's own columns may be called "origin" or "step".
+    made = made[made.iloc[:, n_names - 1] == origin]
+    if len(made):
+        yield Picture(
+            "The latest forecasts of the backtest",
+            f"Made at {label(origin)} from earlier rows alone, beside what then happened.",
+            ForecastDisplay.of(model, made.iloc[:, [*range(n_names - 1), n_names, -3, -2, -1]]),
+        )
+    by_step = findings.tables["by_step"].frame.set_index("step").drop(columns="coverage").dropna()
+    if len(by_step) > 1:
+        yield Picture(
+            "The loss by step ahead",
+            "In the backtest, over all series. Lower is better.",
+            BacktestDisplay(
+                by_step.rename(columns=NAMES).rename_axis("steps ahead"), measure="scaled loss"
+            ),
+        )

@@ -1,0 +1,99 @@
+"""The step of a column of times, against pandas' own ranges."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from taskwise.tables.calendars import TimeAxis
+from taskwise.tables.grids import Grid
+
+
+def learn(times, **options):
+    column = pd.Series(times, name="when")
+    axis = TimeAxis.learn(column)
+    return Grid.learn(axis, np.unique(axis.read(column)), **options)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/London"])
+@pytest.mark.parametrize(
+    ("frequency", "name", "periods"),
+    [
+        ("15min", "15 minutes", (96, 672, 34_944)),
+        ("h", "1 hour", (24, 168, 8_736)),
+        ("D", "1 day", (7, 364)),
+        ("B", "1 business day", (5, 260)),
+        ("W-WED", "1 week", (52,)),
+        ("4W", "4 weeks", (13,)),
+        ("MS", "1 month", (12,)),
+        ("ME", "1 month", (12,)),
+        ("BME", "1 month", (12,)),
+        ("BMS", "1 month", (12,)),
+        ("QS", "1 quarter", (4,)),
+        ("QE", "1 quarter", (4,)),
+        ("YS", "1 year", ()),
+        ("YE", "1 year", ()),
+    ],
+)
+def test_the_next_times_are_those_of_the_calendar(frequency, name, periods, zone):
+    times = pd.date_range("2024-03-29", periods=90, freq=frequency, tz=zone)
+    grid = learn(times[:60].delete([3, 4, 20, 41]))
+    assert (grid.name(), grid.periods()) == (name, periods)
+    assert grid.moments(np.arange(90)).tolist() == times.tolist()
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.arange(1990, 2030),
+        5 * np.arange(40) + 2,
+        np.round(2000 + np.arange(40) / 12, 4),
+        0.1 * np.arange(40),
+    ],
+)
+def test_numbers_keep_their_step(times):
+    grid = learn(times[:30])
+    np.testing.assert_array_equal(grid.positions(times.astype(float)), np.arange(40))
+    np.testing.assert_allclose(grid.moments(np.arange(40)), times, atol=2e-4)
+
+
+def test_hours_run_on_when_clocks_change_and_their_season_follows_the_clock():
+    times = pd.date_range("2024-10-26", periods=72, freq="h", tz="Europe/London")
+    np.testing.assert_array_equal(learn(times).clock(72) % 24, times.hour)
+
+
+def test_a_step_of_several_hours_may_go_by_the_clock():
+    times = pd.date_range("2024-03-28", periods=30, freq="6h").tz_localize("Europe/London")
+    assert learn(times[:20]).moments(np.arange(30)).tolist() == times.tolist()
+
+
+@pytest.mark.parametrize(
+    ("frequency", "length", "steps"),
+    [("D", "2w", 14), ("B", "2w", 10), ("h", "2d", 48), ("ME", "1y", 12), ("QS", "1y", 4)],
+)
+def test_a_duration_counts_steps(frequency, length, steps):
+    grid = learn(pd.date_range("2024-03-01", periods=30, freq=frequency, tz="Europe/London"))
+    assert grid.count_steps("horizon", length, 29) == steps
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        (np.cumsum(np.random.default_rng(0).exponential(size=50)), "no regular step"),
+        (np.cumsum(np.random.default_rng(0).integers(1, 12, 80)), "no regular step"),
+        (
+            pd.date_range("2024-01-01", periods=30, freq="7D").insert(9, "2024-02-28"),
+            "1 week apart, but 2024-02-28 is off",
+        ),
+        ([202311, 202312, 202401, 202402], "look like dates"),
+        ([3, 3], "holds one time"),
+    ],
+)
+def test_times_with_no_step_are_refused(times, message):
+    with pytest.raises(ValueError, match=message):
+        learn(times)
+
+
+def test_a_log_may_have_few_of_its_times():
+    days = np.cumsum(np.random.default_rng(0).integers(1, 12, 80))
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(days, unit="D")
+    assert learn(times, is_sparse=True).name() == "1 day"
