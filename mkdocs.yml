@@ -32,6 +32,7 @@ nav:
       - effects.md
       - outcomes.md
       - groupings.md
+      - repeated.md
       - diagnostics.md
       - quantiles.md
       - costs.md

@@ -25,6 +25,7 @@ from ..tables.data import Data, RowSource
 from ..tables.schema import Schema
 from ..tables.tasks import task_folds
 from .given import OTHER_ROWS
+from .independent_rows import with_independent_rows
 
 N_FOLDS = 5
 # So many rows of each shard are fitted again and compared with the model, to this accuracy in η.
@@ -53,6 +54,9 @@ class Downdate:
         error = np.abs(eta.mode - mode).max()
         if not error < _AGREEMENT or (not problem.is_gaussian and self.fit.shared.gain > 1):
             raise ValueError(OTHER_ROWS)
+        if model.states is not None:
+            self.model = with_independent_rows(model, problem.shards)
+            self.fit = self.model.restore(problem.shards)
 
     @property
     def is_constant(self) -> bool:
@@ -84,7 +88,9 @@ class Downdate:
         design = model.structure.designs[g]
         if model.is_flat:
             return fit, design.n_random_linear
-        usable = problem.tables.sum(partial(_moves_within, g)) > 0
+        usable = (
+            problem.tables.sum(partial(_moves_within, g))[: len(model.schema.encoding.terms)] > 0
+        )
         usable[[at for part in design.random_slopes for at in part.terms]] = False
         wider = design.with_parts(
             slope_parts(model.schema.encoding.terms, usable, model.roles.varying)
@@ -103,7 +109,9 @@ class Downdate:
                 structure.with_design(0, linear),
                 start._replace(shared=start.shared[:2]),
             )
-        problem = structure.problem(shards, problem.family, problem.integration, problem.noise)
+        problem = structure.problem(
+            shards, problem.family, problem.integration, problem.noise, problem.residual
+        )
         mean = fit.mean[: len(problem.shared.blocks)]
         return optimize(problem, start, mean, tol=0.1, max_iter=20).fit, wider.n_random_linear
 

@@ -17,6 +17,7 @@ from ..solvers.linearised.smoother import Columns
 from ..tables.bases import distinct_rows
 from ..tables.data import Data
 from ..tables.encoding import Term
+from .independent_rows import with_independent_rows
 from .layouts import linear_terms, slope_terms
 
 
@@ -30,15 +31,17 @@ class Fitted(NamedTuple):
 
 
 def fitted_on(model: GroupedModel, data: Data) -> Fitted:
+    if model.states is not None:
+        model = with_independent_rows(model, model.shards(data))
     x, levels, y, frequency, size = model.reader.rows(model.numeric(data))
     eta = model.predictor(x, levels, variances=0)
     each = zip(levels.T, model.structure.designs, model.variances.random, strict=True)
     groupings = [_effects(codes, design.task_features(x), G) for codes, design, G in each]
-    noise = model.noise.of(levels)
+    noise = model.noise.of(levels, x)
     outcomes = Outcomes(model.family, y, size, frequency / noise)
     if model.family.is_gaussian:  # where the size is a precision
         outcomes = Outcomes(Gaussian(), y, size / noise / model.family.dispersion, frequency)
-    return Fitted(x, outcomes, eta.mode, groupings)
+    return Fitted(x[:, : len(model.schema.encoding.terms)], outcomes, eta.mode, groupings)
 
 
 class AdditiveStudy:

@@ -9,6 +9,7 @@ import numpy as np
 from ..solvers.mixed.expansion import Expansion
 from ..solvers.mixed.posterior import effects_of
 from ..solvers.mixed.row_posterior import RowPosterior, Solution
+from ..solvers.mixed.states import States
 from ..solvers.mixed.table import Table
 from ..tables.encoding import Term
 from .averages import LevelRows, averages_of
@@ -99,6 +100,8 @@ def assemble(
         log_target=options.log_target,
         trees=boosted.term if boosted else None,
         admits_trees=spec.admits_trees,
+        residual=problem.residual,
+        states=States.of(fit, boosted.state_shifts if boosted else None),
     )
 
 

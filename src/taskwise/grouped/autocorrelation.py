@@ -115,7 +115,7 @@ def _test(model: GroupedModel, data: Data, g: int, time: Hashable) -> tuple[floa
     residuals = family.derivatives(rows.y, rows.size, eta.mode).score / precision
     errors = eta.random[:, g] + residuals
     if family.is_location:
-        precision = precision / model.noise.of(rows.levels)
+        precision = precision / model.noise.of(rows.levels, rows.x)
     else:  # a process would add the same variance to every η, so large counts must weigh less
         excess = (precision @ residuals**2 - is_next.sum()) / precision.sum()
         precision = precision / (1 + max(excess, 0.0) * precision)

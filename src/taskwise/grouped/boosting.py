@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 
 from ..solvers.families import Family
 from ..solvers.mixed.expansion import Expansion
-from ..solvers.mixed.row_posterior import RowPosterior, Solution
+from ..solvers.mixed.row_posterior import Absorption, RowPosterior, Solution
 from ..solvers.mixed.table import Table
 from ..solvers.shards import Shards
 from ..solvers.trees import Bins, TreeOptions, boost
@@ -32,7 +32,8 @@ _FEWEST_ROWS = 100
 
 class Boosted(NamedTuple):
     term: TreeTerm
-    added: Shards[np.ndarray]  # to each training row's η, when it is left out
+    added: Shards[np.ndarray]  # to each training row's η, when it is left out or forecast
+    state_shifts: Shards[np.ndarray] | None = None  # of a process in time, by cell
 
 
 def fit_trees(spec: Specification, reader: Reader, census: Census, state: State) -> Boosted | None:
@@ -75,7 +76,11 @@ def fit_trees(spec: Specification, reader: Reader, census: Census, state: State)
             added = held.map(partial(_out_of_fold, inputs, second), added)
     gain = float(1 - rows.weight @ after / max(rows.weight @ before, 1e-300))
     scatter = _scatter(fit.family, rows, score)
-    return Boosted(TreeTerm(inputs, keys, tuple(rounds), shifts, gain, scatter), added)
+    term = TreeTerm(inputs, keys, tuple(rounds), shifts, gain, scatter)
+    if not (shifts and fit.problem.residual.process):
+        return Boosted(term, added)
+    added = added.map(lambda own, each: own - each[1] + each[2].left_by_forecast, refitted)
+    return Boosted(term, added, refitted.map(lambda each: each[2].states))
 
 
 def _learn_inputs(
@@ -194,18 +199,19 @@ def _beside_trees(
     expansion: Expansion,
     rows: Held,
     scores: np.ndarray,
-) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+) -> tuple[tuple[np.ndarray, ...], np.ndarray, Absorption]:
     """How the effects move when ``scores`` join η, and how each row's η does if it is left out."""
-    posterior, roots = RowPosterior(solution, table, expansion), solution.roots
-    pull = table.gather(posterior.precision, scores)
-    moves = expansion.factor.solve(table.transform([root.transposed for root in roots], pull))
-    moves = -table.transform([root.factor for root in roots], moves)
-    shifts = []
-    for m, labels, own in zip(n_levels, table.labels, table.layout.split(moves), strict=True):
+    posterior, shifts = RowPosterior(solution, table, expansion), []
+    moves = table.layout.split((absorbed := posterior.absorb(scores)).effects)
+    for m, labels, own in zip(n_levels, table.labels, moves, strict=True):
         shifts.append(np.zeros((m + 1, own.shape[1])))
         shifts[-1][labels] = own[:, :, 0]
     leverage = rows.own / rows.weight * posterior.precision * posterior.variance
-    return tuple(shifts), (scores + table.spread(moves)) / np.maximum(1 - leverage, 1e-6)
+    return (
+        tuple(shifts),
+        absorbed.left / np.maximum(1 - leverage, posterior.least_freedom),
+        absorbed,
+    )
 
 
 def _tallies(

@@ -3,6 +3,9 @@
 The noise that the mean is fitted with need not be the noise that intervals use. Here the variance
 is a smooth function of the fitted level times a factor for the task, and the limits are quantiles
 of the errors once they are divided by it. Every step sums over shards, so nothing is sampled.
+
+Under a process in time, a row's later neighbours would flatter it. Its error is then that of a
+forecast from the earlier ones, and what is learned is the variance of noise and process together.
 """
 
 from collections.abc import Sequence
@@ -71,11 +74,11 @@ class Calibration(NamedTuple):
         quantiles = trust * seen + (1 - trust) * stdtrit(plain.dof, ndtr(scores))
         return plain._replace(scores=scores, quantiles=quantiles)
 
-    def noise(self, mean: np.ndarray, levels: np.ndarray) -> np.ndarray | None:
+    def noise(self, mean: np.ndarray, levels: np.ndarray, x: np.ndarray) -> np.ndarray | None:
         """The variance of observations about these means; None if it is the fit's own."""
         if self.levels is None or self.log_variances is None or self.factors is None:
             return None
-        return np.exp(np.interp(mean, self.levels, self.log_variances)) * self.factors.of(levels)
+        return np.exp(np.interp(mean, self.levels, self.log_variances)) * self.factors.of(levels, x)
 
     def limits(self, coverage: float) -> np.ndarray:
         """The two multiples of the standard deviation that leave equal tails."""
@@ -97,10 +100,11 @@ def _left_out(
     whole: bool, fitted: RowPosterior, added: np.ndarray | float = 0.0
 ) -> tuple[np.ndarray, Errors]:
     """Each observation's prediction from the others, and its error."""
-    left_out, (_, levels, y, weight, _) = fitted.left_out(whole=whole), fitted.rows
-    noise = fitted.family.dispersion * fitted.table.noise.of(levels)
-    mean = left_out.mean + added
-    error = (y - mean) / np.sqrt(1 + left_out.variance / noise)
+    (x, levels, y, weight, _), table = fitted.rows, fitted.table
+    left_out = fitted.forecast() if table.prior else fitted.left_out(whole=whole)
+    noise, mean = fitted.family.dispersion * table.noise.of(levels, x), left_out.mean + added
+    unit = noise / table.noise.of_columns(x) + (table.prior.variance if table.prior else 0.0)
+    error = (y - mean) * np.sqrt(unit / (noise + left_out.variance))
     frequency = np.ones(len(y)) if whole else weight
     return mean, Errors(levels, frequency, left_out.freedom, error)
 

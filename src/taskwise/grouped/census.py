@@ -41,15 +41,20 @@ class Census(NamedTuple):
 
     def held(self, problem: Problem) -> np.ndarray:
         """The parameters of groupings whose effects cannot be told from the intercept or noise."""
-        hold = np.zeros(problem.slices[-1].stop + len(problem.family.least), dtype=bool)
+        hold = np.zeros(problem.slices[-1].stop + len(problem.least), dtype=bool)
         for g, at in enumerate(problem.slices):
-            hold[at] = self.is_unidentified(g, problem.family)
+            hold[at] = self._is_absent(g, problem)
         return hold
 
     def is_unidentified(self, g: int, family: Family) -> bool:
         # Counts have no noise of their own to estimate, so each row's own level adds to it.
         rows, is_count = self.informative[g], family.is_discrete and not family.is_bounded
         return np.count_nonzero(rows) == 1 or (rows.max() <= 1 and not is_count)
+
+    def _is_absent(self, g: int, problem: Problem) -> bool:
+        process = problem.residual.process
+        is_bare = process is not None and process.is_alone and process.grouping == g
+        return is_bare or self.is_unidentified(g, problem.family)
 
     def start(self, problem: Problem, shared: np.ndarray) -> Variances:
         family = problem.family.guess(self.marginal)
@@ -58,8 +63,10 @@ class Census(NamedTuple):
         random = []
         for g, grouping in enumerate(problem.groupings):
             variances = np.where(np.arange(grouping.width) == 0, 0.4, 0.03)
-            random.append(np.diag(variances * unit * (not self.is_unidentified(g, problem.family))))
-        return Variances(shared, tuple(random), family.dispersion, family.shape)
+            random.append(np.diag(variances * unit * (not self._is_absent(g, problem))))
+        process = (0.25 * unit, 0.1 * unit)[: problem.residual.n_process]
+        noise = (0.0,) * len(problem.residual.noise_columns)
+        return Variances(shared, tuple(random), family.dispersion, family.shape, process, noise)
 
 
 def take_census(shards: Shards[Shard], family: Family, sizes: Sequence[int]) -> Census:

@@ -33,7 +33,7 @@ class AdditiveClassifier(TwoClassMixin, GroupedOptions, GroupedEstimator):
 
     Parameters
     ----------
-    task, formula, linear, smooth, varying, interactions
+    task, formula, linear, smooth, varying, interactions, time
         As for ``AdditiveRegressor``.
     integration, categorical, pooled, missing, reml, standardize, weight_kind
         Likewise.

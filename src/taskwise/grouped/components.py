@@ -8,6 +8,7 @@ import pandas as pd
 from ..tables.encoding import Encoding
 from ..tables.schema import Schema
 from .inference import scales, uncentred
+from .residual_summary import ResidualSummary
 from .values import FittedGrouping
 
 # A variance below this share of the noise, for a standardised feature, is reported as zero.
@@ -15,12 +16,18 @@ _ZERO = 1e-8
 
 
 def component_tables(
-    schema: Schema, groupings: Sequence[FittedGrouping], noise: float, scale: float
+    schema: Schema,
+    groupings: Sequence[FittedGrouping],
+    noise: float,
+    scale: float,
+    residual: ResidualSummary,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """lme4's ``VarCorr`` as variances and correlations. ``noise`` is on the link's scale."""
     variances: list[tuple] = []
     correlations = []
-    for index, grouping in zip(schema.groupings, groupings, strict=False):
+    for g, (index, grouping) in enumerate(zip(schema.groupings, groupings, strict=False)):
+        if residual.is_alone and g == residual.grouping:
+            continue
         name, prior = index.labels.name, grouping.posterior.random_covariance[-1]
         idle = prior.diagonal() < _ZERO * noise
         prior = prior * np.outer(~idle, ~idle)
@@ -41,7 +48,13 @@ def component_tables(
         for a, b in zip(*np.triu_indices(len(names), 1), strict=True):
             correlation = covariance[a, b] / (sd[a] * sd[b] or np.nan)
             correlations.append((name, names[a], names[b], np.clip(correlation, -1.0, 1.0)))
+    if residual.grouping is not None:
+        name = (
+            schema.groupings[residual.grouping].labels.name if schema.task_groupings else "all rows"
+        )
+        variances.append((name, "ar1", residual.variance, residual.variance))
     variances.append(("residual", "residual", noise, noise))
+    variances += [("residual", level, noise * by, np.nan) for level, by in residual.noise_factors]
     table = pd.DataFrame(variances, columns=["grouping", "term", "variance", "share"])
     table["variance"] *= scale**2
     table["share"] /= table["share"].sum()

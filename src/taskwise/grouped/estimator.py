@@ -71,7 +71,7 @@ class GroupedEstimator(Estimator):
         """Split each prediction into ``linear``, ``shared``, ``task`` and ``trees``.
 
         The intercept is in ``linear``, and each grouping after the first has a further column.
-        A formula, or a model with ``smooth=[]``, has no column for trees.
+        A formula, or a model with ``smooth=[]``, has no column for trees. A ``time`` adds ``ar1``.
         The parts are on the link's scale, without any exposure, and sum to the prediction only
         where that scale is the target's own.
         """

@@ -38,7 +38,7 @@ class Products(NamedTuple):
 def explain_grouped(model: GroupedModel, frame: pd.DataFrame, profile: Profile | None) -> Parts:
     """Explain the prediction itself, its logarithm or its log odds, with no warning."""
     schema, reader = model.schema, model.reader
-    x, levels = schema.encoding.transform(frame, warn=False), model.reader.levels(frame, warn=False)
+    x, levels = reader.x(frame, warn=False), reader.levels(frame, warn=False)
     background = background_terms(schema.encoding, profile)
     chunks = [
         _explain_eta(model, x[start : start + _CHUNK], levels[start : start + _CHUNK], background)
@@ -73,7 +73,8 @@ def explain_grouped(model: GroupedModel, frame: pd.DataFrame, profile: Profile |
 def _explain_eta(
     model: GroupedModel, x: np.ndarray, levels: np.ndarray, background: np.ndarray
 ) -> Parts:
-    schema, n_rows, both = model.schema, len(x), np.vstack([x, background])
+    schema, n_rows = model.schema, len(x)
+    both = np.vstack([x[:, : background.shape[1]], background])
     inputs = {source.column: source.inputs for source in schema.encoding.sources}
     baseline: float | np.ndarray = 0.0
     values = np.zeros((n_rows, len(schema.columns)))
@@ -112,6 +113,10 @@ def _explain_eta(
     ):
         for at, part in enumerate(design.task_parts):
             add(part, mean[codes][:, design.task_blocks == at], index.columns[-1])
+    if (process := model.residual.process) and (around := model.neighbours(x, levels)):
+        series = [index.columns[-1] for index in schema.task_groupings[process.grouping :][:1]]
+        owners = positions_of([*series, model.reader.residual.time], schema)
+        values[:, owners] += (around.mode + around.shift)[:, None] / len(owners)
     return Parts(baseline, values)
 
 

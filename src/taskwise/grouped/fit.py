@@ -22,6 +22,7 @@ from .population import Population
 from .reading import survey
 from .replicates import copies_notes, count_copies_once, without_unreplicated
 from .search import Search
+from .serial import residual_of
 from .specification import Specification
 from .training import train
 
@@ -33,14 +34,15 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
         warn_of_wild_targets(source)
     with using_threads(options.n_jobs), stage("Fitting the additive model") as advance:
         given = survey(spec, source, options.categorical, options.weight_kind == "precision")
-        given = given if spec.is_plain else count_copies_once(given)
+        residual, has_copies = residual_of(spec, given)
+        given = given if spec.is_plain else count_copies_once(given, insist=has_copies)
         schema = given.reader.schema
         spec = with_pooled(spec, schema)
         census = take_census(given.shards, spec.family, given.reader.n_levels)
         spec, notes = without_unreplicated(spec, given, census)
         notes += copies_notes(given.reader.copies, census.counts[0].sum())
         search = Search(
-            given.shards, spec.family, spec.integration, census, options.max_iter, advance
+            given.shards, spec.family, spec.integration, census, options.max_iter, advance, residual
         )
         trained = train(spec, given, search, options.standardize)
         warned = list(trained.inferred.notes)
@@ -51,7 +53,11 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
         model = assemble(options, spec, given, search, trained, notes, unidentified, boosted)
         is_weighted = options.weight_kind == "frequency"
         population = Population.of(
-            source, schema, given.reader.size_inputs, is_weighted=is_weighted
+            source,
+            schema,
+            given.reader.size_inputs,
+            given.reader.residual.inputs,
+            is_weighted=is_weighted,
         )
         model = with_misfits(replace(model, population=population), search, trained.state, source)
     if not spec.family.is_bounded:  # Poisson counts can leave the tests far too sure

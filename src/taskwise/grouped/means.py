@@ -121,7 +121,9 @@ class _Averager:
         if model.schema.groupings and not model.is_flat:
             frame, x = self._encode(self.rows)
             shared = estimates.design.shared_features(x) @ estimates.mean
-            self.shifts = effect_shifts(model, frame, x, shared, self.weights)
+            self.shifts = effect_shifts(
+                model, frame, self._with_residual(frame, x), shared, self.weights
+            )
         self.controls: np.ndarray | None = None
         if population.share < 1:
             self._calibrate(population.share)
@@ -217,8 +219,17 @@ class _Averager:
             errors.append(shares * np.sqrt(posterior.random_covariance[asked, 0, 0]))
         return effect, np.concatenate(errors)
 
+    def _with_residual(self, frame: pd.DataFrame, x: np.ndarray) -> np.ndarray:
+        """Each row keeps its own state of a process in time, as it keeps its groups' effects."""
+        residual = self.model.reader.residual
+        if residual.has_time:
+            frame = _set(frame, {residual.time: self.rows[residual.time].array})
+        return residual.appended(x, frame)
+
     def _over_rows(self, frame: pd.DataFrame, x: np.ndarray, pooled: _Codes) -> tuple[Any, ...]:
         features, model = self.estimates.design.shared_features(x), self.model
+        if model.reader.residual.width:
+            x = self._with_residual(frame, x)
         shared = features @ self.estimates.mean + self.shifts
         levels = self.levels.copy()
         for g in pooled:

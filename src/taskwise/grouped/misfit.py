@@ -61,7 +61,7 @@ def _misfit_notes(
         seen = observe(_unsaturated(search, state), whole=model.reader.rows_are_observations)
         if len(seen.y) >= FEWEST_ROWS:
             notes += (_tail_notes if family.is_gaussian else _count_notes)(model, seen)
-    found = find_autocorrelation(model, source) if model.schema.time is None else None
+    found = find_autocorrelation(model, source) if not model.reader.residual.has_time else None
     if found and found.score > CLEAR and found.strength > _CORRELATION:
         result = "than the model allows, so tests of what changes over time may mislead"
         if found.has_curves:

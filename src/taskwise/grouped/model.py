@@ -20,14 +20,17 @@ from ..solvers.mixed.posterior import (
 )
 from ..solvers.mixed.problem import Integration, Problem, Variances
 from ..solvers.mixed.propagation import sites_of
+from ..solvers.mixed.residual import Residual
 from ..solvers.mixed.row_posterior import leave_out
 from ..solvers.mixed.rows import Rows, Shard
+from ..solvers.mixed.states import Neighbours, States
 from ..solvers.mixed.table import Noise
 from ..solvers.shards import Shards
 from ..tables.bases import distinct_rows
 from ..tables.data import Data, RowSource
 from ..tables.schema import Schema
-from ..wording import quote
+from ..warnings import warn
+from ..wording import count, quote
 from .averages import Averages
 from .calibration import Calibration, student_limits
 from .cautions import warn_of_few_rows
@@ -36,6 +39,7 @@ from .options import Roles
 from .population import Population
 from .ranking import league_table
 from .reading import Reader
+from .residual_summary import ResidualSummary, summarise_residual
 from .summary import Summary, summarise
 from .support import UNBOUNDED
 from .terms import Design, Structure
@@ -51,6 +55,7 @@ class Predictor(NamedTuple):
     linear: np.ndarray
     shared: np.ndarray  # with the linear part
     random: np.ndarray  # (n, groupings), at the effects' modes
+    process: np.ndarray  # in time, at its mode
     skew: np.ndarray  # the posterior mean of η less its mode
     effect_variance: np.ndarray
     shared_variance: np.ndarray
@@ -59,7 +64,7 @@ class Predictor(NamedTuple):
 
     @property
     def mode(self) -> np.ndarray:
-        return self.shared + self.random.sum(axis=1)
+        return self.shared + self.random.sum(axis=1) + self.process
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +98,13 @@ class GroupedModel:
     bounds: tuple[float, float] = UNBOUNDED  # of the target, which no limit of an interval passes
     trees: TreeTerm | None = None
     admits_trees: bool = False  # whether its kind of model may have them
+    residual: Residual = field(default_factory=Residual)
+    states: States | None = None  # of its process in time
 
     @property
     def noise_kind(self) -> str:
+        if self.noise.by_column:
+            return "by_column"
         return "per_task" if self.noise.by_level else "common"
 
     @property
@@ -124,18 +133,22 @@ class GroupedModel:
         fields = self.structure.designs, self.effects.groupings, self.level_counts, self.populations
         return tuple(map(FittedGrouping, *fields, self.averages))
 
+    @property
+    def residual_summary(self) -> ResidualSummary:
+        return summarise_residual(self.schema, self.reader.residual, self.residual, self.variances)
+
     def predictive(self, frame: pd.DataFrame, *, shared_error: bool = True) -> Predictive:
         """Each row's distribution, on the solver's scale. Without ``shared_error``, θ is known."""
         x, levels = self.encode(frame)
         eta = self.predictor(x, levels, variances=1 + shared_error)
-        return self._predictive(frame, levels, eta, shared_error)
+        return self._predictive(frame, x, levels, eta, shared_error)
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         if self.log_target:
             return self.predict_with_std(frame)[0]
         x, levels = self.encode(frame)
         eta = self.predictor(x, levels, variances=int(not self.family.is_gaussian))
-        return self.target.restore(self._predictive(frame, levels, eta, False).mean())
+        return self.target.restore(self._predictive(frame, x, levels, eta, False).mean())
 
     def predict_with_std(
         self, frame: pd.DataFrame, kind: str = "observation"
@@ -172,14 +185,16 @@ class GroupedModel:
         linear = self.target.restore(eta.linear) + self.reader.offset(frame)
         tasks, pooled = np.hsplit(scale * eta.random, [len(self.schema.task_groupings)])
         tasks = tasks if tasks.shape[1] else np.zeros(len(frame))
-        trees = [scale * eta.trees] * self.admits_trees
-        parts = np.column_stack([linear + pooled.sum(axis=1), shared, tasks, *trees])
+        last = [scale * eta.process] * self.reader.residual.has_time
+        last += [scale * eta.trees] * self.admits_trees
+        parts = np.column_stack([linear + pooled.sum(axis=1), shared, tasks, *last])
         return pd.DataFrame(parts, columns=self.part_names)
 
     @property
     def part_names(self) -> list[Hashable]:
         """The columns of ``decompose``. A later grouping's has its name, unless that is taken."""
-        first, last = ["linear", "shared", "task"], ["trees"] * self.admits_trees
+        first = ["linear", "shared", "task"]
+        last = ["ar1"] * self.reader.residual.has_time + ["trees"] * self.admits_trees
         names = [index.labels.name for index in self.schema.task_groupings[1:]]
         return [*first, *(f"{n} effect" if n in first + last else n for n in names), *last]
 
@@ -211,7 +226,8 @@ class GroupedModel:
         if self.reader.copies != 1:
             same = distinct_rows(np.column_stack([rows.x, rows.levels, rows.y]))[1]
             weight = np.bincount(same, rows.weight)[same]
-        own, weight = weight, weight * (rows.levels >= 0).all(axis=1) / self.noise.of(rows.levels)
+        own = weight
+        weight = weight * (rows.levels >= 0).all(axis=1) / self.noise.of(rows.levels, rows.x)
         if self.is_propagated:  # the curvature at the center would take out far too much
             power = np.where(weight > 0, weight, 1.0)
             sites = sites_of(self.family, rows, power, eta.mode, eta.effect_variance)
@@ -222,7 +238,8 @@ class GroupedModel:
             return rows.y - Predictive(self.family, center, left.effect_variance, rows.size).mean()
         terms = self.family.derivatives(rows.y, rows.size, eta.mode)
         site = weight * terms.precision, weight * terms.score
-        without = leave_out(eta.mode, eta.effect_variance, eta.shared_variance, *site).mean
+        variances, is_serial = (eta.effect_variance, eta.shared_variance), self.states is not None
+        without = leave_out(eta.mode, *variances, *site, is_serial=is_serial).mean
         without += self._trees_without(rows, eta, own, site[0])
         return self.target.scale * (rows.y - self.family.mean(rows.size, without))
 
@@ -233,13 +250,17 @@ class GroupedModel:
             return 0.0
         random = [design.task_features(rows.x) for design in self.structure.designs]
         freedom = np.maximum(1 - precision * eta.effect_variance, 1e-6)
-        return self.trees.left_out(rows.x, eta.shared, random, rows.levels, own, freedom)
+        trees = self.trees
+        if (
+            self.states is not None
+        ):  # where so little freedom would magnify the later rounds' errors
+            trees = replace(trees, rounds=trees.rounds[:1], shifts=())
+        return trees.left_out(rows.x, eta.shared, random, rows.levels, own, freedom)
 
     def noise_sd(self, frame: pd.DataFrame) -> np.ndarray:
         """The standard deviation of each row about its mean."""
-        x = self.schema.encoding.transform(frame, warn=False)
-        levels = self.reader.levels(frame, warn=False)
-        fitted = self._predictive(frame, levels, self.predictor(x, levels, variances=0), False)
+        x, levels = self.reader.x(frame, warn=False), self.reader.levels(frame, warn=False)
+        fitted = self._predictive(frame, x, levels, self.predictor(x, levels, variances=0), False)
         return self.target.scale * np.sqrt(fitted.family.variance(fitted.size, fitted.mean()))
 
     def for_means(self) -> Self:
@@ -253,7 +274,15 @@ class GroupedModel:
 
     def encode(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Each row's terms, and its level in each grouping."""
-        return self.schema.encoding.transform(frame), self.reader.levels(frame)
+        x, levels = self.reader.x(frame), self.reader.levels(frame)
+        is_cut = self.states is not None and not self.states.is_whole
+        if is_cut and (around := self.neighbours(x, levels)) and around.has_later.any():
+            warn(
+                "This model was saved without its rows, so it knows each series only from its last "
+                f"time on. {count(int(around.has_later.sum()), 'row')} came earlier, and got less "
+                "accurate predictions than the fitted model gave."
+            )
+        return x, levels
 
     def expected(
         self, frame: pd.DataFrame, x: np.ndarray, levels: np.ndarray, shared: np.ndarray
@@ -271,11 +300,13 @@ class GroupedModel:
         eta = (
             shared + random_parts(means, z, levels).sum(axis=1) + self.reader.offset(frame) / scale
         )
+        if around := self.neighbours(x, levels):
+            eta += around.mode + around.skew
         if self.family.is_gaussian and not self.log_target:
             return self.target.restore(eta), np.full(len(eta), scale)
-        variance = effect_variance(effects, z, levels)
+        variance = self._effect_variance(around, z, levels)
         if self.log_target:
-            variance += self.family.dispersion * self.noise.of(levels)
+            variance += self.family.dispersion * self.noise.of(levels, x)
             mean = np.exp(self.target.restore(eta) + scale**2 * variance / 2)
             return mean, scale * mean
         size, step = self.reader.size(frame), 1e-6
@@ -297,7 +328,9 @@ class GroupedModel:
     def problem(self, shards: Shards[Shard]) -> Problem:
         """The model's features, noise and priors on these rows."""
         integration: Integration = "propagation" if self.is_propagated else "laplace"
-        problem = self.structure.problem(shards, self.family, integration, self.noise)
+        problem = self.structure.problem(
+            shards, self.family, integration, self.noise, self.residual
+        )
         problem = problem.with_priors(self.structure.shared(flat=self.is_flat), problem.groupings)
         problem.n_levels = tuple(self.reader.n_levels)
         return problem
@@ -317,7 +350,8 @@ class GroupedModel:
         )
         effects = effects_of(fit, fit.shared.root, gradient.dof)
         direction = self.direction + (fit.mean - start)[: self.design.n_linear]
-        return replace(self, effects=effects, direction=direction, n_iter=n_iter, trees=None)
+        refitted = replace(self, effects=effects, direction=direction, states=States.of(fit))
+        return replace(refitted, n_iter=n_iter, trees=None)
 
     def predictor(self, x: np.ndarray, levels: np.ndarray, *, variances: int = 2) -> Predictor:
         """Of the two variances, only the first so many are computed; the others are left at 0."""
@@ -334,25 +368,58 @@ class GroupedModel:
             random = [np.ascontiguousarray(d.task_features(rows)) for d in self.structure.designs]
             smooth = shared @ effects.groupings[0].mean
             trees = self.trees.predict(rows, smooth, random, codes) if self.trees else (zero, zero)
+            around, skew = self.neighbours(rows, codes), random_parts(effects.skews, random, codes)
             yield Predictor(
                 shared[:, : len(direction)] @ direction,
                 smooth,
                 random_parts(modes, random, codes),
-                random_parts(effects.skews, random, codes).sum(axis=1),
-                effect_variance(effects, random, codes) if variances > 0 else zero,
-                shared_variance(effects, shared, random, codes) if variances > 1 else zero,
-                *trees,
+                around.mode if around else zero,
+                skew.sum(axis=1) + (around.skew if around else zero),
+                self._effect_variance(around, random, codes) if variances > 0 else zero,
+                self._shared_variance(around, shared, random, codes) if variances > 1 else zero,
+                trees[0] + around.shift if around else trees[0],
+                trees[1],
             )
 
+    def neighbours(self, x: np.ndarray, levels: np.ndarray) -> Neighbours | None:
+        if self.states is None or (process := self.residual.process) is None:
+            return None
+        return self.states.around(process, self.variances.process, levels, x[:, -1])
+
+    def _effect_variance(
+        self, around: Neighbours | None, random: list[np.ndarray], levels: np.ndarray
+    ) -> np.ndarray:
+        if around is None:
+            return effect_variance(self.effects, random, levels)
+        return (
+            effect_variance(self.effects, around.left_of_effects(random), levels) + around.variance
+        )
+
+    def _shared_variance(
+        self,
+        around: Neighbours | None,
+        shared: np.ndarray,
+        random: list[np.ndarray],
+        levels: np.ndarray,
+    ) -> np.ndarray:
+        if around is not None:
+            shared, random = around.left_of_shared(shared), around.left_of_effects(random)
+        return shared_variance(self.effects, shared, random, levels)
+
     def _predictive(
-        self, frame: pd.DataFrame, levels: np.ndarray, eta: Predictor, shared_error: bool
+        self,
+        frame: pd.DataFrame,
+        x: np.ndarray,
+        levels: np.ndarray,
+        eta: Predictor,
+        shared_error: bool,
     ) -> Predictive:
         variance = eta.effect_variance + shared_error * eta.shared_variance
         if shared_error and self.calibration is None:
             variance = variance + eta.tree_variance
         size = self.reader.size(frame)
         if self.family.is_gaussian:  # where the size is a precision
-            size = size / self.noise.of(levels)
+            size = size / self.noise.of(levels, x)
         center = eta.mode + eta.skew + eta.trees + self.reader.offset(frame) / self.target.scale
         family = self.family
         if self.trees and self.trees.scatter < 1:
@@ -364,13 +431,16 @@ class GroupedModel:
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """The mean, and the variances of an ``"observation"`` and of the ``"mean"``."""
         eta = self.predictor(x, levels)
-        mean = self._predictive(frame, levels, eta, False).mean()
-        whole = self._predictive(frame, levels, eta, True)
+        mean = self._predictive(frame, x, levels, eta, False).mean()
+        whole = self._predictive(frame, x, levels, eta, True)
         of_mean, total = whole.mean_variance(), whole.variance()
         if self.calibration is not None:
             assumed = self.family.variance(whole.size, mean)
-            noise = self.calibration.noise(mean, levels)
-            noise = assumed if noise is None else noise
+            noise, by_column = assumed, self.noise.of_columns(x)
+            if (learned := self.calibration.noise(mean, levels, x)) is not None:
+                # Beside a process in time, what was learned is the sum of the two variances.
+                share = assumed / (assumed + by_column * sum(self.variances.process))
+                noise = learned * by_column * share
             # Where rows are noisier than the fit assumed, what was learned from them is less sure.
             of_mean = of_mean * (1 + (noise / assumed - 1) * self._shares(levels)[:, -1])
             of_mean += self._variance_beyond(x)

@@ -20,6 +20,7 @@ class GroupedOptions:
     task: Any = None
     _: KW_ONLY
     formula: str | None = None
+    time: Any = None
     linear: Any = "all"
     smooth: Any = "all"
     varying: Any = "all"
@@ -41,7 +42,7 @@ class GroupedOptions:
 class AdditiveOptions(GroupedOptions):
     """Described on ``AdditiveRegressor``, which inherits them."""
 
-    noise: str = "auto"
+    noise: Any = "auto"
     family: str = "gaussian"
     exposure: Any = None
     trials: Any = None

@@ -59,9 +59,16 @@ class Population:
 
     @classmethod
     def of(
-        cls, source: RowSource, schema: Schema, others: Sequence[Hashable], *, is_weighted: bool
+        cls,
+        source: RowSource,
+        schema: Schema,
+        others: Sequence[Hashable],
+        carried: Sequence[Hashable],
+        *,
+        is_weighted: bool,
     ) -> Self:
-        """``others`` are read beside the features, as an exposure is. Precisions weigh nothing."""
+        """``others`` are read beside the features, as an exposure is, and the ``carried`` columns
+        only stay with the rows. Precisions weigh nothing."""
         sources = schema.encoding.sources
         levels = {
             each.inputs[0]: each.levels
@@ -82,6 +89,7 @@ class Population:
             for (label, reading), *pieces in zip(numbers.items(), *parts, strict=True)
         }
         columns = list(features | dict.fromkeys(c for g in schema.groupings for c in g.columns))
+        columns += [label for label in dict.fromkeys(carried) if label not in columns]
         size = np.clip(_MOST_CELLS // (1 + len(schema.encoding.terms)), _FEWEST_ROWS, _MOST_ROWS)
         sample = source.sample(size)
         weights = sample.weights.copy() if is_weighted else np.ones(len(sample))

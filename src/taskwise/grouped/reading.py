@@ -1,7 +1,7 @@
 """From training rows, in memory or in Dask partitions, to the solver's shards."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from ..tables.tasks import TaskIndex
 from ..wording import count, quote
 from .logarithm import describe
 from .pooling import pooled_features
+from .residual_columns import ResidualColumns
 from .specification import Specification
 from .values import TargetScale
 
@@ -40,6 +41,7 @@ class Reader:
     copies: float = 1.0  # so much weight counts as one observation
     size_expression: Expression | None = None  # if ``size_column`` only names what it derives
     offset_expression: Expression | None = None  # of a Gaussian model, in the target's units
+    residual: ResidualColumns = field(default_factory=ResidualColumns)
 
     @property
     def rows_are_observations(self) -> bool:
@@ -63,6 +65,10 @@ class Reader:
     def n_levels(self) -> list[int]:
         return list(map(len, self.schema.groupings)) or [1]
 
+    def x(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
+        """Each row's terms, and then its ``residual`` columns."""
+        return self.residual.appended(self.schema.encoding.transform(frame, warn=warn), frame)
+
     def levels(self, frame: pd.DataFrame, *, warn: bool = True) -> np.ndarray:
         """The solver sees a model without groups as one of a single level, with no effect."""
         return _codes(self.schema.groupings, frame, warn=warn)
@@ -76,7 +82,7 @@ class Reader:
             weight, size = (size, weight) if self.family.is_gaussian else (weight, size)
         levels = self.levels(frame) if levels is None else levels
         y = (y - self.offset(frame) - self.target.center) / self.target.scale
-        return Rows(self.schema.encoding.transform(frame), levels, y, weight / self.copies, size)
+        return Rows(self.x(frame), levels, y, weight / self.copies, size)
 
     def shards(self, source: RowSource) -> Shards[Shard]:
         """Rows whose levels were all seen in fit."""
@@ -103,7 +109,7 @@ class Reader:
         shard = shard_of_each_level(lengths)
         if len(chain) < len(names):  # a pooled feature ties all the rows together
             shard[:] = 0
-        width = 4 + levels.shape[1] + len(self.schema.encoding.terms)
+        width = 4 + levels.shape[1] + len(self.schema.encoding.terms) + self.residual.width
         groups = source.regroup(partial(self._table, chain[-1], shard), width, int(shard.max()) + 1)
         return DaskShards(groups).map(partial(_shard, levels.shape[1]))
 
@@ -207,6 +213,9 @@ def survey(spec: Specification, source: RowSource, categorical: Any, precision: 
     reader = Reader(
         schema, scale, family, spec.size, mean_precision, 1.0, spec.size_expression, spec.offset
     )
+    categories = spec.noise_categories(source.frame, categorical)
+    residual = ResidualColumns.learn(source, spec.noise_columns, categories, spec.time)
+    reader = replace(reader, residual=residual)
     levels = np.column_stack(columns) if columns else np.zeros((len(codes), 1), np.intp)
     if source.is_local:
         shards = split_rows(source.collect(partial(reader.rows, levels=levels))[0])

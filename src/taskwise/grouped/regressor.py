@@ -60,10 +60,16 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
     trees : "auto" or bool
         Boosted trees on the ``smooth`` columns, for what the other terms leave. ``"auto"`` keeps
         them where they clearly lower the held-out loss. There are none under a formula.
-    noise : "auto", "common" or "per_task"
+    time : column, optional
+        Numbers or dates. Each level of the innermost grouping gets a stationary process in it, with
+        the correlation φ^|Δt|, beside its effects and the noise. The default keeps it where the
+        data support it. The column remains a feature. In a formula: ``ar1(visit | patient)``.
+    noise : "auto", "common", "per_task" or list of columns
         One noise variance, or factors on it for the levels of the groupings. ``"auto"`` takes
         those where they differ and do not raise the leave-one-out error, and is ``"common"`` in
         the plain model. Outside it, intervals follow the fitted level and the task either way.
+        With a list, the log variance is linear in those columns, as under nlme's ``varIdent`` for a
+        category, or glmmTMB's ``dispformula``.
     family : "gaussian", "binomial", "poisson", "negative_binomial" or "gamma"
         The binomial has the logit link, and the last three the log link.
     exposure : column, optional
@@ -103,8 +109,8 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
         The labels of the tasks seen in fit.
     trees_ : bool
         Whether the model has trees.
-    noise_ : "common" or "per_task"
-        Whether the tasks' rows were weighted by noise variances that differ.
+    noise_ : "common", "per_task" or "by_column"
+        Whether the rows were weighted by noise variances that differ, and by what.
     log_evidence_ : float
         The log marginal likelihood of the training targets; see ``summary().log_likelihood``.
     n_iter_ : int

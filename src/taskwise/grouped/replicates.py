@@ -16,7 +16,7 @@ from .reading import Surveyed
 from .specification import Specification
 
 
-def count_copies_once(given: Surveyed) -> Surveyed:
+def count_copies_once(given: Surveyed, *, insist: bool = False) -> Surveyed:
     """Bring equal rows together and, if they are copies, make each set of them one observation.
 
     Ten copies of each row say that there is no noise, and the evidence would then have every curve
@@ -27,7 +27,7 @@ def count_copies_once(given: Surveyed) -> Surveyed:
     shards = given.shards.map(in_cells)
     mass, n_fractional, *counts = shards.sum(_tie_sums)
     ties = Ties(*counts)
-    if not n_fractional and not (ties.are_copies and ties.are_common):
+    if not insist and not n_fractional and not (ties.are_copies and ties.are_common):
         return given._replace(shards=shards)
     copies = float(mass / ties.n_distinct)
     reader = replace(given.reader, copies=copies)

@@ -73,13 +73,16 @@ def observe(fit: Fit, *, whole: bool) -> Observed:
 def _observe(
     solution: Solution, step: float, whole: bool, table: Table, expansion: Expansion
 ) -> Observed:
-    left, rows = RowPosterior(solution, table, expansion).left_out(whole=whole), table.rows
+    fitted, rows = RowPosterior(solution, table, expansion), table.rows
+    left = fitted.forecast() if table.prior else fitted.left_out(whole=whole)
     ends = np.arange(1.0, len(rows.y) + 1) if whole else np.cumsum(rows.weight)
     at = np.searchsorted(ends, np.arange(step / 2, ends[-1], step))
     at = at[left.freedom[at] > 1e-3]  # nothing else can predict the others
     size = rows.size[at] * (rows.weight[at] if whole and solution.family.is_location else 1.0)
     moments = left.mean[at], left.variance[at], left.freedom[at]
-    return Observed(rows.x[at], rows.y[at], size, *moments, table.noise.of(rows.levels[at]))
+    return Observed(
+        rows.x[at], rows.y[at], size, *moments, table.noise.of(rows.levels[at], rows.x[at])
+    )
 
 
 def check_tails(family: Family, seen: Observed) -> Tails:

@@ -1,6 +1,7 @@
 """Tuning the variances of one structure, starting from those of another."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..solvers.families import Family
 from ..solvers.mixed.fit import Fit
 from ..solvers.mixed.optimizer import Tuned, optimize
 from ..solvers.mixed.problem import Integration, Problem, Variances
+from ..solvers.mixed.residual import Residual
 from ..solvers.mixed.rows import Shard
 from ..solvers.mixed.table import Noise
 from ..solvers.shards import Shards
@@ -47,6 +49,7 @@ class Search(NamedTuple):
     census: Census  # of all rows, where these are a sample
     max_iter: int
     advance: Callable[[], None]
+    residual: Residual = Residual()
 
     def __call__(
         self,
@@ -57,6 +60,7 @@ class Search(NamedTuple):
     ) -> State:
         """The ``noise`` is by default that of the state ``before``."""
         is_same = before and structure is before.structure and noise is None
+        is_same = is_same and before and before.fit.problem.residual == self.residual
         if before and is_same and before.tuned.promise < tol:
             return before
         problem = self.problem(structure, before, noise)
@@ -64,6 +68,9 @@ class Search(NamedTuple):
         return (
             before._replace(structure=structure, tuned=tuned) if before else State(structure, tuned)
         )
+
+    def without_process(self) -> "Search":
+        return self._replace(residual=self.residual._replace(process=None))
 
     def tune(
         self, problem: Problem, variances: Variances, mean: np.ndarray | None, tol: float
@@ -77,14 +84,16 @@ class Search(NamedTuple):
         self, structure: Structure, before: State | None, noise: Noise | None = None
     ) -> Problem:
         """Whatever features it has in common with the state ``before`` are not computed again."""
+        afresh = partial(structure.problem, self.shards, self.family, residual=self.residual)
         if before is None:
             self.census.require_room(structure.widths)
-            return structure.problem(self.shards, self.family, self.integration, noise or Noise())
+            return afresh(self.integration, noise or Noise())
         old, noise = before.fit.problem, noise or before.fit.problem.noise
         parts = (each.designs[0].shared_parts for each in (before.structure, structure))
         columns, shared = _common_features(*parts)[0], structure.shared()
-        if old.shards is not self.shards or len(columns) < len(shared.blocks):
-            return structure.problem(self.shards, self.family, old.integration, noise)
+        is_other = old.shards is not self.shards or old.residual != self.residual
+        if is_other or len(columns) < len(shared.blocks):
+            return afresh(old.integration, noise)
         if len(columns) < len(old.shared.blocks):
             old = old.with_shared(shared, np.array(columns))
         if not structure.has_effects_of(before.structure):
@@ -106,7 +115,10 @@ class Search(NamedTuple):
         mean[target] = fit.mean[source]
         each = zip(before.structure.designs, structure.designs, fit.variances.random, strict=True)
         random = [carried_covariance(*arguments) for arguments in each]
-        return fit.variances._replace(shared=np.array(shared), random=tuple(random)), mean
+        carried = fit.variances._replace(shared=np.array(shared), random=tuple(random))
+        if len(carried.process) != len(start.process):  # the two differ in having a process
+            carried = carried._replace(process=start.process, dispersion=start.dispersion)
+        return carried, mean
 
 
 def carried_covariance(old: Design, new: Design, covariance: np.ndarray) -> np.ndarray:

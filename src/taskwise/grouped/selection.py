@@ -28,6 +28,8 @@ _SKETCH_RANK = 48
 _MAX_ROUNDS = 4
 # A level's curve is the best of many candidates, and costs many features. It must gain so much.
 _CURVE_GAIN = 3.0
+# A process in time must gain one for each of its parameters, as under Akaike's criterion.
+_PROCESS_GAIN = 2.0
 # Slopes and kernels need no clear test if their variances, each of which fits about the root of the
 # number of levels, would together fit less than this share of the rows.
 _LIGHT_LOAD = 0.1
@@ -69,6 +71,20 @@ class Selector:
     )
 
     def select(self) -> Selection:
+        found = self._select_terms()
+        return found._replace(chosen=self._without_idle_process(found.chosen))
+
+    def _without_idle_process(self, state: State) -> State:
+        """Inference keeps it, since a correlation too weak to show still widens standard errors."""
+        if self.search.residual.process is None:
+            return state
+        simpler = self.search.without_process()(state.structure, state, TOL)
+        simpler = self.correlated(simpler)
+        return (
+            state if state.fit.log_evidence > simpler.fit.log_evidence + _PROCESS_GAIN else simpler
+        )
+
+    def _select_terms(self) -> Selection:
         search, plan = self.search, self.plan
         design = plan.start.designs[0]
         sketch = design.kernel and design.kernel.trimmed(np.ones(_SKETCH_RANK))

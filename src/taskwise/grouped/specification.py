@@ -52,6 +52,8 @@ class Specification(NamedTuple):
     pooled: Columns | None = None  # the features to pool, unless their sizes are to decide
     named_linear: Columns = ()  # if ``linear`` is a list
     trees: Literal["auto", "on", "off"] = "off"
+    time: Hashable | None = None  # of a process in time
+    noise_columns: Columns = ()
 
     @property
     def features(self) -> list[Hashable]:
@@ -79,6 +81,15 @@ class Specification(NamedTuple):
             return True
         chosen = any(each.columns and not each.is_named for each in self.varying)
         return not self.roles.smooth and not chosen and self.noise != "per_task"
+
+    def noise_categories(self, frame: pd.DataFrame, categorical: Any) -> list[Hashable]:
+        """The noise's columns that are categories elsewhere in the model, though of numbers."""
+        known = [
+            *find_columns(frame, categorical, "categorical"),
+            *itertools.chain(*self.groupings),
+        ]
+        factors = [each.expression for each in self.derived if each.variable.is_factor]
+        return [c for c in self.noise_columns if c in known or column(c) in factors]
 
     def tally(self, data: Data, weights: np.ndarray, categorical: Any) -> list[Tally]:
         if self.formula is not None:
@@ -108,14 +119,15 @@ def specify(
         used = [*spec.features, *itertools.chain(*spec.groupings), *[size] * (size is not None)]
     else:
         spec, response, used = _from_formula(options, given, family, size, has_y)
-    if options.noise == "per_task" and not spec.groupings:
+    spec = _with_residual(spec, options, given.frame)
+    used += [*spec.noise_columns, *[spec.time] * (spec.time is not None)]
+    if spec.noise == "per_task" and not spec.groupings:
         raise ValueError("noise='per_task' needs groups. Name them, or leave out noise.")
     if options.missing == "drop" or (options.missing == "auto" and spec.formula is not None):
         response = response._replace(required=tuple(dict.fromkeys(used)))
     rows = given.observed(response, labels)
     n_dropped = 0 if response.required is None else sum(given.collect(len)) - sum(rows.collect(len))
     return spec._replace(
-        noise=options.noise,
         integration="laplace" if options.integration == "laplace" else "auto",
         reml=options.reml,
         response=None if response == Response() else response,
@@ -133,6 +145,27 @@ def _trees(option: Any, spec: Specification) -> Literal["auto", "on", "off"]:
         reason = "a formula is fitted as written" if spec.formula else "no column is in smooth"
         raise ValueError(f"Trees cannot be insisted on here, since {reason}. Leave trees out.")
     return "on"
+
+
+def _with_residual(
+    spec: Specification, options: AdditiveOptions, frame: pd.DataFrame
+) -> Specification:
+    """Add the time and the noise, whose columns need play no other part."""
+    time = spec.formula.serial.time if spec.formula and spec.formula.serial else None
+    if options.time is not None:
+        if time is not None:
+            raise ValueError("The formula's ar1() says all that time would. Leave out one of them.")
+        time = find_column(frame, options.time, "time")
+    is_word = isinstance(options.noise, str)
+    noise = () if is_word else tuple(find_columns(frame, options.noise, "noise"))
+    if noise and not spec.family.is_gaussian:
+        raise ValueError(
+            f"noise={list(noise)!r} applies to the Gaussian family alone, not to "
+            f"family={options.family!r}. Leave out one of the two."
+        )
+    columns = tuple(dict.fromkeys([*spec.columns, *noise, *[time] * (time is not None)]))
+    kind = options.noise if is_word else "common"
+    return spec._replace(columns=columns, time=time, noise=kind, noise_columns=noise)
 
 
 def _from_formula(
@@ -338,7 +371,13 @@ def _pairs(interactions: Any) -> list[Sequence[Any]]:
 
 def _find_family(options: AdditiveOptions) -> Family:
     check_choice("family", options.family, list(FAMILIES))
-    check_choice("noise", options.noise, ("auto", "common", "per_task"))
+    if not isinstance(options.noise, list | tuple) and (
+        not isinstance(options.noise, str) or options.noise not in ("auto", "common", "per_task")
+    ):
+        raise ValueError(
+            "noise must be 'auto', 'common', 'per_task' or a list of columns, such as ['visit'], "
+            f"not {options.noise!r}."
+        )
     check_choice("integration", options.integration, ("auto", "laplace"))
     check_choice("weight_kind", options.weight_kind, ("frequency", "precision"))
     for name in ("log_target", "reml"):

@@ -15,6 +15,7 @@ from .components import component_tables
 from .hypotheses import effect_name, effect_of
 from .inference import coefficient_covariance
 from .multiplicity import MANY_DOF, t_critical, t_p_value
+from .residual_summary import ResidualSummary
 from .values import CurveTest, FittedGrouping, Inference, TargetScale
 
 _MOST_CORRELATIONS = 10  # in print
@@ -38,7 +39,8 @@ class Summary:
         lme4's ``VarCorr``: ``grouping``, ``term``, ``variance``, ``sd`` and ``share``. An
         ``"intercept"`` is a level's effect at x = 0, and the grouping ``"residual"`` is the noise,
         on the latent scale outside the Gaussian family. ``share`` is the intraclass correlation
-        at the average row.
+        at the average row. A process in time is the term ``"ar1"``. Noise that follows a category
+        has a further row for each of its levels, of which the first row is the geometric mean.
     correlations : DataFrame
         ``grouping``, ``term``, ``other`` and the ``correlation`` of their effects.
     curves : DataFrame
@@ -53,6 +55,9 @@ class Summary:
         log marginal likelihood, with the curves and coefficients integrated out too.
     notes : tuple of str
         What a reader should know of this fit, such as separation or a variance at zero.
+    autocorrelation : float
+        That of the process in time, for one unit of it, or for a day. It is 0 where the data
+        support no process, and NaN for a model without a time.
     """
 
     coefficients: pd.DataFrame
@@ -63,6 +68,7 @@ class Summary:
     covariance: pd.DataFrame
     log_likelihood: float
     notes: tuple[str, ...]
+    autocorrelation: float = np.nan
 
     @property
     def unidentified(self) -> list[str]:
@@ -124,6 +130,8 @@ class Summarised(Protocol):
     def log_target(self) -> bool: ...
     @property
     def is_flat(self) -> bool: ...
+    @property
+    def residual_summary(self) -> ResidualSummary: ...
 
 
 def summarise(model: Summarised, coverage: float) -> Summary:
@@ -132,7 +140,8 @@ def summarise(model: Summarised, coverage: float) -> Summary:
     if model.family.link.has_ratios or model.log_target:
         coefficients = with_ratios(coefficients)
     noise = model.family.latent_variance(model.typical_mean)
-    components, correlations = component_tables(schema, model.groupings, noise, model.target.scale)
+    residual, scale = model.residual_summary, model.target.scale
+    components, correlations = component_tables(schema, model.groupings, noise, scale, residual)
     if model.is_flat:  # a correlation that the formula leaves out is no estimate
         correlations = correlations[correlations["correlation"] != 0].reset_index(drop=True)
     for g, name in inference.unidentified:
@@ -144,6 +153,7 @@ def summarise(model: Summarised, coverage: float) -> Summary:
         )
         correlations.loc[own, "correlation"] = np.nan
     notes = (*inference.notes, *_boundary_notes(components, correlations, model.is_flat))
+    notes = (*residual.notes, *notes)
     if model.log_target:
         notes = ("Coefficients and variances are those of the target's logarithm.", *notes)
     terms = _test_table(inference, schema.encoding)
@@ -159,7 +169,7 @@ def summarise(model: Summarised, coverage: float) -> Summary:
     if inference.estimates is not None and not inference.estimates.has_intercept:
         coefficients, covariance = coefficients[1:], covariance.iloc[1:, 1:]
     tables = coefficients, terms, components, correlations, curves, covariance
-    return Summary(*tables, inference.log_likelihood, notes)
+    return Summary(*tables, inference.log_likelihood, notes, residual.autocorrelation)
 
 
 def with_ratios(coefficients: pd.DataFrame) -> pd.DataFrame:

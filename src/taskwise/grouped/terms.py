@@ -10,6 +10,7 @@ import numpy as np
 from ..solvers.families import Family
 from ..solvers.mixed.grouping import Grouping
 from ..solvers.mixed.problem import Integration, Problem, Shared
+from ..solvers.mixed.residual import Residual
 from ..solvers.mixed.rows import Shard
 from ..solvers.mixed.table import Noise
 from ..solvers.shards import Shards
@@ -184,10 +185,21 @@ class Structure(NamedTuple):
         return [len(design.task_blocks) for design in self.designs]
 
     def problem(
-        self, shards: Shards[Shard], family: Family, integration: Integration, noise: Noise
+        self,
+        shards: Shards[Shard],
+        family: Family,
+        integration: Integration,
+        noise: Noise,
+        residual: Residual = Residual(),  # noqa: B008
     ) -> Problem:
         features = shards, self.shared(), self.groupings(), family
-        return Problem(*features, restricted=self.restricted, integration=integration, noise=noise)
+        return Problem(
+            *features,
+            restricted=self.restricted,
+            integration=integration,
+            noise=noise,
+            residual=residual,
+        )
 
     def shared(self, *, flat: bool = False) -> Shared:
         """With ``flat``, each linear term has a fixed prior of its own."""

@@ -23,6 +23,8 @@ from .written import written_structure
 
 # In the default's tests, a level and so many of its slopes have an unstructured covariance.
 _MOST_CORRELATED_SLOPES = 5
+# A process with a parameter so small may be idle, and is if it adds so little log likelihood.
+_NEAR_ZERO, _NO_GAIN = 1e-2, 1e-3
 
 
 class Trained(NamedTuple):
@@ -40,7 +42,7 @@ def train(spec: Specification, given: Surveyed, search: Search, standardize: boo
     if given.coding is not None:
         return _train_formula(spec, given, given.coding, search)
     if spec.is_plain:
-        inferred = fit_unpenalised(search, _as_written(spec, terms, given.moving), terms)
+        inferred = _fit_plain(search, _as_written(spec, terms, given.moving), terms)
         if not inferred.is_saturated:
             return Trained(inferred.state, inferred, inferred.state.fit.mean)
 
@@ -48,6 +50,7 @@ def train(spec: Specification, given: Surveyed, search: Search, standardize: boo
         search = search._replace(shards=gathered(given.shards))
     sample = search._replace(shards=shards or search.shards)
     rows = all_rows(sample.shards)
+    rows = rows._replace(x=rows.x[:, : len(terms)])
     plan = plan_terms(spec, terms, given.moving, rows, standardize)
     selector = Selector(sample, plan, spec.noise, given.reader.rows_are_observations)
     selection = selector.select()
@@ -56,6 +59,7 @@ def train(spec: Specification, given: Surveyed, search: Search, standardize: boo
     )
     state = selection.chosen
     if shards is not None:
+        search = search._replace(residual=state.fit.problem.residual)
         state = _on_all_rows(replace(selector, search=search), state, inferred.state)
 
     if spec.is_plain:
@@ -82,10 +86,12 @@ def _train_formula(spec: Specification, given: Surveyed, coding: Coding, search:
         if coding.curves
         else None
     )
+    rows = rows and rows._replace(x=rows.x[:, : len(terms)])
     # As in mgcv, the smoothness of curves is chosen by REML in every family.
     restricted = spec.reml and (spec.family.is_gaussian or bool(coding.curves))
     structure = written_structure(coding, names, rows, restricted=restricted)
-    inferred = fit_unpenalised(search, structure, terms)
+    inferred = _fit_plain(search, structure, terms)
+    search = search._replace(residual=inferred.state.fit.problem.residual)
     for _ in range(2 * (spec.noise == "per_task")):
         noise = noise_by_level(inferred.state.fit, search.census.n_levels, insist=True)
         inferred = fit_unpenalised(search, structure, terms, noise=noise)
@@ -105,6 +111,21 @@ def _train_formula(spec: Specification, given: Surveyed, coding: Coding, search:
     return Trained(
         inferred.state, inferred, mean[: design.n_linear] + own @ mean[design.n_linear :]
     )
+
+
+def _fit_plain(search: Search, structure: Structure, terms: Sequence[Term]) -> Unpenalised:
+    """A process in time that has become the noise, or the level, would take a part of its variance
+    at random. It is left out, though its parameters still count."""
+    inferred, process = fit_unpenalised(search, structure, terms), search.residual.process
+    if process is None or process.is_alone:
+        return inferred
+    parameters = inferred.state.fit.variances.process
+    if min(parameters) > _NEAR_ZERO * max(*parameters, 1.0):
+        return inferred
+    simpler = fit_unpenalised(search.without_process(), structure, terms)
+    if simpler.log_likelihood < inferred.log_likelihood - _NO_GAIN:
+        return inferred
+    return simpler._replace(n_variances=inferred.n_variances)
 
 
 def _as_written(spec: Specification, terms: Sequence[Term], moving: np.ndarray) -> Structure:

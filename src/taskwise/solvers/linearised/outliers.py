@@ -208,7 +208,9 @@ def _residuals(solution: Solution, g: int, table: Table, expansion: Expansion) -
     working, family = RowPosterior(solution, table, expansion), solution.family
     _, levels, y, weight, size = table.rows
     mean, precision = family.mean(size, working.mode), family.expected_precision(size, working.mode)
-    left = 1 - precision / table.noise.of(levels) * (working.variance + working.shared_variance)
+    left = 1 - precision / table.noise.of(levels, table.rows.x) * (
+        working.variance + working.shared_variance
+    )
     # One trial's residual is fixed by its mean and its outcome, so it says nothing of noise.
     left *= (left > 1e-6) & ((size > 1) | (not family.is_bounded))
     if family.is_gaussian:

@@ -133,7 +133,7 @@ def _weights_without(g: int, level: int, table: Table) -> np.ndarray:
 
 
 def _start(roots: Sequence[Root], table: Table, expansion: Expansion) -> Start:
-    return Start(table.transform([root.factor for root in roots], expansion.mode), expansion.sites)
+    return expansion.start(table.transform([root.factor for root in roots], expansion.mode))
 
 
 def _deviance(solution: Solution, table: Table, expansion: Expansion) -> float:

@@ -29,11 +29,15 @@ def best_step(
     information: np.ndarray,
     lowest: np.ndarray,
     triangles: Sequence[Triangle],
+    flattest: float = 1e-4,
 ) -> np.ndarray:
-    """Maximise gradient·d − dᵀ information d / 2, with current + d in the cone, above lowest."""
+    """Maximise gradient·d − dᵀ information d / 2, with current + d in the cone, above lowest.
+
+    No eigenvalue of the information's correlations is taken as less than ``flattest``.
+    """
     unit = np.sqrt(information.diagonal())
     sizes, axes, _ = dsyevd(information / unit / unit[:, None])
-    sizes = np.maximum(sizes, 1e-4)
+    sizes = np.maximum(sizes, flattest)
     step = axes @ ((gradient / unit) @ axes / sizes) / unit
     moved = current + step
     is_definite = all(

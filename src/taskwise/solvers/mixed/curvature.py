@@ -11,7 +11,7 @@ import numpy as np
 
 from ..families import Family
 from .expansion import Expansion, mode_after
-from .fit import Fit, changes, evaluate, expand, inverse_root, start_near
+from .fit import Fit, changes, evaluate, expand, inverse_root, start_near, starts_near
 from .gradient import Gradient, gradient_of, level_sums, random_gradient
 from .grouping import Grouping, Root
 from .parameters import ParameterSums
@@ -27,7 +27,7 @@ _MAX_DIFFERENCES = 200
 
 
 class _Direction(NamedTuple):
-    grouping: int  # or, from −1 down, one of the family's parameters
+    grouping: int  # or, from −1 down, one of the parameters after the groupings'
     factor: np.ndarray  # L
     change: np.ndarray  # dL
     size: float  # of the column of L that changes
@@ -59,10 +59,13 @@ def sensitivity(fit: Fit, slopes: Gradient, kept: np.ndarray, *, observed: bool)
     work = partial(_level_slopes, problem.groupings, fit.roots, fit.mean - fit.origin, kept)
     score, changed = problem.tables.sum(work, fit.expansions)
     n_own = len(problem.family.least)
+    if not problem.residual.is_plain:
+        more = _residual_slopes(fit, slopes, kept)
+        score, changed = np.vstack([score, more[0]]), np.concatenate([changed, more[1]])
     if not problem.is_gaussian:
         changed = np.concatenate([changed, np.zeros((n_own, *changed.shape[1:]))])
         score = np.vstack([score, np.zeros((n_own, score.shape[1]))])
-    else:
+    elif problem.residual.is_plain:
         # Scaling every variance at once divides a Gaussian's terms, which gives the noise's.
         whole = fit.sums.information[kept][:, kept] + np.tensordot(current[:-1], changed, 1)
         changed = np.concatenate([changed, -whole[None] / current[-1]])
@@ -88,6 +91,25 @@ def sensitivity(fit: Fit, slopes: Gradient, kept: np.ndarray, *, observed: bool)
     return Sensitivity(
         errors @ score, np.tensordot(moves, changed, 1), moves[:, len(current) - n_own :]
     )
+
+
+def _residual_slopes(fit: Fit, slopes: Gradient, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As ``_level_slopes``, by differences, for a process's parameters and a Gaussian noise's."""
+    problem, current = fit.problem, fit.problem.parameters(fit.variances)
+    count = len(problem.least) if problem.is_gaussian else problem.residual.n_process
+    scores, changes = np.zeros((count, len(fit.mean))), np.zeros((count, len(kept), len(kept)))
+    for direction in _directions(fit, slopes):
+        if direction.grouping < 0 and (at := direction.grouping + len(problem.least)) < count:
+            step = _steps([direction], _jacobian(fit, [direction]), slopes)[0]
+            move = _move(fit, direction, step)
+            moved = problem.variances(fit.variances.shared, current + move)
+            moved = moved._replace(random=fit.variances.random)
+            starts = None if problem.is_gaussian else starts_near(fit, moved, fit.mean)
+            trial = evaluate(problem, moved, fit.origin, starts).sums
+            change = trial.information - fit.sums.information
+            score = trial.score - fit.sums.score - change @ (fit.mean - fit.origin)
+            scores[at], changes[at] = score / move.sum(), change[np.ix_(kept, kept)] / move.sum()
+    return scores, changes
 
 
 def observed_information(fit: Fit, slopes: Gradient, kept: np.ndarray) -> Observed:
@@ -120,13 +142,19 @@ def _falls(
     steps = _steps(directions, _jacobian(fit, directions), slopes)
     moves = [(0 * fit.mean, _move(fit, *each)) for each in zip(directions, steps, strict=True)]
     moves += [(_STEP * shift, 0 * current) for shift in shifts]
-    trials = [_Trial(fit.family, fit.roots, changes(fit, fit.variances), 0 * fit.mean)]
+    trials = [
+        _Trial(
+            fit.family, fit.roots, changes(fit, fit.variances), 0 * fit.mean, fit.variances.process
+        )
+    ]
     for shift, move in moves:
         random = zip(fit.variances.random, problem.variances(fit.prior, move).random, strict=True)
         moved = problem.variances(fit.variances.shared, current + move)
         moved = moved._replace(random=tuple(a + b for a, b in random))
         family = problem.family_at(moved)
-        trials.append(_Trial(family, problem.roots(moved), changes(fit, moved), shift))
+        trials.append(
+            _Trial(family, problem.roots(moved), changes(fit, moved), shift, moved.process)
+        )
     work = partial(_gradients, problem.integration, problem.groupings, fit.roots, fit.mean, trials)
     gradients = problem.tables.sum(work, fit.expansions)
     gradients[1:, len(fit.mean) :] -= fit.ridge * np.reshape(
@@ -149,6 +177,7 @@ class _Trial(NamedTuple):
     roots: list[Root]
     changes: list[np.ndarray]
     shift: np.ndarray
+    process: tuple[float, ...]
 
 
 def _gradients(
@@ -163,14 +192,16 @@ def _gradients(
     """A shard's gradient in θ and the variance parameters, at each trial."""
     result: list[np.ndarray] = []
     table = table.held()
-    for family, moved, change, shift in trials:
+    for family, moved, change, shift, process in trials:
+        table = table.with_process(process) if process else table
         start = start_near(roots, change, shift, table, expansion)
         trial = expand(integration, family, moved, mean + shift, 1e-12, False, table, start)
         expansion = expansion._replace(sites=expansion.sites if result else trial.sites)
         sums = level_sums(groupings, moved, None, None, False, table, trial)[1:]
         random = random_gradient(groupings, moved, sums[: len(moved)], sums[len(moved) :])
         own = ParameterSums.of(trial.sums.parameters).slope / family.units
-        result.append(np.concatenate([trial.sums.score, random, own]))
+        serial = [trial.serial.slopes] if trial.serial else []
+        result.append(np.concatenate([trial.sums.score, random, *serial, own]))
     return np.array(result)
 
 
@@ -215,10 +246,12 @@ def _directions(fit: Fit, slopes: Gradient) -> list[_Direction]:
             members = (grouping.blocks == block) & (np.arange(len(sd)) >= c)
             moves.append((np.diag(members.astype(float)), int(members.argmax())))
         result += [_Direction(g, root.factor, move, sd[b]) for move, b in moves if is_free[b]]
-    for at, value in enumerate(fit.family.parameters, -len(problem.least)):
+    others = problem.parameters(fit.variances)[problem.slices[-1].stop :]
+    is_sole_noise = problem.is_gaussian and problem.residual.is_plain  # which is never at zero
+    for at, value in enumerate(others, -len(others)):
         if np.isinf(problem.least[at]):  # any smooth measure will do, so take one of slope 1
             result.append(_Direction(at, np.ones((1, 1)), np.full((1, 1), 0.5), 1.0))
-        elif problem.is_gaussian or value**2 * slopes.information[at, at] > _AT_ZERO**2:
+        elif is_sole_noise or value**2 * slopes.information[at, at] > _AT_ZERO**2:
             sd = np.sqrt(value)
             result.append(_Direction(at, np.full((1, 1), sd), np.ones((1, 1)), sd))
     return result

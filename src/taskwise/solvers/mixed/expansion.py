@@ -11,6 +11,8 @@ import numpy as np
 
 from .factor import Factor, sandwich
 from .grouping import Root
+from .process import Smoother
+from .serial_factor import SerialFactor
 from .table import Table
 
 
@@ -32,8 +34,21 @@ class Sites(NamedTuple):
     response: np.ndarray  # the pseudo-response times that precision
 
 
+class Serial(NamedTuple):
+    """A process in time, by cell. For the Gaussian family the arrays follow from θ, and are 0."""
+
+    smoother: Smoother
+    pull: np.ndarray  # K⁻¹ times its mode
+    skew_pull: np.ndarray  # the same for its posterior mean less its mode
+    variance: np.ndarray  # of all of η, given θ
+    slopes: np.ndarray  # of the log likelihood, in its two parameters
+
+
 class Expansion(NamedTuple):
-    """A shard at its effects' mode, given θ and the variances."""
+    """A shard at its effects' mode, given θ and the variances.
+
+    Under a process in time, W̃ takes the place of W, and v holds the groupings' effects alone.
+    """
 
     sums: Sums
     factor: Factor
@@ -46,6 +61,12 @@ class Expansion(NamedTuple):
     # Where the evidence has another curvature than the sites: for each grouping, what that adds to
     # the sum over levels of the posterior mean of v vᵀ.
     corrections: list[np.ndarray] | None = None
+    serial: Serial | None = None
+
+    def start(self, effects: np.ndarray) -> "Start":
+        """From these effects u, with the sites and any process as they are here."""
+        states = self.serial and self.serial.smoother.prior.times(self.serial.pull)
+        return Start(effects, self.sites, states)
 
 
 class Start(NamedTuple):
@@ -53,12 +74,18 @@ class Start(NamedTuple):
 
     effects: np.ndarray  # (N, 1): u
     sites: Sites | None = None
+    states: np.ndarray | None = None  # of a process in time, by cell
 
 
 def expand_gaussian(roots: Sequence[Root], noise: float, table: Table) -> Expansion:
     """The exact expansion about θ = 0, from the shard's cross-products."""
-    grams, cross, square, log_precision = table.moments
-    factor = Factor(table.layout, [gram / noise for gram in grams], roots)
+    serial = None
+    if table.prior is None:
+        grams, cross, square, log_precision = table.moments
+        factor = Factor(table.layout, [gram / noise for gram in grams], roots)
+    else:
+        factor, serial, cross, square = _serial_moments(roots, noise, table)
+        log_precision = table.log_precision - serial.smoother.log_det
     solved = factor.forward(table.transform([root.transposed / noise for root in roots], cross))
     square = square / noise - factor.gram(solved)
     deviance = square[-1, -1] + factor.log_det + table.mass * np.log(2 * np.pi * noise)
@@ -67,22 +94,21 @@ def expand_gaussian(roots: Sequence[Root], noise: float, table: Table) -> Expans
     )
     mode = factor.backward(solved[:, -1:].copy())
     covariances = factor.covariances()
-    return Expansion(sums, factor, mode, covariances, solved[:, :-1], 0 * mode, np.empty(0))
+    overlap, eta = solved[:, :-1], np.empty(0)
+    return Expansion(sums, factor, mode, covariances, overlap, 0 * mode, eta, serial=serial)
 
 
-def shared_terms(
-    roots: Sequence[Root],
-    table: Table,
-    factor: Factor,
-    pull: np.ndarray,
-    precision: np.ndarray | None,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The score of θ and, given the rows' precisions, its information and the ``overlap``."""
-    score, information, overlap = table.shared_products(pull, precision)
-    if precision is not None:
-        overlap = factor.forward(table.transform([root.transposed for root in roots], overlap))
-        information -= factor.gram(overlap)
-    return score, information, overlap
+def _serial_moments(
+    roots: Sequence[Root], noise: float, table: Table
+) -> tuple[Factor, Serial, np.ndarray, np.ndarray]:
+    """The cross-products change with the process's parameters, so they are taken afresh."""
+    precision = table.weight * table.rows.size / noise
+    factor, means = SerialFactor(table, roots, table.pool(precision)), table.cell_means(precision)
+    weighed, square = factor.smoother.weigh_and_square(table.shared_features(means))
+    square[-1, -1] += precision @ (table.rows.y - table.per_row(means)) ** 2
+    nothing = np.zeros(len(means))
+    serial = Serial(factor.smoother, nothing, nothing, nothing, np.zeros(2))
+    return factor.effects, serial, noise * table.gather_columns(weighed), noise * square
 
 
 def effect_covariances(

@@ -36,6 +36,7 @@ class Factor:
     the covariances are then estimates.
 
     With ``signed``, W may have negative entries, and an H that is not positive definite raises.
+    A ``square`` is all of Lᵀ Zᵀ W Z L among the crossed effects, for a W that is not diagonal.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Factor:
         roots: Sequence[Root],
         *,
         signed: bool = False,
+        square: np.ndarray | None = None,
     ) -> None:
         self.layout, self._sparse = layout, (layout.begin, layout.end, layout.columns)
         self._store = store = np.zeros(layout.n_stored)
@@ -57,6 +59,8 @@ class Factor:
         self._centrings = Centring.applied(layout, blocks) if layout.iterated else []
         for positions, own in zip(layout.positions, blocks, strict=True):
             store[positions] = own
+        if square is not None:
+            layout.stacks(store)[-1][0] = square + np.eye(len(square))
         self._crossed: DenseSquare | Iterated
         if layout.iterated:
             direct = copy(layout.crossed_positions)

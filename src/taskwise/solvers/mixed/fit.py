@@ -76,14 +76,15 @@ class Fit:
         problem = self.problem
         scale = (problem.restricted and problem.family.has_zeros) / (2 * LINK_SCALE**2)
         variances = [scale * each.parameters(np.eye(each.width)) for each in problem.groupings]
-        own = np.zeros(len(problem.family.least))
+        own = scale * (np.arange(len(problem.least)) < problem.residual.n_process)
         return np.concatenate([*variances, own]) + self.ridge * problem.parameters(self.variances)
 
     @cached_property
     def ridge(self) -> np.ndarray:
         """Minus the curvature of that prior."""
         problem = self.problem
-        own = np.isinf(problem.least) / (LINK_SCALE**2 if problem.restricted else NEARLY_FLAT)
+        variance = LINK_SCALE**2 if problem.restricted else NEARLY_FLAT
+        own = np.isinf(problem.least) / (NEARLY_FLAT**2 if problem.is_gaussian else variance)
         return np.concatenate([np.zeros(problem.slices[-1].stop), own])
 
     @property
@@ -131,6 +132,7 @@ def evaluate(
 
     The result is exact for the Gaussian family. For the others ``optimize`` moves θ to its optimum.
     """
+    problem = problem.at(variances)
     roots, origin = problem.roots(variances), np.zeros(len(problem.shared.blocks))
     if problem.is_gaussian:
         expansions = problem.tables.map(partial(expand_gaussian, roots, variances.dispersion))
@@ -217,4 +219,4 @@ def start_near(
 ) -> Start:
     pull = expansion.factor.forward(table.transform(changes, expansion.mode))
     mode = expansion.mode + expansion.factor.backward(pull - expansion.overlap @ shift[:, None])
-    return Start(table.transform([root.factor for root in roots], mode), expansion.sites)
+    return expansion.start(table.transform([root.factor for root in roots], mode))

@@ -13,7 +13,10 @@ from .factor import sandwich
 from .fit import Fit
 from .grouping import Grouping, Root
 from .parameters import ParameterSums
+from .residual_gradient import residual_terms
 from .table import Table
+
+_LEAST_SHARE = 1e-6  # of Fisher's information, where the average one stands in for it
 
 
 class Gradient(NamedTuple):
@@ -43,6 +46,21 @@ def gradient_of(fit: Fit, *, information: bool = True) -> Gradient:
         np.vecdot(root.factor @ each, root.inverse_transposed)
         for root, each in zip(fit.roots, expected, strict=True)
     ]
+    terms = None
+    if not problem.residual.is_plain:
+        each = zip(observed, expected, strict=True)
+        ratios = [due.trace() / max(seen.trace(), 1e-300) for seen, due in each]
+        terms = residual_terms(fit, ratios if information else None)
+        # The average information is zero for effects that happen to be, but the rows tell of them.
+        at = np.arange(len(traces))
+        terms.information[at, at] += _LEAST_SHARE * traces.diagonal()
+        gradient = np.concatenate([gradient, terms.process])
+        traces = terms.information[: len(gradient), : len(gradient)]
+    if terms and problem.is_gaussian:
+        value, units = np.concatenate([gradient, terms.noise]), np.ones(len(terms.information))
+        units[-1] = 1.0 if problem.residual.noise_columns else fit.variances.dispersion
+        whole = terms.information / units / units[:, None]
+        return Gradient(value / units - fit.penalty, whole, precisions, dof)
     if not problem.family.least:
         return Gradient(gradient - fit.penalty, traces, precisions, dof)
 
@@ -64,11 +82,14 @@ def gradient_of(fit: Fit, *, information: bool = True) -> Gradient:
         if problem.family.has_dispersion and known[-1, -1] > 0:
             # The effects take from the dispersion what they would from a Gaussian noise, and so
             # from each other parameter as far as it acts like the dispersion.
-            random = problem.parameters(fit.variances)[:k]
-            totals = [g.contract(each) for g, each in zip(groupings, precisions, strict=True)]
-            mixed = np.concatenate(totals) / 2 - traces @ random
+            if terms:
+                mixed, left = terms.information[-1, :-1], terms.information[-1, -1]
+            else:
+                random = problem.parameters(fit.variances)[:k]
+                totals = [g.contract(each) for g, each in zip(groupings, precisions, strict=True)]
+                mixed = np.concatenate(totals) / 2 - traces @ random
+                left = max(free / 2 - random @ mixed, free / 50, 1e-12)
             like = known[-1] * np.sqrt(2 / (known[-1, -1] * problem.mass))
-            left = max(free / 2 - random @ mixed, free / 50, 1e-12)
             whole[:k, k:] = mixed[:, None] * like
             whole[k:, :k] = whole[:k, k:].T
             whole[k:, k:] += (left - problem.mass / 2) * like[:, None] * like

@@ -12,10 +12,10 @@ import numpy as np
 from ..families import Family
 from ..families.family import Derivatives
 from ..threads import stop_if_cancelled
-from .expansion import Expansion, Sites, Start, Sums, effect_covariances, shared_terms
-from .factor import Factor
+from .expansion import Expansion, Sites, Start, Sums
 from .grouping import Root
 from .parameters import parameter_sums
+from .random_part import AnyFactor, RandomPart, effects_factor, random_part, serial_terms
 from .table import Table
 
 _MAX_NEWTON_STEPS = 100
@@ -35,19 +35,22 @@ def expand_at_mode(
 ) -> Expansion:
     """See ``fit.expand``."""
     rows, weight, family = table.rows, table.weight, family.given(table.rows.x)
-    found = find_mode(family, roots, tol, table, table.shared_part(mean), start)
+    random = random_part(table, roots)
+    found = find_mode(family, random, tol, table.shared_part(mean), start)
     terms, mode, factor = found.terms, found.mode + found.step, found.factor
     is_flattened = np.zeros((), dtype=bool)
     if not found.is_observed:  # the factor would not take the negative curvatures
         is_flattened = terms.precision < 0
         terms = Derivatives(*terms[:2], *(each * ~is_flattened for each in terms[2:]))
-        factor = Factor(table.layout, table.grams(weight * terms.precision), roots)
+        factor = random.factor(weight * terms.precision)
 
     # The step that Newton's method had left to take is added to first order.
-    covariances, variance, tilt, skew = _skew(roots, table, factor, terms)
-    factors, precision = [root.factor for root in roots], weight * terms.precision
-    move = table.spread(table.transform(factors, skew + found.step))
-    pull = weight * (terms.score + tilt) - precision * move
+    covariances, variance, tilt, skew = _skew(random, factor, terms)
+    precision, move = weight * terms.precision, random.spread(skew + found.step)
+    pull, serial = weight * (terms.score + tilt) - precision * move, None
+    if table.prior:
+        skew_pull = weight * tilt - precision * random.spread(skew)
+        serial = serial_terms(factor, variance, pull - skew_pull, skew_pull)
     value = found.objective + float(np.vdot(found.gradient, found.step / 2 + skew))
     value += table.constant(family).value - factor.log_det / 2
     more = family.parameter_terms(rows.y, rows.size, found.eta)
@@ -57,23 +60,28 @@ def expand_at_mode(
     if not family.is_log_concave:
         observed = _second_moments(table, mode, skew, covariances)
         working = family.working_precision(rows.y, rows.size, found.eta)
-        factor = Factor(table.layout, table.grams(precision := weight * working), roots)
-        covariances, _, tilt, skew = _skew(roots, table, factor, terms)
+        factor = random.factor(precision := weight * working)
+        covariances, variance, tilt, skew = _skew(random, factor, terms)
         sites = Sites(working, terms.score + tilt + working * found.eta)
         own = _second_moments(table, mode, skew, covariances)
         corrections = [a - b for a, b in zip(observed, own, strict=True)]
+        if serial:
+            skew_pull = weight * tilt - precision * random.spread(skew)
+            reread = serial_terms(factor, variance, 0 * pull, skew_pull)
+            serial = reread._replace(pull=serial.pull, slopes=serial.slopes)
 
-    score, information, overlap = shared_terms(
-        roots, table, factor, pull, precision if curvature else None
+    score, information, overlap = random.shared_terms(
+        factor, pull, precision if curvature else None
     )
     steering = precision, factor if curvature else None, len(mean)
-    parameters = parameter_sums(family, roots, table, found.eta, more, slopes, *steering)
+    parameters = parameter_sums(family, random, found.eta, more, slopes, *steering)
     sums = Sums(value, score, information, parameters, int(not found.converged), total_variance)
-    return Expansion(sums, factor, mode, covariances, overlap, skew, found.eta, sites, corrections)
+    effects = effects_factor(factor), random.of_effects(mode), covariances, overlap
+    return Expansion(sums, *effects, random.of_effects(skew), found.eta, sites, corrections, serial)
 
 
 def _skew(
-    roots: Sequence[Root], table: Table, factor: Factor, terms: Derivatives
+    random: RandomPart, factor: AnyFactor, terms: Derivatives
 ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray, np.ndarray]:
     """H⁻¹ by pair, each row's variance of η, its tilt, and the move of v that those cause.
 
@@ -81,10 +89,9 @@ def _skew(
     more score on each row, the tilt, which is what sets Laplace's method apart from PQL.
     """
     covariances = factor.covariances()
-    variance = table.forms(effect_covariances(roots, table, covariances))
+    variance = random.variance(factor, covariances)
     tilt = -0.5 * variance * terms.precision_slope
-    pull = table.transform([root.transposed for root in roots], table.gather(table.weight, tilt))
-    return covariances, variance, tilt, factor.solve(pull)
+    return covariances, variance, tilt, factor.solve(random.gather(random.table.weight, tilt))
 
 
 def _second_moments(
@@ -101,7 +108,7 @@ class Mode(NamedTuple):
     terms: Derivatives
     objective: float
     gradient: np.ndarray
-    factor: Factor
+    factor: AnyFactor
     step: np.ndarray
     converged: bool
     is_observed: bool  # whether the factor is that of the rows' own curvatures
@@ -109,24 +116,23 @@ class Mode(NamedTuple):
 
 def find_mode(
     family: Family,
-    roots: Sequence[Root],
+    random: RandomPart,
     tol: float,
-    table: Table,
     offset: np.ndarray,
     start: Start | None,
 ) -> Mode:
     """Newton's method on v, until a step promises less than ``tol``. The family is ``given``."""
-    rows, weight, factors = table.rows, table.weight, [root.factor for root in roots]
+    rows, weight = random.table.rows, random.table.weight
 
     def evaluate(v: np.ndarray) -> tuple[np.ndarray, Derivatives, float]:
-        eta = offset + table.spread(table.transform(factors, v))
+        eta = offset + random.spread(v)
         terms = family.derivatives(rows.y, rows.size, eta)
         return eta, terms, float(weight @ terms.kernel - np.vdot(v, v) / 2)
 
-    def curvatures(eta: np.ndarray, terms: Derivatives) -> Iterator[tuple[float, Factor]]:
+    def curvatures(eta: np.ndarray, terms: Derivatives) -> Iterator[tuple[float, AnyFactor]]:
         """Each factor that can be had, with its damping. The last has no negative precision."""
         if family.is_log_concave:
-            yield 1.0, Factor(table.layout, table.grams(weight * terms.precision), roots)
+            yield 1.0, random.factor(weight * terms.precision)
             return
         precision = terms.precision
         for damping in _DAMPINGS:
@@ -134,23 +140,18 @@ def find_mode(
                 safe = np.maximum(family.working_precision(rows.y, rows.size, eta), terms.precision)
                 precision = (1 - damping) * terms.precision + damping * safe
             try:
-                factor = Factor(
-                    table.layout, table.grams(weight * precision), roots, signed=damping < 1
-                )
+                factor = random.factor(weight * precision, signed=damping < 1)
             except np.linalg.LinAlgError:
                 if damping == 1:
                     raise
                 continue
             yield damping, factor
 
-    mode = np.zeros((table.layout.size, 1))
-    if start is not None:
-        mode = table.transform([root.inverse_transposed.T.copy() for root in roots], start.effects)
+    mode = random.start(start)
     (eta, terms, objective), before = evaluate(mode), np.inf
     for left in range(_MAX_NEWTON_STEPS, -1, -1):
         stop_if_cancelled()
-        gradient = table.gather(weight, terms.score)
-        gradient = table.transform([root.transposed for root in roots], gradient) - mode
+        gradient = random.gather(weight, terms.score) - mode
         least = objective - 1e-12 * abs(objective)
         for attempt, (damping, factor) in enumerate(curvatures(eta, terms)):
             step = factor.solve(gradient.copy())

@@ -37,6 +37,7 @@ class Nesting(NamedTuple):
     order: tuple[int, ...]  # of elimination; after the chain, the most levels first
     n_nested: int  # the first so many form the chain
     pairs: tuple[Pair, ...]  # first each grouping with itself
+    is_dense: bool = False  # whether the crossed effects need the dense square, however many
 
     @property
     def crossed(self) -> tuple[int, ...]:
@@ -60,9 +61,9 @@ def find_chain(levels: np.ndarray) -> list[int]:
     return max(chains, key=lambda chain: sizes[chain].sum())
 
 
-def find_nesting(levels: np.ndarray) -> Nesting:
+def find_nesting(levels: np.ndarray, chain: Sequence[int] = ()) -> Nesting:
     """``levels`` has shape (groupings, n), and every code from 0 to a grouping's last occurs."""
-    sizes, chain = (levels.max(axis=1) + 1).tolist(), find_chain(levels)
+    sizes, chain = (levels.max(axis=1) + 1).tolist(), chain or find_chain(levels)
     order = (*chain, *sorted(set(range(len(levels))) - set(chain), key=lambda g: -sizes[g]))
     pairs = [Pair(g, g, levels[g], np.tile(np.arange(m), (2, 1))) for g, m in enumerate(sizes)]
     for g, h in combinations(order, 2):
@@ -88,7 +89,8 @@ class Layout:
         self.n_dense = self.n_crossed = sum(crossed.values())
         self.n_sparse = self.size - self.n_crossed
         self.iterated: list[int] = []  # the crossed groupings outside the square
-        if self.n_dense**3 > max(_ALWAYS_DENSE**3, _CUBE_PER_ROW * len(nesting.pairs[0].code)):
+        affordable = max(_ALWAYS_DENSE**3, _CUBE_PER_ROW * len(nesting.pairs[0].code))
+        if self.n_dense**3 > affordable and not nesting.is_dense:
             while self.n_dense > _SMALL_SQUARE:
                 self.iterated.append(g := nesting.crossed[len(self.iterated)])
                 self.n_dense -= crossed[g]

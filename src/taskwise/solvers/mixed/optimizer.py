@@ -163,9 +163,10 @@ def _propose(
     curvature = np.zeros((p + k, p + k))
     curvature[:p, :p], curvature[p:, p:] = fit.sums.information[:p, :p], slopes.information
     own = slice(k - len(least := problem.least), k)
-    if p and len(least) and not held[own].all():
+    of_family = slice(k - len(problem.family.least), k)
+    if p and not held[of_family].all():
         cross = ParameterSums.of(fit.sums.parameters).cross / fit.family.units[:, None]
-        curvature[p:, :p][own], curvature[:p, p:][:, own] = cross, cross.T
+        curvature[p:, :p][of_family], curvature[:p, p:][:, of_family] = cross, cross.T
     for move, change in secants:
         image = curvature @ move
         expected, seen = move @ image, move @ change
@@ -181,7 +182,11 @@ def _propose(
         gradient, information = gradient - pull @ cross, information - cross.T @ cross
 
     lowest, triangles = np.zeros(k), []
-    positive = np.minimum(np.maximum(current[own] / 30, least), current[own])
+    # The average information leaves out no pair of levels, so its ridges are real. But far from the
+    # optimum it would send a variance down one of them too far.
+    is_average = not problem.residual.is_plain
+    fall, flattest = 5 if is_average and not secants else 30, 1e-8 if is_average else 1e-4
+    positive = np.minimum(np.maximum(current[own] / fall, least), current[own])
     lowest[own] = np.where(np.isfinite(least), positive, current[own] - _LONGEST_STEP)
     # A parameter of which the rows tell nothing, such as the variance of one level, stays put.
     stays = held | (slopes.information.diagonal() <= 1e-9) | (information.diagonal() <= 0)
@@ -198,7 +203,7 @@ def _propose(
             )
         if c > 1:
             lowest[at] = np.minimum(current[at], 0.0) if stays[at].all() else -np.inf
-    move = best_step(current, gradient, information, lowest, triangles) * ~held
+    move = best_step(current, gradient, information, lowest, triangles, flattest) * ~held
     promise = float(gradient @ move - move @ information @ move / 2)
     if not p:
         return _Step(0 * fit.mean, move, abs(promise))

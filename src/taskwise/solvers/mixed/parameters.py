@@ -1,15 +1,12 @@
 """One shard's slopes and information for the k parameters of a family other than the Gaussian."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..families import Family
 from ..families.family import ParameterTerms
-from .factor import Factor
-from .grouping import Root
-from .table import Table
+from .random_part import AnyFactor, RandomPart
 
 
 class ParameterSums(NamedTuple):
@@ -32,19 +29,19 @@ class ParameterSums(NamedTuple):
 
 def parameter_sums(
     family: Family,
-    roots: Sequence[Root],
-    table: Table,
+    random: RandomPart,
     eta: np.ndarray,
     terms: ParameterTerms,
     slopes: np.ndarray,
     precision: np.ndarray,
-    factor: Factor | None,
+    factor: AnyFactor | None,
     p: int,
 ) -> np.ndarray:
     """From each row's ``slopes`` of the log likelihood, and the W that is in the ``factor``.
 
     Without a factor, the information is left at zero.
     """
+    table = random.table
     rows, weight, constant, k = table.rows, table.weight, table.constant(family), len(slopes)
     rest, aliased, cross = np.zeros((k, k)), np.zeros((k, k)), np.zeros((k, p))
     if factor is not None and k:
@@ -52,9 +49,7 @@ def parameter_sums(
         rest = rest + constant.information
         if alias is not None:
             for j in np.flatnonzero(alias.any(axis=1)):
-                pull = table.gather(precision, alias[j])
-                taken = factor.solve(table.transform([root.transposed for root in roots], pull))
-                taken = table.spread(table.transform([root.factor for root in roots], taken))
+                taken = random.spread(factor.solve(random.gather(precision, alias[j])))
                 left = precision * (alias[j] - taken)
                 aliased[j], cross[j] = alias @ left, table.shared_products(left, None)[0]
     slope, total = slopes @ weight + constant.slope, np.full(k, precision.sum())

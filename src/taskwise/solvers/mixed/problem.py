@@ -11,6 +11,8 @@ import numpy as np
 from ..families import Family
 from ..shards import Shards
 from .grouping import Grouping, Root
+from .process import Process
+from .residual import Residual
 from .rows import Shard
 from .table import Features, Noise, Table
 
@@ -20,6 +22,9 @@ Integration = Literal["laplace", "propagation", "auto"]
 _CACHE_SIZE = 2**26  # floats; shared features up to this size are computed only once
 # As a share of the noise. A variance of zero is solved as this, which changes no result.
 _FLOOR = 1e-10
+# Of the parameters of a process in time, whose correlation is lost where both are zero. The first
+# must fall far where only the very closest times are correlated.
+_LEAST_PROCESS = (1e-30, 1e-10)
 
 
 class Shared(NamedTuple):
@@ -35,6 +40,8 @@ class Variances(NamedTuple):
     random: tuple[np.ndarray, ...]  # G for each grouping
     dispersion: float = 1.0
     shape: tuple[float, ...] = ()  # the family's other parameters
+    process: tuple[float, ...] = ()  # the two of a process in time
+    noise: tuple[float, ...] = ()  # the slopes of the log noise variance in its columns
 
 
 class Problem:
@@ -52,18 +59,23 @@ class Problem:
         restricted: bool = True,
         integration: Integration = "laplace",
         noise: Noise = Noise(),  # noqa: B008
+        residual: Residual = Residual(),  # noqa: B008
     ) -> None:
         self.shards, self.shared, self.groupings = shards, shared, tuple(groupings)
         self.family, self.restricted, self.noise = family, restricted, noise
-        self.is_gaussian = family.is_gaussian
+        self.is_gaussian, self.residual = family.is_gaussian, residual
+        # Whether the rows' cross-products stay the same as the variances change.
+        self._has_moments = family.is_gaussian and residual.is_plain
         self.integration: Integration = "laplace" if family.is_gaussian else integration
         totals, n_levels, crossed = zip(*shards.collect(_totals), strict=True)
         n_rows, self.mass, self.total, self.size = np.array(totals).sum(axis=0).tolist()
         self.n_rows, self.n_levels = int(n_rows), tuple(map(max, zip(*n_levels, strict=True)))
         self.crossed = crossed[0]  # the groupings that cross the chain; if any, there is one shard
         keep = n_rows * len(shared.blocks) <= _CACHE_SIZE
-        make = partial(_table, shared.features, self.groupings, keep, noise)
-        self.tables = shards.map(partial(_prepared, self.is_gaussian, make))
+        make = partial(_table, shared.features, self.groupings, keep, noise, residual.process)
+        self.tables = shards.map(partial(_prepared, self._has_moments, make))
+        if self.crossed and residual.process:  # whose series must lie in the chain
+            self.crossed = self.tables.collect(attrgetter("nesting.crossed"))[0]
 
     def reweighted(self, weights: Shards[np.ndarray]) -> Self:
         """The same features, on rows of other frequencies: a fold, or a deletion."""
@@ -77,6 +89,17 @@ class Problem:
             return self
         problem = self._with_tables(partial(Table.reweighted, noise=noise))
         problem.noise = noise
+        return problem
+
+    def at(self, variances: Variances) -> Self:
+        """With the process and the noise by column of these variances."""
+        problem = self
+        if columns := self.residual.noise_columns:
+            by_column = tuple(zip(columns, variances.noise, strict=True))
+            problem = problem.with_noise(self.noise._replace(by_column=by_column))
+        if self.residual.process:
+            change = partial(Table.with_process, parameters=variances.process)
+            problem = problem._with_tables(change)  # noqa: SLF001
         return problem
 
     def with_groupings(self, groupings: Sequence[Grouping]) -> Self:
@@ -112,7 +135,7 @@ class Problem:
 
     @property
     def slices(self) -> list[slice]:
-        """Where each grouping's parameters lie among all; the family's come last."""
+        """Where each grouping's parameters lie among all. A process's follow, and the family's."""
         result = [slice(0)]
         for grouping in self.groupings:
             result.append(slice(start := result[-1].stop, start + grouping.member.shape[1]))
@@ -125,34 +148,47 @@ class Problem:
 
     @property
     def least(self) -> np.ndarray:
-        """The family's ``least`` parameters, for a Gaussian y of unit variance."""
-        return np.array([max(1e-8, 1e-14 * self.mass)] if self.is_gaussian else self.family.least)
+        """The bounds of the parameters after the groupings', for a Gaussian y of unit variance.
+
+        Noise by column is measured on the log scale, its constant too, and so has none.
+        """
+        own = (max(1e-8, 1e-14 * self.mass),) if self.is_gaussian else self.family.least
+        if columns := self.residual.noise_columns:
+            own = (-np.inf,) * (len(columns) + 1)
+        return np.array(_LEAST_PROCESS[: self.residual.n_process] + tuple(own))
 
     def parameters(self, variances: Variances) -> np.ndarray:
         random = [
             each.parameters(G) for each, G in zip(self.groupings, variances.random, strict=True)
         ]
-        shape = variances.shape or self.family.shape
-        return np.concatenate([*random, shape, [variances.dispersion] * self.family.has_dispersion])
+        own = [*(variances.shape or self.family.shape)]
+        own += [variances.dispersion] * self.family.has_dispersion
+        if self.residual.noise_columns:
+            own = [*variances.noise, np.log(variances.dispersion)]
+        return np.concatenate([*random, variances.process, own])
 
     def variances(self, shared: np.ndarray, parameters: np.ndarray) -> Variances:
         each, n_shape = zip(self.groupings, self.slices, strict=True), len(self.family.shape)
         random = tuple(g.covariance(parameters[at]) for g, at in each)
-        own = parameters[len(parameters) - len(self.family.least) :].tolist()
+        rest, n_process = parameters[self.slices[-1].stop :].tolist(), self.residual.n_process
+        process, own = tuple(rest[:n_process]), rest[n_process:]
+        if self.residual.noise_columns:
+            return Variances(shared, random, float(np.exp(own[-1])), (), process, tuple(own[:-1]))
         dispersion = own[-1] if self.family.has_dispersion else 1.0
-        return Variances(shared, random, dispersion, tuple(own[:n_shape]))
+        return Variances(shared, random, dispersion, tuple(own[:n_shape]), process)
 
     def family_at(self, variances: Variances) -> Family:
         return self.family.with_parameters(variances.dispersion, variances.shape)
 
     def roots(self, variances: Variances) -> list[Root]:
         noise = variances.dispersion * self.mass / self.size if self.is_gaussian else 1.0
+        noise += sum(variances.process)
         random = zip(variances.random, self.groupings, strict=True)
         return [Root.of(G, _FLOOR * noise, grouping.n_correlated) for G, grouping in random]
 
     def _with_tables(self, change: Callable[..., Table], *others: Shards) -> Self:
         problem = copy(self)
-        problem.tables = self.tables.map(partial(_prepared, self.is_gaussian, change), *others)
+        problem.tables = self.tables.map(partial(_prepared, self._has_moments, change), *others)
         return problem
 
 
@@ -171,14 +207,19 @@ def _with_weight(shard: Shard, weight: np.ndarray) -> Shard:
 
 
 def _table(
-    shared: Features, groupings: Sequence[Grouping], keep: bool, noise: Noise, shard: Shard
+    shared: Features,
+    groupings: Sequence[Grouping],
+    keep: bool,
+    noise: Noise,
+    process: Process | None,
+    shard: Shard,
 ) -> Table:
-    table = Table(shared, groupings, keep, shard)
+    table = Table(shared, groupings, keep, shard, process)
     return table if noise.is_unit else table.reweighted(noise=noise)
 
 
-def _prepared(is_gaussian: bool, make: Callable[..., Table], *arguments: object) -> Table:
+def _prepared(has_moments: bool, make: Callable[..., Table], *arguments: object) -> Table:
     table = make(*arguments)
-    if is_gaussian:
+    if has_moments:
         _ = table.moments  # now, so that they travel with the table between Dask's workers
     return table

@@ -15,11 +15,11 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from ..families import Family
 from ..threads import stop_if_cancelled
-from .expansion import Expansion, Sites, Start, Sums, effect_covariances, shared_terms
-from .factor import Factor
+from .expansion import Expansion, Sites, Start, Sums
 from .grouping import Root
 from .laplace import find_mode
 from .parameters import parameter_sums
+from .random_part import effects_factor, random_part, serial_terms
 from .rows import Rows
 from .table import Table
 
@@ -47,8 +47,9 @@ def expand_by_propagation(
     """See ``fit.expand``. All sites move at once, with damping that grows if they oscillate."""
     rows, weight, offset = table.rows, table.weight, table.shared_part(mean)
     family, sites = family.given(rows.x), start.sites if start else None
+    random = random_part(table, roots)
     if sites is None:
-        found = find_mode(family, roots, 1e-2, table, offset, start)
+        found = find_mode(family, random, 1e-2, offset, start)
         working = family.working_precision(rows.y, rows.size, found.eta)
         sites = Sites(working, working * found.eta + found.terms.score)
     # A row of weight k is k sites, and a lighter row is one site of that power of its density.
@@ -56,12 +57,10 @@ def expand_by_propagation(
     step, before = 0.9, np.inf
     for left in range(_MAX_SWEEPS, -1, -1):
         stop_if_cancelled()
-        factor = Factor(table.layout, table.grams(weight * sites.precision), roots)
-        mode = table.gather(weight, sites.response - sites.precision * offset)
-        mode = factor.solve(table.transform([root.transposed for root in roots], mode))
-        eta = offset + table.spread(table.transform([root.factor for root in roots], mode))
-        covariances = factor.covariances()
-        variance = table.forms(effect_covariances(roots, table, covariances))
+        factor = random.factor(weight * sites.precision)
+        mode = factor.solve(random.gather(weight, sites.response - sites.precision * offset))
+        eta, covariances = offset + random.spread(mode), factor.covariances()
+        variance = random.variance(factor, covariances)
         matched = _match(family, rows, sites, power, eta, np.maximum(variance, 1e-6))
         mismatch = float(weight / power @ matched.mismatch)
         converged = mismatch < max(tol, 1e-14 * table.mass)
@@ -76,12 +75,15 @@ def expand_by_propagation(
     more = family.parameter_terms(rows.y, rows.size, eta)
     slopes = _average_slopes(family, rows, eta, np.maximum(variance, 1e-6), matched.masses)
     steering = precision, factor if curvature else None, len(mean)
-    parameters = parameter_sums(family, roots, table, eta, more, slopes, *steering)
-    score, information, overlap = shared_terms(
-        roots, table, factor, pull, precision if curvature else None
+    parameters = parameter_sums(family, random, eta, more, slopes, *steering)
+    score, information, overlap = random.shared_terms(
+        factor, pull, precision if curvature else None
     )
     sums = Sums(value, score, information, parameters, int(not converged), rows.weight @ variance)
-    return Expansion(sums, factor, mode, covariances, overlap, 0 * mode, eta, sites)
+    serial = serial_terms(factor, variance, pull, 0 * pull) if table.prior else None
+    mode = random.of_effects(mode)
+    effects = effects_factor(factor), mode, covariances, overlap
+    return Expansion(sums, *effects, 0 * mode, eta, sites, serial=serial)
 
 
 def sites_of(

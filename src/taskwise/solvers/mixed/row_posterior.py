@@ -12,7 +12,11 @@ from .expansion import Expansion, effect_covariances, mode_after
 from .fit import Fit
 from .grouping import Root
 from .layout import is_nested
+from .serial_factor import effect_loadings, serial_variance
 from .table import Table
+
+# A row's freedom is taken as no less. Beside a process in time it falls with the noise, towards 0.
+_LEAST_FREEDOM, _LEAST_SERIAL_FREEDOM = 1e-6, 1e-13
 
 
 class Solution(NamedTuple):
@@ -38,6 +42,13 @@ class LeftOut(NamedTuple):
     freedom: np.ndarray  # one less the leverage of what was left out
 
 
+class Absorption(NamedTuple):
+    effects: np.ndarray  # (N, 1): the move of u
+    states: np.ndarray  # and that of a process in time, by cell
+    left: np.ndarray  # what they leave of each row's value
+    left_by_forecast: np.ndarray  # the same, where the process has seen only earlier cells
+
+
 class RowPosterior:
     """One shard of a fit, as the Gaussian model that stands in for it.
 
@@ -51,12 +62,29 @@ class RowPosterior:
         self.family, self.rows = solution.family.given(table.rows.x), table.rows
         self._factors = [root.factor for root in solution.roots]
         self.mode = self.center = expansion.eta
+        self.smoother = expansion.serial and expansion.serial.smoother
         if not len(self.mode):
             effects = mode_after(expansion, solution.mean - solution.origin)
             random = table.spread(table.transform(self._factors, effects))
             self.mode = self.center = table.shared_part(solution.mean) + random
+            if self.smoother:
+                self._excess = table.cell_means(table.weight * self.rows.size)
+                self._excess = self._excess - table.per_cell(self.mode)
+                self.mode = self.center = self.mode + table.per_row(self.process_mode)
         if expansion.skew.any():
             self.center = self.mode + table.spread(table.transform(self._factors, expansion.skew))
+        if expansion.serial and expansion.serial.skew_pull.any():
+            skew = expansion.serial.smoother.prior.times(expansion.serial.skew_pull)
+            self.center = self.center + table.per_row(skew)
+
+    @cached_property
+    def process_mode(self) -> np.ndarray:
+        """Each cell's state of the process in time."""
+        assert self.expansion.serial is not None
+        smoother, pull, *_ = self.expansion.serial
+        if len(self.expansion.eta):
+            return smoother.prior.times(pull)
+        return self._excess - smoother.leave(self._excess[:, None].copy())[:, 0]
 
     @cached_property
     def covariances(self) -> list[np.ndarray]:
@@ -65,7 +93,12 @@ class RowPosterior:
 
     @cached_property
     def variance(self) -> np.ndarray:
-        return self.table.forms(self.covariances)
+        if (serial := self.expansion.serial) is None:
+            return self.table.forms(self.covariances)
+        if len(self.expansion.eta):
+            return self.table.per_row(serial.variance)
+        parts = self.table, self.solution.roots, self.expansion.factor, serial.smoother
+        return self.table.per_row(serial_variance(*parts))
 
     @property
     def precision(self) -> np.ndarray:
@@ -86,6 +119,10 @@ class RowPosterior:
         tilt = -0.5 * self.variance * terms.precision_slope
         return terms.precision, terms.score + tilt - terms.precision * (self.center - self.mode)
 
+    @property
+    def least_freedom(self) -> float:
+        return _LEAST_SERIAL_FREEDOM if self.smoother else _LEAST_FREEDOM
+
     def variance_as_new(self, g: int) -> np.ndarray:
         """With the prior for grouping ``g`` and those inside it, and the others as fitted."""
         pairs, known = self.table.pairs, []
@@ -97,8 +134,13 @@ class RowPosterior:
 
     def shared_loadings(self) -> np.ndarray:
         """Shape (cells, r): how η follows θ's standard normals, once the effects have followed."""
-        result = np.empty((len(self.table.x), self.solution.shared_root.shape[1]))
-        for at, loading in self._shared_loadings():
+        result = self.direct_loadings(self.solution.shared_root)
+        return self.smoother.leave(result) if self.smoother else result
+
+    def direct_loadings(self, root: np.ndarray) -> np.ndarray:
+        """The same for any ``root``, before a process in time has followed."""
+        result = np.empty((len(self.table.x), root.shape[1]))
+        for at, loading in self._shared_loadings(root):
             result[at] = loading
         return result
 
@@ -106,12 +148,13 @@ class RowPosterior:
     def shared_variance(self) -> np.ndarray:
         """What not knowing θ adds to ``variance``."""
         total = np.zeros(len(self.table.x))
-        for at, loading in self._shared_loadings():
+        pieces = self._shared_loadings(self.solution.shared_root)
+        for at, loading in [(slice(None), self.shared_loadings())] if self.smoother else pieces:
             total[at] = np.vecdot(loading, loading)
         return self.table.per_row(total)
 
-    def _shared_loadings(self) -> Iterator[tuple[slice, np.ndarray]]:
-        root, expansion = self.solution.shared_root, self.expansion
+    def _shared_loadings(self, root: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        expansion = self.expansion
         if root.size:
             moves = expansion.factor.backward(expansion.overlap @ -root)
             moves = self.table.transform(self._factors, moves)
@@ -127,6 +170,50 @@ class RowPosterior:
             self.shared_variance,
             share * self.precision,
             share * self.pull,
+            is_serial=bool(self.smoother),
+        )
+
+    def forecast(self) -> LeftOut:
+        """Each row's η given only the earlier cells of its series, under a process in time.
+
+        The errors of such predictions are independent, so they are the rows of an ordinary model
+        of the effects and θ. Those are as fitted to all the errors but the row's own.
+        """
+        assert self.expansion.serial is not None
+        table, (smoother, _, skew_pull, *_) = self.table, self.expansion.serial
+        weight, predicted = np.maximum(smoother.precision, 1e-300), smoother.predicted_variance
+        residual = table.pool(self.pull) / weight
+        states = self.process_mode + smoother.prior.times(skew_pull)
+        error = smoother.innovations((states + residual)[:, None])[:, 0]
+        loadings = effect_loadings(table, self.solution.roots, self.expansion.factor)
+        given = np.sum([np.vecdot(a, a) for a in map(smoother.innovations, loadings)], axis=0)
+        shared = smoother.innovations(self.direct_loadings(self.solution.shared_root))
+        precision = weight / (1 + weight * predicted)
+        center = table.per_cell(self.center) + residual - error
+        left = leave_out(center, given, np.vecdot(shared, shared), precision, precision * error)
+        moments = left.mean, predicted + left.effect_variance, predicted + left.variance
+        return LeftOut(*map(table.per_row, (*moments, left.freedom)))
+
+    def absorb(self, values: np.ndarray) -> "Absorption":
+        """How the effects and any process would move, were these values added to the rows' η."""
+        table, smoother, precision = self.table, self.smoother, self.precision
+        if smoother is None:
+            pull = table.gather(precision, values)
+        else:
+            means = table.pool(precision * values) / np.maximum(smoother.precision, 1e-300)
+            pull = table.gather_columns(smoother.weigh(means[:, None].copy()))
+        transposed = [root.transposed for root in self.solution.roots]
+        effects = self.expansion.factor.solve(table.transform(transposed, pull))
+        effects = -table.transform(self._factors, effects)
+        left = values + (moves := table.spread(effects))
+        if smoother is None:
+            return Absorption(effects, np.zeros(len(table.x)), left, left)
+        means = (means + table.per_cell(moves))[:, None]
+        states, ahead = (
+            (way(means.copy()) - means)[:, 0] for way in (smoother.leave, smoother.innovations)
+        )
+        return Absorption(
+            effects, states, left + table.per_row(states), left + table.per_row(ahead)
         )
 
     def deviance(self, center: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -141,9 +228,12 @@ def leave_out(
     shared_variance: np.ndarray,
     precision: np.ndarray,
     pull: np.ndarray,
+    *,
+    is_serial: bool = False,
 ) -> LeftOut:
     """Divide each row's posterior of η by a Gaussian with this precision, and this slope there."""
-    freedom = np.maximum(1 - precision * (effect_variance + shared_variance), 1e-6)
+    least = _LEAST_SERIAL_FREEDOM if is_serial else _LEAST_FREEDOM
+    freedom = np.maximum(1 - precision * (effect_variance + shared_variance), least)
     variance = (effect_variance + shared_variance) / freedom
-    given = effect_variance / np.maximum(1 - precision * effect_variance, 1e-6)
+    given = effect_variance / np.maximum(1 - precision * effect_variance, least)
     return LeftOut(center - variance * pull, given, variance, freedom)

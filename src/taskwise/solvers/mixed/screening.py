@@ -38,9 +38,14 @@ def _score_sums(
             table.pairs[g].code,
             len(table.labels[g]),
         )
-        information = _products(code, m, precision, z, z)
+        weight, weighed = precision, z
+        if (smoother := rows.smoother) and g in smoother.series.steady:
+            weight, weighed = ones[:, 0], smoother.weigh(z.copy())
+        elif smoother:  # whose levels seldom meet a series twice, so W̃'s diagonal will do
+            weight = precision * (1 - precision * smoother.variance)
+        information = _products(code, m, weight, weighed, z)
         for each in absorbing[g]:
-            cross = _products(each.code, len(each.level), precision, z, each.features)
+            cross = _products(each.code, len(each.level), weight, weighed, each.features)
             each.take_from(information, cross)
         score = _products(code, m, pull, z, ones)
         due = np.einsum("ljj->", information)

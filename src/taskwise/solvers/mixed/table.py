@@ -12,11 +12,13 @@ from ..families.family import Constant
 from ..threads import stop_if_cancelled
 from .effect_matrix import EffectMatrix
 from .grouping import Grouping
+from .process import Prior, Process, Series
 from .rows import Shard
 
 Features = Callable[[np.ndarray], np.ndarray]  # rows of x to (n, width)
 
 _CHUNK_ROWS = 4096
+_LOG_RANGE = 50.0  # keeps a factor finite, for a row far outside the training range
 
 
 class Noise(NamedTuple):
@@ -28,16 +30,24 @@ class Noise(NamedTuple):
     # For some groupings, by position: each level's factor, and last that of a level not seen.
     by_level: tuple[tuple[int, np.ndarray], ...] = ()
     overall: float = 1.0
+    # For some columns of x, by position: the slope of the factor's logarithm.
+    by_column: tuple[tuple[int, float], ...] = ()
 
-    def of(self, levels: np.ndarray) -> np.ndarray:
-        result = np.full(len(levels), self.overall)
+    def of(self, levels: np.ndarray, x: np.ndarray) -> np.ndarray:
+        result = self.overall * self.of_columns(x)
         for g, factors in self.by_level:
             result *= factors[levels[:, g]]
         return result
 
+    def of_columns(self, x: np.ndarray) -> np.ndarray:
+        if not self.by_column:
+            return np.ones(len(x))
+        columns, slopes = map(list, zip(*self.by_column, strict=True))
+        return np.exp(np.clip(x[:, columns] @ slopes, -_LOG_RANGE, _LOG_RANGE))
+
     @property
     def is_unit(self) -> bool:
-        return not self.by_level and self.overall == 1
+        return not self.by_level and not self.by_column and self.overall == 1
 
 
 class Moments(NamedTuple):
@@ -55,7 +65,12 @@ class Table:
     """
 
     def __init__(
-        self, shared: Features, groupings: Sequence[Grouping], keep: bool, shard: Shard
+        self,
+        shared: Features,
+        groupings: Sequence[Grouping],
+        keep: bool,
+        shard: Shard,
+        process: Process | None = None,
     ) -> None:
         self.shared, self.rows, self.labels = shared, shard.rows, shard.labels
         self.nesting, self.pairs, self.cells = shard.nesting, shard.nesting.pairs, shard.cells
@@ -63,6 +78,13 @@ class Table:
         if self.cells is not None:
             self._starts = np.flatnonzero(np.diff(self.cells, prepend=-1))
             self.x = self.x[self._starts]
+        self.process, self.series = process, None
+        self.prior: Prior | None = None  # of the process, once ``with_process`` has set it
+        if process is not None:
+            codes = [pair.code for pair in self.pairs[: len(groupings)]]
+            self.series = Series.of(process, codes, self.x[:, -1])
+            self.nesting = self.series.nested(self.nesting)
+            self.pairs = self.nesting.pairs
         self._kept: list[tuple[slice, np.ndarray]] = []
         self._kept = list(self.chunks()) if keep else []
         self._set_groupings(groupings)
@@ -86,6 +108,12 @@ class Table:
             vars(table).update(moments=moments, _square=square)
         return table
 
+    def with_process(self, parameters: Sequence[float]) -> Self:
+        assert self.series is not None
+        table = copy(self)
+        table.prior = Prior(self.series, parameters)
+        return table
+
     def reweighted(self, frequency: np.ndarray | None = None, noise: Noise | None = None) -> Self:
         """The same features, on rows of other frequencies or noise."""
         table, frequency = copy(self), self.rows.weight if frequency is None else frequency
@@ -101,7 +129,8 @@ class Table:
         self.rows, self.noise = self.rows._replace(weight=frequency), noise
         self.mass = float(frequency.sum())
         # What multiplies each row's log density.
-        self.weight = frequency if noise.is_unit else frequency / noise.of(self.rows.levels)
+        x, levels = self.rows.x, self.rows.levels
+        self.weight = frequency if noise.is_unit else frequency / noise.of(levels, x)
         self._constants: dict[Family, Constant] = {}
         self._square: np.ndarray | None = None
         vars(self).pop("moments", None)
@@ -132,6 +161,19 @@ class Table:
         vars(table)["_kept"] = list(self.chunks())
         return table
 
+    def shared_features(self, *beside: np.ndarray) -> np.ndarray:
+        """Φ whole, as a new array, with any further columns ``beside`` it."""
+        result = np.empty((len(self.x), self._n_shared + len(beside)))
+        for at, features in self.chunks():
+            result[at, : features.shape[1]] = features
+        for j, column in enumerate(beside, result.shape[1] - len(beside)):
+            result[:, j] = column
+        return result
+
+    @property
+    def _n_shared(self) -> int:
+        return (self._kept[0][1] if self._kept else self.shared(self.x[:1])).shape[1]
+
     def shared_part(self, mean: np.ndarray) -> np.ndarray:
         """Φ @ mean."""
         return self.per_row(np.concatenate([features @ mean for _, features in self.chunks()]))
@@ -140,7 +182,7 @@ class Table:
         self, pull: np.ndarray, precision: np.ndarray | None, *, square: bool = True
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Φᵀ pull and, given the precisions, Φᵀ W Φ and Zᵀ W Φ."""
-        p = self.shared(self.x[:1]).shape[1] if not self._kept else self._kept[0][1].shape[1]
+        p = self._n_shared
         width, pull = 0 if precision is None else p, self.pool(pull)
         score, gram = np.zeros(p), np.zeros((width, width))
         cross = np.zeros((self.layout.size, width))
@@ -166,6 +208,11 @@ class Table:
             weight, values = np.ones(len(self.x)), self.pool(weight * values)
         total = np.zeros((self.layout.size, 1))
         return self.z.add_products(weight, values[:, None], slice(None), total)
+
+    def gather_columns(self, columns: np.ndarray) -> np.ndarray:
+        """Zᵀ columns, for columns over the cells."""
+        total = np.zeros((self.layout.size, columns.shape[1]))
+        return self.z.add_products(np.ones(len(columns)), columns, slice(None), total)
 
     def spread(self, effects: np.ndarray) -> np.ndarray:
         """Z @ effects, for a single column of them."""
@@ -196,5 +243,17 @@ class Table:
             square[:-1, :-1], square[-1, -1] = gram, precision @ rows.y**2
             square[-1, :-1] = square[:-1, -1] = score
         cross = np.hstack([cross, self.gather(precision, rows.y)])
-        size = rows.size if self.noise.is_unit else rows.size / self.noise.of(rows.levels)
-        return Moments(self.grams(precision), cross, square, float(rows.weight @ np.log(size)))
+        return Moments(self.grams(precision), cross, square, self.log_precision)
+
+    @property
+    def log_precision(self) -> float:
+        """Of Gaussian rows of unit noise, summed."""
+        x, levels, _, frequency, size = self.rows
+        size = size if self.noise.is_unit else size / self.noise.of(levels, x)
+        return float(frequency @ np.log(size))
+
+    def cell_means(self, precision: np.ndarray) -> np.ndarray:
+        """Of y, under these weights."""
+        if self.cells is None:
+            return self.rows.y
+        return self.pool(precision * self.rows.y) / np.maximum(self.pool(precision), 1e-300)

@@ -8,6 +8,7 @@ from ...grouped.options import Roles
 from ...grouped.population import Extent, Population
 from ...grouped.reading import Reader
 from ...grouped.regressor import AdditiveRegressor
+from ...grouped.residual_columns import ResidualColumns
 from ...grouped.terms import Design, Part, Structure
 from ...grouped.trees import Round, TreeInputs, TreeTerm
 from ...grouped.values import CurveTest, Estimates, Inference, TargetScale
@@ -17,6 +18,9 @@ from ...solvers.families.ordinal import Ordinal
 from ...solvers.families.zeros import ExcessZeros
 from ...solvers.mixed.posterior import Effects, PairCovariance, Posterior
 from ...solvers.mixed.problem import Variances
+from ...solvers.mixed.process import Process
+from ...solvers.mixed.residual import Residual
+from ...solvers.mixed.states import States
 from ...solvers.mixed.table import Noise
 from ..record import Record
 
@@ -60,22 +64,30 @@ RECORDS = {
         GroupedModel,
         "reader roles standardize structure variances is_flat effects level_counts populations "
         "averages direction inference typical_mean log_evidence n_iter classes noise calibration "
-        "is_propagated log_target population bounds trees admits_trees",
+        "is_propagated log_target population bounds trees admits_trees residual states",
     ),
-    "grouped_noise": Record(Noise, "by_level overall"),
+    "grouped_noise": Record(Noise, "by_level overall by_column"),
     "grouped_population": Record(
         Population, "levels extents derived_from share", rows="rows weights"
     ),
+    "grouped_residual_columns": Record(ResidualColumns, "noise time reading"),
     "grouped_structure": Record(Structure, "designs n_correlated restricted has_intercept"),
     "grouped_tree_inputs": Record(TreeInputs, "terms columns sees_shared counts bins"),
     "grouped_tree_round": Record(Round, "trees means bins"),
     "grouped_trees": Record(TreeTerm, "inputs keys rounds shifts gain scatter"),
     "mixed_effects": Record(Effects, "groupings links:between skews"),
     "mixed_link": Record(PairCovariance, "first second keys covariance"),
+    "mixed_process": Record(Process, "grouping unit is_alone"),
+    "mixed_residual": Record(Residual, "process noise_columns"),
+    "mixed_states": Record(
+        States,
+        "series times mode skew shift variance next_covariance share absorbed is_whole",
+        without_rows=States.last,
+    ),
     "mixed_reader": Record(
         Reader,
         "schema target likelihood:family size_column mean_precision copies size_expression "
-        "offset_expression",
+        "offset_expression residual",
     ),
-    "mixed_variances": Record(Variances, "shared random dispersion shape"),
+    "mixed_variances": Record(Variances, "shared random dispersion shape process noise"),
 }

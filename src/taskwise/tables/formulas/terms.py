@@ -35,6 +35,14 @@ class Smooth(NamedTuple):
     k: int | None  # the most degrees of freedom, with the constant
 
 
+class Serial(NamedTuple):
+    """``ar1(time | grouping)``, or ``ar1(time)`` for rows that are all one series."""
+
+    time: Hashable
+    grouping: tuple[Hashable, ...]
+    is_alone: bool = False  # whether no other term names the grouping
+
+
 class Formula(NamedTuple):
     response: Variable | None
     trials: Variable | None  # of cbind()
@@ -43,6 +51,7 @@ class Formula(NamedTuple):
     smooths: tuple[Smooth, ...]
     random: tuple[RandomTerm, ...]
     offset: Variable | None
+    serial: Serial | None = None
 
     @property
     def variables(self) -> list[Variable]:
@@ -59,6 +68,7 @@ class Formula(NamedTuple):
         """Those that a prediction reads."""
         variables = filter(None, [*self.variables, self.trials, self.offset])
         used = [*(each.expression.columns for each in variables), *self.groupings]
+        used += [(self.serial.time,)] if self.serial else []
         return list(dict.fromkeys(label for labels in used for label in labels))
 
 
@@ -98,11 +108,12 @@ def read_formula(
     offset = None
     for each in expansion.offsets:
         offset = each if offset is None else _added(offset, each)
+    serial = expansion.placed_serial()
     smooths, random = (
         tuple(dict.fromkeys(expansion.smooths)),
         tuple(dict.fromkeys(expansion.random)),
     )
-    formula = Formula(response, trials, fixed, lines, smooths, random, offset)
+    formula = Formula(response, trials, fixed, lines, smooths, random, offset, serial)
     if not (fixed.has_intercept or fixed.terms):
         raise right.error("The formula has neither an intercept nor a fixed term. Add one.")
     if response and left and response.expression in (each.expression for each in formula.variables):
@@ -143,7 +154,9 @@ def names_in(node: Node) -> list[Node]:
 
 
 def grouping_names(right: Node) -> list[str]:
-    bars = [node for node in _outside_calls(right) if node.is_infix("|", "||")]
+    nodes = _outside_calls(right)
+    nodes += [child.bare for node in nodes if node.is_call("ar1") for child in node.children]
+    bars = [node for node in nodes if node.is_infix("|", "||")]
     return list(dict.fromkeys(name.value for bar in bars for name in names_in(bar.children[1])))
 
 
@@ -165,6 +178,7 @@ class _Expansion:
     smooths: list[Smooth] = field(default_factory=list)
     random: list[RandomTerm] = field(default_factory=list)
     offsets: list[Variable] = field(default_factory=list)
+    processes: list[Node] = field(default_factory=list)
 
     def terms(self, node: Node, *, is_top: bool = False) -> Terms:
         found = self._add({frozenset(): None}, node, True, is_top)
@@ -216,7 +230,7 @@ class _Expansion:
             if node.value == "%in%":
                 return _crossed(node, left, [frozenset().union(*right)])
             return (left + right) * (node.value == "*") + _crossed(node, left, right)
-        if node.is_infix("|", "||") or node.is_call("s", "offset"):
+        if node.is_infix("|", "||") or node.is_call("s", "offset", "ar1"):
             hint = " For a curve in each level, write s(x, by = a)." * node.is_call("s")
             raise node.error(f"{node} can only be added to the formula, as a term by itself.{hint}")
         if node.kind == "name" and node.value == ".":
@@ -246,10 +260,38 @@ class _Expansion:
         elif node.is_call("s"):
             self.smooths.append(self._smooth(node))
         elif node.is_call("ar1"):
-            raise node.error("A process in time, ar1(), is not available yet.")
+            self.processes.append(node)
         else:
             return False
         return True
+
+    def placed_serial(self) -> Serial | None:
+        """The ``ar1()`` term. A grouping that only it names joins the others, with a level."""
+        if not self.processes:
+            return None
+        node, *others = self.processes
+        if others:
+            raise others[0].error("A formula can have one process in time. Keep one ar1().")
+        inner = read_arguments(node, ("x",))["x"].bare
+        if not inner.is_infix("|"):
+            if self.random:
+                raise node.error(f"Say whose series it is, as in ar1({inner} | group).")
+            return Serial(self._time(inner), ())
+        time, (*outer, grouping) = self._time(inner.children[0]), self._groupings(inner.children[1])
+        if outer:
+            raise inner.children[1].error("ar1() takes one grouping. For b within a, write a:b.")
+        for each in self.random:
+            if set(each.grouping) == set(grouping):
+                return Serial(time, each.grouping)
+        self.random.append(RandomTerm(grouping, Terms(True, ()), True))
+        return Serial(time, grouping, is_alone=True)
+
+    def _time(self, node: Node) -> Hashable:
+        """glmmTMB's ``0 + factor(time)`` is read too."""
+        variables = [v for term in _Expansion(self.columns, []).terms(node).terms for v in term]
+        if len(variables) != 1 or variables[0].degree or variables[0].expression.arguments:
+            raise node.error("ar1() takes one column of times, as in ar1(visit | patient).")
+        return variables[0].expression.value
 
     def _add_random(self, node: Node, term: RandomTerm) -> None:
         for other in self.random:
