@@ -46,7 +46,7 @@ def oracle(name, y, size, eta, x):
             density, cdf = density * (y > 0) / (1 - zero), (cdf - zero) / (1 - zero)
         return chance * (y == 0) + (1 - chance) * density, (chance + (1 - chance) * cdf) * (y >= 0)
     if kind == "ordinal":
-        law = {"": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}[base]
+        law = {"": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_r}[base]
         ends = np.array([-np.inf, -np.inf, 0, 0.7, 2.2, np.inf])
         upper, lower = (law.cdf(ends[y.astype(int) + at] - eta) for at in (2, 1))
         return upper - lower, upper

@@ -38,7 +38,7 @@ def fitted_on(model: GroupedModel, data: Data) -> Fitted:
     each = zip(levels.T, model.structure.designs, model.variances.random, strict=True)
     groupings = [_effects(codes, design.task_features(x), G) for codes, design, G in each]
     noise = model.noise.of(levels, x)
-    outcomes = Outcomes(model.family, y, size, frequency / noise)
+    outcomes = Outcomes(model.family.given(x), y, size, frequency / noise)
     if model.family.is_gaussian:  # where the size is a precision
         outcomes = Outcomes(Gaussian(), y, size / noise / model.family.dispersion, frequency)
     return Fitted(x[:, : len(model.schema.encoding.terms)], outcomes, eta.mode, groupings)

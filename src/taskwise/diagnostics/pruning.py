@@ -183,7 +183,9 @@ def _losses(scorer: Any, estimator: Any, data: Data) -> np.ndarray:
     The family and its dispersion are those of the ``scorer``, so that all losses are alike.
     """
     value, rows = on_fitted_scale(model_of(scorer), data)
-    family = value.family if measure_of(value) == "deviance explained" else None
+    family = (
+        value.reader.family_of(rows.frame) if measure_of(value) == "deviance explained" else None
+    )
     y, size = (value.outcome(rows), value.reader.size(rows.frame)) if family else (rows.y, 1.0)
     if estimator is None:
         mean = size * rows.mean(y) / rows.mean(size + 0 * y)
@@ -192,7 +194,9 @@ def _losses(scorer: Any, estimator: Any, data: Data) -> np.ndarray:
             mean = on_fitted_scale(model_of(estimator), data)[0].predict(rows.frame)
     else:
         mean = predict_quietly(estimator, rows.frame)
-    return family.deviance(y, size, mean) if family else (y - mean) ** 2
+    if family is None:
+        return (y - mean) ** 2
+    return family.deviance(y / value.target.scale, size, mean / value.target.scale)
 
 
 class _Chooser(NamedTuple):

@@ -127,7 +127,7 @@ def _level_rows(
     table, (x, levels, y, weight, size) = fitted.table, fitted.rows
     own = np.vecdot(table.z.random[g], effects[table.labels[g]][table.pairs[g].code])
     baseline = reader.target.restore(fitted.mode - table.per_row(own))
-    if not reader.family.is_gaussian:
+    if not reader.family.is_location:
         return LevelRows(x, levels[:, g], weight, y, size, baseline)
     y = np.exp(reader.target.restore(y)) if is_logged else reader.target.restore(y)
     return LevelRows(x, levels[:, g], weight * size, y, 1.0, baseline)  # a size is a precision here

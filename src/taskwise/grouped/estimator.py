@@ -12,6 +12,7 @@ from ..estimator import Estimator, Fitted, model_of, recorded
 from ..inspection.explanations import explanation_frame
 from ..inspection.scores import RowScores
 from ..inspection.unfamiliar import widen_intervals
+from ..solvers.families.links import Latent
 from ..tables.data import Data, RowSource
 from ..tables.formulas.terms import read_formula
 from ..tables.inputs import as_frame, is_dask
@@ -85,15 +86,19 @@ class GroupedEstimator(Estimator):
         """Split each prediction into ``(baseline)`` and one part for each column of ``X``.
 
         The parts are Shapley values on the link's scale. They sum to the prediction or, for counts,
-        amounts and ``log_target``, to its logarithm; for a classifier or trials, to the log odds.
+        amounts and ``log_target``, to its logarithm; for a classifier or trials, to the log odds
+        or other link; for ordered classes, to the latent score that gives their mean rank.
         A group's own slope is shared equally between the task and the column.
         """
         model, frame = model_of(self), self._frame(X)
         model.encode(frame)  # warns of new tasks and categories
         total = "the prediction"
-        if model.family.is_bounded:
-            total = "the log odds" + ("" if model.classes is None else f" of {model.classes[1]}")
-        elif model.log_target or not model.family.is_gaussian:
+        if model.order is not None:
+            total = "the latent score"
+        elif isinstance(link := model.family.link, Latent):
+            total = "the log odds" if link.has_ratios else f"the {link.name}"
+            total += "" if model.classes is None else f" of {model.classes[1]}"
+        elif model.log_target or not model.family.is_location:
             total = "the log of the prediction"
         return explanation_frame(
             explain_grouped(model, frame, self.profile_), model.schema, X, total

@@ -12,11 +12,14 @@ import numpy as np
 import pandas as pd
 
 from ..inspection.explanations import Parts, background_terms, positions_of
+from ..solvers.families import Family
+from ..solvers.families.zeros import ExcessZeros
 from ..solvers.shapley import gaussian_factors, product_shapley
 from ..solvers.trees.shapley import tree_shapley
 from ..tables.bases import RBFBasis
 from ..tables.encoding import Encoding
 from ..tables.profile import Profile
+from ..tables.schema import Schema
 from ..warnings import UNSEEN, expecting
 from .model import GroupedModel
 from .terms import Part
@@ -47,8 +50,9 @@ def explain_grouped(model: GroupedModel, frame: pd.DataFrame, profile: Profile |
     baselines = [np.broadcast_to(each.baseline, len(each.values)) for each in chunks]
     eta = Parts(np.concatenate(baselines), np.vstack([each.values for each in chunks]))
     eta = eta.times(model.target.scale, model.target.center)
-    sizes = model.family.exposure(reader.size(frame))
-    if model.family.is_gaussian and not model.log_target:
+    size, family = reader.size(frame), model.family.given(x)
+    sizes = family.exposure(size)
+    if family.is_location and not model.log_target:
         total = eta.total
     else:
         with expecting(*UNSEEN):
@@ -63,11 +67,38 @@ def explain_grouped(model: GroupedModel, frame: pd.DataFrame, profile: Profile |
     shares = np.zeros((len(x), len(schema.columns)))
     for index, covariance in zip(schema.groupings, model.variances.random, strict=False):
         shares[:, schema.columns.index(index.columns[-1])] += np.trace(covariance)
+    if not family.mean_follows_link:
+        eta = _through_mean(eta, family, family.given(background.mean(axis=0)), size)
     parts = eta.completed(total, shares)
+    if isinstance(family, ExcessZeros):
+        parts = _with_zeros(parts, family, schema, x, background.mean(axis=0))
     if (inputs := list(dict.fromkeys(reader.size_inputs))) and not model.family.is_bounded:
-        offsets = np.log(sizes) + reader.offset(frame)
+        offsets = np.log(size) + reader.offset(frame)
         parts.values[:, positions_of(inputs, schema)] += offsets[:, None] / len(inputs)
     return parts
+
+
+def _through_mean(eta: Parts, family: Family, typical: Family, size: np.ndarray) -> Parts:
+    """Add what truncation adds to the log of a count's mean, shared by the sizes of the parts."""
+    one, sizes = np.ones(()), np.abs(eta.values) + 1e-300
+    baseline = float(np.log(typical.mean(one, one * eta.baseline) / typical.exposure(one)))
+    total = np.log(family.mean(size, eta.total) / family.exposure(size))
+    added = total - baseline - eta.values.sum(axis=1)
+    return Parts(baseline, eta.values + added[:, None] * (sizes / sizes.sum(axis=1)[:, None]))
+
+
+def _with_zeros(
+    parts: Parts, family: ExcessZeros, schema: Schema, x: np.ndarray, typical: np.ndarray
+) -> Parts:
+    """Add log(1 − π). Its columns share its change as they do that of its log odds."""
+    usual, own = (-np.logaddexp(0.0, family.given(each).log_odds) for each in (typical, x))
+    moves = (x - typical)[:, list(family.terms)] * family.shape[1:]
+    total = moves.sum(axis=1)
+    is_far = np.abs(total) > 1e-9
+    slope = np.where(is_far, (own - usual) / np.where(is_far, total, 1.0), np.expm1(usual))
+    for at, move in zip(family.terms, moves.T, strict=True):
+        parts.values[:, schema.columns.index(schema.encoding.terms[at].column)] += slope * move
+    return Parts(parts.baseline + float(usual), parts.values)
 
 
 def _explain_eta(

@@ -11,6 +11,7 @@ from .assembly import assemble
 from .boosting import fit_trees
 from .cautions import warn_of_thin_groups, warn_of_wild_targets
 from .census import take_census
+from .family_parameters import parameter_notes
 from .identification import find_unidentified
 from .logarithm import logged
 from .misfit import OVERDISPERSION, with_misfits
@@ -30,7 +31,8 @@ from .training import train
 def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource) -> GroupedModel:
     check_count("max_iter", options.max_iter)
     source = logged(source) if options.log_target else source
-    if not spec.family.is_bounded:
+    # Student's t, the one other family of location, is for such targets.
+    if not spec.family.is_bounded and spec.family.is_gaussian == spec.family.is_location:
         warn_of_wild_targets(source)
     with using_threads(options.n_jobs), stage("Fitting the additive model") as advance:
         given = survey(spec, source, options.categorical, options.weight_kind == "precision")
@@ -39,6 +41,7 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
         schema = given.reader.schema
         spec = with_pooled(spec, schema)
         census = take_census(given.shards, spec.family, given.reader.n_levels)
+        spec = spec._replace(family=given.reader.family.guess(census.marginal))
         spec, notes = without_unreplicated(spec, given, census)
         notes += copies_notes(given.reader.copies, census.counts[0].sum())
         search = Search(
@@ -47,6 +50,13 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
         trained = train(spec, given, search, options.standardize)
         warned = list(trained.inferred.notes)
         notes += warned + fit_notes(schema, census, trained.state)
+        notes += parameter_notes(
+            trained.state.fit.family,
+            trained.inferred.estimates,
+            schema.encoding,
+            given.reader.target.scale,
+            census.marginal.zeros,
+        )
         unidentified = find_unidentified(schema, trained.inferred.state.structure, given.shards)
         notes = [*specification_notes(spec, schema), *notes, *(each.note for each in unidentified)]
         boosted = fit_trees(spec, given.reader, census, trained.state)

@@ -26,6 +26,12 @@ def score_left_out(model: GroupedModel, training: Data) -> RowScores:
     if model.reader.copies == 1:  # and then each row is known to be a unit of its own
         rows = replace(sample := training.sample(_ROWS), groups=np.arange(len(sample)))
     fitted = model.numeric(rows).y - model.leave_one_out(rows)
+    if model.order is not None:
+        size = model.reader.size(rows.frame)
+        eta = model.family.predictor(size, fitted)
+        return score_probabilities(
+            rows, np.exp(model.family.kernel(model.outcome(rows), size, eta))
+        )
     if model.classes is not None:
         return score_probabilities(rows, np.where(model.outcome(rows), fitted, 1 - fitted))
     if not model.family.is_gaussian or (model.is_flat and not model.log_target):

@@ -97,13 +97,12 @@ def infer(
     return coefficients, np.reshape(tests, (-1, 3))
 
 
-def coefficient_covariance(
+def coefficient_loadings(
     estimates: Estimates, encoding: Encoding, listed: Sequence[int], target: TargetScale
 ) -> np.ndarray:
-    """Of the intercept and the ``listed`` terms, with NaN for those that are not identified."""
+    """The intercept and the ``listed`` terms as combinations of the estimates, or else NaN."""
     loadings, _, is_known = _solution(estimates, encoding, listed)
-    loadings *= np.where(is_known[:, None], target.scale / scales(encoding, listed), np.nan)
-    return loadings @ estimates.covariance @ loadings.T
+    return loadings * np.where(is_known[:, None], target.scale / scales(encoding, listed), np.nan)
 
 
 def _solution(

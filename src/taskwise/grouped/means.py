@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from ..solvers.families.ordinal import Ordinal
 from ..tables.encoding import column_name
 from ..tables.options import check_choice, check_fraction
 from ..tables.readings import read_numbers
@@ -29,7 +30,7 @@ class Margins(NamedTuple):
     """Some averages of predictions, one in each row of each array."""
 
     value: np.ndarray
-    gradient: np.ndarray  # in the estimates
+    gradient: np.ndarray  # in the estimates, and then in any of the family's parameters
     unidentified: np.ndarray  # the gradient in the terms that have no estimate
     sampling: np.ndarray  # each sampled row's part in the error of not averaging over all rows
     size: np.ndarray  # the mean trials or exposure
@@ -55,8 +56,10 @@ def marginal_means(
     keys = settings.table([*within, *focal])
     margins = averager.margins(keys)
     table = with_intervals(averager.table(margins), coverage)
-    if average == "rows" and (model.log_target or not model.family.is_gaussian):
+    if average == "rows" and (model.log_target or not model.family.is_location):
         table = _within_bounds(table, margins.size if model.family.is_bounded else None)
+        if model.order is not None:  # the lowest class has the rank 1
+            table[["estimate", "lower", "upper"]] += 1
     return averager.labelled(keys[[*focal, *within]], table, "means")
 
 
@@ -234,7 +237,8 @@ class _Averager:
         levels = self.levels.copy()
         for g in pooled:
             levels[:, g] = model.schema.groupings[g].read(frame[:1])
-        mean, derivative = model.expected(frame, x, levels, shared)
+        mean, slopes = model.expected(frame, x, levels, shared, in_family=True)
+        derivative, in_family = np.atleast_2d(slopes)[0], np.atleast_2d(slopes)[1:] @ self.weights
         weights = self.weights * derivative
         sampling = np.empty(0)
         if self.controls is not None:
@@ -244,7 +248,14 @@ class _Averager:
         size = self.weights @ model.reader.size(frame)
         unidentified = self.estimates.unidentified(weights @ x, weights.sum())
         errors = weights.sum() * self._pooled_parts(frame[:1], pooled)[1]
-        return self.weights @ mean, weights @ features, unidentified, sampling, size, errors
+        return (
+            self.weights @ mean,
+            np.r_[weights @ features, in_family],
+            unidentified,
+            sampling,
+            size,
+            errors,
+        )
 
     def _over_grid(
         self, keys: pd.DataFrame, encode: _Encode, pooled: _Codes
@@ -265,6 +276,9 @@ class _Averager:
             eta, offset = features @ self.estimates.mean, model.reader.offset(frame).mean()
             if model.family.size_role == "exposure":
                 offset = np.log(model.reader.size(frame)).mean()
+            if isinstance(family := self.estimates.family, Ordinal):  # from the mean threshold
+                above = np.arange(len(family.shape), 0, -1) / len(family.thresholds)
+                offset, features = -family.thresholds.mean(), np.r_[features, -above]
             scale, unidentified = model.target.scale, self.estimates.unidentified(mean_x, 1.0)
             effect, errors = self._pooled_parts(frame, pooled)
             yield (

@@ -30,12 +30,13 @@ from ..tables.bases import distinct_rows
 from ..tables.data import Data, RowSource
 from ..tables.schema import Schema
 from ..warnings import warn
-from ..wording import count, quote
+from ..wording import count
 from .averages import Averages
 from .calibration import Calibration, student_limits
 from .cautions import warn_of_few_rows
 from .logarithm import Source, logged
 from .options import Roles
+from .ordering import as_positions
 from .population import Population
 from .ranking import league_table
 from .reading import Reader
@@ -89,7 +90,7 @@ class GroupedModel:
     typical_mean: float  # of y
     log_evidence: float
     n_iter: int
-    classes: np.ndarray | None = None  # a classifier's negative label and its positive one
+    classes: np.ndarray | None = None  # a classifier's labels, in the order of their codes
     noise: Noise = field(default_factory=Noise)
     calibration: Calibration | None = None  # without one, intervals are the family's own
     is_propagated: bool = False  # whether expectation propagation took the place of Laplace's
@@ -100,6 +101,7 @@ class GroupedModel:
     admits_trees: bool = False  # whether its kind of model may have them
     residual: Residual = field(default_factory=Residual)
     states: States | None = None  # of its process in time
+    order: np.ndarray | None = None  # of ordered ``classes``, with any that no row had
 
     @property
     def noise_kind(self) -> str:
@@ -205,14 +207,19 @@ class GroupedModel:
         def mean(eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
             if self.log_target:
                 return np.exp(eta + (variance + self.target.scale**2 * self.family.dispersion) / 2)
-            return Predictive(self.family, eta, variance, np.ones(len(eta))).mean()
+            typical = self.family.given(np.zeros(len(schema.encoding.terms)))  # they are centred
+            return Predictive(typical, eta, variance, np.ones(len(eta))).mean()
 
         g, schema = self.schema.find_grouping(grouping), self.schema
         fitted, labels = self.groupings[g], schema.groupings[g].labels
-        undo = None if self.family.is_gaussian and not self.log_target else mean
-        return league_table(
+        undo = None if self.family.is_location and not self.log_target else mean
+        table = league_table(
             fitted, labels, schema.encoding, coverage, term, self.target.scale, undo
         )
+        if self.order is not None and term is None:  # from shares of the thresholds to ranks
+            means = ["raw_mean", "adjusted_mean"]
+            table[means] = 1 + self.family.default_size * table[means]
+        return table
 
     def leave_one_out(self, data: Data) -> np.ndarray:
         """The training rows' residuals, each with its observation left out of the fit.
@@ -228,6 +235,7 @@ class GroupedModel:
             weight = np.bincount(same, rows.weight)[same]
         own = weight
         weight = weight * (rows.levels >= 0).all(axis=1) / self.noise.of(rows.levels, rows.x)
+        family = self.family.given(rows.x)
         if self.is_propagated:  # the curvature at the center would take out far too much
             power = np.where(weight > 0, weight, 1.0)
             sites = sites_of(self.family, rows, power, eta.mode, eta.effect_variance)
@@ -235,13 +243,14 @@ class GroupedModel:
             variances = eta.effect_variance, eta.shared_variance
             left = leave_out(eta.mode, *variances, weight * sites.precision, weight * pull)
             center = left.mean + self._trees_without(rows, eta, own, weight * sites.precision)
-            return rows.y - Predictive(self.family, center, left.effect_variance, rows.size).mean()
-        terms = self.family.derivatives(rows.y, rows.size, eta.mode)
-        site = weight * terms.precision, weight * terms.score
+            mean = Predictive(family, center, left.effect_variance, rows.size).mean()
+            return self.target.scale * (rows.y - mean)
+        at = rows.y, rows.size, eta.mode
+        site = weight * family.working_precision(*at), weight * family.derivatives(*at).score
         variances, is_serial = (eta.effect_variance, eta.shared_variance), self.states is not None
         without = leave_out(eta.mode, *variances, *site, is_serial=is_serial).mean
         without += self._trees_without(rows, eta, own, site[0])
-        return self.target.scale * (rows.y - self.family.mean(rows.size, without))
+        return self.target.scale * (rows.y - family.mean(rows.size, without))
 
     def _trees_without(
         self, rows: Rows, eta: Predictor, own: np.ndarray, precision: np.ndarray
@@ -285,9 +294,17 @@ class GroupedModel:
         return x, levels
 
     def expected(
-        self, frame: pd.DataFrame, x: np.ndarray, levels: np.ndarray, shared: np.ndarray
+        self,
+        frame: pd.DataFrame,
+        x: np.ndarray,
+        levels: np.ndarray,
+        shared: np.ndarray,
+        *,
+        in_family: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's prediction with this ``shared`` part of η, and its derivative in that part."""
+        """Each row's prediction with the ``shared`` part of η of the fit for inference, and its
+        derivative in that part. With ``in_family``, further rows are those in the family's
+        parameters."""
         effects, scale = self.effects, self.target.scale
         z = [np.ascontiguousarray(design.task_features(x)) for design in self.structure.designs]
         means = [
@@ -302,7 +319,7 @@ class GroupedModel:
         )
         if around := self.neighbours(x, levels):
             eta += around.mode + around.skew
-        if self.family.is_gaussian and not self.log_target:
+        if self.family.is_location and not self.log_target:
             return self.target.restore(eta), np.full(len(eta), scale)
         variance = self._effect_variance(around, z, levels)
         if self.log_target:
@@ -310,12 +327,17 @@ class GroupedModel:
             mean = np.exp(self.target.restore(eta) + scale**2 * variance / 2)
             return mean, scale * mean
         size, step = self.reader.size(frame), 1e-6
-        mean, moved = (Predictive(self.family, eta + by, variance, size).mean() for by in (0, step))
-        return mean, (moved - mean) / step
+        family = (self.inference.estimates and self.inference.estimates.family) or self.family
+        family = family.given(x)
+        mean, moved = (Predictive(family, eta + by, variance, size).mean() for by in (0, step))
+        if not (in_family and family.shape):
+            return mean, (moved - mean) / step
+        moves = [moved, *(Predictive(each, eta, variance, size).mean() for each in family.nudged())]
+        return mean, (np.array(moves) - mean) / np.r_[step, family.nudges][:, None]
 
     def outcome(self, data: Data) -> np.ndarray:
-        """The target as numbers: for a classifier, 1 for the positive label."""
-        return data.y if self.classes is None else as_successes(self.classes, data).y
+        """The target as numbers: for a classifier, each label's position in ``classes``."""
+        return data.y if self.classes is None else as_positions(self.classes, data).y
 
     def numeric(self, data: Data) -> Data:
         """The rows with the target that the solver fits."""
@@ -421,7 +443,7 @@ class GroupedModel:
         if self.family.is_gaussian:  # where the size is a precision
             size = size / self.noise.of(levels, x)
         center = eta.mode + eta.skew + eta.trees + self.reader.offset(frame) / self.target.scale
-        family = self.family
+        family = self.reader.family_of(frame)
         if self.trees and self.trees.scatter < 1:
             family = family.with_dispersion(family.dispersion * self.trees.scatter)
         return Predictive(family, center, variance, size)
@@ -489,12 +511,3 @@ def on_fitted_scale(model: Any, source: Source) -> tuple[Any, Source]:
     return model, source
 
 
-def as_successes(classes: np.ndarray, data: Data) -> Data:
-    """Labels as 1 for ``classes[1]`` and 0 for ``classes[0]``."""
-    negative, positive = (np.asarray(data.y == label) for label in classes)
-    if (other := ~(negative | positive)).any():
-        raise ValueError(
-            f"The target has {quote(pd.unique(data.y[other]))}, but the model's classes are "
-            f"{quote(classes)}."
-        )
-    return replace(data, y=positive.astype(float))

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import gammaln
 
+from ..solvers.families.zeros import ExcessZeros
 from ..solvers.mixed.expansion import Expansion
 from ..solvers.mixed.fit import Fit
 from ..solvers.mixed.optimizer import Tuned
@@ -129,20 +130,29 @@ def _residuals(solution: Solution, table: Table, expansion: Expansion) -> Errors
 def overdispersion(tuned: Tuned) -> float:
     """Pearson's statistic over its degrees of freedom, or 1 unless that is clearly above 1."""
     fit, problem = tuned.fit, tuned.fit.problem
-    if fit.family.has_dispersion or (fit.family.is_bounded and problem.size <= problem.mass):
+    has_one_trial = problem.size <= problem.mass * fit.family.default_size * (1 + 1e-12)
+    if fit.family.has_dispersion or (fit.family.is_bounded and has_one_trial):
         return 1.0
-    squares, variance = problem.tables.sum(partial(_pearson, Solution.of(fit)), fit.expansions)
-    dof = problem.mass - fit.shared.dof.sum() - sum(map(np.sum, tuned.gradient.dof))
+    squares, variance, mass = problem.tables.sum(
+        partial(_pearson, Solution.of(fit)), fit.expansions
+    )
+    dof = mass - fit.shared.dof.sum() - sum(map(np.sum, tuned.gradient.dof))
     if dof < 1 or squares < max(_OVERDISPERSED * dof, dof + _CLEARLY * np.sqrt(variance)):
         return 1.0
     return float(squares / dof)
 
 
 def _pearson(solution: Solution, table: Table, expansion: Expansion) -> np.ndarray:
-    """The statistic and its variance. Tiny variances are raised, so no one row can swamp them."""
+    """The statistic, its variance and its rows. Tiny variances are raised, so that no one row can
+    swamp them. Where zeros are modelled apart, only the other rows count."""
     rows, family = table.rows, solution.family
+    weight = rows.weight
+    if isinstance(family, ExcessZeros):
+        family, weight = family.without_zeros(), weight * (rows.y > 0)
     mean = family.mean(rows.size, expansion.eta)
     variance = family.variance(rows.size, mean)
     floor = np.maximum(variance, 0.2)
     squares = 1 + ((rows.y - mean) ** 2 - variance) / floor
-    return np.array([squares, variance * (1 + 2 * variance) / floor**2]) @ rows.weight
+    return np.r_[
+        np.array([squares, variance * (1 + 2 * variance) / floor**2]) @ weight, weight.sum()
+    ]

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from ..solvers.families import Family
+from ..solvers.families.ordinal import Ordinal
 from ..solvers.mixed.grouping import MAX_CORRELATED
 from ..solvers.mixed.optimizer import SOUND_VARIANCE
 from ..tables.schema import Schema
@@ -50,13 +51,6 @@ def fit_notes(schema: Schema, census: Census, state: State) -> list[str]:
             "The effects are large and each rests on few rows, where Laplace's approximation is "
             "rough: variances and coefficients may be far off."
         )
-    if family.has_dispersion and not family.is_gaussian:
-        if family.dispersion < 1e-5 and family.is_discrete:
-            notes.append("The dispersion is estimated at zero, so the counts are Poisson.")
-        else:
-            notes.append(
-                f"Dispersion: {family.dispersion:.4g} (shape {1 / family.dispersion:.4g})."
-            )
     return notes
 
 
@@ -64,8 +58,11 @@ def _level_notes(labels: pd.Index, census: Census, g: int, family: Family) -> li
     if census.is_unidentified(g, family):
         cause = "one level" if len(labels) == 1 else "one row in each level"
         return [f"With {cause}, the variance of {labels.name!r} cannot be estimated."]
-    ends = {"zeros": census.totals[g] == 0} if family.is_discrete else {}
-    if family.is_bounded:
+    ends = {"zeros": census.totals[g] == 0} if family.has_zeros else {}
+    if isinstance(family, Ordinal):
+        highest = census.totals[g] >= census.counts[g] * family.default_size * (1 - 1e-12)
+        ends = {"rows of the lowest class": ends["zeros"], "rows of the highest class": highest}
+    elif family.size_role == "trials":
         ends["successes"] = census.totals[g] >= census.informative[g]
     return [
         f"{EXTREME_LEVELS} {outcome} in {count(int(extreme.sum()), 'level')} of {labels.name!r} "

@@ -21,6 +21,7 @@ class GroupedOptions:
     _: KW_ONLY
     formula: str | None = None
     time: Any = None
+    link: str | None = None
     linear: Any = "all"
     smooth: Any = "all"
     varying: Any = "all"
@@ -46,4 +47,6 @@ class AdditiveOptions(GroupedOptions):
     family: str = "gaussian"
     exposure: Any = None
     trials: Any = None
+    zeros: str | None = None
+    zero_columns: Any = ()
     log_target: bool = False

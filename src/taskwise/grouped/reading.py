@@ -23,6 +23,7 @@ from ..tables.tallies import Labels, Spread, Tally
 from ..tables.tasks import TaskIndex
 from ..wording import count, quote
 from .logarithm import describe
+from .outcomes import remedy, robust_scale, with_zero_terms
 from .pooling import pooled_features
 from .residual_columns import ResidualColumns
 from .specification import Specification
@@ -50,6 +51,12 @@ class Reader:
 
     def size(self, frame: pd.DataFrame) -> np.ndarray:
         return read_size(frame, self.size_column, self.size_expression, self.family)
+
+    def family_of(self, frame: pd.DataFrame) -> Family:
+        """The family, ``given`` these rows."""
+        if not self.family.terms:
+            return self.family
+        return self.family.given(self.schema.encoding.transform(frame, warn=False))
 
     def offset(self, frame: pd.DataFrame) -> np.ndarray:
         return read_offset(frame, self.offset_expression)
@@ -142,7 +149,7 @@ def read_size(
     frame: pd.DataFrame, column: Hashable | None, expression: Expression | None, family: Family
 ) -> np.ndarray:
     if column is None:
-        return np.ones(len(frame))
+        return np.full(len(frame), family.default_size)
     name = f"The {family.size_role} column {column!r}"
     size = to_numbers(expression.evaluate(frame, column) if expression else frame[column], name)
     require_complete(size, name)
@@ -164,10 +171,12 @@ def survey(spec: Specification, source: RowSource, categorical: Any, precision: 
     labels, targets, weights, sizes, tallies = zip(*source.collect(work), strict=True)
     target, merged = Spread.merge(targets), [Tally.merge(c) for c in zip(*tallies, strict=True)]
     family, scale = spec.family, TargetScale(0.0, 1.0)
-    if family.is_gaussian:
+    if family.is_location:
         scale = TargetScale(target.mean, target.sd or 1.0)
+        if not family.is_gaussian:
+            scale = robust_scale(source, partial(read_offset, expression=spec.offset), scale)
         if spec.formula and not spec.formula.fixed.has_intercept:
-            scale = TargetScale(0.0, max(scale.scale, abs(target.mean) / 100))
+            scale = TargetScale(0.0, max(scale.scale, abs(scale.center) / 100))
     elif target.mean == 0 or (
         family.is_bounded and target.mean * target.mass >= sum(sizes) * (1 - 1e-14)
     ):
@@ -209,6 +218,17 @@ def survey(spec: Specification, source: RowSource, categorical: Any, precision: 
     encoding, coding = spec.encode(merged)
     encoding = replace(encoding, pooled=tuple(kept))
     schema = Schema(spec.columns, encoding, tuple(groupings), response=spec.response)
+    still = {
+        each.column for each in merged if isinstance(each.content, Spread) and not each.content.sd
+    }
+    moves = [
+        term.column not in still
+        if term.kind == "numeric"
+        else term.kind == "product" or 0 < term.mean < 1
+        for term in encoding.terms
+    ]
+    moving = np.array(moves, dtype=bool)
+    family = with_zero_terms(family, spec.zero_columns, encoding.terms, moving)
     mean_precision = sum(weights) / target.mass if precision else None
     reader = Reader(
         schema, scale, family, spec.size, mean_precision, 1.0, spec.size_expression, spec.offset
@@ -221,16 +241,7 @@ def survey(spec: Specification, source: RowSource, categorical: Any, precision: 
         shards = split_rows(source.collect(partial(reader.rows, levels=levels))[0])
     else:
         shards = reader.distribute(source, levels, lengths)
-    still = {
-        each.column for each in merged if isinstance(each.content, Spread) and not each.content.sd
-    }
-    moving = [
-        term.column not in still
-        if term.kind == "numeric"
-        else term.kind == "product" or 0 < term.mean < 1
-        for term in schema.encoding.terms
-    ]
-    return Surveyed(reader, shards, np.array(moving, dtype=bool), coding)
+    return Surveyed(reader, shards, moving, coding)
 
 
 def _survey_part(
@@ -244,7 +255,7 @@ def _survey_part(
         labels.append(Labels.of(column, weights))
     size = read_size(frame, spec.size, spec.size_expression, family)
     if (bad := ~family.is_valid(y, size)).any():
-        hint = "Correct or drop those rows, or choose another family."
+        hint = remedy(family, y[bad])
         if family.size_role == "trials" and spec.size is None:
             naming = "as in cbind(k, n - k) ~" if spec.formula else "with `trials`"
             hint = f"Name the column of trials {naming}; without it each row is one trial."

@@ -70,12 +70,21 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
         the plain model. Outside it, intervals follow the fitted level and the task either way.
         With a list, the log variance is linear in those columns, as under nlme's ``varIdent`` for a
         category, or glmmTMB's ``dispformula``.
-    family : "gaussian", "binomial", "poisson", "negative_binomial" or "gamma"
-        The binomial has the logit link, and the last three the log link.
+    family : str
+        ``"gaussian"`` or ``"student_t"``; with a log link, ``"poisson"``, ``"negative_binomial"``,
+        ``"gamma"`` or ``"tweedie"``; and for shares ``"binomial"``, ``"beta_binomial"`` or
+        ``"beta"``. Dispersions, Tweedie's power and the degrees of freedom of t are estimated.
+    link : "logit", "probit" or "cloglog", optional
+        For the families of shares; by default the logit.
+    zeros : "inflated" or "hurdle", optional
+        Zeros of another origin: beside those of a count's own, or in place of all zeros of a count
+        or a gamma amount. Predictions and means include them; other coefficients do not.
+    zero_columns : list of columns
+        What the log odds of such a zero follow, as the coefficients ``zero:x``.
     exposure : column, optional
         It multiplies the mean of a family with the log link, and is never a feature.
     trials : column, optional
-        For the binomial family, the trials of which ``y`` counts the successes. Never a feature.
+        For the two binomial families, those of which ``y`` counts the successes. Never a feature.
     integration : "auto" or "laplace"
         How the effects are integrated out in other families. Laplace's approximation is glmmTMB's.
         ``"auto"`` is that too, but turns to expectation propagation where it is not sound.

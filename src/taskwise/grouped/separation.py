@@ -27,7 +27,7 @@ def separated_columns(
 
     Failing that, the columns that weigh most in ``direction``, if those coefficients separate.
     """
-    if not family.is_discrete or not len(linear):
+    if not family.has_zeros or not len(linear):
         return []
     ends = np.array(shards.collect(partial(_ends, family, linear, direction)))
     (low_event, low_other), (high_event, high_other) = ends[:, 0].min(0), ends[:, 1].max(0)
@@ -50,7 +50,7 @@ def _ends(
     """The least and greatest of each term, where a lower η would lose, and where a higher would."""
     rows, x = shard.rows, shard.rows.x.T[linear]
     x = x if direction is None else np.vstack([x, direction @ x])
-    sides = rows.y > 0, (rows.y < rows.size) | (not family.is_bounded)
+    sides = family.sides(rows.y, rows.size)
     chosen = [np.compress(side, x, axis=1) for side in sides]
     lows = [each.min(axis=1, initial=np.inf) for each in chosen]
     return np.array([lows, [each.max(axis=1, initial=-np.inf) for each in chosen]])

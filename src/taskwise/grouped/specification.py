@@ -7,20 +7,22 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..solvers.families import FAMILIES, Family
+from ..solvers.families import Family
 from ..solvers.mixed.problem import Integration
 from ..tables.data import Data, RowSource
-from ..tables.encoding import Encoding, tally_columns
+from ..tables.encoding import Encoding, column_name, tally_columns
 from ..tables.expressions import Expression, column
 from ..tables.formulas.coding import Coding, Derived, code_formula
 from ..tables.formulas.learning import Learner, tally_derived
 from ..tables.formulas.terms import Formula, read_formula
+from ..tables.formulas.variables import Variable
 from ..tables.inputs import find_column, find_columns
 from ..tables.options import check_choice, is_auto
 from ..tables.response import Response
 from ..tables.tallies import Tally
 from ..wording import quote
 from .options import AdditiveOptions, Roles
+from .outcomes import find_family, find_zero_columns
 
 Columns = tuple[Hashable, ...]
 
@@ -54,17 +56,18 @@ class Specification(NamedTuple):
     trees: Literal["auto", "on", "off"] = "off"
     time: Hashable | None = None  # of a process in time
     noise_columns: Columns = ()
+    zero_columns: Columns = ()
 
     @property
     def features(self) -> list[Hashable]:
         used = {label for role in (*self.roles, *self.interactions) for label in role}
-        used |= set(self.pooled or ())
+        used |= {*(self.pooled or ()), *self.zero_columns}
         return [label for label in self.columns if label in used]
 
     @property
     def expanded(self) -> set[Hashable]:
         """The columns that are named as slopes or in interactions, and so cannot be pooled."""
-        named = [each.columns for each in self.varying if each.is_named]
+        named = [self.zero_columns, *(each.columns for each in self.varying if each.is_named)]
         return {label for columns in (*self.interactions, *named) for label in columns}
 
     @property
@@ -119,6 +122,13 @@ def specify(
         used = [*spec.features, *itertools.chain(*spec.groupings), *[size] * (size is not None)]
     else:
         spec, response, used = _from_formula(options, given, family, size, has_y)
+    spec = _with_zero_columns(spec, options, given.frame)
+    used += spec.zero_columns
+    if family.size_role == "trials" and family.has_dispersion and spec.size is None:
+        raise ValueError(
+            f"family={family.name!r} needs `trials`, or cbind() in a formula: one trial a row "
+            "says nothing of a dispersion. For such rows use family='binomial'."
+        )
     spec = _with_residual(spec, options, given.frame)
     used += [*spec.noise_columns, *[spec.time] * (spec.time is not None)]
     if spec.noise == "per_task" and not spec.groupings:
@@ -166,6 +176,25 @@ def _with_residual(
     columns = tuple(dict.fromkeys([*spec.columns, *noise, *[time] * (time is not None)]))
     kind = options.noise if is_word else "common"
     return spec._replace(columns=columns, time=time, noise=kind, noise_columns=noise)
+
+
+def _with_zero_columns(
+    spec: Specification, options: AdditiveOptions, frame: pd.DataFrame
+) -> Specification:
+    """Under a formula they are encoded as further variables, which are in no term."""
+    labels = find_zero_columns(options, frame, spec.features, spec.groupings)
+    if spec.formula is None:
+        return spec._replace(zero_columns=labels)
+    if (left := spec.formula.response) and (both := {*left.expression.columns} & {*labels}):
+        raise ValueError(f"zero_columns lists the target {quote(both)}. Leave it out.")
+    known = [each.variable.expression for each in spec.derived if not each.variable.degree]
+    new = [Variable(column_name(c), column(c)) for c in labels if column(c) not in known]
+    order = [c for c in frame.columns.tolist() if c in spec.columns or c in labels]
+    return spec._replace(
+        columns=tuple(dict.fromkeys([*order, *spec.columns])),
+        derived=(*spec.derived, *(Derived(each, each.name, each.expression) for each in new)),
+        zero_columns=labels,
+    )
 
 
 def _from_formula(
@@ -221,7 +250,7 @@ def _with_size(
                 "family='binomial', and takes the place of `trials`."
             )
         name, size = trials.name, trials.expression
-    if offset is not None and family.is_gaussian:
+    if offset is not None and family.is_location:
         return spec._replace(offset=offset.expression)
     if offset is not None:
         if family.size_role != "exposure":
@@ -370,7 +399,6 @@ def _pairs(interactions: Any) -> list[Sequence[Any]]:
 
 
 def _find_family(options: AdditiveOptions) -> Family:
-    check_choice("family", options.family, list(FAMILIES))
     if not isinstance(options.noise, list | tuple) and (
         not isinstance(options.noise, str) or options.noise not in ("auto", "common", "per_task")
     ):
@@ -383,14 +411,7 @@ def _find_family(options: AdditiveOptions) -> Family:
     for name in ("log_target", "reml"):
         if getattr(options, name) not in (True, False):
             raise ValueError(f"{name} must be True or False, not {getattr(options, name)!r}.")
-    family = FAMILIES[options.family]
-    for role in ("exposure", "trials"):
-        if getattr(options, role) is not None and role != family.size_role:
-            fitting = [name for name, kind in FAMILIES.items() if kind.size_role == role]
-            raise ValueError(
-                f"{role} does not apply to family={options.family!r}. Leave it out, or choose "
-                f"among the families {quote(fitting)}."
-            )
+    family = find_family(options)
     gaussian_only = {"log_target": True, "noise": "per_task"}
     for name, value in gaussian_only.items():
         if getattr(options, name) == value and not family.is_gaussian:

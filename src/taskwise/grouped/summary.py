@@ -1,6 +1,7 @@
 """An additive model's coefficients, tests and variances, in the user's names and units."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -8,12 +9,15 @@ import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
 from ..solvers.families import Family
-from ..tables.encoding import Encoding
+from ..solvers.families.ordinal import Ordinal
+from ..solvers.families.zeros import ExcessZeros
+from ..tables.encoding import Encoding, Term
 from ..tables.schema import Schema
 from ..wording import printable, printable_table, quote
 from .components import component_tables
+from .family_parameters import Combinations, parameter_table, thresholds, zero_coefficients
 from .hypotheses import effect_name, effect_of
-from .inference import coefficient_covariance
+from .inference import coefficient_loadings
 from .multiplicity import MANY_DOF, t_critical, t_p_value
 from .residual_summary import ResidualSummary
 from .values import CurveTest, FittedGrouping, Inference, TargetScale
@@ -31,7 +35,9 @@ class Summary:
         For each linear term: ``estimate``, ``se``, ``p_value``, the ``reference`` level that a
         category's level is compared with, Satterthwaite's ``df`` (infinite for a plain model
         outside the Gaussian family), the limits ``lower`` and ``upper``, and ``ratio``: the odds
-        or rate ratio exp(estimate), or NaN where the model is not on a log scale.
+        or rate ratio exp(estimate), or NaN where the model is not on a log scale. Ordered classes
+        have thresholds such as ``low|mid`` in place of the intercept, and the log odds of a
+        further zero have the rows ``zero:intercept``, ``zero:x``.
     terms : DataFrame
         One type III test for each column or interaction: the F ``statistic``, ``num_df``, ``df``
         and ``p_value``. Where ``df`` is infinite, ``num_df × statistic`` is Wald's chi-squared.
@@ -58,6 +64,9 @@ class Summary:
     autocorrelation : float
         That of the process in time, for one unit of it, or for a day. It is 0 where the data
         support no process, and NaN for a model without a time.
+    family : DataFrame
+        The ``estimate`` and ``se`` of the family's other parameters, such as its ``dispersion``,
+        Tweedie's ``power``, or the ``df`` and ``scale`` of Student's t.
     """
 
     coefficients: pd.DataFrame
@@ -69,6 +78,7 @@ class Summary:
     log_likelihood: float
     notes: tuple[str, ...]
     autocorrelation: float = np.nan
+    family: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def unidentified(self) -> list[str]:
@@ -132,13 +142,13 @@ class Summarised(Protocol):
     def is_flat(self) -> bool: ...
     @property
     def residual_summary(self) -> ResidualSummary: ...
+    @property
+    def classes(self) -> np.ndarray | None: ...
 
 
 def summarise(model: Summarised, coverage: float) -> Summary:
     schema, inference = model.schema, model.inference
-    coefficients = _coefficient_table(inference, schema.encoding, coverage)
-    if model.family.link.has_ratios or model.log_target:
-        coefficients = with_ratios(coefficients)
+    coefficients, covariance = _coefficients(model, coverage)
     noise = model.family.latent_variance(model.typical_mean)
     residual, scale = model.residual_summary, model.target.scale
     components, correlations = component_tables(schema, model.groupings, noise, scale, residual)
@@ -159,34 +169,64 @@ def summarise(model: Summarised, coverage: float) -> Summary:
     terms = _test_table(inference, schema.encoding)
     names = pd.Index(list(inference.curves), dtype=object, name="curve")
     curves = pd.DataFrame(list(inference.curves.values()), names, CurveTest._fields, float)
-    matrix = np.diag(coefficients["se"] ** 2)
-    if inference.estimates is None:  # as in a file of an earlier release
-        matrix[~np.eye(len(matrix), dtype=bool)] = np.nan
-    else:
-        listed = inference.listed.tolist()
-        matrix = coefficient_covariance(inference.estimates, schema.encoding, listed, model.target)
-    covariance = pd.DataFrame(matrix, coefficients.index, coefficients.index)
-    if inference.estimates is not None and not inference.estimates.has_intercept:
-        coefficients, covariance = coefficients[1:], covariance.iloc[1:, 1:]
     tables = coefficients, terms, components, correlations, curves, covariance
-    return Summary(*tables, inference.log_likelihood, notes, residual.autocorrelation)
+    parameters = parameter_table(inference.estimates, model.target.scale)
+    return Summary(*tables, inference.log_likelihood, notes, residual.autocorrelation, parameters)
 
 
 def with_ratios(coefficients: pd.DataFrame) -> pd.DataFrame:
     return coefficients.assign(ratio=np.exp(np.minimum(coefficients["estimate"], 700.0)))
 
 
-def _coefficient_table(inference: Inference, encoding: Encoding, coverage: float) -> pd.DataFrame:
-    terms = [encoding.terms[at] for at in inference.listed]
-    estimate, se, df = inference.coefficients.T
-    reach = se * t_critical(coverage, df)
-    references = [encoding.reference_level(t.column) if t.kind == "level" else None for t in terms]
-    index = pd.Index(["intercept", *(term.name for term in terms)], name="term")
+def _coefficients(model: Summarised, coverage: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Their table and their covariance, with those of the family's own that are like them."""
+    inference, encoding = model.inference, model.schema.encoding
+    terms, estimates = [encoding.terms[at] for at in inference.listed], inference.estimates
+    names = ["intercept", *(term.name for term in terms)]
+    table = _coefficient_table(names, [None, *terms], inference.coefficients, encoding, coverage)
+    if model.family.link.has_ratios or model.log_target:
+        table = with_ratios(table)
+    if estimates is None:  # as in a file of an earlier release
+        matrix = np.where(np.eye(len(table)), table["se"] ** 2, np.nan)
+        return table, pd.DataFrame(matrix, table.index, table.index)
+
+    def rows(own: Combinations) -> pd.DataFrame:
+        variance, df = estimates.errors(own.loadings)
+        numbers = np.column_stack([own.values, np.sqrt(variance), df])
+        return _coefficient_table(own.names, own.terms, numbers, encoding, coverage)
+
+    shared = coefficient_loadings(estimates, encoding, inference.listed.tolist(), model.target)
+    loadings = np.pad(shared, ((0, 0), (0, len(estimates.family_covariance))))
+    if not estimates.has_intercept:
+        table, loadings = table[1:], loadings[1:]
+    if isinstance(estimates.family, Ordinal) and model.classes is not None:
+        own = thresholds(estimates.family, model.classes.tolist(), shared[0], estimates.mean)
+        table, loadings = pd.concat([rows(own), table[1:]]), np.vstack([own.loadings, loadings[1:]])
+    elif isinstance(estimates.family, ExcessZeros):
+        own = zero_coefficients(estimates.family, encoding, len(estimates.mean))
+        table = pd.concat([table, with_ratios(rows(own))])
+        loadings = np.vstack([loadings, own.loadings])
+    matrix = loadings @ estimates.joint_covariance @ loadings.T
+    return table, pd.DataFrame(matrix, table.index, table.index)
+
+
+def _coefficient_table(
+    names: list[str],
+    terms: Sequence[Term | None],
+    numbers: np.ndarray,
+    encoding: Encoding,
+    coverage: float,
+) -> pd.DataFrame:
+    estimate, se, df = numbers.T
+    reach, index = se * t_critical(coverage, df), pd.Index(names, name="term")
+    references = [
+        encoding.reference_level(t.column) if t and t.kind == "level" else None for t in terms
+    ]
     columns = {
         "estimate": estimate,
         "se": se,
         "p_value": t_p_value(estimate / se, df),
-        "reference": pd.Series([None, *references], index=index, dtype=object),
+        "reference": pd.Series(references, index=index, dtype=object),
         "df": df,
         "lower": estimate - reach,
         "upper": estimate + reach,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..solvers.mixed.curvature import observed_information, sensitivity
-from ..solvers.mixed.fit import Fit, evaluate, inverse_root
+from ..solvers.mixed.fit import NEARLY_FLAT, Fit, evaluate, inverse_root
 from ..solvers.mixed.optimizer import Tuned, optimize, optimize_from
 from ..solvers.mixed.table import Noise
 from ..tables.encoding import Term
@@ -21,9 +21,9 @@ from .separation import SEPARATED_VARIANCE, separated_columns, separation_note, 
 from .terms import Structure
 from .values import Estimates
 
-# Prior variances of standardised coefficients that change no printed digit. The lower one lets
-# Newton's method stop where the likelihood rises for ever. The last holds a coefficient at zero.
-_FLAT, _NEARLY_FLAT, _ABSENT = 1e9, 1e5, 1e-20
+# Prior variances of standardised coefficients that change no printed digit, and that hold one at
+# zero. Outside the Gaussian family, NEARLY_FLAT stops a likelihood that rises for ever.
+_FLAT, _ABSENT = 1e9, 1e-20
 # In log likelihood. REML's variances are then good to five digits, and Laplace's to three or four.
 _REML_TOL, _LAPLACE_TOL = 1e-8, 1e-6
 
@@ -55,7 +55,7 @@ def fit_unpenalised(
     problem = problem if structure.restricted else problem.unrestricted()
     variances, mean = search.start(problem, structure, before)
     problem = problem.with_priors(structure.shared(flat=True), problem.groupings)
-    flat = _FLAT if family.is_gaussian else _NEARLY_FLAT
+    flat = _FLAT if family.is_gaussian else NEARLY_FLAT
     mean = mean if structure.has_intercept else np.zeros(len(problem.shared.blocks))
     tol = _REML_TOL if family.is_gaussian else _LAPLACE_TOL
     tol = TOL if is_tuned else tol
@@ -75,7 +75,7 @@ def fit_unpenalised(
         tuned = optimize_from(
             start, tol, search.max_iter, search.census.held(problem), search.advance
         )
-        if is_tuned and family.is_discrete and tuned.fit.shared.gain > 1e-4:
+        if is_tuned and family.has_zeros and tuned.fit.shared.gain > 1e-4:
             fit = tuned.fit  # so that coefficients that grow for ever have time to show it
             held = optimize(fit.problem, fit.variances, fit.mean, hold=True, tol=1e-4)
             tuned = tuned._replace(fit=held.fit)
@@ -92,17 +92,17 @@ def fit_unpenalised(
         mean = None if mean is None else _without_aliased(mean, start, kept, n_linear)
         start = begin(everything if is_saturated else separated, present, start)
     tuned = finish(start)
-    if family.is_discrete:
+    if family.has_zeros:
         # Several columns may separate together. Their information then drains away as they grow.
         first, last = (np.vecdot(fit.shared.root, fit.shared.root) for fit in (start, tuned.fit))
-        if (drained := (last > np.maximum(_NEARLY_FLAT / 1e3, 30 * first))[1:n_linear]).any():
+        if (drained := (last > np.maximum(NEARLY_FLAT / 1e3, 30 * first))[1:n_linear]).any():
             named = [*separated, *(subject(terms[at]) for at in linear[drained])]
             separated = list(dict.fromkeys(named))
             tuned = finish(begin(separated, present))
 
     fit, free, bends = tuned.fit, kept, np.arange(n_linear, len(tuned.fit.mean))
     kept = np.r_[np.union1d(0, free), bends]
-    root, covariance, slopes = _uncertainty(tuned, kept, is_default=is_tuned)
+    root, covariance, slopes, of_family = _uncertainty(tuned, kept, is_default=is_tuned)
     known = linear[present[1:]]
     estimates = Estimates(
         replace(design.without_effects(), linear=replace(design.linear, terms=known)),
@@ -112,6 +112,8 @@ def fit_unpenalised(
         aliased=tuple(linear[dropped - 1].tolist()),
         aliases=np.pad(aliases, ((int(not structure.has_intercept), 0), (0, 0))),
         has_intercept=structure.has_intercept,
+        family=None if family.is_gaussian else fit.family,
+        family_covariance=of_family,
     )
     if structure.restricted:
         # REML's flat prior is on the coefficients in the user's units, as it is in lme4.
@@ -151,26 +153,30 @@ def _maximum_likelihood(fit: Fit, bends: np.ndarray) -> float:
 
 def _uncertainty(
     tuned: Tuned, kept: np.ndarray, *, is_default: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """A root of θ's covariance, the covariance of θ[kept], and the slopes of its information.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray]:
+    """A root of θ's covariance, that of θ[kept], its information's slopes, and the family's.
 
     A plain model has R's standard errors. The default's also allow for the variances being
     estimated: θ moves with them, and their errors add to its own (Wood, Pya and Säfken 2016).
     """
     fit, root = tuned.fit, tuned.fit.shared.root
     if not (fit.problem.restricted or fit.problem.is_gaussian):
-        information = observed_information(fit, tuned.gradient, kept).information
+        information, errors, moves = observed_information(fit, tuned.gradient, kept)
         own, root = inverse_root(information + np.diag(1 / fit.prior[kept])), np.zeros(root.shape)
         root[np.ix_(kept, kept)] = own
-        return root, own @ own.T, None
+        moved = moves.T @ own
+        of_family = np.hstack([moved @ own.T, moved @ moved.T + errors.T @ errors])
+        return root, own @ own.T, None, of_family
     # With the noise alone the expected curvature is the observed one, and is known exactly.
     has_effects = any(each.any() for each in fit.variances.random)
     observed = has_effects and not (is_default or fit.problem.is_iterative)
     changes = sensitivity(fit, tuned.gradient, kept, observed=observed)
     covariance = root[kept] @ root[kept].T
+    errors = changes.parameters[:, : 0 if fit.problem.is_gaussian else None]
+    of_family = errors.T @ np.hstack([changes.score[:, kept] @ covariance, errors])
     if not is_default:
-        return root, covariance, changes.information
-    return root, *_widened(covariance, changes.score[:, kept], changes.information)
+        return root, covariance, changes.information, of_family
+    return root, *_widened(covariance, changes.score[:, kept], changes.information), of_family
 
 
 def _widened(

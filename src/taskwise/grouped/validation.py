@@ -51,6 +51,7 @@ class Validated(NamedTuple):
         that of the rows in which the two fits differ, since those may be far noisier than the rest.
         """
         rows, family = all_rows(self.state.fit.problem.shards), self.state.fit.family
+        family = family.given(rows.x)
         apart = np.sqrt(np.abs(family.deviance(self.mean, rows.size, simpler.mean))) + 1e-300
         charge = float(np.average(self.deviance, weights=rows.weight * apart))
         return self.gain(simpler) > 2 * n_further * max(charge, family.is_discrete)
@@ -60,5 +61,6 @@ def _left_out(
     solution: Solution, whole: bool, table: Table, expansion: Expansion
 ) -> tuple[np.ndarray, np.ndarray]:
     left_out, rows = RowPosterior(solution, table, expansion).left_out(whole=whole), table.rows
-    mean = Predictive(solution.family, left_out.mean, left_out.effect_variance, rows.size).mean()
-    return mean, solution.family.deviance(rows.y, rows.size, mean)
+    family = solution.family.given(rows.x)
+    mean = Predictive(family, left_out.mean, left_out.effect_variance, rows.size).mean()
+    return mean, family.deviance(rows.y, rows.size, mean)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..solvers.families import Family
 from ..solvers.mixed.posterior import Posterior
 from .averages import Averages
 from .terms import Design
@@ -46,11 +47,26 @@ class Estimates(NamedTuple):
     aliased: tuple[int, ...] = ()
     aliases: np.ndarray = np.empty((0, 0))
     has_intercept: bool = True
+    family: Family | None = None  # as this fit has it, unless it is the Gaussian
+    # Of each of its k parameters, with ``mean`` and then with those k.
+    family_covariance: np.ndarray = np.empty((0, 0))
+
+    @property
+    def joint_covariance(self) -> np.ndarray:
+        """Of ``mean`` and the family's parameters."""
+        if not len(own := self.family_covariance):
+            return self.covariance
+        return np.vstack([np.hstack([self.covariance, own[:, : len(self.mean)].T]), own])
 
     def errors(self, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The variance and the degrees of freedom of each row's combination of ``mean``."""
-        loadings = contrasts @ self.covariance
+        """The variance and the degrees of freedom of each row's combination of ``mean``.
+
+        Further columns of ``contrasts`` are for the family's parameters.
+        """
+        is_joint = contrasts.shape[1] > len(self.mean)
+        loadings = contrasts @ (self.joint_covariance if is_joint else self.covariance)
         variance = np.maximum(np.vecdot(loadings, contrasts), 1e-300)
+        loadings = loadings[:, : len(self.mean)]
         if self.slopes is None:
             return variance, np.full(len(variance), np.inf)
         changes = sum(

@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from ..estimator import model_of
 from ..grouped.estimator import GroupedEstimator
+from ..solvers.families import FAMILIES
+from ..solvers.families.links import Latent
 from ._base import Display, find_tasks, require_model
 from ._style import name_of, shorten
 
@@ -46,10 +49,13 @@ class EffectsDisplay(Display):
 
 
 def scale_name(model: GroupedEstimator, target: str) -> str:
-    family = getattr(model, "family", "binomial")
-    if family == "binomial":
-        return f"the log odds of {target}"
-    return f"the log of {target}" if family != "gaussian" or model.log_target else target
+    family = getattr(value := model_of(model), "family", FAMILIES["gaussian"])
+    if getattr(value, "order", None) is not None:
+        return f"the latent score of {target}"
+    if isinstance(family.link, Latent):
+        return f"the {'log odds' if family.link.has_ratios else family.link.name} of {target}"
+    is_logged = not family.is_location or getattr(value, "log_target", False)
+    return f"the log of {target}" if is_logged else target
 
 
 def effect_label(term: Any, target_name: str | None) -> str:

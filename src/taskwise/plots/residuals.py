@@ -119,11 +119,14 @@ def find_residuals(model: GroupedModel, rows: Data, seed: int) -> tuple[pd.DataF
         precision = rows.weights if rows.weight_kind == "precision" else 1.0
         residual = (rows.y - fitted) * np.sqrt(precision) / inner.noise_sd(rows.frame)
     else:
-        y, size = inner.outcome(rows), inner.reader.size(rows.frame)
-        level = family.cdf(y, size, fitted)
-        if family.is_discrete:  # anywhere in the step of the distribution function at y
-            step = level - family.cdf(y - 1, size, fitted)
-            level = level - step * np.random.default_rng(seed).random(len(y))
+        family, scale = inner.reader.family_of(rows.frame), inner.target.scale
+        at = inner.outcome(rows) / scale, inner.reader.size(rows.frame), fitted / scale
+        level = family.cdf(*at)
+        if family.has_zeros:  # anywhere in the step of the distribution function at y
+            step = level - family.cdf_below(*at)
+            level = level - step * np.random.default_rng(seed).random(len(step))
         residual = ndtri(np.clip(level, _FARTHEST, 1 - _FARTHEST))
     name = rows.target if inner is model else f"log {rows.target}"
+    if getattr(inner, "order", None) is not None:
+        fitted, name = fitted + 1, f"rank of {name}"
     return pd.DataFrame({"fitted": fitted, "residual": residual}), name

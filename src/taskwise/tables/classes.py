@@ -11,7 +11,7 @@ from ..wording import quote
 from .levels import find_levels
 
 
-def find_classes(y: np.ndarray, most: int = 2) -> np.ndarray:
+def find_classes(y: np.ndarray, most: int = 2, remedy: str = "Merge them into two.") -> np.ndarray:
     """Return the labels of ``y``, from 2 to ``most`` of them, sorted and in their own type."""
     classes = find_levels(pd.Series(y.ravel(), name="y")).to_numpy(dtype=y.dtype)
     if len(classes) == 2:
@@ -33,7 +33,7 @@ def find_classes(y: np.ndarray, most: int = 2) -> np.ndarray:
         )
     raise ValueError(
         f"Only binary classification is supported. The target has {len(classes):,} classes: "
-        f"{quote(classes)}. Merge them into two."
+        f"{quote(classes)}. {remedy}"
     )
 
 

@@ -263,7 +263,40 @@ class Family(ABC):
             return self
         return self.with_dispersion(0.5 if self.is_location else marginal.spread)
 
+    @property
+    def nudges(self) -> np.ndarray:
+        """For each parameter, a step for difference quotients."""
+        return 1e-6 * self.units
+
+    def nudged(self) -> list[Self]:
+        """With each parameter in turn moved by its nudge."""
+        return [
+            self.with_parameters(
+                values[-1] if self.has_dispersion else 1.0, tuple(values[: len(self.shape)])
+            )
+            for values in (self.parameters + np.diag(self.nudges)).tolist()
+        ]
+
+    def reported(self, scale: float) -> dict[str, float]:
+        """The parameters that are no coefficients, by name, if y was divided by ``scale``."""
+        return {"dispersion": self.dispersion} if self.has_dispersion else {}
+
+    def describe(self, scale: float) -> list[str]:
+        """Sentences on those."""
+        if not self.has_dispersion or self.is_gaussian:
+            return []
+        if self.dispersion < 1e-5 and self.is_discrete:
+            limit = "binomial" if self.is_bounded else "Poisson"
+            return [f"The dispersion is estimated at zero, so the counts are {limit}."]
+        inverse = "precision" if self.is_bounded else "shape"
+        return [f"Dispersion: {self.dispersion:.4g} ({inverse} {1 / self.dispersion:.4g})."]
+
     # ---- Parameters that follow a row's terms
+
+    @property
+    def terms(self) -> tuple[int, ...]:
+        """The positions of the encoded terms that the family reads beside η."""
+        return ()
 
     def given(self, x: np.ndarray) -> Self:
         """For these encoded rows, or for one that stands for all."""

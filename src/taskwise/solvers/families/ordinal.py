@@ -1,4 +1,4 @@
-"""Ordered classes y = 0, …, K − 1, by a cumulative link: P(y ≤ j) = F(τ_j − η).
+"""Ordered classes y = 0, …, K − 1, by a cumulative link: P(y > j) = F(η − τ_j).
 
 η has an intercept, so τ_0 is 0, and the shape is the K − 2 gaps between the thresholds. A row's
 size is K − 1, as though it were a count of the thresholds that it passes.
@@ -31,17 +31,17 @@ class Cumulative(Link):
 
     def __call__(self, mean: np.ndarray) -> np.ndarray:
         def excess(eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            slope = sum(np.exp(self.latent.density(each - eta)[0]) for each in self.thresholds)
+            slope = sum(np.exp(self.latent.density(eta - each)[0]) for each in self.thresholds)
             share = np.clip(self.inverse(eta), 1e-300, 1 - 1e-16)
             return Logit()(share) - odds, slope / len(self.thresholds) / (share * (1 - share))
 
         mean = np.clip(mean, 1e-12, 1 - 1e-12)
         odds, middle = Logit()(mean), (np.arange(len(self.thresholds)) + 0.5) / len(self.thresholds)
-        start = np.interp(mean, middle, self.thresholds) - self.latent(1 - mean)
+        start = np.interp(mean, middle, self.thresholds) + self.latent(mean)
         return solve_rising(excess, start, 1e-8)
 
     def inverse(self, eta: np.ndarray) -> np.ndarray:
-        passed = sum(self.latent.complement(each - eta) for each in self.thresholds)
+        passed = sum(self.latent.inverse(eta - each) for each in self.thresholds)
         return np.divide(passed, len(self.thresholds))
 
 
@@ -49,7 +49,7 @@ class _Ends(NamedTuple):
     """A class lies between two ends, each a threshold less η."""
 
     log_chance: np.ndarray
-    # (3, …): the derivatives of F at that end, over the chance of the class.
+    # (3, …): the derivatives of P(y ≤ j) in that end, over the chance of the class.
     upper: np.ndarray
     lower: np.ndarray
 
@@ -71,7 +71,7 @@ class Ordinal(Family):
     @classmethod
     def of_counts(cls, counts: np.ndarray, latent: Latent) -> Self:
         """With the thresholds that give the classes these shares."""
-        thresholds = latent(np.cumsum(counts)[:-1] / counts.sum())
+        thresholds = -latent(1 - np.cumsum(counts)[:-1] / counts.sum())
         return cls(tuple(np.diff(thresholds).tolist()), latent)
 
     @cached_property
@@ -90,8 +90,9 @@ class Ordinal(Family):
         return is_count(y) & (y <= size)
 
     def _limits(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """η less the threshold below the class, and less that above it."""
         padded, at = np.r_[-np.inf, self.thresholds, np.inf], np.rint(y).astype(int)
-        return padded[at + 1] - eta, padded[at] - eta
+        return eta - padded[at], eta - padded[at + 1]
 
     def kernel(self, y: np.ndarray, size: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return self.latent.log_between(*self._limits(y, eta))
@@ -99,11 +100,11 @@ class Ordinal(Family):
     def _ends(self, y: np.ndarray, eta: np.ndarray) -> _Ends:
         limits, ends = self._limits(y, eta), []
         log_chance = self.latent.log_between(*limits)
-        for limit in limits:
+        for limit in limits[::-1]:
             is_finite = np.isfinite(limit)
             log, second, third = self.latent.density(np.where(is_finite, limit, 0.0))
             ratio = np.exp(np.minimum(log - log_chance, 100.0)) * is_finite
-            ends.append(np.array([ratio, ratio * second, ratio * third]))
+            ends.append(np.array([ratio, -ratio * second, ratio * third]))
         return _Ends(log_chance, *ends)
 
     def derivatives(self, y: np.ndarray, size: np.ndarray, eta: np.ndarray) -> Derivatives:
@@ -165,17 +166,17 @@ class Ordinal(Family):
         return 2 * np.maximum(most - self.kernel(y, size, self.predictor(size, mean)), 0.0)
 
     def variance(self, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        eta, passed = self.predictor(size, mean), self.latent.complement
-        square = sum((2 * j + 1) * passed(each - eta) for j, each in enumerate(self.thresholds))
+        eta, passed = self.predictor(size, mean), self.latent.inverse
+        square = sum((2 * j + 1) * passed(eta - each) for j, each in enumerate(self.thresholds))
         return np.maximum(square - mean**2, 0.0)
 
     def cdf(self, y: np.ndarray, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
         at = np.clip(np.floor(y), 0, len(self.shape)).astype(int)
-        below = self.latent.inverse(self.thresholds[at] - self.predictor(size, mean))
+        below = self.latent.complement(self.predictor(size, mean) - self.thresholds[at])
         return np.where(y < 0, 0.0, np.where(y >= len(self.thresholds), 1.0, below))
 
     def sample(self, size: np.ndarray, mean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        latent = self.predictor(size, mean) + self.latent(rng.random(np.shape(mean)))
+        latent = self.predictor(size, mean) - self.latent(rng.random(np.shape(mean)))
         return np.searchsorted(self.thresholds, latent) * 1.0
 
     def latent_variance(self, mean: float) -> float:

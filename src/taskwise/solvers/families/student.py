@@ -35,6 +35,16 @@ class StudentT(Family):
     def curvature_scale(self) -> float:
         return 0.3 * self.df * self.dispersion
 
+    def reported(self, scale: float) -> dict[str, float]:
+        return {"df": self.df, "scale": scale * self.dispersion**0.5}
+
+    def describe(self, scale: float) -> list[str]:
+        if self.df > 1000:
+            return ["The tails are no heavier than Gaussian ones, so family='gaussian' would do."]
+        note = f"Student's t: {self.df:.3g} degrees of freedom, and a scale of "
+        note += f"{self.reported(scale)['scale']:.4g}, which the components give as the residual."
+        return [note + " With so few, the noise has no finite variance." * (self.df <= 2)]
+
     def is_valid(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         return np.isfinite(y)
 

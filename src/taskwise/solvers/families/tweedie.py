@@ -42,6 +42,12 @@ class Tweedie(Family):
         """p − 1 and 2 − p."""
         return float(expit(self.shape[0])), float(expit(-self.shape[0]))
 
+    def reported(self, scale: float) -> dict[str, float]:
+        return {"power": self.power, "dispersion": self.dispersion * self.unit ** self._excess[1]}
+
+    def describe(self, scale: float) -> list[str]:
+        return ["Power: {power:.4g}. Dispersion: {dispersion:.4g}.".format(**self.reported(scale))]
+
     def is_valid(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         return y >= 0
 

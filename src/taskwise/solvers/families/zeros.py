@@ -113,6 +113,10 @@ class ExcessZeros(Family):
             return self
         return replace(self, features=self.features[index])
 
+    def without_zeros(self) -> Self:
+        """The distribution of the positive outcomes."""
+        return type(self)(self.base, True, shape=(-100.0,))
+
     def with_parameters(self, dispersion: float, shape: tuple[float, ...] = ()) -> Self:
         return replace(self, base=self.base.with_dispersion(dispersion), shape=shape or self.shape)
 

@@ -113,13 +113,13 @@ def null_deviances(fit: Fit, g: int) -> np.ndarray:
     family, m = fit.family, fit.problem.n_levels[g]
 
     def sums(table: Table) -> np.ndarray:
-        _, _, y, weight, size = table.rows
-        return np.array([weight @ (y * size / family.exposure(size)), weight @ size])
+        x, _, y, weight, size = table.rows
+        return np.array([weight @ (y * size / family.given(x).exposure(size)), weight @ size])
 
     def deviances(rate: float, table: Table) -> np.ndarray:
-        _, levels, y, weight, size = table.rows
-        mean = rate * family.exposure(size)
-        return np.bincount(levels[:, g], weight * family.deviance(y, size, mean), m)
+        (_, levels, y, weight, size), own = table.rows, family.given(table.rows.x)
+        mean = rate * own.exposure(size)
+        return np.bincount(levels[:, g], weight * own.deviance(y, size, mean), m)
 
     total, size = fit.problem.tables.sum(sums)
     return fit.problem.tables.sum(partial(deviances, total / size))

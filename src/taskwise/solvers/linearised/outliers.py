@@ -141,13 +141,14 @@ def _effect_scores(
     learned_table: Table,
     learned_expansion: Expansion,
 ) -> tuple[np.ndarray, np.ndarray]:
-    rows, family = table.rows, solution.family
+    rows, family = table.rows, solution.family.given(table.rows.x)
     learned, codes = RowPosterior(solution, learned_table, learned_expansion), table.pairs[g].code
     # The rows' own working response comes from the fit that saw them all.
     mode = RowPosterior(full, table, expansion).mode
-    terms = family.derivatives(rows.y, rows.size, mode)
-    precision = table.pool(table.weight * np.maximum(terms.precision, 1e-12))
-    step = table.pool(table.weight * terms.score) / np.maximum(precision, 1e-300)
+    score = family.derivatives(rows.y, rows.size, mode).score
+    precision = np.maximum(family.working_precision(rows.y, rows.size, mode), 1e-12)
+    precision, typical = table.pool(table.weight * precision), family.given(rows.x.mean(axis=0))
+    step = table.pool(table.weight * score) / np.maximum(precision, 1e-300)
     response, size = table.per_cell(mode) + step, table.pool(rows.weight * rows.size)
     loading, pulls = Loading.of(learned), table.pool(learned.pull)
     center, common = table.per_cell(learned.center).copy(), np.zeros(len(codes))
@@ -164,7 +165,8 @@ def _effect_scores(
         scores[batch.levels, 4] = (tested[:, 3] / weight.sum(axis=1)) ** 2
         if not family.is_gaussian:
             # What each cell adds to the level's total, for a step in η.
-            share = (family.expected_precision if family.is_bounded else family.mean)(
+            is_weighed = family.is_bounded or family.is_location
+            share = (typical.expected_precision if is_weighed else typical.mean)(
                 batch.take(size), predicted
             )
             share = (share / np.maximum(share.sum(axis=1, keepdims=True), 1e-300))[:, :, None]
@@ -177,7 +179,7 @@ def _effect_scores(
     if not family.is_gaussian:
         moments = map(table.per_row, (center, variance, common))
         scores[:, 5] = total_scores(family, rows, codes, *moments)
-    if family.is_discrete:
+    if family.has_zeros:
         enough = (
             np.bincount(codes, table.weight * family.expected_precision(rows.size, mode))
             >= _INFORMATION_PER_EFFECT * n_effects
@@ -205,20 +207,20 @@ def _wald(
 
 
 def _residuals(solution: Solution, g: int, table: Table, expansion: Expansion) -> _Residuals:
-    working, family = RowPosterior(solution, table, expansion), solution.family
+    working, family = RowPosterior(solution, table, expansion), solution.family.given(table.rows.x)
     _, levels, y, weight, size = table.rows
     mean, precision = family.mean(size, working.mode), family.expected_precision(size, working.mode)
     left = 1 - precision / table.noise.of(levels, table.rows.x) * (
         working.variance + working.shared_variance
     )
     # One trial's residual is fixed by its mean and its outcome, so it says nothing of noise.
-    left *= (left > 1e-6) & ((size > 1) | (not family.is_bounded))
+    left *= (left > 1e-6) & ((size > 1) | (not (family.is_bounded and family.is_discrete)))
     if family.is_gaussian:
         value = ((y - mean) * np.sqrt(precision))[:, None]
     else:
         above = family.cdf(y, size, mean)[:, None]
-        if family.is_discrete:
-            below = family.cdf(y - 1, size, mean)[:, None]
+        if family.has_zeros:
+            below = family.cdf_below(y, size, mean)[:, None]
             above = below + (above - below) * (np.arange(_SPANS) + 0.5) / _SPANS
         value = ndtri(np.clip(above, 1e-15, 1 - 1e-15))
     return _Residuals(

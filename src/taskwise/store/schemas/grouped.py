@@ -33,8 +33,8 @@ ESTIMATORS = [AdditiveClassifier, AdditiveRegressor]
 RECORDS = {
     **{f"{name}_likelihood": _fields(kind) for name, kind in FAMILIES.items()},
     **{f"{name}_link": _fields(link) for name, link in LINKS.items()},
-    "excess_zeros_likelihood": Record(ExcessZeros, "base is_hurdle terms shape"),
-    "ordinal_likelihood": Record(Ordinal, "shape latent"),
+    "excess_zeros_likelihood": Record(ExcessZeros, "base is_hurdle terms shape features"),
+    "ordinal_likelihood": Record(Ordinal, "shape latent dispersion"),
     "additive_averages": Record(Averages, "raw baseline mass trends", rows="lone_targets"),
     "additive_design": Record(
         Design,
@@ -51,7 +51,9 @@ RECORDS = {
     ),
     "grouped_curve_test": Record(CurveTest, "dof statistic p_value"),
     "grouped_estimates": Record(
-        Estimates, "design mean covariance slopes trends aliased aliases has_intercept"
+        Estimates,
+        "design mean covariance slopes trends aliased aliases has_intercept family "
+"family_covariance",
     ),
     "grouped_extent": Record(
         Extent, "reading mean sd values is_discrete", without_rows=Extent.without_extremes
@@ -64,7 +66,7 @@ RECORDS = {
         GroupedModel,
         "reader roles standardize structure variances is_flat effects level_counts populations "
         "averages direction inference typical_mean log_evidence n_iter classes noise calibration "
-        "is_propagated log_target population bounds trees admits_trees residual states",
+        "is_propagated log_target population bounds trees admits_trees residual states order",
     ),
     "grouped_noise": Record(Noise, "by_level overall by_column"),
     "grouped_population": Record(
