@@ -52,8 +52,11 @@ def explain_grouped(model: GroupedModel, frame: pd.DataFrame, profile: Profile |
     eta = eta.times(model.target.scale, model.target.center)
     size, family = reader.size(frame), model.family.given(x)
     sizes = family.exposure(size)
-    if family.is_location and not model.log_target:
+    if family.is_gaussian and not model.log_target:
         total = eta.total
+    elif family.is_location and not model.log_target:
+        with expecting(*UNSEEN):
+            total = model.predict(frame) - reader.offset(frame)
     else:
         with expecting(*UNSEEN):
             means = (model.predict(frame) / sizes).clip(*_LIMITS[model.family.is_bounded])
@@ -68,7 +71,7 @@ def explain_grouped(model: GroupedModel, frame: pd.DataFrame, profile: Profile |
     for index, covariance in zip(schema.groupings, model.variances.random, strict=False):
         shares[:, schema.columns.index(index.columns[-1])] += np.trace(covariance)
     if not family.mean_follows_link:
-        eta = _through_mean(eta, family, family.given(background.mean(axis=0)), size)
+        eta = _through_mean(eta, family, model.family.given(background.mean(axis=0)), size)
     parts = eta.completed(total, shares)
     if isinstance(family, ExcessZeros):
         parts = _with_zeros(parts, family, schema, x, background.mean(axis=0))

@@ -509,5 +509,3 @@ def on_fitted_scale(model: Any, source: Source) -> tuple[Any, Source]:
     if isinstance(model, GroupedModel) and model.log_target:
         return replace(model, log_target=False), logged(source)
     return model, source
-
-

@@ -53,7 +53,7 @@ RECORDS = {
     "grouped_estimates": Record(
         Estimates,
         "design mean covariance slopes trends aliased aliases has_intercept family "
-"family_covariance",
+        "family_covariance",
     ),
     "grouped_extent": Record(
         Extent, "reading mean sd values is_discrete", without_rows=Extent.without_extremes
