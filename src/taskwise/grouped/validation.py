@@ -49,12 +49,15 @@ class Validated(NamedTuple):
 
         They were tuned with every row in. So each is charged two rows' deviance, as in Mallows' Cp:
         that of the rows in which the two fits differ, since those may be far noisier than the rest.
+        Both are scored by one family, since a dispersion of its own brings any fit's deviance near
+        the number of rows.
         """
-        rows, family = all_rows(self.state.fit.problem.shards), self.state.fit.family
-        family = family.given(rows.x)
+        rows = all_rows(self.state.fit.problem.shards)
+        family = simpler.state.fit.family.given(rows.x)
+        own = self._replace(deviance=family.deviance(rows.y, rows.size, self.mean))
         apart = np.sqrt(np.abs(family.deviance(self.mean, rows.size, simpler.mean))) + 1e-300
-        charge = float(np.average(self.deviance, weights=rows.weight * apart))
-        return self.gain(simpler) > 2 * n_further * max(charge, family.is_discrete)
+        charge = float(np.average(own.deviance, weights=rows.weight * apart))
+        return own.gain(simpler) > 2 * n_further * max(charge, family.is_discrete)
 
 
 def _left_out(

@@ -248,10 +248,15 @@ def _directions(fit: Fit, slopes: Gradient) -> list[_Direction]:
         result += [_Direction(g, root.factor, move, sd[b]) for move, b in moves if is_free[b]]
     others = problem.parameters(fit.variances)[problem.slices[-1].stop :]
     is_sole_noise = problem.is_gaussian and problem.residual.is_plain  # which is never at zero
+    # Unbounded parameters may be collinear, or separate, so they move along their own axes.
+    unbounded = np.flatnonzero(np.isinf(problem.least)) - len(problem.least)
+    for axis in np.linalg.eigh(slopes.information[np.ix_(unbounded, unbounded)])[1].T:
+        change = np.zeros((len(others), 1))
+        change[unbounded, 0] = axis / 2
+        result.append(_Direction(-len(others), np.ones((1, 1)), change, 1.0))
     for at, value in enumerate(others, -len(others)):
-        if np.isinf(problem.least[at]):  # any smooth measure will do, so take one of slope 1
-            result.append(_Direction(at, np.ones((1, 1)), np.full((1, 1), 0.5), 1.0))
-        elif is_sole_noise or value**2 * slopes.information[at, at] > _AT_ZERO**2:
+        is_free = is_sole_noise or value**2 * slopes.information[at, at] > _AT_ZERO**2
+        if is_free and at not in unbounded:
             sd = np.sqrt(value)
             result.append(_Direction(at, np.full((1, 1), sd), np.ones((1, 1)), sd))
     return result
@@ -262,7 +267,7 @@ def _parameters(fit: Fit, g: int, product: np.ndarray) -> np.ndarray:
     problem = fit.problem
     result = np.zeros(len(fit.ridge))
     if g < 0:
-        result[g] = 2 * product[0, 0]
+        result[g:][: len(product)] = 2 * product[:, 0]
     else:
         result[problem.slices[g]] = problem.groupings[g].parameters(product + product.T)
     return result
