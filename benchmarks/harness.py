@@ -97,8 +97,8 @@ def options(description: str | None) -> argparse.ArgumentParser:
 
 @cache
 def installed(peer: str) -> bool:
-    """Whether a Python module, or the R package lme4 or quantreg, is there to be run."""
-    if peer not in ("lme4", "quantreg"):
+    """Whether a Python module, or one of the R packages, is there to be run."""
+    if peer not in ("lme4", "quantreg", "glmmTMB", "ordinal"):
         return find_spec(peer) is not None
     check = ["Rscript", "-e", f"library({peer})"]
     return bool(which("Rscript")) and subprocess.run(check, capture_output=True).returncode == 0

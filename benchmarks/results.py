@@ -19,7 +19,7 @@ One command measures everything here and writes this page, losses included. It n
 takes more than an hour.
 
 ```text
-apt-get install r-cran-{lme4,lmertest,glmmtmb,emmeans,quantreg}
+apt-get install r-cran-{lme4,lmertest,glmmtmb,emmeans,ordinal,quantreg}
 pip install '.[bench]'
 python -m benchmarks --data FOLDER
 ```

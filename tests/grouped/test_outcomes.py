@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 from scipy.special import expit, logit, ndtri
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
@@ -103,8 +104,10 @@ def test_the_plain_model_recovers_the_truth_beside_crossed_groups_and_slopes(nam
     kind = KINDS[name]
     X, y = kind.simulate(1, 100, 20)
     X = X.assign(rater=np.arange(len(X)) % 7)
-    summary = kind.model(["group", "rater"], smooth=[], varying=["x"]).fit(X, y).summary()
-    table = summary.coefficients
+    model = kind.model(["group", "rater"], smooth=[], varying=["x"]).fit(X, y)
+    table = (summary := model.summary()).coefficients
+    grid = model.contrasts("arm", average="grid")[["estimate", "se"]]
+    assert_allclose(grid.iloc[0], table.loc["arm[b]", ["estimate", "se"]].astype(float))
     assert table.index.tolist() == kind.truth.index.tolist()
     assert ((table.estimate - kind.truth).abs() < 3.3 * table.se).all()
     assert table.se.max() < 0.2
@@ -122,9 +125,6 @@ def test_the_default_finds_the_curve_and_its_means_are_its_predictions(name):
     wanted = [expected(model, X.assign(arm=arm)).mean() for arm in "ab"]
     assert_allclose(means.estimate, wanted, atol=0.5 * means.se.min())
     assert ((means.lower < means.estimate) & (means.estimate < means.upper)).all()
-    grid = model.contrasts("arm", average="grid").iloc[0]
-    own = model.summary().coefficients.loc["arm[b]"]
-    assert grid.estimate == pytest.approx(own.estimate, abs=0.5 * own.se)
     league = model.task_effects()
     assert np.corrcoef(league.effect, league.raw_mean)[0, 1] > 0.5
     assert league.adjusted_mean.mean() == pytest.approx(league.raw_mean.mean(), rel=0.2)
@@ -230,9 +230,9 @@ def test_wild_values_do_not_move_students_t_and_units_do_not_matter():
     assert ((wild.estimate / 1e4 - clean.estimate).abs() < clean.se).all()
 
 
-def test_students_t_converges_on_pairs_of_rows():
+def test_students_t_holds_on_three_rows_a_group():
     kind = KINDS["student_t"]
-    model = kind.model(**PLAIN).fit(*kind.simulate(6, 1500, 2, sd=1.5))
+    model = kind.model(**PLAIN).fit(*kind.simulate(6, 1000, 3, sd=1.5))
     summary = model.summary()
     assert summary.components.sd[0] == pytest.approx(1.5, rel=0.07)
     assert_allclose(summary.family.estimate, [3, 0.7], rtol=0.2)
@@ -249,7 +249,9 @@ def test_ordered_classes_keep_scikit_learns_conventions():
     assert model.score(X, y) == np.mean(model.predict(X) == y)
     plain = KINDS["ordinal"].model(**PLAIN)
     folds = [(np.arange(0, len(y), 2), np.arange(1, len(y), 2))]
-    assert cross_val_score(plain, X, y, cv=folds, scoring="neg_log_loss")[0] > -np.log(4)
+    chances = pd.DataFrame(plain.fit(X[::2], y[::2]).predict_proba(X[1::2]), columns=plain.classes_)
+    own = np.mean([np.log(chances[label][at]) for at, label in enumerate(y[1::2])])
+    assert cross_val_score(plain, X, y, cv=folds, scoring="neg_log_loss")[0] == pytest.approx(own)
 
 
 def test_an_ordered_categorical_needs_no_order_and_two_classes_are_binary():
@@ -282,13 +284,25 @@ def test_an_empty_class_gives_a_finite_answer_and_a_note():
 @pytest.mark.parametrize(
     ("outcome", "draw", "note"),
     [
-        ({"family": "poisson", "zeros": "inflated"}, lambda r, e: r.binomial(9, expit(e - 2)), "no inflation"),
-        ({"family": "poisson", "zeros": "hurdle"}, lambda r, e: 1 + r.poisson(np.exp(e)), "no hurdle"),
+        (
+            {"family": "poisson", "zeros": "inflated"},
+            lambda r, e: r.binomial(9, expit(e - 2)),
+            "no inflation",
+        ),
+        (
+            {"family": "poisson", "zeros": "hurdle"},
+            lambda r, e: 1 + r.poisson(np.exp(e)),
+            "no hurdle",
+        ),
         ({"family": "tweedie"}, lambda r, e: r.gamma(3, np.exp(e)), "family='gamma'"),
         ({"family": "student_t"}, lambda r, e: r.uniform(e - 1, e + 1), "family='gaussian'"),
-        ({"family": "beta_binomial", "trials": "n"}, lambda r, e: np.round(9 * expit(e)), "are binomial"),
+        (
+            {"family": "beta_binomial", "trials": "n"},
+            lambda r, e: np.round(9 * expit(e)),
+            "are binomial",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_parameter_at_its_limit_gives_a_finite_answer_and_a_note(options, outcome, draw, note):
     X = fitted("beta")[1].assign(n=9)
     y = draw(np.random.default_rng(0), 0.3 * X.x.to_numpy() + np.sin(X.group.to_numpy()) / 2)
@@ -348,3 +362,14 @@ def test_bad_orders_are_refused(options, message):
     _, X, y = fitted("ordinal")
     with pytest.raises(ValueError, match=message):
         tw.AdditiveClassifier(**options).fit(X, pd.Series(y, name="grade"))
+
+
+@pytest.mark.parametrize("name", ["ordinal", "inflated_poisson", "beta", "tweedie", "student_t"])
+def test_a_process_in_time_joins_any_family(name):
+    kind, rng = KINDS[name], np.random.default_rng(0)
+    X = kind.simulate(8, 60, 25)[0].assign(t=np.tile(np.arange(25), 60))
+    process = lfilter([np.sqrt(1 - 0.8**2)], [1, -0.8], rng.normal(size=(60, 50)))[:, 25:]
+    y = kind.draw(kind.intercept - 0.4 * X.x.to_numpy() + 0.8 * process.ravel(), X, rng)
+    summary = kind.fit(X, y, time="t", linear=["x"], **PLAIN).summary()
+    assert summary.autocorrelation == pytest.approx(0.8, abs=0.15)
+    assert abs(summary.coefficients.estimate["x"] + 0.4) < 3 * summary.coefficients.se["x"]

@@ -82,12 +82,10 @@ def explain_grouped(model: GroupedModel, frame: pd.DataFrame, profile: Profile |
 
 
 def _through_mean(eta: Parts, family: Family, typical: Family, size: np.ndarray) -> Parts:
-    """Add what truncation adds to the log of a count's mean, shared by the sizes of the parts."""
-    one, sizes = np.ones(()), np.abs(eta.values) + 1e-300
-    baseline = float(np.log(typical.mean(one, one * eta.baseline) / typical.exposure(one)))
-    total = np.log(family.mean(size, eta.total) / family.exposure(size))
-    added = total - baseline - eta.values.sum(axis=1)
-    return Parts(baseline, eta.values + added[:, None] * (sizes / sizes.sum(axis=1)[:, None]))
+    """From η to the log of a truncated count's mean, for one unit of exposure."""
+    one = np.ones(())
+    baseline = np.log(typical.mean(one, one * eta.baseline) / typical.exposure(one))
+    return eta.rescaled(baseline, np.log(family.mean(size, eta.total) / family.exposure(size)))
 
 
 def _with_zeros(
@@ -95,7 +93,7 @@ def _with_zeros(
 ) -> Parts:
     """Add log(1 − π). Its columns share its change as they do that of its log odds."""
     usual, own = (-np.logaddexp(0.0, family.given(each).log_odds) for each in (typical, x))
-    moves = (x - typical)[:, list(family.terms)] * family.shape[1:]
+    moves = (x[:, list(family.terms)] - typical[list(family.terms)]) * family.shape[1:]
     total = moves.sum(axis=1)
     is_far = np.abs(total) > 1e-9
     slope = np.where(is_far, (own - usual) / np.where(is_far, total, 1.0), np.expm1(usual))

@@ -241,8 +241,13 @@ class GroupedModel:
             sites = sites_of(self.family, rows, power, eta.mode, eta.effect_variance)
             pull = sites.response - sites.precision * eta.mode
             variances = eta.effect_variance, eta.shared_variance
-            left = leave_out(eta.mode, *variances, weight * sites.precision, weight * pull)
-            center = left.mean + self._trees_without(rows, eta, own, weight * sites.precision)
+            precision = weight * sites.precision
+            if not family.is_log_concave:  # a rough site must not take out more than was learned
+                prior = self.predictor(rows.x, 0 * rows.levels - 1, variances=1).effect_variance
+                learned = np.maximum(1 - eta.effect_variance / np.maximum(prior, 1e-300), 0.0)
+                precision = np.minimum(precision, learned / sum(variances))
+            left = leave_out(eta.mode, *variances, precision, weight * pull)
+            center = left.mean + self._trees_without(rows, eta, own, precision)
             mean = Predictive(family, center, left.effect_variance, rows.size).mean()
             return self.target.scale * (rows.y - mean)
         at = rows.y, rows.size, eta.mode

@@ -33,7 +33,7 @@ class StudentT(Family):
 
     @property
     def curvature_scale(self) -> float:
-        return 0.3 * self.df * self.dispersion
+        return 0.2 * self.df * self.dispersion
 
     def reported(self, scale: float) -> dict[str, float]:
         return {"df": self.df, "scale": scale * self.dispersion**0.5}

@@ -248,17 +248,18 @@ def _directions(fit: Fit, slopes: Gradient) -> list[_Direction]:
         result += [_Direction(g, root.factor, move, sd[b]) for move, b in moves if is_free[b]]
     others = problem.parameters(fit.variances)[problem.slices[-1].stop :]
     is_sole_noise = problem.is_gaussian and problem.residual.is_plain  # which is never at zero
-    # Unbounded parameters may be collinear, or separate, so they move along their own axes.
-    unbounded = np.flatnonzero(np.isinf(problem.least)) - len(problem.least)
-    for axis in np.linalg.eigh(slopes.information[np.ix_(unbounded, unbounded)])[1].T:
-        change = np.zeros((len(others), 1))
-        change[unbounded, 0] = axis / 2
-        result.append(_Direction(-len(others), np.ones((1, 1)), change, 1.0))
     for at, value in enumerate(others, -len(others)):
-        is_free = is_sole_noise or value**2 * slopes.information[at, at] > _AT_ZERO**2
-        if is_free and at not in unbounded:
+        if np.isinf(problem.least[at]):  # any smooth measure will do, so take one of slope 1
+            result.append(_Direction(at, np.ones((1, 1)), np.full((1, 1), 0.5), 1.0))
+        elif is_sole_noise or value**2 * slopes.information[at, at] > _AT_ZERO**2:
             sd = np.sqrt(value)
             result.append(_Direction(at, np.full((1, 1), sd), np.ones((1, 1)), sd))
+    # Coefficients of the zeros may be collinear, or separate, so they move along their own axes.
+    own = np.flatnonzero(np.isinf(fit.family.least)) - len(fit.family.least)
+    if len(own) > 1:
+        axes = np.linalg.eigh(slopes.information[np.ix_(own, own)])[1].T
+        result = [each for each in result if each.grouping not in own]
+        result += [_Direction(own[0], np.ones((1, 1)), axis[:, None] / 2, 1.0) for axis in axes]
     return result
 
 
