@@ -310,6 +310,12 @@ def test_dask_gives_the_fit_in_memory():
     assert_allclose(spread.predict(parts).compute(), local.predict(data), atol=1e-5)
 
 
+def test_the_default_goes_on_without_series():
+    with pytest.warns(taskwise.DesignWarning, match="'t' never changes within a level of 'id'"):
+        model = fit(panel().assign(t=lambda d: d.id % 2), task="id", time="t")
+    assert model.summary().autocorrelation == 0
+
+
 def test_copies_of_a_row_count_once_in_the_default():
     data = panel()
     doubled, once = (fit(d, task="id", time="t") for d in (pd.concat([data, data[:5]]), data))
@@ -322,7 +328,7 @@ def test_copies_of_a_row_count_once_in_the_default():
         (lambda d: d.assign(t=d.t.where(d.index > 1)), {}, "'t' is missing in 2 rows.*drop"),
         (lambda d: d.assign(t=d.t.replace(d.t[0], np.inf)), {}, "'t' is infinite"),
         (lambda d: d.assign(t=d.kind), {}, "'t' must hold numbers or dates"),
-        (lambda d: d.assign(t=d.id), {}, "'t' never changes within a level of 'id'"),
+        (lambda d: d.assign(t=d.id), PLAIN, "'t' never changes within a level of 'id'"),
         (lambda d: pd.concat([d, d[:1]]), PLAIN, "time 't' is repeated.*Drop the copies"),
         (lambda d: d, {"time": "when"}, "time.*'when'"),
         (lambda d: d, {"noise": ["sort"]}, "noise.*'sort'"),

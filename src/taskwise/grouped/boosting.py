@@ -92,7 +92,7 @@ def _learn_inputs(
     columns = Columns.learn([terms[at] for at in used], rows.x[:, used], rows.weight)
     padded = tuple(np.append(each, 0.0) for each in counts)
     inputs = TreeInputs(used, columns, smooth.issuperset(spec.roles.linear), padded, columns.bins)
-    values = inputs.values(rows.own_shared, rows.levels, rows.own)
+    values = inputs.values(rows.own_fitted, rows.levels, rows.own)
     return inputs._replace(bins=Bins.learn(values, rows.weight, np.zeros(values.shape[1], bool)))
 
 
@@ -118,11 +118,11 @@ class Grower(NamedTuple):
                 np.vstack(
                     [
                         self.binned,
-                        inputs.bins.transform(inputs.values(shared, rows.levels, rows.own)),
+                        inputs.bins.transform(inputs.values(fitted, rows.levels, rows.own)),
                         mean_bins.transform(own),
                     ]
                 )
-                for shared, own in zip(rows.shared.T, means, strict=True)
+                for fitted, own in zip(rows.fitted.swapaxes(0, 1), means, strict=True)
             ]
         )
         # The loss is scaled so that a row has a curvature of 1; a discrete one keeps a lower one.

@@ -145,11 +145,18 @@ def _explain_eta(
     ):
         for at, part in enumerate(design.task_parts):
             add(part, mean[codes][:, design.task_blocks == at], index.columns[-1])
-    if (process := model.residual.process) and (around := model.neighbours(x, levels)):
-        series = [index.columns[-1] for index in schema.task_groupings[process.grouping :][:1]]
-        owners = positions_of([*series, model.reader.residual.time], schema)
+    if around := model.neighbours(x, levels):
+        owners = positions_of(_process_columns(model), schema)
         values[:, owners] += (around.mode + around.shift)[:, None] / len(owners)
     return Parts(baseline, values)
+
+
+def _process_columns(model: GroupedModel) -> list[Hashable]:
+    """Any that names the series of a process in time, and then the time."""
+    if (process := model.residual.process) is None:
+        return []
+    series = [index.columns[-1] for index in model.schema.task_groupings[process.grouping :][:1]]
+    return [*series, model.reader.residual.time]
 
 
 def _explain_trees(
@@ -168,13 +175,16 @@ def _explain_trees(
     ]
     tasks = [index.columns[-1] for index in schema.groupings[: len(inputs.counts)]]
     last = len(schema.columns)
-    players = np.r_[positions_of(columns, schema), last, positions_of(2 * tasks, schema)]
+    local = _process_columns(model)[:1] * 2
+    players = np.r_[positions_of(columns, schema), last, positions_of(local + 2 * tasks, schema)]
     spread = (np.arange(len(background)) + 0.5) / len(background)
     typical = np.column_stack(
         [rng.permutation(np.searchsorted(n.cumsum(), spread * n.sum())) for n in model.level_counts]
     )
-    mean, sides = model.effects.groupings[0].mean, [(x, levels), (background, typical)]
-    binned = [inputs.binned(a, model.design.shared_features(a) @ mean, b) for a, b in sides]
+    # The background has no time, and so no state of a process.
+    others = np.pad(background, ((0, 0), (0, model.reader.residual.width)), constant_values=np.nan)
+    sides = [(x, levels), (others, typical)]
+    binned = [inputs.binned(a, model.tree_inputs(a, b), b) for a, b in sides]
     parts = Parts(0.0, np.zeros((len(x), last + 1)))
     for each in term.rounds:
         both = each.beside(binned[0], levels), each.beside(binned[1], typical)

@@ -21,7 +21,7 @@ from ..solvers.mixed.posterior import (
 from ..solvers.mixed.problem import Integration, Problem, Variances
 from ..solvers.mixed.propagation import sites_of
 from ..solvers.mixed.residual import Residual
-from ..solvers.mixed.row_posterior import leave_out
+from ..solvers.mixed.row_posterior import LeftOut, leave_out
 from ..solvers.mixed.rows import Rows, Shard
 from ..solvers.mixed.states import Neighbours, States
 from ..solvers.mixed.table import Noise
@@ -44,7 +44,7 @@ from .residual_summary import ResidualSummary, summarise_residual
 from .summary import Summary, summarise
 from .support import UNBOUNDED
 from .terms import Design, Structure
-from .trees import TreeTerm
+from .trees import TreeTerm, fitted_inputs
 from .values import FittedGrouping, Inference, TargetScale
 
 _CHUNK_ROWS = 8192
@@ -247,18 +247,18 @@ class GroupedModel:
                 learned = np.maximum(1 - eta.effect_variance / np.maximum(prior, 1e-300), 0.0)
                 precision = np.minimum(precision, learned / sum(variances))
             left = leave_out(eta.mode, *variances, precision, weight * pull)
-            center = left.mean + self._trees_without(rows, eta, own, precision)
+            center = left.mean + self._trees_without(rows, eta, left, own, precision)
             mean = Predictive(family, center, left.effect_variance, rows.size).mean()
             return self.target.scale * (rows.y - mean)
         at = rows.y, rows.size, eta.mode
         site = weight * family.working_precision(*at), weight * family.derivatives(*at).score
         variances, is_serial = (eta.effect_variance, eta.shared_variance), self.states is not None
-        without = leave_out(eta.mode, *variances, *site, is_serial=is_serial).mean
-        without += self._trees_without(rows, eta, own, site[0])
+        left = leave_out(eta.mode, *variances, *site, is_serial=is_serial)
+        without = left.mean + self._trees_without(rows, eta, left, own, site[0])
         return self.target.scale * (rows.y - family.mean(rows.size, without))
 
     def _trees_without(
-        self, rows: Rows, eta: Predictor, own: np.ndarray, precision: np.ndarray
+        self, rows: Rows, eta: Predictor, left: LeftOut, own: np.ndarray, precision: np.ndarray
     ) -> np.ndarray | float:
         if self.trees is None:
             return 0.0
@@ -269,7 +269,8 @@ class GroupedModel:
             self.states is not None
         ):  # where so little freedom would magnify the later rounds' errors
             trees = replace(trees, rounds=trees.rounds[:1], shifts=())
-        return trees.left_out(rows.x, eta.shared, random, rows.levels, own, freedom)
+        fitted = fitted_inputs(eta.shared, *left[:2], is_serial=self.states is not None)
+        return trees.left_out(rows.x, fitted, random, rows.levels, own, freedom)
 
     def noise_sd(self, frame: pd.DataFrame) -> np.ndarray:
         """The standard deviation of each row about its mean."""
@@ -279,7 +280,7 @@ class GroupedModel:
 
     def for_means(self) -> Self:
         """Without the effects' covariance with θ, which is most of what would go to workers."""
-        if self.log_target:  # the mean needs the variances
+        if self.log_target or (self.trees and self.states):  # the mean needs the variances
             return self
         light = tuple(each._replace(coupling=None) for each in self.effects.groupings)
         if self.family.is_gaussian:
@@ -393,25 +394,37 @@ class GroupedModel:
             rows, codes = x[start : start + _CHUNK_ROWS], levels[start : start + _CHUNK_ROWS]
             shared, zero = self.design.shared_features(rows), np.zeros(len(rows))
             random = [np.ascontiguousarray(d.task_features(rows)) for d in self.structure.designs]
-            smooth = shared @ effects.groupings[0].mean
-            trees = self.trees.predict(rows, smooth, random, codes) if self.trees else (zero, zero)
             around, skew = self.neighbours(rows, codes), random_parts(effects.skews, random, codes)
-            yield Predictor(
+            has_variance = variances > 0 or (around and self.trees)
+            eta = Predictor(
                 shared[:, : len(direction)] @ direction,
-                smooth,
+                shared @ effects.groupings[0].mean,
                 random_parts(modes, random, codes),
                 around.mode if around else zero,
                 skew.sum(axis=1) + (around.skew if around else zero),
-                self._effect_variance(around, random, codes) if variances > 0 else zero,
+                self._effect_variance(around, random, codes) if has_variance else zero,
                 self._shared_variance(around, shared, random, codes) if variances > 1 else zero,
-                trees[0] + around.shift if around else trees[0],
-                trees[1],
+                zero,
+                zero,
             )
+            if self.trees:
+                trees, spread = self.trees.predict(rows, self._tree_inputs(eta), random, codes)
+                trees = trees + around.shift if around else trees
+                eta = eta._replace(trees=trees, tree_variance=spread)
+            yield eta
 
     def neighbours(self, x: np.ndarray, levels: np.ndarray) -> Neighbours | None:
         if self.states is None or (process := self.residual.process) is None:
             return None
         return self.states.around(process, self.variances.process, levels, x[:, -1])
+
+    def tree_inputs(self, x: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        eta = replace(self, trees=None).predictor(x, levels, variances=int(self.states is not None))
+        return self._tree_inputs(eta)
+
+    def _tree_inputs(self, eta: Predictor) -> np.ndarray:
+        moments = eta.mode + eta.skew, eta.effect_variance
+        return fitted_inputs(eta.shared, *moments, is_serial=self.states is not None)
 
     def _effect_variance(
         self, around: Neighbours | None, random: list[np.ndarray], levels: np.ndarray

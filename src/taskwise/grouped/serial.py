@@ -7,6 +7,7 @@ import numpy as np
 from ..solvers.mixed.process import Process, Series
 from ..solvers.mixed.residual import Residual
 from ..solvers.mixed.rows import Shard
+from ..warnings import DesignWarning, warn
 from .reading import Surveyed
 from .specification import Specification
 
@@ -45,10 +46,14 @@ def _place_process(spec: Specification, given: Surveyed) -> Process | None:
     where = ""
     if groupings := reader.schema.groupings:
         where = f" within a level of {groupings[candidates[-1]].labels.name!r}"
-    raise ValueError(
+    message = (
         f"The time column {reader.residual.time!r} never changes{where}, so there is no series to "
         "follow. Name the column that orders each group's rows, or leave the time out."
     )
+    if spec.is_plain:
+        raise ValueError(message)
+    warn(message, DesignWarning)
+    return None
 
 
 def _series(process: Process, shard: Shard) -> Series:

@@ -14,7 +14,7 @@ from ..solvers.mixed.optimizer import optimize_from
 from ..solvers.mixed.row_posterior import RowPosterior, Solution
 from ..solvers.mixed.table import Table
 from ..solvers.shards import Shards
-from .trees import TreeInputs, hash_rows
+from .trees import TreeInputs, fitted_inputs, hash_rows
 
 # Trees learn from about this many rows at most.
 SAMPLE_ROWS = 200_000
@@ -69,25 +69,30 @@ class Held(NamedTuple):
     hash: np.ndarray
     start: np.ndarray  # as in ``Outcomes``
     slope: np.ndarray
-    shared: np.ndarray  # (n, n_folds): that part of η, as each fold's model has it
+    fitted: np.ndarray  # (n, n_folds, k): the ``fitted_inputs``, as each fold's model has them
     offsets: np.ndarray  # (n, n_folds): the score from which each fold's model starts
 
     def take(self, chosen: np.ndarray) -> Self:
         return type(self)(*(field[chosen] for field in self))
 
     @property
+    def shared(self) -> np.ndarray:
+        """Shape (n, n_folds): that part of η."""
+        return self.fitted[:, :, 0]
+
+    @property
     def folds(self) -> np.ndarray:
         return self.hash % self.shared.shape[1]
 
     @property
-    def own_shared(self) -> np.ndarray:
-        return self.shared[np.arange(len(self.y)), self.folds]
+    def own_fitted(self) -> np.ndarray:
+        return self.fitted[np.arange(len(self.y)), self.folds]
 
     def outcomes(self, family: Family) -> Outcomes:
         return Outcomes(family.given(self.x), self.size, self.start, self.slope)
 
     def binned(self, inputs: TreeInputs) -> np.ndarray:
-        return inputs.binned(self.x, self.own_shared, self.levels, self.own)
+        return inputs.binned(self.x, self.own_fitted, self.levels, self.own)
 
 
 def hold_out(
@@ -126,11 +131,13 @@ def _weight_without(fold: int, rows: Held) -> np.ndarray:
     return rows.weight * (rows.folds != fold)
 
 
-def _left_out(posterior: RowPosterior, whole: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The ``start`` and ``slope`` of ``Outcomes``."""
+def _left_out(posterior: RowPosterior, whole: bool) -> tuple[np.ndarray, ...]:
+    """The ``start`` and ``slope`` of ``Outcomes``, and the ``fitted_inputs``."""
     family, size, left = posterior.family, posterior.rows.size, posterior.left_out(whole=whole)
+    shared = posterior.table.shared_part(posterior.solution.mean)
+    fitted = fitted_inputs(shared, *left[:2], is_serial=bool(posterior.smoother))
     if family.is_location:
-        return left.mean, np.ones(len(size))
+        return left.mean, np.ones(len(size)), fitted
     with np.errstate(divide="ignore", invalid="ignore"):  # a chance may round to 0 or 1
         start, moved = (
             family.predictor(size, Predictive(family, eta, left.effect_variance, size).mean())
@@ -138,7 +145,7 @@ def _left_out(posterior: RowPosterior, whole: bool) -> tuple[np.ndarray, np.ndar
         )
         slope = (moved - start) / _STEP
     is_known = np.isfinite(slope) & (slope > 0)
-    return np.where(is_known, start, left.mean), np.where(is_known, slope, 1.0)
+    return np.where(is_known, start, left.mean), np.where(is_known, slope, 1.0), fitted
 
 
 def _held(
@@ -150,23 +157,24 @@ def _held(
     expansion: Expansion,
 ) -> Held:
     x, levels, y, weight, size = table.rows
-    start, slope = _left_out(RowPosterior(solution, table, expansion), whole)
+    start, slope, fitted = _left_out(RowPosterior(solution, table, expansion), whole)
     own = weight if whole else np.minimum(weight, 1.0)
     hashes = table.per_row(hash_rows(table.x, table.per_cell(levels), keys))
     shape = len(y), n_folds
-    shared = np.broadcast_to(table.shared_part(solution.mean)[:, None], shape)
+    fitted = np.broadcast_to(fitted[:, None], (*shape, fitted.shape[1]))
     offsets = np.broadcast_to(0.0, shape)
-    return Held(x, levels, y, weight, size, own, hashes, start, slope, shared, offsets)
+    return Held(x, levels, y, weight, size, own, hashes, start, slope, fitted, offsets)
 
 
 def _with_fold(
     solution: Solution, fold: int, whole: bool, table: Table, expansion: Expansion, rows: Held
 ) -> Held:
-    start, _ = _left_out(RowPosterior(solution, table, expansion), whole)
-    shared, offsets = rows.shared.copy(), rows.offsets.copy()
-    shared[:, fold] = table.shared_part(solution.mean)
-    offsets[:, fold] = (start - rows.start) / rows.slope * (rows.folds != fold)
-    return rows._replace(shared=shared, offsets=offsets)
+    start, _, own = _left_out(RowPosterior(solution, table, expansion), whole)
+    fitted, offsets, is_trained = rows.fitted.copy(), rows.offsets.copy(), rows.folds != fold
+    # The fold's own rows are judged as new ones are, with all their neighbours known.
+    fitted[:, fold, 0], fitted[is_trained, fold, 1:] = own[:, 0], own[is_trained, 1:]
+    offsets[:, fold] = (start - rows.start) / rows.slope * is_trained
+    return rows._replace(fitted=fitted, offsets=offsets)
 
 
 class Sample(NamedTuple):

@@ -2,8 +2,9 @@
 
 Their part of η is the sum of up to three: a round of trees, the change in the groupings' effects
 when those are fitted beside that round, and a second round. Trees see the columns, the shared
-prediction, and each level's count of rows and mean residual. A round has one model for each fold,
-and a new row gets their mean.
+prediction, and each level's count of rows and mean residual. Beside a process in time they also see
+the ``local`` mean and variance of the random part. A round has one model for each fold, and a new
+row gets their mean.
 """
 
 from collections.abc import Sequence
@@ -24,17 +25,20 @@ class TreeInputs(NamedTuple):
     columns: Columns  # of those terms
     sees_shared: bool
     counts: tuple[np.ndarray, ...]  # of each level, and last 0; none if the trees see no level
-    bins: Bins  # of the shared prediction and the counts
+    bins: Bins  # of the shared prediction, any local moments, and the counts
 
-    def values(self, shared: np.ndarray, levels: np.ndarray, own: np.ndarray | float) -> np.ndarray:
-        """A training row's ``own`` weight is not counted, as a new row's is not."""
+    def values(self, fitted: np.ndarray, levels: np.ndarray, own: np.ndarray | float) -> np.ndarray:
+        """``fitted`` has a column for the shared prediction, and then any for the local moments.
+
+        A training row's ``own`` weight is not counted, as a new row's is not.
+        """
         counts = [each[codes] - own for each, codes in zip(self.counts, levels.T, strict=False)]
-        return np.column_stack([shared * self.sees_shared, *counts]).round(6)
+        return np.column_stack([fitted[:, 0] * self.sees_shared, fitted[:, 1:], *counts]).round(6)
 
     def binned(
-        self, x: np.ndarray, shared: np.ndarray, levels: np.ndarray, own: np.ndarray | float = 0.0
+        self, x: np.ndarray, fitted: np.ndarray, levels: np.ndarray, own: np.ndarray | float = 0.0
     ) -> np.ndarray:
-        further = self.bins.transform(self.values(shared, levels, own))
+        further = self.bins.transform(self.values(fitted, levels, own))
         return np.vstack([self.columns.binned(x[:, self.terms]), further])
 
 
@@ -80,10 +84,10 @@ class TreeTerm:
         )
 
     def predict(
-        self, x: np.ndarray, shared: np.ndarray, random: Sequence[np.ndarray], levels: np.ndarray
+        self, x: np.ndarray, fitted: np.ndarray, random: Sequence[np.ndarray], levels: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The part of η, and its jackknife variance. ``random`` has the effects' features."""
-        binned = self.inputs.binned(x, shared, levels)
+        binned = self.inputs.binned(x, fitted, levels)
         scores = np.sum([each.by_fold(binned, levels) for each in self.rounds], axis=0)
         variance = scores.var(axis=1) * (scores.shape[1] - 1)
         return scores.mean(axis=1) + self._shift(random, levels), variance
@@ -91,7 +95,7 @@ class TreeTerm:
     def left_out(
         self,
         x: np.ndarray,
-        shared: np.ndarray,
+        fitted: np.ndarray,
         random: Sequence[np.ndarray],
         levels: np.ndarray,
         own: np.ndarray,
@@ -101,12 +105,19 @@ class TreeTerm:
 
         ``freedom`` is one less the leverage of the row's ``own`` weight on the effects.
         """
-        binned, hashes = self.inputs.binned(x, shared, levels, own), hash_rows(x, levels, self.keys)
+        binned, hashes = self.inputs.binned(x, fitted, levels, own), hash_rows(x, levels, self.keys)
         first, *rest = (each.out_of_fold(binned, levels, hashes) for each in self.rounds)
         return sum(rest, (first + self._shift(random, levels)) / freedom if self.shifts else first)
 
     def _shift(self, random: Sequence[np.ndarray], levels: np.ndarray) -> np.ndarray | float:
         return random_parts(self.shifts, random, levels).sum(axis=1) if self.shifts else 0.0
+
+
+def fitted_inputs(
+    shared: np.ndarray, eta: np.ndarray, variance: np.ndarray, *, is_serial: bool
+) -> np.ndarray:
+    """What trees see of a fit, from a row's moments of η given θ."""
+    return np.column_stack([shared, eta - shared, variance] if is_serial else [shared])
 
 
 def hash_values(values: np.ndarray) -> np.ndarray:
