@@ -1,6 +1,7 @@
 """From the options of ``taskwise fit groups`` to an estimator, with errors in the flags' words."""
 
 from dataclasses import fields
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +20,21 @@ from ..wording import quote
 from .fitting import distinct_targets, names, positive_class
 from .formulas import has_plain_target, has_trials
 from .modelling import Modelling
+from .outcomes import family_beside_zeros, read_order
 from .terminal import say
 
 # The options that each of the paper's models takes.
 _OTHER_MODELS = {"svr": ("MultiTaskSVR", ()), "backfit": ("BackfitRegressor", ("linear", "smooth"))}
 _FAMILIES_OF = {
-    "trials": ("binomial",),
+    "trials": ("binomial", "beta-binomial"),
     "positive": ("binomial",),
-    "exposure": ("poisson", "negative-binomial", "gamma"),
+    "exposure": ("poisson", "negative-binomial", "gamma", "tweedie"),
     "log_target": ("gaussian",),
+    "order": (),
+    "zeros": ("poisson", "negative-binomial", "gamma"),
+    "link": ("binomial", "beta-binomial", "beta"),
 }
+_COMPATIBLE = ({"exposure", "zeros"}, *({"link", each} for each in ("trials", "positive", "order")))
 
 
 def check_options(options: Modelling, holdout: str) -> None:
@@ -47,8 +53,13 @@ def check_options(options: Modelling, holdout: str) -> None:
     if options.formula is not None and implied:
         raise ValueError(f"The formula says all that {_flag(implied[0])} would. Leave that out.")
     by_family = [name for name in _FAMILIES_OF if name in given]
-    if len(by_family) > 1:
-        raise ValueError(f"Give {_flag(by_family[0])} or {_flag(by_family[1])}, not both.")
+    for pair in combinations(by_family, 2):
+        if set(pair) not in _COMPATIBLE:
+            raise ValueError(f"Give {_flag(pair[0])} or {_flag(pair[1])}, not both.")
+    if options.order and options.family != "auto":
+        raise ValueError("--order says what the outcome is, so leave out --family.")
+    if options.zero_columns and not options.zeros:
+        raise ValueError("--zero-columns needs --zeros inflated or --zeros hurdle.")
     for name in by_family:
         if options.family not in ("auto", *_FAMILIES_OF[name]):
             raise ValueError(
@@ -62,9 +73,16 @@ def _flag(name: str) -> str:
 
 
 def target_kind(options: Modelling) -> TargetKind:
+    if options.order:
+        return "labels"
     if options.formula is not None and not has_plain_target(options.formula):
         return "numbers"
-    if options.trials or options.exposure or options.family not in ("auto", "binomial"):
+    if (
+        options.trials
+        or options.exposure
+        or options.zeros
+        or options.family not in ("auto", "binomial")
+    ):
         return "numbers"
     return "labels" if options.family == "binomial" or options.positive is not None else "either"
 
@@ -77,6 +95,7 @@ def named_columns(options: Modelling, holdout: str) -> list[str] | None:
     )
     if "all" in listed or any(len(pair) != 2 for pair in pairs):
         return None
+    listed += names(options.zero_columns)
     listed += [name for pair in pairs for name in pair] + holdout.split(":", 1)[1:]
     return [name for name in listed if name != "none"]
 
@@ -118,6 +137,8 @@ def estimator_for(options: Modelling, data: Dataset, holdout: str) -> tuple[Any,
             raise ValueError(f"--model {options.model} cannot take {what}. Use --model additive.")
         return getattr(taskwise, _OTHER_MODELS[options.model][0])(task, **chosen), data
 
+    if options.zero_columns:
+        chosen["zero_columns"] = _columns(options.zero_columns, data, "--zero-columns")
     pairs = [_pair(text, data) for text in options.interaction or []]
     if "linear" in chosen and "smooth" in chosen:
         used = {name for part in (*chosen.values(), *pairs) for name in part}
@@ -128,15 +149,23 @@ def estimator_for(options: Modelling, data: Dataset, holdout: str) -> tuple[Any,
         "reml": not options.ml,
         "trees": {"on": True, "off": False}.get(options.trees, "auto"),
         "integration": options.integration,
+        "link": options.link,
     }
     chosen |= {"interactions": pairs or (), "formula": options.formula}
     task = task if options.formula is None else None
+    if options.order:
+        if options.noise == "per-task":
+            raise ValueError("--noise per-task applies only to --family gaussian.")
+        order, data = read_order(options.order, data)
+        return taskwise.AdditiveClassifier(task, order=order, **chosen), data
     if has_classes:
         return _classifier(
             options, task, chosen, pd.Series(values, name=data.y.name).sort_values()
         ), data
     family = options.family.replace("-", "_")
-    if family == "auto":
+    if family == "auto" and options.zeros:
+        family = family_beside_zeros(data)
+    elif family == "auto":
         family = (
             "binomial"
             if options.trials or (options.formula is not None and has_trials(options.formula))
@@ -150,7 +179,12 @@ def estimator_for(options: Modelling, data: Dataset, holdout: str) -> tuple[Any,
         chosen["trials" if options.trials else "exposure"] = data.roles.size
     noise = options.noise.replace("-", "_")
     return taskwise.AdditiveRegressor(
-        task, family=family, noise=noise, log_target=options.log_target, **chosen
+        task,
+        family=family,
+        noise=noise,
+        zeros=options.zeros,
+        log_target=options.log_target,
+        **chosen,
     ), data
 
 
@@ -158,7 +192,8 @@ def _classifier(options: Modelling, task: Any, chosen: dict[str, Any], classes: 
     if len(classes) > 2:
         raise ValueError(
             f"A binomial target needs two classes, but {classes.name!r} has more than two: "
-            f"{quote(classes, 3)} and perhaps others. For counts of successes, add --trials COL."
+            f"{quote(classes, 3)} and perhaps others. For counts of successes, add --trials COL; "
+            "for ordered classes, give --order in place of --family."
         )
     if options.log_target or options.noise == "per-task":
         flag = "--log-target" if options.log_target else "--noise per-task"

@@ -5,7 +5,18 @@ from typing import Annotated, Literal
 
 from .options import model_option
 
-Family = Literal["auto", "gaussian", "binomial", "poisson", "negative-binomial", "gamma"]
+Family = Literal[
+    "auto",
+    "gaussian",
+    "binomial",
+    "poisson",
+    "negative-binomial",
+    "gamma",
+    "beta",
+    "beta-binomial",
+    "tweedie",
+    "student-t",
+]
 
 
 @dataclass(frozen=True)
@@ -59,10 +70,25 @@ class Modelling:
         Family,
         model_option(
             "NAME",
-            "gaussian, binomial, poisson, negative-binomial or gamma. auto is binomial for two "
-            "values or --trials, negative-binomial with --exposure, and otherwise gaussian.",
+            "gaussian, student-t, poisson, negative-binomial, gamma, tweedie, binomial, "
+            "beta-binomial or beta. auto is binomial for two values or --trials, negative-binomial "
+            "with --exposure or --zeros (gamma, for amounts with --zeros), and otherwise gaussian.",
         ),
     ] = "auto"
+    order: Annotated[
+        list[str] | None, model_option("A,B,C", "Ordered classes, from lowest to highest.")
+    ] = None
+    link: Annotated[
+        Literal["logit", "probit", "cloglog"] | None,
+        model_option("NAME", "For classes and shares: logit, probit or cloglog."),
+    ] = None
+    zeros: Annotated[
+        Literal["inflated", "hurdle"] | None,
+        model_option("KIND", "Excess zeros: inflated for counts, hurdle for counts or amounts."),
+    ] = None
+    zero_columns: Annotated[
+        list[str] | None, model_option("A,B", "With --zeros: what the chance of one follows.")
+    ] = None
     positive: Annotated[
         str | None, model_option("LABEL", "Of two classes, the one modelled; by default the later.")
     ] = None

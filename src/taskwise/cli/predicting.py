@@ -132,6 +132,8 @@ def _explained(model: Estimator, X: pd.DataFrame, request: Request) -> list[str]
     if request.under is not None:
         level = getattr(model, "quantile", 0.5)
         return ["the median" if level == 0.5 else f"the {level:g} quantile"] * len(X)
+    if getattr(model, "order_", None) is not None:
+        return ["the latent score"] * len(X)
     if len(getattr(model, "classes_", ())) > 2:
         return [f"the log odds of {label}" for label in model.predict(X)]
     return None

@@ -161,7 +161,7 @@ def _read_target(column: pd.Series, notation: Notation, kind: TargetKind) -> pd.
             "Correct it, or remove the units. For two classes, use 'fit costs' or 'fit groups'."
         )
         if kind == "either":
-            remedy = "The target must hold numbers, or exactly two classes."
+            remedy = "The target must hold numbers, or exactly two classes, or have an --order."
         y = to_numbers(column, notation, remedy).dropna()
     if y.empty:
         raise ValueError(f"The target {column.name!r} is empty in every row.")

@@ -132,7 +132,8 @@ def find_curves(
         for column, values in (held | {task: labels}).items():
             rows[column] = values
         with expecting(*UNSEEN):
-            return (model_of(model) if is_additive else model).predict(rows)
+            means = (model_of(model) if is_additive else model).predict(rows)
+        return means if getattr(model, "order_", None) is None else means + 1  # ranks
 
     def predict_shared(rows: pd.DataFrame) -> np.ndarray:
         return predict(rows, _UNSEEN)

@@ -50,10 +50,11 @@ def group_pictures(findings: Findings, rows: Data) -> Iterator[Picture]:
             CalibrationDisplay(findings.tables["calibration"].frame, class_name=outcome.event),
         )
     # The residual of a single trial is nearly all randomisation.
-    if hasattr(findings.model, "task_effects") and not (outcome.is_share and outcome.size is None):
+    if hasattr(findings.model, "task_effects") and not (outcome.is_chance and outcome.size is None):
         residuals, name = find_residuals(model_of(findings.model), rows, 0)
         kind = "" if outcome.is_gaussian else " These are quantile residuals"
-        kind += kind and (", randomised within each count." if outcome.family.is_discrete else ".")
+        ties = "class" if outcome.order else "count" if outcome.family.is_discrete else ""
+        kind += kind and (f", randomised within each {ties}." if ties else ".")
         yield Picture(
             "Whether the noise is as the model assumes",
             "The residuals should form an even band about zero, and follow the dashed line. A fan "

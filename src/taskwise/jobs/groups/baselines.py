@@ -18,6 +18,7 @@ from ..baselines import level_effects, logistic_regression
 from ..holdout import Holdout
 from ..uses import read_times
 from .lines import Lines, pooled_line
+from .ordered import ordered_baselines
 from .outcome import Outcome
 
 _MOST_ROWS = 200_000  # for a pooled model that is not fitted from sums
@@ -43,13 +44,15 @@ def predict_baselines(
         declared = find_columns(test.frame, categorical, "categorical")
         tallies = _tallies(train, columns, [label for label in declared if label not in many])
     encoding = Encoding.from_tallies(tallies, seasonal=seasonal)
-    if groups is None and outcome.is_gaussian:
+    if outcome.order:
+        return ordered_baselines(train.sample(_MOST_ROWS), test, outcome, groups, encoding)
+    if groups is None and outcome.family.is_location:
         return {"linear model": pooled_line(train, encoding, test.frame)}
     if groups is None:
         kind, pooled = _pooled_rates(train.sample(_MOST_ROWS), test, outcome, encoding)
         return {f"{kind} regression": sizes * pooled}
     codes, name = groups.read(test.frame), column_name(groups.labels.name)
-    if outcome.is_gaussian:
+    if outcome.family.is_location:
         pooled, separate = Lines.fit(train, groups, encoding).predict(test.frame)
         found = {"pooled linear model": pooled, f"linear model per {name}": separate}
     else:
@@ -57,7 +60,8 @@ def predict_baselines(
         overall = sums[0].sum() / sums[1].sum()
         # One success, or one count, at the overall rate keeps a small group's rate off zero.
         prior = 1 / (min(overall, 1 - overall) if outcome.is_share else overall)
-        prior *= outcome.family.is_discrete
+        if not outcome.family.is_discrete:  # and so does one row of an amount that has zeros
+            prior = outcome.family.has_zeros * test.mean(sizes)
         rates = np.append((sums[0] + prior * overall) / (sums[1] + prior), overall)
         kind, pooled = _pooled_rates(train.sample(_MOST_ROWS), test, outcome, encoding)
         found = {
@@ -107,7 +111,7 @@ def _pooled_rates(
         mass = np.concatenate([weights * y, weights * (sizes - y)])
         rows = np.flatnonzero(mass)
         return "logistic", logistic_regression(known[rows % len(y)], rows < len(y), mass[rows], new)
-    is_count, level = outcome.family.is_discrete, weights @ y / (weights @ sizes)
+    is_count, level = outcome.family.has_zeros, weights @ y / (weights @ sizes)
     # Rates in units of their mean make the penalty that of about one row, at any scale.
     model = (PoissonRegressor if is_count else GammaRegressor)(alpha=1 / len(y), max_iter=1000)
     model.fit(known, y / sizes / level, weights * sizes if is_count else weights)
@@ -132,5 +136,6 @@ def _last_rates(
 
     sums = latest(pd.concat(train.collect(read), ignore_index=True)).groupby("group").sum()
     # Half a count stands in for none, under which any count at all would be impossible.
-    rates = sums["y"].mask(sums["y"].eq(0) & outcome.family.is_discrete, 0.5) / sums["size"]
+    half = 0.5 if outcome.family.is_discrete else sums["y"].mean() / 2
+    rates = sums["y"].mask(sums["y"].eq(0) & outcome.family.has_zeros, half) / sums["size"]
     return np.append(rates, rates.mean())

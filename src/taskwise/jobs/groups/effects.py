@@ -10,6 +10,7 @@ from ...estimator import Estimator
 from ...grouped.curve_tests import JOINT_CURVE
 from ...grouped.summary import Summary
 from ...progress import stage
+from ...solvers.families.zeros import ExcessZeros
 from ...tables.data import RowSource
 from ...tables.encoding import Encoding, column_name
 from ..findings import Table, listed, number, percent, reference_levels
@@ -91,11 +92,17 @@ def _coefficients(
     shown = ["term", "estimate", "se", "df", "lower", "upper", "p_value"]
     if frame["ratio"].notna().any():
         for side in ("lower", "upper"):
-            frame[f"ratio_{side}"] = np.exp(frame[side].clip(upper=700))
+            frame[f"ratio_{side}"] = np.exp(frame[side].clip(upper=700)).where(
+                frame["ratio"].notna()
+            )
         frame["step"] = _steps(frame["term"], encoding)
         frame["ratio_for_step"] = [_ratio(row) for _, row in frame.iterrows()]
         shown = [*(key for key in shown if key != "df"), "ratio_for_step"]
     note += reference_levels(encoding) + credit
+    if outcome.order:
+        note += " A row such as a|b is the threshold between two classes."
+    if isinstance(outcome.family, ExcessZeros):
+        note += " The rows zero: are for the log odds of a further zero, and have odds ratios."
     if summary.unidentified:
         note += f" Constant, or implied by other columns: {listed(summary.unidentified)}."
     brief = frame.dropna(subset="estimate")
@@ -116,11 +123,11 @@ def _coefficients(
 def _steps(names: pd.Series, encoding: Encoding) -> list[float]:
     """For one unit of a column in the thousands, any ratio would print as 1.00."""
     spreads = {term.name: term.scale for term in encoding.terms}
-    return [sensible_step(spreads.get(name, 1.0)) for name in names]
+    return [sensible_step(spreads.get(name.removeprefix("zero:"), 1.0)) for name in names]
 
 
 def _ratio(row: pd.Series) -> str | None:
-    if pd.isna(row["estimate"]):
+    if pd.isna(row["ratio"]):
         return None
     logs = row[["estimate", "lower", "upper"]].astype(float) * row["step"]
     limits = np.exp(logs.clip(upper=700))

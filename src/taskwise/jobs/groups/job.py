@@ -174,4 +174,5 @@ def _title(
     if outcome.is_logged:
         return f"{title} (log scale)"
     family = outcome.family.name.replace("_", " ").replace("poisson", "Poisson")
+    family = family.replace("tweedie", "Tweedie").replace("student t", "Student's t")
     return title if outcome.is_gaussian else f"{title} ({family})"

@@ -109,7 +109,8 @@ def league_table(league: League, outcome: Outcome, credit: str) -> Table:
         brief = pd.concat([brief.head(_EXTREMES), brief.tail(_EXTREMES)])
     clear = [f"slope_{term}" for term, each in league.slopes.items() if differs(each).any()]
     verdicts = ["rank", "rank_lower", "rank_upper", "versus_average", "outlier", "harmful"]
-    own = f"the share of {outcome.event}" if outcome.is_share else f"mean {outcome.mean}"
+    own = f"mean {outcome.mean.removeprefix('the ')}"
+    own = f"the share of {outcome.event}" if outcome.is_chance else own
     note = (
         f"Raw is {own} in the group's own rows; adjusted is what it would be in the rows of all "
         "groups, drawn towards the average as far as it may be chance. The effect on "

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 from sklearn.metrics import roc_auc_score
 
 from ...estimator import Estimator, model_of
@@ -20,6 +21,7 @@ from ...wording import count
 from ..findings import Table, listed, number, percent
 from ..holdout import Holdout, fit_afresh
 from .baselines import predict_baselines
+from .ordered import in_order, ordered_scores, surprise
 from .outcome import Outcome
 
 _MOST_ROWS = 250_000  # of those held out on a cluster, to be fetched and scored
@@ -49,7 +51,10 @@ def score(model: Estimator, holdout: Holdout, coverage: float = 0.9) -> Scores:
         trial = fit_afresh(model, holdout.splits[0][0])
         value = model_of(trial)
         outcome = Outcome.of(value, test.target)
-        means = {"taskwise": (trial if outcome.positive is None else value).predict(test.frame)}
+        if outcome.order:  # which are scored by each one's probability, in place of a mean
+            means = {"taskwise": in_order(trial, test.frame, outcome.order)}
+        else:
+            means = {"taskwise": (trial if outcome.positive is None else value).predict(test.frame)}
         with stage("Fitting the baselines"):
             columns, categorical = _features(value, getattr(model, "categorical", None))
             groups = next(iter(value.schema.task_groupings), None)
@@ -58,7 +63,7 @@ def score(model: Estimator, holdout: Holdout, coverage: float = 0.9) -> Scores:
                 holdout, test, outcome, groups, columns, categorical, seasonal
             )
         y, covered = outcome.numbers(test), ""
-        if hasattr(trial, "predict_interval") and outcome.positive is None:
+        if hasattr(trial, "predict_interval") and not is_classifier(trial):
             lower, upper = trial.predict_interval(test.frame, coverage).T
             covered = _coverage((lower <= y) & (y <= upper), coverage, test)
 
@@ -67,9 +72,9 @@ def score(model: Estimator, holdout: Holdout, coverage: float = 0.9) -> Scores:
     note = f"{holdout.note(len(test))} All else is from a refit on all rows."
     if not outcome.is_gaussian:
         note = f"A lower {shown[1].replace('_', ' ')} is better. {note}"
-    shares = ("explained_variance", "deviance_explained")
+    shares = ("explained_variance", "deviance_explained", "accuracy")
     tables = {"held_out": Table("Held-out score", frame, note, _HEADINGS, shares, shown=shown)}
-    if outcome.is_share:
+    if outcome.is_chance:
         tables["calibration"] = _calibration(
             y, outcome.sizes(test), means["taskwise"], test.weights
         )
@@ -87,7 +92,7 @@ def score(model: Estimator, holdout: Holdout, coverage: float = 0.9) -> Scores:
     sentence = f"Predicting {holdout.question}, the model {result}, against {others}.{covered}"
     if len(test) < _FEW_ROWS:
         sentence += f" With only {count(len(test), 'row')} held out, these figures are rough."
-    errors = (y - means["taskwise"]) ** 2
+    errors = losses["taskwise"] if outcome.order else (y - means["taskwise"]) ** 2
     return Scores(holdout, tables, sentence, _defeat(losses, test), test, errors)
 
 
@@ -113,7 +118,11 @@ def _losses(outcome: Outcome, test: Data, mean: np.ndarray) -> np.ndarray:
     y = outcome.numbers(test)
     if outcome.is_gaussian:
         return (y - mean) ** 2
-    return outcome.family.deviance(y, outcome.sizes(test), mean)
+    if outcome.family.is_location:  # where a few wild rows would decide the squares
+        return np.abs(y - mean)
+    if outcome.order:
+        return surprise(y, mean)
+    return outcome.scoring.deviance(y, outcome.sizes(test), mean)
 
 
 def _score_frame(
@@ -121,6 +130,8 @@ def _score_frame(
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """Also return the columns for people: the model's name, then the family's own score."""
     y, sizes = outcome.numbers(test), outcome.sizes(test)
+    if outcome.order:
+        return (frame := ordered_scores(y, test, means)), tuple(frame.columns)
     errors = np.array([test.mean((y - mean) ** 2) for mean in means.values()])
     frame = pd.DataFrame({"model": list(means)})
     frame["explained_variance"] = _explained(errors, Spread.of(y, test.weights).sd ** 2)
@@ -129,10 +140,12 @@ def _score_frame(
         return frame, tuple(frame.columns)
 
     deviances = np.array([test.mean(each) for each in losses.values()])
+    if outcome.family.is_location:
+        return frame.assign(mean_absolute_error=deviances), ("model", "mean_absolute_error", "rmse")
     constant = sizes * max(test.mean(y) / test.mean(sizes), 1e-300)
     frame["mean_deviance"] = deviances
     frame["deviance_explained"] = _explained(deviances, test.mean(_losses(outcome, test, constant)))
-    if not outcome.is_share:
+    if not outcome.is_chance:
         return frame, ("model", "mean_deviance", "deviance_explained", "rmse")
     events, mass = _as_trials(y, sizes, test.weights)
     for at, mean in enumerate(means.values()):
