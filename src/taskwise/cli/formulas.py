@@ -1,6 +1,6 @@
 """Reading the columns that ``--formula`` names from a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..io.headers import MissingColumnError
@@ -33,8 +33,13 @@ def has_trials(formula: str) -> bool:
     return left is not None and left.is_call("cbind")
 
 
-def read_for_formula(formula: str, options: Fitting, read: Callable[..., Dataset]) -> Dataset:
-    """``read`` takes the options, and as ``only`` the columns to read if they are not all."""
+def read_for_formula(
+    formula: str, options: Fitting, read: Callable[..., Dataset], others: Sequence[str] = ()
+) -> Dataset:
+    """``read`` takes the options, and as ``only`` the columns to read if they are not all.
+
+    Flags name the ``others``.
+    """
     left, right = split_sides(formula)
     nodes = [*(names_in(left) if left else []), *names_in(right)]
     wanted: dict[str, Node] = {}
@@ -49,7 +54,7 @@ def read_for_formula(formula: str, options: Fitting, read: Callable[..., Dataset
     reading = replace(options, categorical=[*(options.categorical or []), *labels])
     while True:
         try:
-            data = read(reading, only=None if has_dot else list(wanted))
+            data = read(reading, only=None if has_dot else [*dict.fromkeys([*wanted, *others])])
             break
         except MissingColumnError as error:
             if error.name not in (node.value for node in nodes):

@@ -82,7 +82,8 @@ def command(
         if task:
             raise ValueError("The formula names the groups, as in (1 | school). Leave out --task.")
         target = formulas.target_of(formula, shared.target or None)
-        data = formulas.read_for_formula(formula, replace(shared, target=target), read)
+        others = [name for name in fitting.names(modelling.zero_columns) if name != "all"]
+        data = formulas.read_for_formula(formula, replace(shared, target=target), read, others)
     elif shared.target and task:
         data = read(shared, task=task, only=grouped.named_columns(modelling, holdout))
         named = [*fitting.names(shared.features), *fitting.names(shared.categorical), *asked]
