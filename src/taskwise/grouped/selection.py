@@ -30,6 +30,9 @@ _MAX_ROUNDS = 4
 _CURVE_GAIN = 3.0
 # A process in time must gain one for each of its parameters, as under Akaike's criterion.
 _PROCESS_GAIN = 2.0
+# A level's curves say little of later times. They displace a process only by lowering the
+# leave-one-out deviance by this share.
+_CURVES_ALLOWANCE = 0.1
 # Slopes and kernels need no clear test if their variances, each of which fits about the root of the
 # number of levels, would together fit less than this share of the rows.
 _LIGHT_LOAD = 0.1
@@ -72,17 +75,31 @@ class Selector:
 
     def select(self) -> Selection:
         found = self._select_terms()
-        return found._replace(chosen=self._without_idle_process(found.chosen))
+        if (process := self.search.residual.process) is None:
+            return found
+        return found._replace(chosen=self._judge_process(found.chosen, process.grouping))
+
+    def _judge_process(self, state: State, g: int) -> State:
+        """Inference keeps it either way: a correlation too weak to show still widens the errors."""
+        if (simpler := self._without_idle_process(state)) is state:
+            return state
+        design = state.structure.designs[g]
+        if design.task_kernel or design.task_curves:  # which may have taken the process's place
+            straight = replace(design, task_kernel=None, task_curves=())
+            rival = self.search(
+                state.structure.with_design(g, straight), None, TOL, state.fit.problem.noise
+            )
+            rival = self.correlated(rival._replace(noise_power=state.noise_power))
+            curved, serial = (Validated.of(each, self.whole) for each in (simpler, rival))
+            is_close = curved.gain(serial) < _CURVES_ALLOWANCE * serial.total
+            if is_close and self._without_idle_process(rival) is rival:
+                return rival
+        return simpler
 
     def _without_idle_process(self, state: State) -> State:
-        """Inference keeps it, since a correlation too weak to show still widens standard errors."""
-        if self.search.residual.process is None:
-            return state
-        simpler = self.search.without_process()(state.structure, state, TOL)
-        simpler = self.correlated(simpler)
-        return (
-            state if state.fit.log_evidence > simpler.fit.log_evidence + _PROCESS_GAIN else simpler
-        )
+        simpler = self.correlated(self.search.without_process()(state.structure, state, TOL))
+        is_supported = state.fit.log_evidence > simpler.fit.log_evidence + _PROCESS_GAIN
+        return state if is_supported else simpler
 
     def _select_terms(self) -> Selection:
         search, plan = self.search, self.plan
