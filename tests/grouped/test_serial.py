@@ -13,6 +13,7 @@ from taskwise import AdditiveClassifier, AdditiveRegressor, DataWarning
 
 PLAIN = {"smooth": [], "varying": []}
 FORMULA = "y ~ x + t + (1 | id) + ar1(t | id)"
+FROM_FORMULA = {"task": None, "time": None, "formula": FORMULA}
 
 
 def panel(seed=0, n_series=24, length=9, phi=0.7, sd=1.0, noise=0.5):
@@ -143,6 +144,19 @@ def test_leaving_a_row_out_is_exact_even_without_noise(noise):
     assert_allclose(model.model_.leave_one_out(rows), expected, atol=1e-4 if noise else 0.01)
 
 
+def test_a_series_is_ranked_by_the_dense_posterior_of_its_mean_state():
+    model = AdditiveRegressor(formula="y ~ x + t + ar1(t | id)").fit(data := panel())
+    variances, phi = fitted_variances(summary := model.summary()), summary.autocorrelation
+    _, beta, spread, precision = gls(data, variances, phi)
+    average = pd.get_dummies(data.id).to_numpy(float).T / 9
+    weights = (cross := average @ kernel(data, data, variances, phi)) @ precision
+    variance = np.vecdot(cross, average - weights)
+    variance += np.vecdot(weights @ design(data) @ spread, weights @ design(data))
+    table = model.task_effects()
+    assert_allclose(table.effect, weights @ (data.y - design(data) @ beta), atol=1e-6)
+    assert_allclose(table.se**2, variance, rtol=1e-4)
+
+
 def test_counts_maximise_laplaces_approximation_of_the_dense_model():
     data = panel(1, n_series=12, length=8)
     data["y"] = np.random.default_rng(0).poisson(np.exp(data.y / 2))
@@ -215,7 +229,9 @@ def test_explanations_means_and_diagnostics_follow(default):
     own = model.summary().coefficients.loc["t"]
     assert slope.estimate == pytest.approx(own.estimate, abs=0.3 * own.se)
     assert model.means("kind").estimate.mean() == pytest.approx(y.mean(), abs=0.05)
-    assert len(model.task_effects()) == 60
+    own = model.decompose(X)[["task", "ar1"]].sum(axis=1).groupby(data.id).mean()
+    assert model.task_effects().effect.corr(own) > 0.99
+    assert taskwise.component_tests(model, X, y).p_value.dropna().min() < 1e-3
     assert not taskwise.task_influence(model, X, y).outliers("test")
     y = y + 9 * (data.id == 7)
     shifted = AdditiveRegressor("id", time="t").fit(X, y)
@@ -243,7 +259,7 @@ def test_rows_without_a_positive_correlation_get_no_process(options):
     data["y"] = data.x + np.sin(data.id) + shocks[1:] - 0.2 * shocks[:-1]
     model, without = (fit(data, task="id", time=time, **options) for time in ("t", None))
     assert model.summary().autocorrelation == 0
-    assert "no serial correlation" in model.summary().notes[0]
+    assert "No serial correlation" in model.summary().notes[0]
     assert_allclose(model.predict(data), without.predict(data), atol=0.1)
 
 
@@ -256,6 +272,7 @@ def test_trees_beside_a_process_lower_the_error_of_forecasts():
     boosted, smooth = (fit(train, task="id", time="t", trees=each) for each in ("auto", False))
     errors = [np.mean((each.predict(test) - test.y) ** 2) for each in (boosted, smooth)]
     assert errors[0] < 0.85 * errors[1]
+    assert len(taskwise.component_tests(boosted, train, train.y)) == 3
     assert boosted.model_.states.shift.any()
     assert 0.84 < test.y.between(*boosted.predict_interval(test).T).mean() < 0.96
     assert_allclose(boosted.explain(test[:5]).sum(axis=1), boosted.predict(test[:5]))
@@ -311,9 +328,16 @@ def test_dask_gives_the_fit_in_memory():
 
 
 def test_the_default_goes_on_without_series():
-    with pytest.warns(taskwise.DesignWarning, match="'t' never changes within a level of 'id'"):
+    with pytest.warns(taskwise.DesignWarning, match="'t' never changes within a group"):
         model = fit(panel().assign(t=lambda d: d.id % 2), task="id", time="t")
     assert model.summary().autocorrelation == 0
+
+
+def test_too_many_levels_across_the_series_are_refused_at_once():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(12_000, 3)), columns=["x", "t", "y"])
+    data = data.assign(id=data.index // 4, rater=data.index % 6_000)
+    with pytest.raises(ValueError, match=r"'rater' would have 6,000 levels.*limit is 5,000"):
+        AdditiveRegressor(formula=FORMULA + " + (1 | rater)").fit(data)
 
 
 def test_copies_of_a_row_count_once_in_the_default():
@@ -328,7 +352,7 @@ def test_copies_of_a_row_count_once_in_the_default():
         (lambda d: d.assign(t=d.t.where(d.index > 1)), {}, "'t' is missing in 2 rows.*drop"),
         (lambda d: d.assign(t=d.t.replace(d.t[0], np.inf)), {}, "'t' is infinite"),
         (lambda d: d.assign(t=d.kind), {}, "'t' must hold numbers or dates"),
-        (lambda d: d.assign(t=d.id), PLAIN, "'t' never changes within a level of 'id'"),
+        (lambda d: d.assign(t=d.id), FROM_FORMULA, "'t' never changes within a group"),
         (lambda d: pd.concat([d, d[:1]]), PLAIN, "time 't' is repeated.*Drop the copies"),
         (lambda d: d, {"time": "when"}, "time.*'when'"),
         (lambda d: d, {"noise": ["sort"]}, "noise.*'sort'"),

@@ -21,6 +21,7 @@ from .fitting import distinct_targets, names, positive_class
 from .formulas import has_plain_target, has_trials
 from .modelling import Modelling
 from .outcomes import family_beside_zeros, read_order
+from .repeated import residual_columns
 from .terminal import say
 
 # The options that each of the paper's models takes.
@@ -95,7 +96,7 @@ def named_columns(options: Modelling, holdout: str) -> list[str] | None:
     )
     if "all" in listed or any(len(pair) != 2 for pair in pairs):
         return None
-    listed += names(options.zero_columns)
+    listed += names(options.zero_columns) + residual_columns(options)
     listed += [name for pair in pairs for name in pair] + holdout.split(":", 1)[1:]
     return [name for name in listed if name != "none"]
 
@@ -142,8 +143,10 @@ def estimator_for(options: Modelling, data: Dataset, holdout: str) -> tuple[Any,
     pairs = [_pair(text, data) for text in options.interaction or []]
     if "linear" in chosen and "smooth" in chosen:
         used = {name for part in (*chosen.values(), *pairs) for name in part}
-        held = holdout.partition(":")[2].strip().casefold()
-        data = _without(data, {c for c in data.roles.features if c.casefold() != held} - used)
+        held = {
+            c.strip().casefold() for c in (holdout.partition(":")[2], *residual_columns(options))
+        }
+        data = _without(data, {c for c in data.roles.features if c.casefold() not in held} - used)
     chosen |= {
         "missing": options.missing,
         "reml": not options.ml,

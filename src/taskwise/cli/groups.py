@@ -55,7 +55,7 @@ def command(
     ] = False,
 ) -> None:
     """Predict a number, a count or a class for rows in groups; rank the groups; find odd ones."""
-    from . import fitting, formulas, grouped
+    from . import fitting, formulas, grouped, repeated
 
     if coverage is not None and not 0 < coverage < 1:
         raise ValueError(f"--coverage must lie between 0 and 1, such as 0.95; got {coverage:g}.")
@@ -83,6 +83,7 @@ def command(
             raise ValueError("The formula names the groups, as in (1 | school). Leave out --task.")
         target = formulas.target_of(formula, shared.target or None)
         others = [name for name in fitting.names(modelling.zero_columns) if name != "all"]
+        others += repeated.residual_columns(modelling)
         data = formulas.read_for_formula(formula, replace(shared, target=target), read, others)
     elif shared.target and task:
         data = read(shared, task=task, only=grouped.named_columns(modelling, holdout))
@@ -94,6 +95,7 @@ def command(
     if effects or prune:
         grouped.require_groups(data)
     estimator, data = grouped.estimator_for(modelling, data, holdout)
+    repeated.set_residual(estimator, modelling, data, holdout)
     asked = [
         grouped.find_feature(name, data, "--by" if at else "--contrast")
         for at, name in enumerate(asked)

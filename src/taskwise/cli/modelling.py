@@ -55,6 +55,15 @@ class Modelling:
         Literal["auto", "common", "per-task"],
         model_option("KIND", "common, per-task (each group its own), or auto."),
     ] = "auto"
+    noise_by: Annotated[
+        list[str] | None, model_option("A,B", "Columns that the noise's variance follows.")
+    ] = None
+    time: Annotated[
+        str | None,
+        model_option(
+            "COL|none", "Rows of a group are correlated along this; --holdout last:COL implies it."
+        ),
+    ] = None
     missing: Annotated[
         Literal["auto", "drop", "impute"],
         model_option("KIND", "drop rows with a gap, or impute. auto drops under --formula alone."),

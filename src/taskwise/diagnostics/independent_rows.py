@@ -37,7 +37,7 @@ def with_independent_rows(model: GroupedModel, shards: Shards[Shard]) -> Grouped
         model.structure.with_design(g, wider),
         model.residual._replace(process=None),
     )
-    model = replace(model, structure=structure, residual=residual, states=None)
+    model = replace(model, structure=structure, residual=residual, states=None, trees=None)
     mean = model.effects.groupings[0].mean
     fit, gradient, *_ = optimize(model.problem(shards), start, mean, tol=TOL, max_iter=30)
     effects = effects_of(fit, fit.shared.root, gradient.dof)

@@ -65,9 +65,25 @@ def assemble(
     effects = effects_of(fit, root, tuned.gradient.dof)
 
     fitted = problem.tables.map(partial(_row_posterior, Solution.of(fit)), fit.expansions)
+    populations = tuple(total / problem.mass for total in problem.tables.sum(_feature_sums))
+    states, ranked, series_effects = (
+        States.of(fit, boosted.state_shifts if boosted else None),
+        None,
+        None,
+    )
+    # A slow process may hold most of what sets a level apart. A plain model ranks as R does.
+    if (
+        states
+        and (process := problem.residual.process)
+        and (process.is_alone or not trained.is_plain)
+    ):
+        ranked = process.grouping
+        series_effects = states.with_effects(effects.groupings[ranked], ranked, populations[ranked])
     averages = []
     for g, posterior in enumerate(effects.groupings):
-        read = partial(_level_rows, reader, options.log_target, g, posterior.random_mean)
+        read = partial(
+            _level_rows, reader, options.log_target, g, posterior.random_mean, g == ranked
+        )
         averages.append(averages_of(fitted, read, structure.designs[g], counts[g]))
     calibration = None
     if fit.family.is_gaussian and trained.is_plain:
@@ -87,7 +103,7 @@ def assemble(
         trained.is_plain,
         effects,
         tuple(_as_given(each, reader.copies) for each in counts),
-        tuple(total / problem.mass for total in problem.tables.sum(_feature_sums)),
+        populations,
         tuple(averages),
         trained.direction,
         inference,
@@ -101,7 +117,8 @@ def assemble(
         trees=boosted.term if boosted else None,
         admits_trees=spec.admits_trees,
         residual=problem.residual,
-        states=States.of(fit, boosted.state_shifts if boosted else None),
+        states=states,
+        series_effects=series_effects,
     )
 
 
@@ -122,10 +139,16 @@ def _as_given(counts: np.ndarray, copies: float) -> np.ndarray:
 
 
 def _level_rows(
-    reader: Reader, is_logged: bool, g: int, effects: np.ndarray, fitted: RowPosterior
+    reader: Reader,
+    is_logged: bool,
+    g: int,
+    effects: np.ndarray,
+    with_process: bool,
+    fitted: RowPosterior,
 ) -> LevelRows:
     table, (x, levels, y, weight, size) = fitted.table, fitted.rows
     own = np.vecdot(table.z.random[g], effects[table.labels[g]][table.pairs[g].code])
+    own = own + fitted.process_mode if with_process else own
     baseline = reader.target.restore(fitted.mode - table.per_row(own))
     if not reader.family.is_location:
         return LevelRows(x, levels[:, g], weight, y, size, baseline)

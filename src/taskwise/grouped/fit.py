@@ -23,7 +23,7 @@ from .population import Population
 from .reading import survey
 from .replicates import copies_notes, count_copies_once, without_unreplicated
 from .search import Search
-from .serial import residual_of
+from .serial import place_residual
 from .specification import Specification
 from .training import train
 
@@ -36,13 +36,16 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
         warn_of_wild_targets(source)
     with using_threads(options.n_jobs), stage("Fitting the additive model") as advance:
         given = survey(spec, source, options.categorical, options.weight_kind == "precision")
-        residual, has_copies = residual_of(spec, given)
+        residual, has_copies, refusal = place_residual(spec, given)
+        if refusal:
+            warn(refusal, DesignWarning)
         given = given if spec.is_plain else count_copies_once(given, insist=has_copies)
         schema = given.reader.schema
         spec = with_pooled(spec, schema)
         census = take_census(given.shards, spec.family, given.reader.n_levels)
         spec = spec._replace(family=given.reader.family.guess(census.marginal))
         spec, notes = without_unreplicated(spec, given, census)
+        notes += [refusal] * bool(refusal)
         notes += copies_notes(given.reader.copies, census.counts[0].sum())
         search = Search(
             given.shards, spec.family, spec.integration, census, options.max_iter, advance, residual

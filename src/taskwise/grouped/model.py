@@ -13,6 +13,7 @@ from ..solvers.mixed.fit import Fit, evaluate
 from ..solvers.mixed.optimizer import optimize
 from ..solvers.mixed.posterior import (
     Effects,
+    Posterior,
     effect_variance,
     effects_of,
     random_parts,
@@ -101,6 +102,7 @@ class GroupedModel:
     admits_trees: bool = False  # whether its kind of model may have them
     residual: Residual = field(default_factory=Residual)
     states: States | None = None  # of its process in time
+    series_effects: Posterior | None = None  # by which those series are ranked, if with the process
     order: np.ndarray | None = None  # of ordered ``classes``, with any that no row had
 
     @property
@@ -212,6 +214,9 @@ class GroupedModel:
 
         g, schema = self.schema.find_grouping(grouping), self.schema
         fitted, labels = self.groupings[g], schema.groupings[g].labels
+        process = self.residual.process
+        if self.series_effects and process and (process.grouping, term) == (g, None):
+            fitted = fitted._replace(posterior=self.series_effects, population=np.ones(1))
         undo = None if self.family.is_location and not self.log_target else mean
         table = league_table(
             fitted, labels, schema.encoding, coverage, term, self.target.scale, undo

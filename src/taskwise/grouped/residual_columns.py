@@ -67,8 +67,11 @@ class ResidualColumns(NamedTuple):
 def _uncoded(column: pd.Series) -> pd.Series:
     """Visits may be a category to the linear part, and numbers to the process."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return pd.Series(column.to_numpy(), column.index, name=column.name)
-    return column
+        column = pd.Series(column.to_numpy(), column.index, name=column.name)
+    if pd.api.types.infer_dtype(column) != "string":
+        return column
+    numbers = pd.to_numeric(column, errors="coerce")
+    return numbers if numbers.count() == column.count() else column
 
 
 def _survey(

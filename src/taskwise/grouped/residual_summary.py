@@ -34,7 +34,7 @@ def summarise_residual(
         return ResidualSummary(noise_factors=factors, notes=notes)
     time = f"{column_name(columns.time)!r}"
     if (process := residual.process) is None:
-        note = f"The rows show no serial correlation in {time}, so the model has no process in it."
+        note = f"No serial correlation in {time} was found, so the predictions use none."
         return ResidualSummary(None, False, 0.0, 0.0, factors, (note, *notes))
     rate = log_correlation(variances.process) / process.unit
     unit = f"unit of {time}" if columns.reading == "number" else "day"

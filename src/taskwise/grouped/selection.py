@@ -20,6 +20,7 @@ from ..solvers.mixed.table import Noise
 from .candidates import Candidate, Plan
 from .noise import noise_by_level, overdispersion, tempered
 from .search import TOL, Search, State
+from .serial import most_crossed
 from .terms import MAX_SLOPES, Part, Structure
 from .validation import Validated
 
@@ -310,6 +311,9 @@ class Selector:
         width = len(design.task_blocks) + len(wider.designs[0].shared_blocks)
         is_full = design.n_random_linear > 1 + MAX_SLOPES
         is_full |= g in crossed and sizes[list(crossed)].sum() > _AFFORDABLE_CROSSED
+        if g in crossed and state.fit.problem.residual.process:
+            n_rows = self.search.census.counts[0].sum()
+            is_full |= sizes[list(crossed)].sum() > most_crossed(n_rows, is_plain=False)
         is_full |= new.part.basis is not None and sizes.sum() * width > _AFFORDABLE_SIZE
         budget = max(_ALWAYS_AFFORDABLE, _AFFORDABLE_A_ROW * self.search.census.counts[0].sum())
         own = sum(self.search.census.n_levels) * width

@@ -10,10 +10,13 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from ..shards import Shards
+from . import recursions
 from .expansion import Expansion
 from .fit import Fit
+from .posterior import Posterior
 from .process import Process, log_correlation
 from .row_posterior import RowPosterior, Solution
 from .table import Table
@@ -60,6 +63,29 @@ class States(NamedTuple):
     def last(self) -> Self:
         """All that a forecast needs."""
         return self.take(np.diff(self.series, append=-1) != 0)._replace(is_whole=False)
+
+    def with_effects(self, effects: Posterior, g: int, features: np.ndarray) -> Posterior:
+        """Of one number for each level of the series' grouping g: its effects at these features,
+        plus the mean of its states."""
+        m = len(effects.random_mean)
+        weights = 1 / np.bincount(self.series)[self.series]
+        add = sparse.csr_array((weights, (self.series, np.arange(len(weights)))), (m, len(weights)))
+        # Two states covary as the later one's variance, times the regressions between them.
+        earlier, slopes = weights.copy(), self.next_covariance[:-1] / self.variance[1:]
+        recursions.accumulate(np.append(0.0, slopes), earlier)
+        left = features - add @ self.absorbed[1 + g]
+        variance = np.einsum("la,lab,lb->l", left, effects.random_covariance, left)
+        variance += add @ (self.variance * (2 * earlier - weights))
+        coupling = effects.coupling
+        if coupling is not None:
+            shared = self.absorbed[0] if self.absorbed[0].shape[1] else self.share[:, None]
+            coupling = (
+                left[:, None] @ coupling + (add @ shared @ effects.root[: shared.shape[1]])[:, None]
+            )
+        mean = effects.random_mean @ features + add @ self.mode
+        return effects._replace(
+            random_mean=mean[:, None], random_covariance=variance[:, None, None], coupling=coupling
+        )
 
     def around(
         self, process: Process, parameters: Sequence[float], levels: np.ndarray, times: np.ndarray

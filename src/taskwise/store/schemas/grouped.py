@@ -66,7 +66,7 @@ RECORDS = {
         GroupedModel,
         "reader roles standardize structure variances is_flat effects level_counts populations "
         "averages direction inference typical_mean log_evidence n_iter classes noise calibration "
-        "is_propagated log_target population bounds trees admits_trees residual states order",
+        "is_propagated log_target population bounds trees admits_trees residual states series_effects order",
     ),
     "grouped_noise": Record(Noise, "by_level overall by_column"),
     "grouped_population": Record(

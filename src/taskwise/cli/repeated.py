@@ -1,0 +1,71 @@
+"""The flags of ``taskwise fit groups`` for repeated measures: ``--time`` and ``--noise-by``."""
+
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from ..io.headers import MissingColumnError, match_name
+from ..io.roles import Dataset
+from ..tables.data import Data
+from ..tables.partitions import read_rows
+from ..tables.readings import reading_of
+from ..wording import quote
+from .fitting import names
+from .modelling import Modelling
+
+
+def residual_columns(options: Modelling) -> list[str]:
+    """Those that the flags name, as typed."""
+    time = [] if options.time in (None, "none") else [str(options.time)]
+    return [*time, *names(options.noise_by)]
+
+
+def set_residual(estimator: Any, options: Modelling, data: Dataset, holdout: str) -> None:
+    if options.noise_by:
+        if options.noise != "auto":
+            raise ValueError("Give --noise or --noise-by, not both.")
+        if getattr(estimator, "family", None) != "gaussian":
+            raise ValueError("--noise-by applies only to --family gaussian.")
+        estimator.noise = [_find(name, data, "--noise-by") for name in names(options.noise_by)]
+    if options.time not in (None, "none"):
+        estimator.time = _find(str(options.time), data, "--time")
+    elif options.time is None and options.model == "additive" and options.formula is None:
+        estimator.time = _implied_time(data, holdout, is_plain=estimator.smooth == [])
+
+
+def _find(name: str, data: Dataset, flag: str) -> str:
+    try:
+        return match_name(name, list(data.X.columns))
+    except MissingColumnError:
+        raise ValueError(
+            f"{flag} names {name!r}, which is not among the model's columns: "
+            f"{quote(data.X.columns, 12)}."
+        ) from None
+
+
+def _implied_time(data: Dataset, holdout: str, *, is_plain: bool) -> str | None:
+    """That of ``--holdout last:COL``, unless a process in it might be refused."""
+    kind, _, name = holdout.partition(":")
+    try:
+        time = match_name(name, list(data.roles.features)) if kind == "last" else None
+    except MissingColumnError:
+        return None
+    if time is None:
+        return None
+    rows = read_rows(data.X, data.y, data.weights, labels=True, weight_kind=data.weight_kind)
+    usable, long = zip(
+        *rows.collect(partial(_survey, data.roles.task, time, is_plain)), strict=True
+    )
+    return time if all(usable) and any(long) else None
+
+
+def _survey(task: str, time: str, is_plain: bool, rows: Data) -> tuple[bool, bool]:
+    """Whether the times can be fitted, and whether a group has two of them beside its last."""
+    times = rows.frame[time]
+    is_usable = bool(times.notna().all()) and reading_of(times) != "category"
+    if is_plain:  # which refuses rows that repeat only as copies
+        has_counts = rows.weight_kind == "frequency" and (rows.weights != 1).any()
+        has_copies = pd.MultiIndex.from_arrays([rows.frame[task], times, rows.y]).has_duplicates
+        is_usable &= not (has_counts or has_copies)
+    return is_usable, bool(times.groupby(rows.frame[task], observed=True).nunique().max() > 2)
