@@ -209,9 +209,9 @@ def _classifier(options: Modelling, task: Any, chosen: dict[str, Any], classes: 
 
 
 def leaves_family_open(options: Modelling, estimator: Estimator) -> bool:
-    """Whether the model is Gaussian only for want of another choice."""
+    """Whether a regressor has its family only for want of another choice."""
     is_default = options.family == "auto" and options.model == "additive" and not options.log_target
-    return is_default and getattr(estimator, "family", None) == "gaussian"
+    return is_default and isinstance(estimator, taskwise.AdditiveRegressor)
 
 
 def _columns(typed: list[str], data: Dataset, flag: str) -> Any:

@@ -24,10 +24,12 @@ from ..solvers.mixed.table import Table
 from ..tables.data import Data, RowSource
 from ..tables.schema import Schema
 from ..tables.tasks import task_folds
+from .budget import is_costly, most_influential
 from .given import OTHER_ROWS
 from .independent_rows import with_independent_rows
 
 N_FOLDS = 5
+_NOTABLE = 0.01  # a p-value
 # So many rows of each shard are fitted again and compared with the model, to this accuracy in η.
 _CHECKED_ROWS, _AGREEMENT = 1_000, 0.02
 
@@ -35,7 +37,9 @@ _CHECKED_ROWS, _AGREEMENT = 1_000, 0.02
 class Downdate:
     """Rebuilds the fit from the rows, and leaves out the levels of the grouping at position g."""
 
-    def __init__(self, model: GroupedModel, given: RowSource, g: int) -> None:
+    def __init__(
+        self, model: GroupedModel, given: RowSource, g: int, *, thorough: bool = True
+    ) -> None:
         if any(given.collect(partial(_has_new_levels, model.schema))):
             raise ValueError(OTHER_ROWS)
         self.shards = model.shards(given)
@@ -45,6 +49,9 @@ class Downdate:
         counts = problem.tables.sum(partial(_counts, g, problem.n_levels[g]))
         if not np.allclose(counts * model.reader.copies, model.level_counts[g], 1e-9, 0):
             raise ValueError(OTHER_ROWS)
+        self.only = None  # or a mask of the levels that are left out
+        if not thorough and problem.crossed and any(self.shards.collect(_is_costly)):
+            self.only = most_influential(model, g, counts)
         if self.is_constant:
             return  # which has a message of its own
         work = partial(_some_rows, Solution.of(self.fit))
@@ -64,19 +71,27 @@ class Downdate:
         return not null_deviances(self.fit, self.g).sum() > 1e-12 * self.fit.problem.mass
 
     def explained(self) -> tuple[float, np.ndarray]:
-        return explained_without(self.fit, self.g)
+        explained, without = explained_without(self.fit, self.g, self.only)
+        return explained, self._masked(without)
+
+    def _masked(self, values: np.ndarray) -> np.ndarray:
+        return values if self.only is None else np.where(self.only, values, np.nan)
 
     def tests(self, random_state: Any) -> dict[str, np.ndarray]:
         """Each level's harm, over folds within levels, and the p-values of its being alike."""
         folds = self.shards.map(partial(_folds, as_seed(random_state)))
-        gain, se = harm(self.fit, self.g, folds, N_FOLDS)
+        gain, se = harm(self.fit, self.g, folds, N_FOLDS, self.only)
         fit, n_effects = self._for_tests()
         if fit.problem.is_gaussian and not fit.problem.noise.by_level:
             # Under pooled noise, a noisy level would seem to have odd effects.
             noise = noise_by_level(fit, fit.problem.n_levels, insist=True)
             fit = evaluate(fit.problem.with_noise(noise), fit.variances)
-        tested = compare_levels(fit, self.g, n_effects)._asdict()
-        return {"harm": gain, "harm_se": se, **tested}
+        p_effects, p_noise, p_value = compare_levels(fit, self.g, n_effects, self.only)
+        found = {"harm": gain, "harm_se": se, "p_effects": p_effects}
+        # Every level's noise is tested, and may flag it whatever its effects are.
+        p_value = np.where(p_value < _NOTABLE, p_value, self._masked(p_value))
+        masked = {name: self._masked(values) for name, values in found.items()}
+        return masked | {"p_noise": p_noise, "p_value": p_value}
 
     def _for_tests(self) -> tuple[Fit, int]:
         """The fit that judges the levels, and how many of its effects are the level and slopes.
@@ -121,6 +136,10 @@ def as_seed(random_state: Any) -> int:
     if isinstance(random_state, int):
         return random_state
     return check_random_state(random_state).randint(2**31 - 1)
+
+
+def _is_costly(shard: Shard) -> bool:
+    return is_costly(shard.rows.levels)
 
 
 def _has_new_levels(schema: Schema, data: Data) -> bool:

@@ -56,6 +56,11 @@ class TaskInfluence:
     table: pd.DataFrame
     measure: str = "explained variance"
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether every task was left out."""
+        return not self.table["ev_drop"].isna().any()
+
     def outliers(
         self,
         method: Literal["test", "harm", "t", "kde"] = "test",
@@ -73,12 +78,17 @@ class TaskInfluence:
         check_choice("method", method, METHODS)
         check_fraction("significance", significance)
         drop = self.table["ev_drop"].to_numpy()
+        if method in ("t", "kde") and not self.is_complete:
+            raise ValueError(f"method={method!r} needs every task. Leave out thorough=False.")
         if method == "t":
             flagged = drop < t_cutoff(drop, significance)
         elif method == "kde":
             flagged = drop < kde_cutoff(drop, significance, kernel)
         else:
-            flagged = false_discovery_control(self._p_values(method)) <= significance
+            flagged = (
+                false_discovery_control(np.nan_to_num(self._p_values(method), nan=1.0))
+                <= significance
+            )
         return self.table.index[flagged].tolist()
 
     def _p_values(self, method: str) -> np.ndarray:
@@ -105,6 +115,7 @@ def task_influence(
     task: Any = None,
     grouping: Any = None,
     tests: bool = True,
+    thorough: bool = True,
     sample_weight: Any = None,
     n_jobs: int | None = None,
 ) -> TaskInfluence:
@@ -128,13 +139,20 @@ def task_influence(
     tests : bool
         Whether to add harm and the p-values. For a model that is not additive, they
         come from an ``AdditiveRegressor`` on the same columns.
+    thorough : bool
+        With ``False``, large crossed groupings take about as long as their fit: only the levels
+        with the most extreme effects are left out, harm is scored on one fold, and the other
+        levels have NaN. The sizes decide, so small or nested groupings are covered in full.
     n_jobs : int, optional
         How many refits, or threads of a downdate, run at once.
     """
-    return influence_of(read_given(model, X, y, sample_weight, task, grouping), tests, n_jobs)
+    given = read_given(model, X, y, sample_weight, task, grouping)
+    return influence_of(given, tests, n_jobs, thorough=thorough)
 
 
-def influence_of(given: Given, tests: bool, n_jobs: int | None) -> TaskInfluence:
+def influence_of(
+    given: Given, tests: bool, n_jobs: int | None, *, thorough: bool = True
+) -> TaskInfluence:
     estimator, value, rows = given.estimator, model_of(given.estimator), given.rows
     if given.grouping is not None:
         value, rows = on_fitted_scale(value, rows)
@@ -143,7 +161,7 @@ def influence_of(given: Given, tests: bool, n_jobs: int | None) -> TaskInfluence
         if isinstance(value, GroupedModel) and given.grouping is not None:
             labels = value.schema.groupings[given.grouping].labels
             counts = value.level_counts[given.grouping]
-            deletions = Downdate(value, rows, given.grouping)
+            deletions = Downdate(value, rows, given.grouping, thorough=thorough)
             _require_something_to_compare(labels, deletions.is_constant)
         else:
             survey = Survey.take(rows, given.name)

@@ -18,7 +18,7 @@ from .terms import Design
 from .values import FittedGrouping
 
 # Ranks are simulated: this many times, or fewer if that would take more effects than the second.
-_DRAWS, _MOST_VALUES, _LEAST_DRAWS = 2_000, 4_000_000, 100
+_DRAWS, _MOST_VALUES, _LEAST_DRAWS = 2_000, 1_000_000, 100
 
 OutcomeMean = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of η's mean and variance
 
@@ -141,6 +141,7 @@ def _ranks(
     drawn = np.empty(draws.shape, dtype=np.int32)
     places = np.argsort(-effect[order] - draws, axis=1)
     np.put_along_axis(drawn, order[places], np.arange(1, n_levels + 1), axis=1)
-    lower = np.quantile(drawn, (1 - coverage) / 2, axis=0, method="lower")
-    upper = np.quantile(drawn, (1 + coverage) / 2, axis=0, method="higher")
+    drawn, numbers = np.sort(np.ascontiguousarray(drawn.T)), np.arange(n_draws)
+    lower = drawn[:, np.quantile(numbers, (1 - coverage) / 2, method="lower")]
+    upper = drawn[:, np.quantile(numbers, (1 + coverage) / 2, method="higher")]
     return rank, np.minimum(lower, rank), np.maximum(upper, rank)

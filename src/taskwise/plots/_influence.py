@@ -69,6 +69,8 @@ class InfluenceDisplay(Display):
 
     def _flagged(self) -> tuple[np.ndarray, str]:
         """The positions of the flagged tasks, and what to call them."""
+        if not self.influence.is_complete:
+            raise ValueError("The picture needs every task. Leave out thorough=False.")
         labels = self.influence.outliers(self.method, self.significance, kernel=self.kernel)  # type: ignore[arg-type]
         positions = find_tasks(self.influence.table.index, labels)
         return positions, f"{_FLAGS[self.method]} ({len(labels):,})"

@@ -1,23 +1,18 @@
-"""Remarks on what the user may not have meant: codes as numbers, time, and the family."""
+"""Remarks on what the user may not have meant: codes as numbers, and time."""
 
 import re
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import skew
-from sklearn.base import BaseEstimator
 
 from ...tables.data import Data
 from ...tables.encoding import column_name
 from ...tables.names import TIME_WORDS, names_time, words_of
+from ...tables.readings import read_numbers
 from ...tables.schema import Schema
-from ...warnings import TaskwiseWarning, expecting
-from ..findings import listed, number
-from ..holdout import fit_afresh
+from ..findings import listed
 from ..uses import Use
-from .scores import Scores
 
 _CODE_WORDS = re.compile(
     "id|code|zip|zipcode|postcode|key|rownames|unnamed|region|state|county|district|site|location"
@@ -28,9 +23,6 @@ _ENDS_IN_ID = re.compile(
     "[a-z]{3,}(?<![aeiou])(?<!val|sol|rap|lip|hum|cov|mad|rig)(?<!hybr|madr)id"
 )
 _COUNT_WORDS = re.compile("n|num|number|count|size|total|per|pct|mean|avg|age|score|rate")
-_MOST_ROWS = 50_000  # on which another family is tried
-_SKEWED = 1.0
-_CLEAR_GAIN = 0.99  # of the squared error
 
 
 def code_like_columns(schema: Schema, rows: Data, n_rows: int) -> list[str]:
@@ -92,7 +84,8 @@ def time_sentences(schema: Schema, rows: Data, uses: Sequence[Use]) -> list[str]
         words = words_of(source.column)
         is_named = source.reading != "number" or any(map(TIME_WORDS.fullmatch, words))
         is_hinted = names_time(source.column)  # which the rows must bear out
-        is_ordered = column.groupby(groups).is_monotonic_increasing.all()
+        steps = pd.Series(read_numbers(column, source.reading)).groupby(groups).diff()
+        is_ordered = not steps.lt(0).any()
         is_common = column.nunique() <= 1.5 * visits.max()  # the groups share one set of values
         is_once = visits.sum() == len(rows)
         if is_named or (is_once and sum([is_hinted, is_ordered, is_common]) >= 2):
@@ -102,37 +95,6 @@ def time_sentences(schema: Schema, rows: Data, uses: Sequence[Use]) -> list[str]
                 f"than to fill in rows: --holdout last:{name} scores each group's next period."
             ]
     return []
-
-
-def family_sentences(model: BaseEstimator, scores: Scores) -> list[str]:
-    """For a skewed target, name the option that predicts the held-out rows better, if one does."""
-    train = scores.holdout.splits[0][0].sample(_MOST_ROWS)
-    test, errors = scores.test, scores.squared_errors
-    lowest = min(train.y.min(), test.y.min())
-    if lowest < 0 or not np.ptp(train.y) or skew(train.y) < _SKEWED:
-        return []
-    # Prices and the like are whole numbers too, but far from zero.
-    if not (train.y % 1).any() and lowest <= 10:
-        kind, option = "counts", "--family negative-binomial"
-        changes: dict[str, Any] = {"family": "negative_binomial", "noise": "auto"}
-    elif lowest > 0:
-        kind, option, changes = "amounts", "--log-target", {"log_target": True}
-    else:
-        return []
-    try:
-        with expecting(TaskwiseWarning):
-            other = (fit_afresh(model, train, **changes).predict(test.frame) - test.y) ** 2
-            if len(train) == _MOST_ROWS:  # both must learn from the same rows
-                errors = (fit_afresh(model, train).predict(test.frame) - test.y) ** 2
-    except (ValueError, ArithmeticError):  # then it is no option to name
-        return []
-    ours, theirs = test.mean(errors), test.mean(other)
-    if not theirs < _CLEAR_GAIN * ours:
-        return []
-    return [
-        f"{test.target} looks like skewed {kind}. With {option}, the typical held-out error falls "
-        f"from {number(np.sqrt(ours))} to {number(np.sqrt(theirs))}."
-    ]
 
 
 def _numbers(schema: Schema) -> list[Hashable]:

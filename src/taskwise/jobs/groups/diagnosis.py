@@ -1,4 +1,4 @@
-"""The slow part of the groups job: tests of the model's parts, outliers, harm and pruning."""
+"""The slow part of the groups job: other families, tests of parts, outliers, harm and pruning."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,8 +12,18 @@ from ...estimator import model_of
 from ...progress import stage
 from ...tables.data import RowSource
 from ..findings import Findings, listed
+from .alternatives import family_sentences
 from .effects import tests_table
-from .league import League, definitions, league_facts, league_key, outlier_sentences, with_verdicts
+from .league import (
+    League,
+    coverage_sentences,
+    definitions,
+    league_facts,
+    league_key,
+    outlier_sentences,
+    with_verdicts,
+)
+from .scores import Scores
 
 
 class Diagnosis(NamedTuple):
@@ -26,11 +36,14 @@ class Diagnosis(NamedTuple):
     outliers: str  # the method
     prune: bool
     is_asked: bool  # whether a question about effects leads
+    scores: Scores | None  # on held-out rows, if other families are to be tried there
 
     def __call__(self, findings: Findings) -> Findings:
         sentences, tables = list(findings.sentences), dict(findings.tables)
         standings = {key: tables.pop(key) for key in findings.tables if key.startswith("tasks")}
         groupings = [index.labels.name for index in model_of(self.additive).schema.task_groupings]
+        if self.scores is not None:
+            sentences += family_sentences(findings.model, self.scores)
         if groupings and self.additive.formula is None:
             is_own = isinstance(model_of(findings.model), BackfitModel)
             tested, credit = (findings.model, "") if is_own else (self.additive, self.credit)
@@ -48,6 +61,7 @@ class Diagnosis(NamedTuple):
         if verdicts := [*(outlier_sentences(flagging) if flagging else []), *failures]:
             sentences += verdicts
             sentences += [] if self.is_asked else [definitions(leagues[0].coverage, self.outliers)]
+        sentences += coverage_sentences(leagues)
         facts, pruning = findings.facts | league_facts(leagues), None
         if self.prune:
             with or_note(sentences, "No group could be pruned"):
@@ -61,10 +75,12 @@ class Diagnosis(NamedTuple):
 
     def _judged(self, model: Any, league: League, grouping: Any) -> League:
         # The paper's cutoffs are about the model's own refits; the tests need none of them.
-        judged = model if self.outliers in {"t", "kde"} else self.additive
-        X, y, weights = self.rows.arguments
+        is_cutoff, (X, y, weights) = self.outliers in {"t", "kde"}, self.rows.arguments
+        judged, thorough = model if is_cutoff else self.additive, is_cutoff or self.prune
         with stage(f"Leaving out each {league.name}"):
-            influence = task_influence(judged, X, y, grouping=grouping, sample_weight=weights)
+            influence = task_influence(
+                judged, X, y, grouping=grouping, sample_weight=weights, thorough=thorough
+            )
         return league._replace(influence=influence)
 
 

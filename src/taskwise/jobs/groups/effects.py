@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...diagnostics.components import component_tests
-from ...estimator import Estimator
+from ...diagnostics.budget import is_costly, rows_to_test
+from ...diagnostics.components import MAX_ROWS, component_tests
+from ...estimator import Estimator, model_of
 from ...grouped.curve_tests import JOINT_CURVE
 from ...grouped.summary import Summary
-from ...progress import stage
+from ...progress import track
 from ...solvers.families.zeros import ExcessZeros
 from ...tables.data import RowSource
 from ...tables.encoding import Encoding, column_name
@@ -156,12 +157,24 @@ def share_sentences(summary: Summary) -> list[str]:
 
 
 def tests_table(model: Estimator, rows: RowSource, groupings: list[Any], credit: str) -> Table:
-    X, y, weights = rows.arguments
-    with stage("Testing each part of the model"):
-        frames = [component_tests(model, X, y, sample_weight=weights)]
-        for name in groupings[1:]:
-            tests = component_tests(model, X, y, grouping=name, sample_weight=weights)
-            frames.append(tests.loc[["tasks"]].set_axis([f"tasks:{column_name(name)}"]))
+    schema, samples = model_of(model).schema, [rows] * len(groupings)
+    if len(schema.groupings) > 1:
+        sample = rows.sample(MAX_ROWS)
+        if is_costly(levels := schema.levels(sample.frame)):
+            samples = [rows_to_test(sample, codes) for codes in levels.T[: len(groupings)]]
+            credit += (
+                " With so many crossed levels, each test uses a sample of a few thousand rows, and "
+                "may miss a part that matters little."
+            )
+    frames: list[pd.DataFrame] = []
+    for name, tested in zip(
+        track(groupings, "Testing each part of the model"), samples, strict=True
+    ):
+        X, y, weights = tested.arguments
+        tests = component_tests(model, X, y, grouping=name, sample_weight=weights)
+        frames.append(
+            tests.loc[["tasks"]].set_axis([f"tasks:{column_name(name)}"]) if frames else tests
+        )
     frame = pd.concat(frames).dropna(how="all").rename_axis("part").reset_index()
     keys = ["tasks", *(each.index[0] for each in frames[1:])]
     spelling = {

@@ -91,6 +91,7 @@ def group_findings(
 
     sample, groups = rows.sample(_SURVEYED_ROWS), next(iter(schema.task_groupings), None)
     holdouts = {use.kind: hold_out_once(rows, groups, use, seed) for use in uses}
+    leading = None
     with or_note(sentences, "The model could not be scored on held-out rows"):
         (scores, *others), notes = score_uses(
             uses, lambda use, _: score(model, holdouts[use.kind], coverage or 0.9)
@@ -105,8 +106,7 @@ def group_findings(
             sentences += filter(None, [scores.warning])
             sentences += [*(other.sentence for other in others), *notes]
             sentences += advice.time_sentences(schema, sample, uses) if groups else []
-        if suggest_family and formula is None:
-            sentences += advice.family_sentences(model, scores)
+        leading = scores if suggest_family else None
     sentences += [] if is_asked else misfits
     facts["code_like_columns"] = advice.code_like_columns(schema, sample, n_rows)
     if facts["code_like_columns"]:
@@ -143,7 +143,7 @@ def group_findings(
         _title(model, outcome, leagues, n_rows, bool(credit)),
         facts | league_facts(leagues),
     )
-    diagnosis = Diagnosis(additive, credit, rows, seed, outliers, prune, is_asked)
+    diagnosis = Diagnosis(additive, credit, rows, seed, outliers, prune, is_asked, leading)
     return Findings("groups", title, sentences, tables, facts, model, leagues, diagnosis=diagnosis)
 
 

@@ -46,6 +46,7 @@ class League(NamedTuple):
             "tasks": len(self.effects),
             "outliers": self.flagged(self.method),
             "harmful": self.flagged("harm"),
+            "left_out": 0 if self.influence is None else self.influence.table["ev_drop"].count(),
         }
 
 
@@ -198,6 +199,20 @@ def definitions(coverage: float, method: str) -> str:
         f'A group "differs from the average" if the {100 * coverage:g}% interval of its effect '
         f'excludes zero, as many do where groups vary; it is an "outlier" only if {outlier}.'
     )
+
+
+def coverage_sentences(leagues: list[League]) -> list[str]:
+    """Say where not every level was left out."""
+    parts = [
+        f"{found.table['ev_drop'].count():,} of the {len(found.table):,} levels of {league.name}"
+        for league in leagues
+        if (found := league.influence) is not None and not found.is_complete
+    ]
+    return [
+        "To leave out every level of such large crossed groupings would take far longer than the "
+        "fit. So influence, harm and the test of effects cover the most influential: "
+        f"{listed(parts)}. In Python, task_influence covers them all."
+    ] * bool(parts)
 
 
 def outlier_sentences(leagues: list[League]) -> list[str]:

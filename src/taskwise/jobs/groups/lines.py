@@ -1,5 +1,6 @@
 """Ridge regressions on all rows and on each group's, from sums over chunks of the rows."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from ...solvers.shards import DaskShards, Shards, group_tasks
 from ...tables.data import Data, RowSource
 from ...tables.encoding import Encoding
-from ...tables.tasks import TaskIndex, rows_by_task
+from ...tables.tasks import TaskIndex
 from ..baselines import PENALTIES
 
 
@@ -30,9 +31,7 @@ class Lines(NamedTuple):
         pooled = _Ridge.of(np.vstack(shards.collect(lambda shard: _factor(shard[:, 1:]))))
         errors = shards.sum(partial(_leave_one_out, pooled))
         for_all, for_each = errors.argmin(axis=1)
-        pieces = shards.collect(
-            lambda shard: np.array([_Ridge.of(each).lines[for_each] for each in _by_task(shard)])
-        )
+        pieces = shards.collect(partial(_own_lines, for_each))
         lines = np.concatenate(pieces)[np.argsort(np.concatenate(tasks))]
         return cls(groups, encoding, np.vstack([lines, pooled.lines[for_all]]))
 
@@ -52,7 +51,10 @@ def pooled_line(rows: RowSource, encoding: Encoding, frame: Any) -> np.ndarray:
 
 
 class _Ridge(NamedTuple):
-    """Ridge regressions at all the penalties at once, on rows of √weight · (1, x, y)."""
+    """Ridge regressions at all the penalties at once, on rows of √weight · (1, x, y).
+
+    Any leading axes are those of separate regressions.
+    """
 
     lines: np.ndarray  # the intercept and slopes, for each penalty
     axes: np.ndarray  # take a row's (1, x) to coordinates whose cross-products are diagonal
@@ -61,20 +63,23 @@ class _Ridge(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray) -> Self:
         factor = _factor(rows)
-        center = factor[0, 1:] / factor[0, 0]
-        left, singular, right = np.linalg.svd(factor[1:, 1:-1], full_matrices=False)
-        inverse = 1 / (singular**2 + PENALTIES[:, None])
-        slopes = (inverse * singular * (factor[1:, -1] @ left)) @ right
-        lines = np.column_stack([center[-1] - slopes @ center[:-1], slopes])
-        axes = np.column_stack([-right @ center[:-1], right])
-        return cls(lines, np.vstack([np.eye(1, lines.shape[1]) / factor[0, 0], axes]), inverse)
+        corner = factor[..., :1, :1]
+        center, level = factor[..., :1, 1:-1].mT / corner, factor[..., :1, -1:] / corner
+        left, singular, right = np.linalg.svd(factor[..., 1:, 1:-1], full_matrices=False)
+        inverse = 1 / (singular[..., None, :] ** 2 + PENALTIES[:, None])
+        slopes = (inverse * singular[..., None, :] * (factor[..., 1:, -1:].mT @ left)) @ right
+        lines = np.concatenate([level - slopes @ center, slopes], axis=-1)
+        axes = np.concatenate([-right @ center, right], axis=-1)
+        constant = np.eye(1, lines.shape[-1]) / corner
+        return cls(lines, np.concatenate([constant, axes], axis=-2), inverse)
 
     def leave_one_out(self, rows: np.ndarray) -> np.ndarray:
         """The sum of squared errors at each penalty, were each of these rows left out in turn."""
-        squares = (rows[:, :-1] @ self.axes.T) ** 2
-        leverage = squares[:, :1] + squares[:, 1:] @ self.inverse.T
-        residuals = rows[:, -1:] - rows[:, :-1] @ self.lines.T
-        return np.sum((residuals / np.maximum(1 - leverage, 1e-12)) ** 2, axis=0)
+        squares = (rows[..., :-1] @ self.axes.mT) ** 2
+        leverage = squares[..., :1] + squares[..., 1:] @ self.inverse.mT
+        residuals = rows[..., -1:] - rows[..., :-1] @ self.lines.mT
+        errors = (residuals / np.maximum(1 - leverage, 1e-12)) ** 2
+        return errors.reshape(-1, len(PENALTIES)).sum(axis=0)
 
 
 def _factor(rows: np.ndarray) -> np.ndarray:
@@ -103,10 +108,23 @@ def _weighted(encoding: Encoding, rows: Data) -> np.ndarray:
     return np.sqrt(rows.weights)[:, None] * values
 
 
-def _by_task(table: np.ndarray) -> list[np.ndarray]:
-    return [table[members, 1:] for members in rows_by_task(table[:, 0].astype(int))]
+def _by_size(table: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The groups of each size: their codes, and their rows as (groups, size, columns)."""
+    codes = table[:, 0].astype(int)
+    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    starts = np.cumsum(sizes) - sizes
+    for size in np.unique(sizes):
+        members = np.flatnonzero(sizes == size)
+        yield members, table[order[starts[members, None] + np.arange(size)], 1:]
+
+
+def _own_lines(penalty: int, table: np.ndarray) -> np.ndarray:
+    lines = np.empty((int(table[:, 0].max()) + 1, table.shape[1] - 2))
+    for members, rows in _by_size(table):
+        lines[members] = _Ridge.of(rows).lines[:, penalty]
+    return lines
 
 
 def _leave_one_out(pooled: _Ridge, table: np.ndarray) -> np.ndarray:
-    each = [_Ridge.of(rows).leave_one_out(rows) for rows in _by_task(table) if len(rows) > 1]
+    each = [_Ridge.of(rows).leave_one_out(rows) for _, rows in _by_size(table) if rows.shape[1] > 1]
     return np.array([pooled.leave_one_out(table[:, 1:]), sum(each, 0 * PENALTIES)])

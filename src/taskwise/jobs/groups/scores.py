@@ -40,7 +40,7 @@ class Scores(NamedTuple):
     sentence: str
     warning: str | None  # if a baseline did better
     test: Data
-    squared_errors: np.ndarray  # the model's, for each row
+    trial: Estimator  # the model, as fitted without those rows
 
 
 def score(model: Estimator, holdout: Holdout, coverage: float = 0.9) -> Scores:
@@ -92,8 +92,7 @@ def score(model: Estimator, holdout: Holdout, coverage: float = 0.9) -> Scores:
     sentence = f"Predicting {holdout.question}, the model {result}, against {others}.{covered}"
     if len(test) < _FEW_ROWS:
         sentence += f" With only {count(len(test), 'row')} held out, these figures are rough."
-    errors = losses["taskwise"] if outcome.order else (y - means["taskwise"]) ** 2
-    return Scores(holdout, tables, sentence, _defeat(losses, test), test, errors)
+    return Scores(holdout, tables, sentence, _defeat(losses, test), test, trial)
 
 
 def _coverage(covered: np.ndarray, aim: float, test: Data) -> str:

@@ -35,7 +35,7 @@ class Deleted(NamedTuple):
 
     deviance: float  # with no level left out
     others_gain: np.ndarray  # the fall in the other levels' deviance
-    gain_variance: np.ndarray  # its sampling variance, over independent rows
+    gain_variance: np.ndarray  # its sampling variance, over independent rows; only for scored ones
     level_loss: np.ndarray  # the rise in the level's own, once it is predicted as a new one
     shifts: np.ndarray  # (m, p): the move of θ, in units of its posterior's root
     slope: np.ndarray  # (p,): that of the deviance in those units
@@ -45,9 +45,12 @@ class Deleted(NamedTuple):
         return self.level_loss - self.others_gain
 
 
-def explained_without(fit: Fit, g: int) -> tuple[float, np.ndarray]:
-    """The deviance explained on all training rows, with every level and without each one."""
-    problem, deleted = fit.problem, delete_each_level(fit, g)
+def explained_without(fit: Fit, g: int, only: np.ndarray | None = None) -> tuple[float, np.ndarray]:
+    """The deviance explained on all training rows, with every level and without each one.
+
+    Here and below, ``only`` may mark the levels to leave out; the others' results mean nothing.
+    """
+    problem, deleted = fit.problem, delete_each_level(fit, g, only=only)
     without = deleted.deviance + deleted.change
     if not problem.is_gaussian:
         crossed = sum(problem.n_levels[h] * problem.groupings[h].width for h in problem.crossed)
@@ -76,21 +79,23 @@ def _correction(fit: Fit, g: int, deleted: Deleted, passes: int) -> np.ndarray |
 
 
 def harm(
-    fit: Fit, g: int, folds: Shards[np.ndarray], n_folds: int
+    fit: Fit, g: int, folds: Shards[np.ndarray], n_folds: int, only: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The deviance explained that the other levels' held-out rows gain when a level is left out.
 
-    ``folds`` has each row's fold. The second result is the standard error.
+    ``folds`` has each row's fold. The second result is the standard error. With ``only``, the first
+    fold stands for all.
     """
     tables = fit.problem.tables
     gain, variance = np.zeros((2, fit.problem.n_levels[g]))
-    for fold in track(range(n_folds), "Measuring each task's harm"):
+    n_scored = n_folds if only is None else 1
+    for fold in track(range(n_scored), "Measuring each task's harm"):
         training, held_out = (
             tables.map(partial(_fold_weights, fold, inside), folds) for inside in (False, True)
         )
         problem = fit.problem.reweighted(training)
         trained = fit_at(problem, fit.variances, fit.mean, tol=1e-4)
-        deleted = delete_each_level(trained, g, held_out)
+        deleted = delete_each_level(trained, g, held_out, only=only)
         gain += deleted.others_gain
         variance += deleted.gain_variance
     each = null_deviances(fit, g)
@@ -100,6 +105,7 @@ def harm(
         others -= (total - mass * total.sum() / mass.sum()) ** 2 / (mass.sum() - mass)
     # Where the other levels' targets are all equal, they have no deviance to explain.
     others = np.where(others > 1e-12 * each.sum(), others, np.inf)
+    others *= n_scored / n_folds
     return gain / others, np.sqrt(variance) / others
 
 
@@ -126,11 +132,16 @@ def null_deviances(fit: Fit, g: int) -> np.ndarray:
 
 
 def delete_each_level(
-    fit: Fit, g: int, scored: Shards[np.ndarray] | None = None, *, hold_shared: bool = False
+    fit: Fit,
+    g: int,
+    scored: Shards[np.ndarray] | None = None,
+    *,
+    hold_shared: bool = False,
+    only: np.ndarray | None = None,
 ) -> Deleted:
     """``scored`` has the rows' weights in the deviance; by default, those of the fit."""
     root = np.zeros((len(fit.mean), 1)) if hold_shared else fit.shared.root
-    work = partial(_pass_over, Solution.of(fit)._replace(shared_root=root), g)
+    work = partial(_pass_over, Solution.of(fit)._replace(shared_root=root), g, only)
     passed = fit.problem.tables.map(work, fit.expansions, *([] if scored is None else [scored]))
     deviance, slope, curvature, spread = passed.sum(itemgetter(0))
     labels, local = map(np.concatenate, zip(*passed.collect(itemgetter(1)), strict=True))
@@ -147,6 +158,7 @@ def _fold_weights(fold: int, inside: bool, table: Table, folds: np.ndarray) -> n
 def _pass_over(
     solution: Solution,
     g: int,
+    only: np.ndarray | None,
     table: Table,
     expansion: Expansion,
     scored: np.ndarray | None = None,
@@ -166,7 +178,8 @@ def _pass_over(
     nesting = table.nesting
     # An outermost level that nothing crosses reaches the other levels through θ alone.
     is_alone = g == nesting.order[-1] and not nesting.crossed
-    forms = [] if is_alone else [loading.form(curvature), loading.form(squares)]
+    weighings = [curvature] if scored is None else [curvature, squares]
+    forms = [] if is_alone else list(map(loading.form, weighings))
     # A pull on each row changes the deviance by this much, to first order and given θ.
     leverage = 0 * slope if is_alone else loading.effects.covariance(slope[:, None])[:, 0]
     precisions, pulls = loading.effects.precision, table.pool(fitted.pull)
@@ -174,7 +187,9 @@ def _pass_over(
     as_new = table.per_cell(fitted.variance_as_new(g) if is_variance_needed else variance).copy()
 
     local, moves = np.zeros((len(table.labels[g]), 3 + loading.shared.shape[1])), 0 * pulls
-    for batch in loading.levels(table.pairs[g].code):
+    for batch in loading.levels(
+        table.pairs[g].code, None if only is None else only[table.labels[g]]
+    ):
         precision, pull = batch.take(precisions), batch.take(pulls)
         move = -batch.covariance(-precision, pull[:, :, None])[:, :, 0]
         batch.put(moves, move)
@@ -186,7 +201,7 @@ def _pass_over(
             rise, spread = np.zeros((2, len(move)))
         else:
             rise = np.vecdot(batch.take(leverage), change) + forms[0].local(shift) / 2
-            spread = forms[1].local(shift)
+            spread = 0 * rise if scored is None else forms[1].local(shift)
         # The level's own rows are no part of the others' deviance.
         rise -= np.vecdot(batch.take(slope) + batch.take(curvature) * move / 2, move)
         spread -= np.vecdot(batch.take(squares), move**2)
@@ -194,6 +209,6 @@ def _pass_over(
     if scored is None:
         after = fitted.deviance(fitted.center + table.per_row(moves), table.per_row(as_new))
         local[:, 2] = np.bincount(table.pairs[g].code, table.pool(weight * (after - deviance)))
-    quadratic = [form.shared for form in forms] or map(loading.shared_form, (curvature, squares))
-    bending, spreading = quadratic
+    quadratic = [form.shared for form in forms] or list(map(loading.shared_form, weighings))
+    bending, spreading = quadratic[0], quadratic[-1]
     return (weight @ deviance, slope @ loading.shared, bending, spreading), (table.labels[g], local)

@@ -68,14 +68,14 @@ class Loading:
         """Its rows are the shard's cells."""
         return cls(Absorbed.of_fit(rows), rows.shared_loadings())
 
-    def levels(self, codes: np.ndarray) -> Iterator["Levels"]:
-        """The levels that these codes stand for, in batches."""
+    def levels(self, codes: np.ndarray, only: np.ndarray | None = None) -> Iterator["Levels"]:
+        """The levels that these codes stand for, or ``only`` those under a mask, in batches."""
         chain, met = self.effects.chain, self._met(codes)
         own = self.shared.shape[1] + sum(each.features.shape[1] for each in chain)
         n_met = np.full(codes.max() + 1, self.effects.crossed.shape[1])
         n_met = n_met if met is None else np.diff(met.indptr)
         most_rows = BLOCK_SIZE // max(own + (met is None) * n_met[0], 32)
-        for levels, rows, present in _batches(codes, most_rows):
+        for levels, rows, present in _batches(codes, most_rows, only):
             stop_if_cancelled()
             is_wide = (n_met[levels] > _MAX_MET) & (met is not None)
             for at in np.flatnonzero(is_wide)[:, None]:
@@ -113,7 +113,8 @@ class Loading:
         left = (self.nested.T @ diagonal).tocsr()
         nested, plain, nested_shared = left @ self.nested, left @ crossed, left @ self.shared
         nested_crossed, right = plain - nested @ overlap, (crossed.T @ diagonal).tocsr()
-        square = right @ crossed - plain.T @ overlap - overlap.T @ nested_crossed
+        # Only its quadratic form is read, so it need not be symmetric, which saves a product.
+        square = right @ crossed - overlap.T.tocsr() @ (plain + nested_crossed)
         crossed_shared = right @ self.shared - overlap.T @ nested_shared
         shared = self.shared_form(weights)
         square = square.tocsr() if self.effects.crossed_root is None else square.toarray()
@@ -134,10 +135,13 @@ def _entries(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) ->
     return matrix[first.ravel(), second.ravel()].reshape(first.shape)
 
 
-def _batches(codes: np.ndarray, most_rows: int) -> Iterator[tuple[np.ndarray, ...]]:
+def _batches(
+    codes: np.ndarray, most_rows: int, only: np.ndarray | None
+) -> Iterator[tuple[np.ndarray, ...]]:
     """Levels of about one length: their codes, their rows padded to (b, n), and which are real."""
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
     levels = np.argsort(sizes, kind="stable")
+    levels = levels if only is None else levels[only[levels]]
     starts, sizes, first = (np.cumsum(sizes) - sizes)[levels], sizes[levels], 0
     while first < len(sizes):
         longest = int(sizes[first] * _PADDING)

@@ -43,10 +43,11 @@ class _Residuals(NamedTuple):
     freedom: np.ndarray  # (n,): a row's frequency times one less its leverage
 
 
-def compare_levels(fit: Fit, g: int, n_effects: int) -> TaskTests:
+def compare_levels(fit: Fit, g: int, n_effects: int, only: np.ndarray | None = None) -> TaskTests:
     """Test each level against those that do not look like outliers.
 
-    The grouping's first ``n_effects`` features are the level and the slopes.
+    The grouping's first ``n_effects`` features are the level and the slopes. With a mask, ``only``
+    those levels' effects are tested, and the others' have a p-value of 1.
     """
     tables, m = fit.problem.tables, fit.problem.n_levels[g]
     residuals = tables.map(partial(_residuals, Solution.of(fit), g), fit.expansions)
@@ -59,12 +60,14 @@ def compare_levels(fit: Fit, g: int, n_effects: int) -> TaskTests:
             learned = optimize(problem, fit.variances, fit.mean, tol=0.1, max_iter=20).fit
         counts, second, fourth = residuals.sum(partial(_moments, reference))
         kurtosis = fit.problem.is_gaussian * max(fourth * counts / max(second**2, 1e-300) - 3, 0.0)
-        effects = _effects_test(fit, learned, g, n_effects, reference, kurtosis)
+        effects = _effects_test(fit, learned, g, n_effects, reference, kurtosis, only)
         scores = normal_scores(residuals.sum(partial(_histogram, reference)))
         noise = compare_noise(residuals.sum(partial(_sum_scores, scores, m)), dof, reference)
         return TaskTests(effects, noise, np.where(dof > 0, _either(effects, noise), effects))
 
-    return _search_reference(against, m, 1.0 if fit.problem.is_gaussian else _ORDINARY)
+    ordinary = 1.0 if fit.problem.is_gaussian else _ORDINARY
+    # The few levels that are tested among many inflate the variances too little to hide in them.
+    return _search_reference(against, m, ordinary if only is None else _SUSPICION / m)
 
 
 def _search_reference(
@@ -107,16 +110,23 @@ def _weights(g: int, reference: np.ndarray, table: Table) -> np.ndarray:
 
 
 def _effects_test(
-    fit: Fit, learned: Fit, g: int, n_effects: int, reference: np.ndarray, kurtosis: float
+    fit: Fit,
+    learned: Fit,
+    g: int,
+    n_effects: int,
+    reference: np.ndarray,
+    kurtosis: float,
+    only: np.ndarray | None,
 ) -> np.ndarray:
     """Compare each level's rows with what the ``learned`` fit predicts of them without it."""
-    work = partial(_effect_scores, Solution.of(fit), Solution.of(learned), g, n_effects)
+    work = partial(_effect_scores, Solution.of(fit), Solution.of(learned), g, n_effects, only)
     tables = fit.problem.tables, fit.expansions, learned.problem.tables, learned.expansions
     labels, scores = map(np.concatenate, zip(*tables[0].collect(work, *tables[1:]), strict=True))
     level, together, rank, information, noise_share, total = scores[np.argsort(labels)].T
     # A level's variance is known as well as the reference levels of like size can tell it.
     squares, peers = information**2 + 1e-300, np.count_nonzero(reference)
-    dof = np.maximum(squares[reference].sum() / squares * (peers - 1) / peers, 1.0)
+    known = squares[reference].sum() if only is None else peers * squares[only].mean()
+    dof = np.maximum(known / np.maximum(squares, 1e-12 * known) * (peers - 1) / peers, 1.0)
     if fit.family.is_gaussian:  # where the noise, which is well known, does not follow the level
         dof = np.maximum(dof, peers - 1)
     dof = 1 / (1 / np.minimum(dof, 10.0 * peers) + noise_share * kurtosis / 6)
@@ -136,6 +146,7 @@ def _effect_scores(
     solution: Solution,
     g: int,
     n_effects: int,
+    only: np.ndarray | None,
     table: Table,
     expansion: Expansion,
     learned_table: Table,
@@ -154,7 +165,7 @@ def _effect_scores(
     center, common = table.per_cell(learned.center).copy(), np.zeros(len(codes))
     variance = common if family.is_gaussian else table.per_cell(learned.variance_as_new(g))
     scores = np.zeros((len(table.labels[g]), 6))
-    for batch in loading.levels(codes):
+    for batch in loading.levels(codes, None if only is None else only[table.labels[g]]):
         lost, weight = batch.take(loading.effects.precision), batch.take(precision)
         predicted = (
             center[batch.rows] - batch.covariance(-lost, batch.take(pulls)[..., None])[..., 0]
