@@ -43,6 +43,10 @@ def _negative_binomial(eta: np.ndarray, random: np.random.Generator) -> np.ndarr
     return random.poisson(np.exp(eta + 1.5) * random.gamma(2, 0.5, eta.shape))
 
 
+def _beta_binomial(eta: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    return random.binomial(_TRIALS, random.beta(6 * expit(eta), 6 * expit(-eta)))
+
+
 def _inflated(draw: Draw, eta: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return draw(eta, random) * (random.random(eta.shape) > 0.25)
 
@@ -60,6 +64,12 @@ CASES = {
     "Binomial": Case(_BINOMIAL, lambda eta, r: r.binomial(_TRIALS, expit(2 * eta - 1))),
     "Binary": Case({"family": "binomial"}, lambda eta, r: r.binomial(1, expit(2 * eta))),
     "Gamma": Case({"family": "gamma"}, lambda eta, r: np.exp(eta) * r.gamma(2, size=eta.shape)),
+    "Zero-inflated Poisson": Case(_POISSON | {"zeros": "inflated"}, partial(_inflated, _poisson)),
+    "Beta-binomial": Case(_BINOMIAL | {"family": "beta_binomial"}, _beta_binomial),
+    "Student's t": Case({"family": "student_t"}, lambda eta, r: eta + r.standard_t(3, eta.shape)),
+    "AR(1), with `time`": Case(
+        {"time": "visit"}, lambda eta, r: eta + _series(eta.shape, r), "", 3
+    ),
     "Poisson, a quarter more zeros": Case(_POISSON, partial(_inflated, _poisson), misfit.ZEROS),
     "Negative binomial, a quarter more zeros": Case(
         _NB, partial(_inflated, _negative_binomial), misfit.ZEROS
@@ -67,7 +77,7 @@ CASES = {
     "Negative binomial as Poisson": Case(_POISSON, _negative_binomial, misfit.OVERDISPERSION),
     "Beta-binomial as binomial": Case(
         _BINOMIAL,
-        lambda eta, r: r.binomial(_TRIALS, r.beta(6 * expit(eta), 6 * expit(-eta))),
+        _beta_binomial,
         misfit.OVERDISPERSION,
     ),
     "Half the variance of a Poisson": Case(

@@ -167,7 +167,42 @@ def test_the_family_follows_from_exposure_or_trials(run, wards, options, family)
 def test_a_better_family_is_named_only_if_none_was_chosen(run, wards):
     command = f"{FIT} --target falls --linear dose,days --smooth none --varying none"
     assert "With --family negative-binomial" in " ".join(run(command).out.split())
-    assert "looks like skewed" not in run(f"{command} --family gaussian").out
+    assert "Another model suits" not in run(f"{command} --family gaussian").out
+
+
+_VALUES = {
+    "--order 1,2,3,4,5": lambda eta, r: (
+        np.digitize(2 * eta + r.logistic(size=600), [-3, 0, 1, 2]) + 1
+    ),
+    "--family beta": lambda eta, r: r.beta(9 * expit(eta - 1), 9 * expit(1 - eta)).clip(
+        1e-6, 0.999
+    ),
+    "--family tweedie": lambda eta, r: r.gamma(2 * r.poisson(np.exp(eta / 2)), np.exp(eta / 2)),
+    "--log-target": lambda eta, r: np.exp(eta + r.normal(0, 0.5, 600)),
+    "--family student-t": lambda eta, r: eta + r.standard_t(2, 600),
+    "--zeros inflated": lambda eta, r: r.poisson(np.exp(eta + 2)) * (r.random(600) < 0.6),
+    None: lambda eta, r: eta + r.normal(size=600),
+}
+
+
+@pytest.mark.parametrize("option", _VALUES)
+def test_the_family_that_suits_the_values_is_named_and_not_used(run, option):
+    generator = np.random.default_rng(0)
+    ward, dose = generator.integers(12, size=600), generator.normal(size=600)
+    y = _VALUES[option](dose + generator.normal(0, 0.5, 12)[ward], generator)
+    pd.DataFrame({"ward": ward, "dose": dose, "y": y}).to_csv("wards.csv", index=False)
+    content = strict_json(
+        run(
+            "fit groups wards.csv --holdout rows --outliers none --json",
+            "--formula",
+            "y ~ dose + (1 | ward)",
+        )
+    )
+    named = [each for each in content["findings"] if each.startswith("Another model suits")]
+    assert content["family"] == "gaussian"
+    assert [option in each for each in named] == [True] * bool(option)
+    if option == "--family student-t":
+        assert any(each.startswith("Heavy tails") for each in content["findings"])
 
 
 def test_nested_groupings_each_get_a_table(run, wards):

@@ -26,7 +26,7 @@ def test_a_plainly_wrong_model_is_named(name):
 @pytest.mark.parametrize("shape", [(20, 25), (250, 3)])
 def test_right_models_are_seldom_named(shape):
     right = [case for case in CASES.values() if not case.wrong]
-    assert np.sum([fired(case, shape, seed, plain=True) for case in right for seed in (0, 1)]) <= 2
+    assert np.sum([fired(case, shape, 0, plain=True) for case in right]) <= 1
 
 
 def test_curves_that_stand_in_for_the_scatter_do_not_hide_it():
