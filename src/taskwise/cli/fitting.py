@@ -145,8 +145,8 @@ def fit(
     with showing_progress():
         with stage("Fitting on all rows"):
             estimator.fit(data.X, data.y, **given)
-        choices |= {"holdout": uses, "seed": seed, "complete": False}
-        return findings_for(estimator, data.X, data.y, **given, **choices)
+        choices |= given | {"holdout": uses, "seed": seed}
+        return findings_for(estimator, data.X, data.y, complete=False, **choices)
 
 
 def deliver(
@@ -184,7 +184,9 @@ def deliver(
             print_json(as_json(complete))
         else:
             print_diagnostics(findings, complete)
-    for write in [*[partial(_save, options=options)] * may_prune, *writers]:
+    if may_prune:
+        writers = partial(_save, options=options), *writers
+    for write in writers:
         with step():
             write(complete)
     if options.report:

@@ -30,7 +30,7 @@ def most_influential(model: GroupedModel, g: int, sizes: np.ndarray) -> np.ndarr
     variances = posterior.random_covariance.diagonal(axis1=1, axis2=2)
     spread = np.maximum(variances[-1] - variances[:-1], 1e-3 * variances[-1] + 1e-300)
     order = np.argsort(-np.max(posterior.random_mean[:-1] ** 2 / spread, axis=1), kind="stable")
-    n_levels = max(np.searchsorted(np.cumsum(sizes[order]), _ROWS), _FEWEST_LEVELS)
+    n_levels = max(int(np.searchsorted(np.cumsum(sizes[order]), _ROWS)), _FEWEST_LEVELS)
     return np.isin(np.arange(len(order)), order[:n_levels]) if n_levels < len(order) else None
 
 

@@ -216,8 +216,8 @@ class _Averager:
         effect, errors = 0.0, [np.empty(0)]
         for g, asked in pooled.items():
             posterior, index = self.model.effects.groupings[g], self.model.schema.groupings[g]
-            shares = np.bincount(np.searchsorted(asked, index.read(frame)), None, len(asked))
-            shares = shares / len(frame)
+            places = np.searchsorted(asked, index.read(frame))
+            shares = np.bincount(places, minlength=len(asked)) / len(frame)
             effect += shares @ posterior.random_mean[asked, 0]
             errors.append(shares * np.sqrt(posterior.random_covariance[asked, 0, 0]))
         return effect, np.concatenate(errors)

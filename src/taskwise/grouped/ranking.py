@@ -142,6 +142,6 @@ def _ranks(
     places = np.argsort(-effect[order] - draws, axis=1)
     np.put_along_axis(drawn, order[places], np.arange(1, n_levels + 1), axis=1)
     drawn, numbers = np.sort(np.ascontiguousarray(drawn.T)), np.arange(n_draws)
-    lower = drawn[:, np.quantile(numbers, (1 - coverage) / 2, method="lower")]
-    upper = drawn[:, np.quantile(numbers, (1 + coverage) / 2, method="higher")]
+    lower = drawn[:, int(np.quantile(numbers, (1 - coverage) / 2, method="lower"))]
+    upper = drawn[:, int(np.quantile(numbers, (1 + coverage) / 2, method="higher"))]
     return rank, np.minimum(lower, rank), np.maximum(upper, rank)

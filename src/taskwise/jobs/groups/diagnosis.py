@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ...backfitting.backfit_model import BackfitModel
 from ...diagnostics.influence import task_influence
@@ -26,7 +26,8 @@ from .league import (
 from .scores import Scores
 
 
-class Diagnosis(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
     """Completes the findings of a model."""
 
     additive: Any  # the model itself, or the one that speaks for it
@@ -70,7 +71,11 @@ class Diagnosis(NamedTuple):
                 pruning = prune_tasks(findings.model, X, y, method=self.outliers, **options)
                 facts["pruning"] = {k: getattr(pruning, k) for k in ("dropped", "gain", "gain_se")}
                 sentences.append(_pruning_sentence(pruning, leagues[0].name))
-        found = {"sentences": sentences, "tables": tables | standings, "facts": facts}
+        found: dict[str, Any] = {
+            "sentences": sentences,
+            "tables": tables | standings,
+            "facts": facts,
+        }
         return replace(findings, **found, leagues=leagues, pruning=pruning, diagnosis=None)
 
     def _judged(self, model: Any, league: League, grouping: Any) -> League:
