@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, softmax
+from scipy.special import logit, logsumexp, softmax
 from sklearn.linear_model import TweedieRegressor
-from sklearn.metrics import mean_tweedie_deviance
 from sklearn.model_selection import GroupKFold
 
 from taskwise import AdditiveRegressor, TaskwiseWarning
 from taskwise.estimator import model_of
+from taskwise.solvers.families.tweedie import Tweedie
 from taskwise.tables.tasks import held_out
 
 from .harness import Headline, Section, Settings, Table, installed, run_r
@@ -141,7 +141,7 @@ def _spending(settings: Settings) -> Table:
     columns = pd.get_dummies(data.drop(columns=["zper", "meddol"]), drop_first=True).astype(float)
     columns = ((columns - columns.mean()) / columns.std()).fillna(0.0)
     found: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(data)))
-    for train, test in GroupKFold(4, shuffle=True, random_state=0).split(data, groups=data["zper"]):
+    for train, test in GroupKFold(4, shuffle=True, random_state=1).split(data, groups=data["zper"]):
         X, y = data.drop(columns="meddol"), data["meddol"].iloc[train]
         for name, options in {"Default": {}, "Plain": PLAIN}.items():
             model = AdditiveRegressor(["site", "zper"], family="tweedie", **options)
@@ -151,27 +151,31 @@ def _spending(settings: Settings) -> Table:
         found["GLM"][test] = glm.fit(columns.iloc[train], y).predict(columns.iloc[test])
         if installed("lightgbm"):
             found["LightGBM"][test] = _lightgbm(data.iloc[train], data.iloc[test], _POWER)
+    family = Tweedie(shape=(logit(_POWER - 1),))
+    losses = pd.DataFrame(
+        {name: family.deviance(data["meddol"], np.ones(()), mean) for name, mean in found.items()}
+    )
+    gaps = losses.sub(losses["Default"], axis=0).groupby(data["zper"]).sum()
     rows = [
         {
             "Model": name,
-            "Deviance": f"{mean_tweedie_deviance(data['meddol'], mean, power=_POWER):.3f}",
+            "Deviance": f"{losses[name].mean():.3f}",
+            "S.e. of the gap to the default": gaps[name].std() * np.sqrt(len(gaps)) / len(data),
             "Predicted over actual total": mean.sum() / data["meddol"].sum(),
         }
         for name, mean in found.items()
     ]
     note = (
         f"Mean Tweedie deviance, at the power {_POWER}, in four folds of whole people. The peers "
-        "are given that power, and ours estimate theirs. LightGBM is tuned within each fold."
+        "are given that power, and ours estimate theirs. LightGBM is tuned within each fold. "
+        "The check of new levels was developed on another split of these people."
     )
     return Table("Medical spending of new people", note, rows)
 
 
 def _coverage(name: str, settings: Settings) -> Table:
-    kind, rows = KINDS[name], []
-    for label, options, n_seeds in (
-        ("Plain", PLAIN, 3 * settings.n_seeds),
-        ("Default", {"trees": False}, 2 * settings.n_seeds),
-    ):
+    kind, rows, n_seeds = KINDS[name], [], 2 * settings.n_seeds
+    for label, options in {"Plain": PLAIN, "Default": {"trees": False}}.items():
         tables = [
             kind.fit(*kind.simulate(seed), **options).summary().coefficients
             for seed in range(n_seeds)

@@ -373,3 +373,18 @@ def test_a_process_in_time_joins_any_family(name):
     summary = kind.fit(X, y, time="t", linear=["x"], **PLAIN).summary()
     assert summary.autocorrelation == pytest.approx(0.8, abs=0.15)
     assert abs(summary.coefficients.estimate["x"] + 0.4) < 3 * summary.coefficients.se["x"]
+
+
+@pytest.mark.parametrize("is_gaussian", [True, False])
+def test_the_mean_of_new_groups_holds_where_their_effects_are_not_gaussian(is_gaussian, tmp_path):
+    """Effects with a long lower tail have a mean far below that of a lognormal."""
+    kind, rng = KINDS["tweedie"], np.random.default_rng(0)
+    X = kind.simulate(9, 800, 4)[0]
+    effects = rng.normal(0, 0.8, 800) if is_gaussian else 1 - rng.exponential(1.3, 800)
+    eta = 7 - 0.4 * X.x.to_numpy() + effects[X.group]
+    model = kind.fit(X, kind.draw(eta, X, rng), trees=False, varying=[])
+    tw.save(model, tmp_path / "m.tw")
+    with pytest.warns(tw.UnseenTaskWarning):
+        mean = tw.load(tmp_path / "m.tw").predict(X.assign(group=-1))
+    assert (model.model_.new_levels is None) == is_gaussian
+    assert mean.sum() == pytest.approx(X.n @ np.exp(eta), rel=0.06)

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ..progress import stage
 from ..solvers.threads import using_threads
 from ..tables.data import RowSource
@@ -16,6 +18,7 @@ from .identification import find_unidentified
 from .logarithm import logged
 from .misfit import OVERDISPERSION, with_misfits
 from .model import GroupedModel
+from .new_levels import FEWEST_LEVELS, MOST_ROWS, NewLevels
 from .notes import fit_notes, specification_notes
 from .options import AdditiveOptions
 from .pooling import with_pooled
@@ -73,6 +76,7 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
             is_weighted=is_weighted,
         )
         model = with_misfits(replace(model, population=population), search, trained.state, source)
+        model = _with_new_levels(model, source)
     if not spec.family.is_bounded:  # Poisson counts can leave the tests far too sure
         warned += [note for note in model.inference.notes if note.startswith(OVERDISPERSION)]
     for each in unidentified:
@@ -87,3 +91,16 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
         message = f"The variances were still changing after {tuned.n_iter} steps"
         warn(f"{message} (max_iter={options.max_iter}). {remedy}.", ConvergenceWarning)
     return model
+
+
+def _with_new_levels(model: GroupedModel, source: RowSource) -> GroupedModel:
+    """For the default of a family with excess zeros or Tweedie's, in its finest grouping."""
+    family, sizes = model.family, list(map(len, model.schema.task_groupings))
+    is_skewed = family.shape and family.size_role == "exposure" and family.mean_follows_link
+    if model.is_flat or not is_skewed or max(sizes, default=0) < FEWEST_LEVELS:
+        return model
+    g, rows = int(np.argmax(sizes)), model.reader.rows(source.sample(MOST_ROWS))
+    levels = np.where(np.arange(rows.levels.shape[1]) == g, -1, rows.levels)
+    eta = model.predictor(rows.x, levels, variances=1)
+    moments = eta.mode + eta.skew, eta.effect_variance, eta.trees
+    return replace(model, new_levels=NewLevels.learn(g, family.given(rows.x), rows, *moments))

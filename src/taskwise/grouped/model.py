@@ -36,6 +36,7 @@ from .averages import Averages
 from .calibration import Calibration, student_limits
 from .cautions import warn_of_few_rows
 from .logarithm import Source, logged
+from .new_levels import NewLevels
 from .options import Roles
 from .ordering import as_positions
 from .population import Population
@@ -104,6 +105,7 @@ class GroupedModel:
     states: States | None = None  # of its process in time
     series_effects: Posterior | None = None  # by which those series are ranked, if with the process
     order: np.ndarray | None = None  # of ordered ``classes``, with any that no row had
+    new_levels: NewLevels | None = None
 
     @property
     def noise_kind(self) -> str:
@@ -466,6 +468,8 @@ class GroupedModel:
         if self.family.is_gaussian:  # where the size is a precision
             size = size / self.noise.of(levels, x)
         center = eta.mode + eta.skew + eta.trees + self.reader.offset(frame) / self.target.scale
+        if self.new_levels is not None:
+            center += self.new_levels.shift(levels, eta.mode + eta.skew, eta.effect_variance)
         family = self.reader.family_of(frame)
         if self.trees and self.trees.scatter < 1:
             family = family.with_dispersion(family.dispersion * self.trees.scatter)

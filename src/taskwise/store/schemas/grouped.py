@@ -4,6 +4,7 @@ from ...grouped.averages import Averages
 from ...grouped.calibration import Calibration
 from ...grouped.classifier import AdditiveClassifier
 from ...grouped.model import GroupedModel
+from ...grouped.new_levels import NewLevels
 from ...grouped.options import Roles
 from ...grouped.population import Extent, Population
 from ...grouped.reading import Reader
@@ -66,8 +67,10 @@ RECORDS = {
         GroupedModel,
         "reader roles standardize structure variances is_flat effects level_counts populations "
         "averages direction inference typical_mean log_evidence n_iter classes noise calibration "
-        "is_propagated log_target population bounds trees admits_trees residual states series_effects order",
+        "is_propagated log_target population bounds trees admits_trees residual states "
+        "series_effects order new_levels",
     ),
+    "grouped_new_levels": Record(NewLevels, "grouping coefficients limits"),
     "grouped_noise": Record(Noise, "by_level overall by_column"),
     "grouped_population": Record(
         Population, "levels extents derived_from share", rows="rows weights"
