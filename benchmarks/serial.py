@@ -41,7 +41,8 @@ figures <- function(fit) {
     table <- summary(fit)$coefficients$cond
     phi <- exp(-exp(tail(getME(fit, "theta"), 1)))
   }
-  c(logLik(fit), phi, table[, 1], table[, 2], sd)
+  # glmmTMB withholds its log likelihood where a variance is at zero.
+  c(if (inherits(fit, "lme")) logLik(fit) else -fit$fit$objective, phi, table[, 1], table[, 2], sd)
 }
 """
 
@@ -76,7 +77,7 @@ class Case(NamedTuple):
 
     def r_call(self, control: str = "") -> str:
         if self.family != "gaussian":
-            family = {"gamma": "Gamma(log)", "negative_binomial": "nbinom2"}
+            family = {"gamma": "Gamma(log)", "student_t": "t_family"}
             serial = f"ou(0 + numFactor({self.time}) | {self.group})"
             formula = f"{self.fixed} + (1 | {self.group}) + {serial}"
             return f"glmmTMB({formula}, data, {family.get(self.family, self.family)})"
@@ -96,8 +97,9 @@ CASES = [
     Case("groups/epil_y", "y ~ trt + age + period", "subject", "period", family="poisson"),
     Case("groups/fatalities_fatal", "fatal ~ beertax + unemp", "state", "year", family="poisson"),
     Case("groups/produc_unemp", "unemp ~ log(emp)", "state", "year", family="gamma"),
+    Case("groups/milk_protein", "protein ~ Diet + Time", "Cow", "Time", family="student_t"),
     Case("groups/milk_protein", "protein ~ Diet + Time", "Cow", "Time", family="gamma"),
-    Case("studies/housing_status", "pmin(y, 1) ~ sec", "id", "time", family="binomial"),
+    Case("groups/milk_protein", "floor(protein / 3.4) ~ Diet", "Cow", "Time", family="binomial"),
 ]
 
 
@@ -165,7 +167,8 @@ def _fit_series(data: pd.DataFrame, family: str, **options: Any) -> Any:
 def _coverage(family: str, settings: Settings) -> Table:
     plain, length = {"smooth": [], "varying": []}, 10
     truth = pd.Series({"x": 0.3, "arm": 0.5, "t": 0.4 / length})
-    models = {"Default": {"time": "t"}, "Plain": {"time": "t", **plain}, "Plain, no `time`": plain}
+    default = {"time": "t", "trees": False}  # trees play no part in the coefficients
+    models = {"Default": default, "Plain": {"time": "t", **plain}, "Plain, no `time`": plain}
     covered: dict[str, list[pd.Series]] = {name: [] for name in models}
     for seed in range(settings.n_seeds):
         data = make_series(50, length, family, seed)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..tables.data import Data, RowSource
-from ..tables.encoding import Encoding, Term, tally_columns
+from ..tables.encoding import Encoding, Source, Term, tally_columns
 from ..tables.readings import Reading, read_finite, reading_of
 from ..tables.schema import NO_FEATURES
 from ..tables.tallies import Tally
@@ -20,8 +20,7 @@ from ..wording import count, quote
 
 class ResidualColumns(NamedTuple):
     noise: Encoding = NO_FEATURES
-    time: Hashable | None = None
-    reading: Reading = "number"  # of the time
+    time_source: Source | None = None
 
     @classmethod
     def learn(
@@ -34,7 +33,12 @@ class ResidualColumns(NamedTuple):
         readings, tallies = zip(*parts, strict=True)
         encoding = Encoding.from_tallies([Tally.merge(each) for each in zip(*tallies, strict=True)])
         _check_noise(encoding, sum(source.collect(len)))
-        return cls(encoding, time, next(filter(None, readings), "number"))
+        reading = next(filter(None, readings), "number")
+        return cls(encoding, None if time is None else Source(time, reading, None, False))
+
+    @property
+    def time(self) -> Hashable | None:
+        return self.time_source.column if self.time_source else None
 
     @property
     def inputs(self) -> list[Hashable]:
@@ -59,8 +63,8 @@ class ResidualColumns(NamedTuple):
             return x
         is_free = [not term.is_reference for term in self.noise.terms]
         columns = [x, self.noise.transform(frame, warn=False)[:, is_free]]
-        if self.has_time:
-            columns.append(read_finite(_uncoded(frame[self.time]), self.reading)[:, None])
+        if source := self.time_source:
+            columns.append(read_finite(_uncoded(frame[source.column]), source.reading)[:, None])
         return np.hstack(columns)
 
 
@@ -68,7 +72,7 @@ def _uncoded(column: pd.Series) -> pd.Series:
     """Visits may be a category to the linear part, and numbers to the process."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = pd.Series(column.to_numpy(), column.index, name=column.name)
-    if pd.api.types.infer_dtype(column) != "string":
+    if reading_of(column) != "category":
         return column
     numbers = pd.to_numeric(column, errors="coerce")
     return numbers if numbers.count() == column.count() else column

@@ -30,14 +30,14 @@ def summarise_residual(
     schema: Schema, columns: ResidualColumns, residual: Residual, variances: Variances
 ) -> ResidualSummary:
     factors, notes = _noise_factors(columns, np.array(variances.noise))
-    if not columns.has_time:
+    if (source := columns.time_source) is None:
         return ResidualSummary(noise_factors=factors, notes=notes)
-    time = f"{column_name(columns.time)!r}"
+    time = f"{column_name(source.column)!r}"
     if (process := residual.process) is None:
         note = f"No serial correlation in {time} was found, so the predictions use none."
         return ResidualSummary(None, False, 0.0, 0.0, factors, (note, *notes))
     rate = log_correlation(variances.process) / process.unit
-    unit = f"unit of {time}" if columns.reading == "number" else "day"
+    unit = f"unit of {time}" if source.reading == "number" else "day"
     whose = ""
     if schema.task_groupings:
         whose = f" within {schema.groupings[process.grouping].labels.name!r}"

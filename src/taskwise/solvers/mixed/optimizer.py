@@ -17,6 +17,8 @@ _LOCAL_GAIN, _MAX_SECANTS = 10.0, 6
 _SLACK = 0.5
 # Where the evidence is an estimate, a step of a hundredth of a standard error is within its error.
 _ESTIMATED_TOL = 5e-5
+# A level's noise may fall for ever on the log scale, and below this gain rounding would steer it.
+_LOG_NOISE_TOL = 1e-5
 # Laplace's approximation takes a row's curvature as constant over the posterior of its η, and under
 # a log or logit link that changes by a factor of e for each unit. So it is sound while the mean
 # posterior variance is below this.
@@ -101,6 +103,8 @@ def _iterate(
     )
     if problem.is_iterative:
         is_exact, tol = False, max(tol, _ESTIMATED_TOL)
+    if problem.residual.noise_columns:
+        tol = max(tol, _LOG_NOISE_TOL)
     secants: list[tuple[np.ndarray, np.ndarray]] = []
     last: tuple[np.ndarray, np.ndarray] | None = None
     for n_iter in range(1, max_iter + 2):

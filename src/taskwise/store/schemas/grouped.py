@@ -75,7 +75,7 @@ RECORDS = {
     "grouped_population": Record(
         Population, "levels extents derived_from share", rows="rows weights"
     ),
-    "grouped_residual_columns": Record(ResidualColumns, "noise time reading"),
+    "grouped_residual_columns": Record(ResidualColumns, "noise time_source"),
     "grouped_structure": Record(Structure, "designs n_correlated restricted has_intercept"),
     "grouped_tree_inputs": Record(TreeInputs, "terms columns sees_shared counts bins"),
     "grouped_tree_round": Record(Round, "trees means bins"),
