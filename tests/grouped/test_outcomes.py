@@ -238,6 +238,13 @@ def test_students_t_holds_on_three_rows_a_group():
     assert_allclose(summary.family.estimate, [3, 0.7], rtol=0.2)
 
 
+def test_students_t_predicts_each_of_a_pair_from_the_other():
+    kind = KINDS["student_t"]
+    X, y = kind.simulate(1, 120, 2, sd=2.5)
+    loss = kind.model(**PLAIN).fit(X, y).profile_.held_out.loss
+    assert loss < np.abs(y - y.mean()).mean()
+
+
 def test_ordered_classes_keep_scikit_learns_conventions():
     model, X, y = fitted("ordinal")
     assert model.order_.tolist() == GRADES
@@ -388,3 +395,13 @@ def test_the_mean_of_new_groups_holds_where_their_effects_are_not_gaussian(is_ga
         mean = tw.load(tmp_path / "m.tw").predict(X.assign(group=-1))
     assert (model.model_.new_levels is None) == is_gaussian
     assert mean.sum() == pytest.approx(X.n @ np.exp(eta), rel=0.06)
+
+
+@pytest.mark.parametrize("family", ["negative_binomial", "beta"])
+def test_a_curve_is_kept_although_a_dispersion_could_stand_in_for_it(family):
+    rng, X = np.random.default_rng(0), KINDS["beta"].simulate(0, 40, 15)[0]
+    eta = 0.7 * np.cos(2 * X.x.to_numpy())
+    y = rng.poisson(rng.gamma(5, 4 * np.exp(eta)))
+    y = KINDS["beta"].draw(eta, X, rng) if family == "beta" else y
+    model = tw.AdditiveRegressor("group", family=family, trees=False).fit(X, y)
+    assert np.std(model.decompose(X).sum(axis=1) - eta) < 0.3 * np.std(eta)

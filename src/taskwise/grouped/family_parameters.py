@@ -52,15 +52,15 @@ def zero_coefficients(family: ExcessZeros, encoding: Encoding, n_estimates: int)
 
 def parameter_table(estimates: Estimates | None, scale: float) -> pd.DataFrame:
     """The family's ``reported`` parameters, for a target that was divided by ``scale``."""
-    table = pd.DataFrame(columns=["estimate", "se"], dtype=float).rename_axis("parameter")
-    if estimates is None or (family := estimates.family) is None:
-        return table
-    for name, value in family.reported(scale).items():
-        moved = [each.reported(scale)[name] for each in family.nudged()]
-        slopes = (np.array(moved) - value) / family.nudges
-        variance = slopes @ estimates.family_covariance[:, len(estimates.mean) :] @ slopes
-        table.loc[name] = value, np.sqrt(variance) if variance > 0 else np.nan
-    return table
+    rows = {}
+    if estimates is not None and (family := estimates.family) is not None:
+        for name, value in family.reported(scale).items():
+            moved = [each.reported(scale)[name] for each in family.nudged()]
+            slopes = (np.array(moved) - value) / family.nudges
+            variance = slopes @ estimates.family_covariance[:, len(estimates.mean) :] @ slopes
+            rows[name] = value, np.sqrt(variance) if variance > 0 else np.nan
+    index = pd.Index(list(rows), dtype=object, name="parameter")
+    return pd.DataFrame(np.reshape(list(rows.values()), (-1, 2)), index, ["estimate", "se"])
 
 
 def parameter_notes(

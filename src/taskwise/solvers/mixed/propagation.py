@@ -89,8 +89,15 @@ def expand_by_propagation(
 def sites_of(
     family: Family, rows: Rows, power: np.ndarray, eta: np.ndarray, variance: np.ndarray
 ) -> Sites:
-    """Recover the sites of a fit from each row's posterior mean and variance of η."""
+    """Recover the sites of a fit from each row's posterior mean and variance of η.
+
+    Without concavity that may diverge, so there the slope and the curvature are only averaged.
+    """
     family, sites = family.given(rows.x), Sites(np.zeros(len(eta)), np.zeros(len(eta)))
+    if not family.is_log_concave:
+        each = (family.derivatives(rows.y, rows.size, eta + z * variance**0.5) for z in _NODES)
+        score, precision = np.average([terms[1:3] for terms in each], axis=0, weights=_MASSES)
+        return Sites(precision := np.maximum(precision, 0.0), precision * eta + score)
     for _ in range(_RECOVERY_SWEEPS):
         sites = _match(family, rows, sites, power, eta, np.maximum(variance, 1e-6)).sites
     return sites
