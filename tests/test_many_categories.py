@@ -165,3 +165,17 @@ def test_dask_gives_the_same_fit(additive, rows):
     frame = dd.from_pandas(rows[0].assign(y=rows[1]), npartitions=3)
     model = AdditiveRegressor("site").fit(frame.drop(columns="y"), frame["y"])
     np.testing.assert_allclose(model.predict(rows[0]), additive.predict(rows[0]), atol=1e-6)
+
+
+@pytest.mark.parametrize("task", [None, "code"])
+def test_rows_that_differ_only_in_their_category_are_not_taken_for_copies(task):
+    (X, mean), (new, best) = draw(2_000, 7), draw(2_000, 8)
+    X, new = (rows[["code"]].fillna("gap") for rows in (X, new))
+    y, truth = (np.random.default_rng(1).random(2_000) < expit(each) for each in (mean, best))
+    chances = CostPathClassifier(task=task).fit(X, y).predict_proba(new)
+    assert log_loss(truth, chances) < 0.6  # the classes' shares alone give 0.69
+
+
+def test_a_column_that_needs_terms_cannot_be_pooled(rows):
+    with pytest.raises(ValueError, match="pooled lists 'code', which needs a term"):
+        AdditiveRegressor("site", pooled=["code"], interactions=[("code", "x")]).fit(*rows)

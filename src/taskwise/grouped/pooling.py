@@ -20,6 +20,11 @@ def pooled_features(
     if spec.formula is not None:
         return []
     if spec.pooled is not None:
+        if clash := [label for label in spec.pooled if label in spec.expanded]:
+            raise ValueError(
+                f"pooled lists {quote(clash)}, which needs a term for each category in varying, "
+                "interactions or zero_columns. Leave it out of one of them."
+            )
         chosen = [each for each in tallies if each.column in spec.pooled]
         return [category_source(each, may_be_id=True) for each in chosen]
 

@@ -321,11 +321,6 @@ def specify_roles(
     roles = Roles(linear, smooth, anywhere)
     spec = Specification(labels, groupings, roles, varying, tuple(pairs.values()), family, size)
     pooled = None if is_auto(options.pooled) else tuple(columns(options.pooled, "pooled"))
-    if clash := [label for label in pooled or () if label in spec.expanded]:
-        raise ValueError(
-            f"pooled lists {quote(clash)}, which needs a term for each category in varying or "
-            "interactions. Leave it out of one of them."
-        )
     return spec._replace(pooled=pooled, named_linear=() if _is_all(options.linear) else (*linear,))
 
 

@@ -30,6 +30,7 @@ class Encoded(NamedTuple):
     rows: Sample
     data: Data  # as given
     place: np.ndarray  # of each of those among ``rows``
+    apart: np.ndarray | None = None  # for each of the ``rows``, a number for its unencoded columns
 
 
 def encode_rows(
@@ -52,7 +53,8 @@ def encode_rows(
     member[merged.place] = np.arange(len(data))
     stored = tuple(values[member] for values in extra)
     rows = Sample(encoding.transform(merged.frame), merged.y, merged.weights, extra=stored)
-    return Encoded(Schema(tuple(data.frame.columns.tolist()), encoding), rows, data, merged.place)
+    schema = Schema(tuple(data.frame.columns.tolist()), encoding)
+    return Encoded(schema, rows, data, merged.place, None if by is None else by[member])
 
 
 def members(encoded: Encoded) -> np.ndarray:
@@ -77,7 +79,7 @@ def learn_encoding(data: Data, merged: Merged, columns: list[Hashable], how: Opt
 
 def fit_path(family: Family, encoded: Encoded, options: Options) -> PathModel[Family]:
     """Choose whatever is ``"auto"`` on held-out rows, then solve every task on all rows."""
-    schema, rows, data, place = encoded
+    schema, rows, data, place, _ = encoded
     bases = candidate_bases(family, encoded, options)
     alpha = None if is_auto(options.alpha) else float(options.alpha)
     splits = []

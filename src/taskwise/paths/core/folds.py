@@ -63,6 +63,19 @@ def assign_folds(
     return Folds(rows, weights / mean, folds)
 
 
+def folds_as_given(
+    cv: Any, encoded: Encoded, strata: np.ndarray, seed: int, usual: int
+) -> np.ndarray:
+    """Return the fold of each row as it was given, before merging."""
+    if is_auto(cv):
+        order = np.argsort(encoded.place, kind="stable")  # so that the rows' order cannot matter
+        return auto_folds(usual, encoded.data, strata, seed, order)
+    folds = np.full(len(encoded.data), -1)
+    for number, (_, test) in enumerate(make_splits(cv, encoded.data, strata, seed)):
+        folds[test] = number
+    return folds
+
+
 def folds_for(
     cv: Any, encoded: Encoded, strata: np.ndarray, seed: int, usual: int | None = None
 ) -> Folds:
@@ -72,18 +85,14 @@ def folds_for(
     test sets become the folds, and rows that it never tests make one more.
     """
     (x, y, weights, *_), data = encoded.rows, encoded.data
-    folds = np.full(len(data), -1)
+    if encoded.apart is not None:  # rows of different tasks or pooled categories are no copies
+        x = np.column_stack([x, encoded.apart])
     if isinstance(cv, Integral) and data.groups is None:
         check_count("cv", cv, least=2)
         return assign_folds(x, y, weights, seed, int(cv))
-    if not is_auto(cv):
-        for number, (_, test) in enumerate(make_splits(cv, data, strata, seed)):
-            folds[test] = number
-    elif data.groups is None and find_time(data.frame) is None:
+    if is_auto(cv) and data.groups is None and find_time(data.frame) is None:
         return assign_folds(x, y, weights, seed, usual)
-    else:
-        order = np.argsort(encoded.place, kind="stable")  # so that the rows' order cannot matter
-        folds = auto_folds(usual or count_folds(len(y)), data, strata, seed, order)
+    folds = folds_as_given(cv, encoded, strata, seed, usual or count_folds(len(y)))
     if len(y) < len(data) and count_ties(distinct_rows(x)[1][encoded.place], data.y).are_copies:
         folds = folds[members(encoded)][encoded.place]
     folds = np.unique(folds, return_inverse=True)[1]

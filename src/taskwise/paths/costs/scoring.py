@@ -73,7 +73,9 @@ def fit_ensembles(
         pooled=pooled_columns(encoded),
         weight_kind=data.weight_kind,
     )
-    base, by_fold = GroupedLogOdds.learn(additive, data, np.atleast_2d(target), split.folds)
+    whole = encoded.data, np.atleast_2d(indicators(encoded.rows.target, encoded.place))
+    parted = data, np.atleast_2d(target)
+    base, by_fold = GroupedLogOdds.learn(additive, whole, parted, split.folds)
     fitted, codes = np.split(base.predict(data.frame), [len(base.models)])
     rows = Rows.prepare(terms, x, split, seed).with_codes(terms, codes)
     rows = rows._replace(base=by_fold.reshape(-1, *target.shape))

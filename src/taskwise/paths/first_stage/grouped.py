@@ -24,6 +24,8 @@ from ...wrappers.refit import refit
 from ..core.stage import HeldOutScores, StoredRows
 from .ensemble import is_clear
 
+Labelled = tuple[Data, np.ndarray]  # rows, and indicators of shape (n_scores, n_rows)
+
 _PRIOR_ROWS = 2.0 ** np.arange(10)
 _ALL = 1e12  # a prior that pools completely
 
@@ -36,15 +38,17 @@ class GroupedLogOdds:
 
     @classmethod
     def learn(
-        cls, additive: AdditiveClassifier, data: Data, target: np.ndarray, folds: np.ndarray
+        cls, additive: AdditiveClassifier, whole: Labelled, parted: Labelled, folds: np.ndarray
     ) -> tuple[Self, np.ndarray]:
-        """Fit a clone to each row of indicators in ``target``, of shape (n_scores, n_rows).
+        """Fit a clone to each row of the ``whole``'s indicators.
 
-        Also return all rows' scores without each fold, as (n_folds, n_scores, n_rows).
+        ``parted`` has the same rows, as they are merged and divided among the ``folds``. Also
+        return all its rows' scores without each fold, as (n_folds, n_scores, n_rows).
         """
+        (given, labels), (data, target) = whole, parted
         # What they say of their coefficients, such as separation, is nothing that the user sees.
         with expecting(*OF_THE_ROWS, DataWarning):
-            models = [clone(additive).fit(data.frame, each > 0, data.weights) for each in target]
+            models = [clone(additive).fit(given.frame, each > 0, given.weights) for each in labels]
 
         @expecting(*UNSEEN)
         def without(fold: int) -> np.ndarray:

@@ -21,7 +21,7 @@ from ...wording import count
 from ..core.family import Sample
 from ..core.features import Features
 from ..core.fitting import Encoded, candidate_bases, encode_rows, fit_at, fit_path, members
-from ..core.folds import assign_folds, folds_for, seed_of
+from ..core.folds import assign_folds, folds_as_given, folds_for, seed_of
 from ..core.model import PathModel
 from ..core.options import Options
 from ..core.stage import FirstStage
@@ -85,7 +85,7 @@ def _fit(data: Data, options: Options, request: Request) -> PathModel[Quantiles]
 def _fit_staged(
     encoded: Encoded, options: Options, request: Request, tasks: list[Hashable]
 ) -> PathModel[Quantiles]:
-    schema, merged, data, _ = encoded
+    schema, merged, data, *_ = encoded
     seed, terms = seed_of(options.random_state), schema.encoding.terms
     strata = pd.factorize(data.frame[tasks[0]])[0] if tasks else np.zeros(len(data), int)
     split = folds_for(options.cv, encoded, strata, seed)
@@ -144,10 +144,8 @@ def _fit_staged(
 
 def _row_folds(encoded: Encoded, options: Options, seed: int) -> np.ndarray:
     """The fold of each row given, for a grouped base."""
-    strata, folds = np.zeros(len(encoded.data), int), np.empty(len(encoded.rows.x), dtype=np.intp)
-    split = folds_for(options.cv, encoded, strata, seed, base_folds(len(strata)))
-    folds[split.rows] = split.folds
-    return folds[encoded.place]
+    strata = np.zeros(len(encoded.data), int)
+    return folds_as_given(options.cv, encoded, strata, seed, base_folds(len(strata)))
 
 
 def _learn_scale(
