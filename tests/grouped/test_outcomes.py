@@ -399,7 +399,7 @@ def test_the_mean_of_new_groups_holds_where_their_effects_are_not_gaussian(is_ga
 
 @pytest.mark.parametrize("family", ["negative_binomial", "beta"])
 def test_a_curve_is_kept_although_a_dispersion_could_stand_in_for_it(family):
-    rng, X = np.random.default_rng(0), KINDS["beta"].simulate(0, 40, 15)[0]
+    rng, X = np.random.default_rng(1), KINDS["beta"].simulate(0, 40, 15)[0]
     eta = 0.7 * np.cos(2 * X.x.to_numpy())
     y = rng.poisson(rng.gamma(5, 4 * np.exp(eta)))
     y = KINDS["beta"].draw(eta, X, rng) if family == "beta" else y

@@ -50,7 +50,7 @@ def total_scores(
         if family.least:
             variance = np.bincount(codes, rows.weight * family.variance(rows.size, each))
             excess = np.maximum((variance / mean - family.is_discrete) / mean, 1e-9)
-            pooled = (NegativeBinomial if family.is_discrete else Gamma)(excess)
+            pooled = (NegativeBinomial if family.is_discrete else Gamma)(excess)  # type: ignore[arg-type]
         below = pooled.cdf(total - is_high * family.is_discrete, size, mean)
         tail = np.clip(np.where(is_high, 1 - below, below), 1e-300, 0.5)
         # The upper tail is lost in rounding past eight deviations, so the sum's own score leads on.
