@@ -18,6 +18,7 @@ from ..solvers.mixed.optimizer import fit_at
 from ..solvers.mixed.screening import screen, screen_shared
 from ..solvers.mixed.table import Noise
 from .candidates import Candidate, Plan
+from .census import MAX_PRODUCTS
 from .noise import noise_by_level, overdispersion, tempered
 from .search import TOL, Search, State
 from .serial import most_crossed
@@ -42,9 +43,11 @@ _LIGHT_LOAD = 0.1
 _NOISE_ALLOWANCE = 0.01
 # The levels' factors are tried as estimated, and half way to one noise.
 _NOISE_POWERS = (1.0, 0.5)
-# The data may add terms while the dense system of crossed groupings has this many effects at most,
-# and curves while all effects times their features and the shared ones take this many floats.
-_AFFORDABLE_CROSSED, _AFFORDABLE_SIZE = 2_500, 2**26
+# The data may add terms while crossed groupings have this many pairs of effects that meet, or so
+# many times the baseline's. A level's curves take far more steps to tune, so they have less room.
+_AFFORDABLE_PRODUCTS, _PRODUCTS_GROWTH, _CURVE_PRODUCTS = 2**21, 6, 2**18
+# And curves, while all effects times their features and the shared ones take this many floats.
+_AFFORDABLE_SIZE = 2**26
 # A step of a fit takes time in proportion to those floats. With any part they may number this many,
 # or this many a row. Where the levels alone use that up, a quarter as many are still to be had.
 _ALWAYS_AFFORDABLE, _AFFORDABLE_A_ROW = 2**23, 400
@@ -227,7 +230,10 @@ class Selector:
         """In rounds, while the residuals ask for more."""
         curves = [each for each in self.plan.task_curves if each.part.kind == "curve"]
         kernels = [each for each in self.plan.task_curves if each.part.kind == "kernel"]
-        state, rest = self._add_parts(state, [*self.plan.slopes, *kernels])
+        # A kernel is dear where groupings cross, so there it must stand out beside the slopes.
+        early, late = ([], kernels) if state.fit.problem.crossed else (kernels, [])
+        state, rest = self._add_parts(state, [*self.plan.slopes, *early])
+        rest += late
         # Noise comes before any curve is judged: a few noisy levels would hide the others' detail.
         state = first = self._with_noise(state)
         for _ in range(_MAX_ROUNDS):
@@ -303,17 +309,16 @@ class Selector:
 
     def _with_part(self, state: State, structure: Structure, new: Candidate) -> Structure | None:
         """``None`` if all the rows could not afford the part."""
-        g, crossed = new.grouping, state.fit.problem.crossed
+        g, census = new.grouping, self.search.census
         wider = structure.with_design(g, design := structure.designs[g].with_parts([new.part]))
         sizes = np.multiply(
             self.search.census.n_levels, [len(d.task_blocks) for d in wider.designs]
         )
         width = len(design.task_blocks) + len(wider.designs[0].shared_blocks)
         is_full = design.n_random_linear > 1 + MAX_SLOPES
-        is_full |= g in crossed and sizes[list(crossed)].sum() > _AFFORDABLE_CROSSED
-        if g in crossed and state.fit.problem.residual.process:
-            n_rows = self.search.census.counts[0].sum()
-            is_full |= sizes[list(crossed)].sum() > most_crossed(n_rows, is_plain=False)
+        most = min(_PRODUCTS_GROWTH * census.products(self.plan.baseline.widths), MAX_PRODUCTS)
+        most = max(most, _AFFORDABLE_PRODUCTS) if new.part.basis is None else _CURVE_PRODUCTS
+        is_full |= census.products(wider.widths) > most
         is_full |= new.part.basis is not None and sizes.sum() * width > _AFFORDABLE_SIZE
         budget = max(_ALWAYS_AFFORDABLE, _AFFORDABLE_A_ROW * self.search.census.counts[0].sum())
         own = sum(self.search.census.n_levels) * width

@@ -133,3 +133,11 @@ def test_too_many_crossed_effects_are_refused_before_any_fitting(monkeypatch):
     monkeypatch.setattr("taskwise.solvers.mixed.table.Table.__init__", None)
     with pytest.raises(ValueError, match=r"2 × 1 effects a level .* limit is 5,000"):
         AdditiveRegressor(["user", "item"], varying=["price"]).fit(X, y)
+
+
+def test_the_default_finds_a_slope_of_thousands_of_crossed_levels():
+    X, y = ratings(15_000, 3000, 2600, slope=0.8)
+    summary = AdditiveRegressor(["user", "item"]).fit(X, y).summary()
+    sd = summary.components.set_index(["grouping", "term"])["sd"]
+    assert sd["item", "price"] == pytest.approx(0.4, abs=0.05)
+    assert ITERATION in repr(summary)
