@@ -17,6 +17,7 @@ from .residual_gradient import residual_terms
 from .table import Table
 
 _LEAST_SHARE = 1e-6  # of Fisher's information, where the average one stands in for it
+_KNOWN_SHARE = 0.02  # of an effect's prior variance, that its rows have removed
 
 
 class Gradient(NamedTuple):
@@ -155,6 +156,15 @@ def level_sums(
         block = groupings[g].multiplicity.T @ total @ groupings[h].multiplicity / 4
         traces[ends[g] : ends[g + 1], ends[h] : ends[h + 1]] = block
         traces[ends[h] : ends[h + 1], ends[g] : ends[g + 1]] = block.T
+    if table.layout.iterated:
+        # Covariances between groupings are then estimates, whose errors swamp them for crossed
+        # effects of a variance near zero. Those are left out.
+        owner = np.repeat(np.arange(len(groupings)), np.diff(ends))
+        shares = [each.diagonal(axis1=1, axis2=2).mean(axis=0) for each in given]
+        pairs = zip(groupings, shares, strict=True)
+        is_known = np.concatenate([g.parameters(np.diag(own)) > _KNOWN_SHARE for g, own in pairs])
+        is_known |= ~np.isin(owner, table.nesting.crossed)
+        traces *= (owner[:, None] == owner) | (is_known[:, None] & is_known)
     return traces, *observed, *(each.sum(axis=0) for each in left)
 
 
