@@ -20,6 +20,7 @@ SETS = {
     ),
     "insteval": Case("insteval", "y", ["s", "d", "dept"]),
     "imports": Case("imports", "log_trade", ["commodity_id"]),
+    "imports-in-time": Case("imports", "log_trade", ["commodity_id"], time="t"),
     "wide": Case("wide", "y", ["buyer", "seller"]),
 }
 # The least error in Sigrist (2023), arXiv 2307.02071, among its tuned methods.
@@ -53,7 +54,7 @@ def simulate_wide() -> pd.DataFrame:
 
 def read(name: str, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Training rows and test rows."""
-    data = simulate_wide() if name == "wide" else pd.read_csv(folder / f"many_ids/{name}.csv.gz")
+    data = simulate_wide() if name == "wide" else pd.read_csv(folder / f"many_ids/{SETS[name].file}.csv.gz")
     test = data.pop("test").astype(bool)
     return data[~test], data[test]
 
@@ -63,26 +64,28 @@ def catboost_error(name: str, settings: Settings) -> float:
         case, (train, test) = SETS[name], read(name, settings.data)
         return np.mean((catboost_peer.means(case, train, test) - test[case.target]) ** 2)
 
-    return peer_loss("CatBoost", f"many_ids/{name}", settings, measure)
+    return peer_loss("CatBoost", f"many_ids/{SETS[name].file}", settings, measure)
 
 
 def _accuracy(name: str, settings: Settings) -> Table:
     case, (train, test) = SETS[name], read(name, settings.data)
     model, y = case.fit(train, plain=False), test[case.target]
+    import time; from .harness import peak_megabytes; print("CPU",time.process_time(),peak_megabytes(),model.model_.structure.widths,len(model.model_.design.shared_blocks),model.model_.trees and (model.model_.trees.gain,[r.trees.values.shape for r in model.model_.trees.rounds]),flush=True) #TMP
     with warnings.catch_warnings(action="ignore", category=TaskwiseWarning):
         error = np.mean((model.predict(test) - y) ** 2)
         covered = y.between(*model.predict_interval(test, 0.9).T).mean()
     row = {"Data": name, "Rows": len(train), "Trees": "yes" if model.trees_ else "no"}
     row |= {"taskwise": f"{error:.4g}", "CatBoost": f"{catboost_error(name, settings):.4g}"}
     row[_COVERS] = f"{covered:.1%}"
-    if name in _PUBLISHED:
-        peer, best = _PUBLISHED[name]
+    if case.file in _PUBLISHED:
+        peer, best = _PUBLISHED[case.file]
         row |= {"Best published": f"{best} ({peer})", _OVER_PUBLISHED: f"{error / best:.3f}"}
     note = (
         "Three of the five sets of Sigrist (2023), arXiv 2307.02071, whose methods are tuned. The "
         "test rows are its first fold; for imports they are a random fifth, and the published "
-        "figure is a mean over five folds. The wide table is simulated: 160 columns, 130 of them "
-        f"0 or 1, and crossed groupings of 38,000 and 1,700 levels. {catboost_peer.METHOD}"
+        "figure is a mean over five folds. imports-in-time has `time='t'`. The wide table is "
+        "simulated: 160 columns, 130 of them 0 or 1, and crossed groupings of 37,000 and 1,700 "
+        f"levels. {catboost_peer.METHOD}"
     )
     return Table(_ACCURACY, note, [row])
 
@@ -121,7 +124,7 @@ SECTION = Section(
     "Groups: many ids",
     13,
     {name: partial(_accuracy, name) for name in SETS}
-    | {f"time-{name}": partial(_time, name) for name in SETS},
+    | {f"time-{name}": partial(_time, name) for name in SETS if SETS[name].time is None},
     _summary,
     threads=1,
 )

@@ -23,6 +23,7 @@ class Case(NamedTuple):
     dropped: Sequence[str] = ()
     slopes: Sequence[str] = ()
     interactions: Sequence[tuple[str, str]] = ()
+    time: str | None = None
 
     def read(self, folder: Path) -> pd.DataFrame:
         """A target of two classes comes as 0 and 1."""
@@ -39,7 +40,7 @@ class Case(NamedTuple):
         return [each if isinstance(each, tuple) else (each,) for each in self.groupings]
 
     def model(self, *, plain: bool, **options: Any) -> Any:
-        options["interactions"] = self.interactions
+        options |= {"interactions": self.interactions, "time": self.time}
         options |= {"smooth": [], "varying": self.slopes} if plain else {}
         if self.family == "binary":
             return AdditiveClassifier(self.groupings, **options)

@@ -17,12 +17,11 @@ from ..solvers.mixed.fit import Fit, evaluate
 from ..solvers.mixed.optimizer import fit_at
 from ..solvers.mixed.screening import screen, screen_shared
 from ..solvers.mixed.table import Noise
+from .budget import Budget
 from .candidates import Candidate, Plan
-from .census import MAX_PRODUCTS
 from .noise import noise_by_level, overdispersion, tempered
 from .search import TOL, Search, State
-from .serial import most_crossed
-from .terms import MAX_SLOPES, Part, Structure
+from .terms import Part, Structure
 from .validation import Validated
 
 # The groupings' terms are chosen with this much of the shared kernel.
@@ -43,14 +42,6 @@ _LIGHT_LOAD = 0.1
 _NOISE_ALLOWANCE = 0.01
 # The levels' factors are tried as estimated, and half way to one noise.
 _NOISE_POWERS = (1.0, 0.5)
-# The data may add terms while crossed groupings have this many pairs of effects that meet, or so
-# many times the baseline's. A level's curves take far more steps to tune, so they have less room.
-_AFFORDABLE_PRODUCTS, _PRODUCTS_GROWTH, _CURVE_PRODUCTS = 2**21, 6, 2**18
-# And curves, while all effects times their features and the shared ones take this many floats.
-_AFFORDABLE_SIZE = 2**26
-# A step of a fit takes time in proportion to those floats. With any part they may number this many,
-# or this many a row. Where the levels alone use that up, a quarter as many are still to be had.
-_ALWAYS_AFFORDABLE, _AFFORDABLE_A_ROW = 2**23, 400
 # A coefficient of which the data determine the share d lowers the deviance by about d² rows'. A
 # feature whose coefficients together gain less than this is idle.
 _IDLE_GAIN = 0.01
@@ -109,7 +100,10 @@ class Selector:
         search, plan = self.search, self.plan
         design = plan.start.designs[0]
         sketch = design.kernel and design.kernel.trimmed(np.ones(_SKETCH_RANK))
-        state = search(plan.start.with_design(0, replace(design, kernel=sketch)), None)
+        start = plan.start.with_design(0, replace(design, kernel=sketch))
+        if not self._budget.allows_shared(start):
+            start = start.with_design(0, replace(design, kernel=None))
+        state = search(start, None)
         state = self._add_shared_curves(self._with_overdispersion(state))
         state = self._add_effects(state)
         marginal = self._marginal(state)
@@ -203,13 +197,15 @@ class Selector:
         sketch, dof = structure.designs[0].kernel, state.fit.shared.dof
         # All the rows can support detail that a sample cannot.
         idle = np.sqrt(_IDLE_GAIN) * state.fit.problem.mass / self.search.census.counts[0].sum()
+        detailed = structure.with_design(0, replace(structure.designs[0], kernel=kernel))
         if (
             sketch
             and kernel
             and sketch.width < kernel.width
             and dof[-sketch.width // 2 :].max() > idle
+            and self._budget.allows_shared(detailed)
         ):
-            structure = structure.with_design(0, replace(structure.designs[0], kernel=kernel))
+            structure = detailed
             problem = self.search.problem(structure, state)
             whole = evaluate(problem, *self.search.start(problem, structure, state), tol=1e-2)
             whole = whole.with_tuned_prior(TOL)
@@ -257,7 +253,7 @@ class Selector:
         scores, structure, rest = self._scores(state, parts), state.structure, []
         for at in np.argsort(-scores):
             passes = scores[at] > self._least_score(state, parts[at])
-            if wider := passes and self._with_part(state, structure, parts[at]):
+            if wider := passes and self._with_part(structure, parts[at]):
                 structure = wider
             else:
                 rest.append(parts[at])
@@ -283,7 +279,7 @@ class Selector:
         )
         worth = scores > max(_by_chance(len(curves)), 1.5, scores.max(initial=0.0) / 3)
         for at in np.argsort(-scores)[: min(worth.sum(), 3)]:
-            if wider := self._with_part(state, state.structure, curves[at]):
+            if wider := self._with_part(state.structure, curves[at]):
                 trial = self.search(wider, state)
                 if trial.fit.log_evidence > least:
                     best, least = (trial, at), trial.fit.log_evidence
@@ -298,7 +294,7 @@ class Selector:
         new = [
             each
             for each in candidates
-            if each not in known and self._with_part(state, state.structure, each)
+            if each not in known and self._with_part(state.structure, each)
         ]
         if new:
             # A curve's first features carry nearly all of its variance.
@@ -307,23 +303,15 @@ class Selector:
             known.update(zip(new, scores, strict=True))
         return np.array([known.get(each, -np.inf) for each in candidates])
 
-    def _with_part(self, state: State, structure: Structure, new: Candidate) -> Structure | None:
+    def _with_part(self, structure: Structure, new: Candidate) -> Structure | None:
         """``None`` if all the rows could not afford the part."""
-        g, census = new.grouping, self.search.census
-        wider = structure.with_design(g, design := structure.designs[g].with_parts([new.part]))
-        sizes = np.multiply(
-            self.search.census.n_levels, [len(d.task_blocks) for d in wider.designs]
-        )
-        width = len(design.task_blocks) + len(wider.designs[0].shared_blocks)
-        is_full = design.n_random_linear > 1 + MAX_SLOPES
-        most = min(_PRODUCTS_GROWTH * census.products(self.plan.baseline.widths), MAX_PRODUCTS)
-        most = max(most, _AFFORDABLE_PRODUCTS) if new.part.basis is None else _CURVE_PRODUCTS
-        is_full |= census.products(wider.widths) > most
-        is_full |= new.part.basis is not None and sizes.sum() * width > _AFFORDABLE_SIZE
-        budget = max(_ALWAYS_AFFORDABLE, _AFFORDABLE_A_ROW * self.search.census.counts[0].sum())
-        own = sum(self.search.census.n_levels) * width
-        is_full |= sizes.sum() * width > max(budget, own + budget / 4)
-        return None if is_full else wider
+        g = new.grouping
+        wider = structure.with_design(g, structure.designs[g].with_parts([new.part]))
+        return wider if self._budget.allows(wider, g, new.part) else None
+
+    @property
+    def _budget(self) -> Budget:
+        return Budget(self.search.census, self.plan.baseline)
 
     def _without_idle(self, state: State) -> State:
         """Drop the chosen slopes whose variance fell to zero, and cut the bases' idle features."""
@@ -362,7 +350,7 @@ class Selector:
         result: list[Candidate] = []
         for each, score in zip(slopes, self._scores(state, slopes), strict=True):
             share = (score + 2) * np.sqrt(2 / self.search.census.n_levels[each.grouping])
-            if wider := share > _NOTICEABLE and self._with_part(state, structure, each):
+            if wider := share > _NOTICEABLE and self._with_part(structure, each):
                 structure, result = wider, [*result, each]
         return result
 
