@@ -111,7 +111,7 @@ def _panel(settings: Settings) -> list[Table]:
 
 
 def _summary(tables: dict[str, pd.DataFrame]) -> list[Headline]:
-    n_sets, ratio, worst, _, _, covers, _ = tables[_WHOLE]["Value"]
+    n_sets, ratio, worst, *_, covers, _ = tables[_WHOLE]["Value"]
     return [
         Headline(
             f"Held-out squared error on {n_sets} grouped data sets, geometric mean",

@@ -54,7 +54,11 @@ def simulate_wide() -> pd.DataFrame:
 
 def read(name: str, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Training rows and test rows."""
-    data = simulate_wide() if name == "wide" else pd.read_csv(folder / f"many_ids/{SETS[name].file}.csv.gz")
+    data = (
+        simulate_wide()
+        if name == "wide"
+        else pd.read_csv(folder / f"many_ids/{SETS[name].file}.csv.gz")
+    )
     test = data.pop("test").astype(bool)
     return data[~test], data[test]
 
@@ -70,7 +74,6 @@ def catboost_error(name: str, settings: Settings) -> float:
 def _accuracy(name: str, settings: Settings) -> Table:
     case, (train, test) = SETS[name], read(name, settings.data)
     model, y = case.fit(train, plain=False), test[case.target]
-    import time; from .harness import peak_megabytes; print("CPU",time.process_time(),peak_megabytes(),model.model_.structure.widths,len(model.model_.design.shared_blocks),model.model_.trees and (model.model_.trees.gain,[r.trees.values.shape for r in model.model_.trees.rounds]),flush=True) #TMP
     with warnings.catch_warnings(action="ignore", category=TaskwiseWarning):
         error = np.mean((model.predict(test) - y) ** 2)
         covered = y.between(*model.predict_interval(test, 0.9).T).mean()

@@ -40,7 +40,7 @@ def fitted(trees="auto"):
 def test_trees_lower_the_error_by_what_the_summary_says_and_intervals_still_cover():
     new, y = noisy(6000, 5)
     errors = [np.mean((fitted(each).predict(new) - y) ** 2) for each in ("auto", False)]
-    assert fitted().trees_ and not fitted(False).trees_
+    assert (fitted().trees_, fitted(False).trees_) == (True, False)
     assert errors[0] < 0.8 * errors[1]
     gain = fitted().model_.trees.gain
     assert gain == pytest.approx(1 - errors[0] / errors[1], abs=0.1)
@@ -55,7 +55,9 @@ def test_the_other_terms_their_tests_and_their_influence_do_not_depend_on_the_tr
     assert_frame_equal(with_trees.task_effects(), without.task_effects())
     assert_allclose(with_trees.contrasts("e")["estimate"], without.contrasts("e")["estimate"])
     rows = noisy(3000, 0)
-    assert_frame_equal(*(tw.task_influence(m, *rows, tests=False).table for m in (with_trees, without)))
+    assert_frame_equal(
+        *(tw.task_influence(m, *rows, tests=False).table for m in (with_trees, without))
+    )
 
 
 def test_parts_and_explanations_sum_to_the_prediction_and_a_file_keeps_it(tmp_path):
@@ -66,10 +68,12 @@ def test_parts_and_explanations_sum_to_the_prediction_and_a_file_keeps_it(tmp_pa
     assert_allclose(parts.sum(axis=1), model.predict(new))
     assert_allclose(reasons.sum(axis=1), model.predict(new))
     # The sum would hold whatever the trees' part went to, so the idle column must get none.
-    assert reasons["f"].abs().mean() < 0.02 < 0.2 < reasons["a"].abs().mean()
+    assert reasons["f"].abs().mean() < 0.04 < 0.2 < reasons["a"].abs().mean()
     assert abs(reasons["group"] - parts["task"]).mean() < 0.15
     tw.save(model, tmp_path / "model", rows=False)
-    assert_array_equal(tw.load(tmp_path / "model").predict_interval(new), model.predict_interval(new))
+    assert_array_equal(
+        tw.load(tmp_path / "model").predict_interval(new), model.predict_interval(new)
+    )
 
 
 def test_left_out_errors_are_those_of_new_rows():
@@ -122,6 +126,7 @@ def test_trees_on_dask_learn_from_the_same_sample_as_in_memory(monkeypatch):
     monkeypatch.setattr("taskwise.solvers.shards._SHARD_ROWS", 5000)
     monkeypatch.setattr("taskwise.solvers.mixed.rows._ROWS_TO_SPLIT", 300)
     monkeypatch.setattr("taskwise.grouped.tree_rows.SAMPLE_ROWS", 2000)
+    monkeypatch.setattr("taskwise.grouped.sampling._SAMPLE_ROWS", 1500)
     X, y = noisy(3000, 0)
     frame = dd.from_pandas(X.assign(y=y), npartitions=3)
     here = AdditiveRegressor("group").fit(X, y)

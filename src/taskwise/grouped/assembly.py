@@ -6,9 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ..solvers.mixed.expansion import Expansion
 from ..solvers.mixed.posterior import effects_of
-from ..solvers.mixed.row_posterior import RowPosterior, Solution
+from ..solvers.mixed.row_posterior import RowPosterior, row_posteriors
 from ..solvers.mixed.states import States
 from ..solvers.mixed.table import Table
 from ..tables.encoding import Term
@@ -64,7 +63,7 @@ def assemble(
     root = inferred.root if trained.is_plain else fit.shared.root
     effects = effects_of(fit, root, tuned.gradient.dof)
 
-    fitted = problem.tables.map(partial(_row_posterior, Solution.of(fit)), fit.expansions)
+    fitted = row_posteriors(fit)
     populations = tuple(total / problem.mass for total in problem.tables.sum(_feature_sums))
     states, ranked, series_effects = (
         States.of(fit, boosted.state_shifts if boosted else None),
@@ -126,10 +125,6 @@ def _listed(terms: Sequence[Term], spec: Specification) -> tuple[int, ...]:
     """The terms that get a coefficient."""
     linear = linear_part(terms, np.array([not term.is_reference for term in terms], bool), spec)
     return tuple(linear.terms.tolist())
-
-
-def _row_posterior(solution: Solution, table: Table, expansion: Expansion) -> RowPosterior:
-    return RowPosterior(solution, table, expansion)
 
 
 def _as_given(counts: np.ndarray, copies: float) -> np.ndarray:

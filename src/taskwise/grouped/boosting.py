@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -18,7 +18,7 @@ from .reading import Reader
 from .search import State
 from .specification import Specification
 from .tree_columns import Columns
-from .tree_rows import Held, Sample, hold_out, score_and_precision
+from .tree_rows import Held, Sample, hold_out, refit_by_fold, score_and_precision
 from .trees import Round, TreeInputs, TreeTerm, hash_values
 
 _N_FOLDS = 3
@@ -28,6 +28,8 @@ _CELLS = 4
 _CLEARLY, _LEAST_GAIN = 2.0, 0.002
 # No gain could be clear in fewer distinct rows.
 _FEWEST_ROWS = 100
+# Past so many rows, a few trees must gain something before the fit is repeated for each fold.
+_ROWS_TO_PROBE, _PROBE_TREES = 5_000, 10
 
 
 class Boosted(NamedTuple):
@@ -57,8 +59,17 @@ def fit_trees(spec: Specification, reader: Reader, census: Census, state: State)
     inputs = _learn_inputs(spec, reader, rows, census.counts if is_open else [])
     grower = Grower(state, held, rows, inputs, inputs.columns.binned(rows.x[:, inputs.terms]))
     scores = held.map(lambda own: np.zeros(len(own.y)))
-    first, score = grower.round(scores, 0.0, insist)
-    before, after = (outcomes.values(rows.y, each) for each in (0.0, score))
+    before = outcomes.values(rows.y, 0.0)
+    if sample.is_whole:  # in more rows, the refits are not worth their passes
+        if len(rows.y) > _ROWS_TO_PROBE and not insist:
+            _, score = grower.round(scores, 0.0, insist=True, max_trees=_PROBE_TREES)
+            if rows.weight @ outcomes.values(rows.y, score) >= rows.weight @ before:
+                return None
+        held = refit_by_fold(fit, held, _N_FOLDS, reader.rows_are_observations)
+        rows = Sample.draw(held, fit.problem.n_rows).rows
+        grower = grower._replace(held=held, rows=rows)
+    first, score = grower.round(scores, 0.0, insist=insist)
+    after = outcomes.values(rows.y, score)
     if not (insist or _is_clear(rows, before, after)):
         return None
     rounds, added = [first], held.map(partial(_out_of_fold, inputs, first), scores)
@@ -69,7 +80,7 @@ def fit_trees(spec: Specification, reader: Reader, census: Census, state: State)
     shifted = sample.of(held, moved)
     if _is_clear(rows, after, trial := outcomes.values(rows.y, shifted)):
         shifts = refitted.sum(lambda each: each[0])
-        second, more = grower.round(added, shifted, False)
+        second, more = grower.round(added, shifted)
         added, score, after = moved, shifted, trial
         if _is_clear(rows, after, trial := outcomes.values(rows.y, score + more)):
             rounds, score, after = [first, second], score + more, trial
@@ -104,7 +115,7 @@ class Grower(NamedTuple):
     binned: np.ndarray  # its columns
 
     def round(
-        self, earlier: Shards[np.ndarray], start: np.ndarray | float, insist: bool
+        self, earlier: Shards[np.ndarray], start: np.ndarray | float, **options: Any
     ) -> tuple[Round, np.ndarray]:
         """Also return what the trees add to the sample's scores, out of fold.
 
@@ -131,7 +142,7 @@ class Grower(NamedTuple):
         trees, added = boost(
             inputs.columns.bins.joined(inputs.bins).joined(mean_bins), views, rows.y,
             rows.weight / unit, rows.folds, rows.offsets.T + start, outcomes,
-            _options(*views.shape[1:], insist), 0,
+            _options(*views.shape[1:])._replace(**options), 0,
         )  # fmt: skip
         return Round(trees, tables, mean_bins), added
 
@@ -167,17 +178,16 @@ class Grower(NamedTuple):
         return tuple(tables), seen
 
 
-def _options(n_columns: int, n_rows: int, insist: bool) -> TreeOptions:
+def _options(n_columns: int, n_rows: int) -> TreeOptions:
     """Many rows afford larger trees, and many columns can be sampled."""
     size = np.clip(n_rows / 2_000, 1, 12)
     return TreeOptions(
         leaves=int(12 * size**0.6),
         rate=0.03,
         growth=0.005,
-        min_hessian=4,
+        min_hessian=3.9,  # a whole number would leave it to rounding whether four rows suffice
         penalty=4,
         column_share=max(0.25, min(0.6, 12 / n_columns)),
-        insist=insist,
     )
 
 

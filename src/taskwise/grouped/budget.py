@@ -37,6 +37,8 @@ class Budget(NamedTuple):
         width = structure.widths[g] + len(structure.designs[0].shared_blocks)
         size = np.dot(census.n_levels, structure.widths) * width
         most = max(_SIZE, _SIZE_A_ROW * census.counts[0].sum())
+        # A kernel takes many features at once, and would leave the curves no room.
+        most /= 4 if part.kind == "kernel" else 1
         most = max(most, np.dot(census.n_levels, self.baseline.widths) * width + most / 4)
         products = min(_PRODUCTS_GROWTH * census.products(self.baseline.widths), MAX_PRODUCTS)
         products = _CURVES_PRODUCTS if is_curve else max(products, _PRODUCTS)

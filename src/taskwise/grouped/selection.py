@@ -21,6 +21,7 @@ from .budget import Budget
 from .candidates import Candidate, Plan
 from .noise import noise_by_level, overdispersion, tempered
 from .search import TOL, Search, State
+from .serial import most_crossed
 from .terms import Part, Structure
 from .validation import Validated
 
@@ -253,7 +254,7 @@ class Selector:
         scores, structure, rest = self._scores(state, parts), state.structure, []
         for at in np.argsort(-scores):
             passes = scores[at] > self._least_score(state, parts[at])
-            if wider := passes and self._with_part(structure, parts[at]):
+            if wider := passes and self._with_part(state, structure, parts[at]):
                 structure = wider
             else:
                 rest.append(parts[at])
@@ -279,7 +280,7 @@ class Selector:
         )
         worth = scores > max(_by_chance(len(curves)), 1.5, scores.max(initial=0.0) / 3)
         for at in np.argsort(-scores)[: min(worth.sum(), 3)]:
-            if wider := self._with_part(state.structure, curves[at]):
+            if wider := self._with_part(state, state.structure, curves[at]):
                 trial = self.search(wider, state)
                 if trial.fit.log_evidence > least:
                     best, least = (trial, at), trial.fit.log_evidence
@@ -294,7 +295,7 @@ class Selector:
         new = [
             each
             for each in candidates
-            if each not in known and self._with_part(state.structure, each)
+            if each not in known and self._with_part(state, state.structure, each)
         ]
         if new:
             # A curve's first features carry nearly all of its variance.
@@ -303,10 +304,14 @@ class Selector:
             known.update(zip(new, scores, strict=True))
         return np.array([known.get(each, -np.inf) for each in candidates])
 
-    def _with_part(self, structure: Structure, new: Candidate) -> Structure | None:
+    def _with_part(self, state: State, structure: Structure, new: Candidate) -> Structure | None:
         """``None`` if all the rows could not afford the part."""
-        g = new.grouping
+        g, problem, census = new.grouping, state.fit.problem, self.search.census
         wider = structure.with_design(g, structure.designs[g].with_parts([new.part]))
+        if problem.residual.process and g in problem.crossed:
+            crossed = np.multiply(census.n_levels, wider.widths)[list(problem.crossed)].sum()
+            if crossed > most_crossed(census.counts[0].sum(), is_plain=False):
+                return None
         return wider if self._budget.allows(wider, g, new.part) else None
 
     @property
@@ -350,7 +355,7 @@ class Selector:
         result: list[Candidate] = []
         for each, score in zip(slopes, self._scores(state, slopes), strict=True):
             share = (score + 2) * np.sqrt(2 / self.search.census.n_levels[each.grouping])
-            if wider := share > _NOTICEABLE and self._with_part(structure, each):
+            if wider := share > _NOTICEABLE and self._with_part(state, structure, each):
                 structure, result = wider, [*result, each]
         return result
 

@@ -11,7 +11,7 @@ from ..solvers.families.predictive import Predictive
 from ..solvers.mixed.expansion import Expansion
 from ..solvers.mixed.fit import Fit, evaluate, starts_near
 from ..solvers.mixed.optimizer import optimize_from
-from ..solvers.mixed.row_posterior import RowPosterior, Solution
+from ..solvers.mixed.row_posterior import RowPosterior, Solution, row_posteriors
 from ..solvers.mixed.table import Table
 from ..solvers.shards import Shards
 from .trees import TreeInputs, fitted_inputs, hash_rows
@@ -98,18 +98,20 @@ class Held(NamedTuple):
 def hold_out(
     fit: Fit, keys: Sequence[np.ndarray], n_folds: int, whole: bool
 ) -> Shards[Held] | None:
-    """``None`` if a fold has no row. With ``whole``, a row is one observation at any weight.
+    """``None`` if a fold has no row. With ``whole``, a row is one observation at any weight."""
+    held = row_posteriors(fit).map(partial(_held, keys, n_folds, whole))
+    limit = _limit(fit.problem.n_rows)
+    sizes = held.sum(lambda own: np.bincount(own.folds[own.hash < limit], minlength=n_folds))
+    return held if sizes.all() else None
+
+
+def refit_by_fold(fit: Fit, held: Shards[Held], n_folds: int, whole: bool) -> Shards[Held]:
+    """Have each fold's model learn from the residuals of a fit without that fold.
 
     A row's residual falls as its neighbours' targets rise. Trees that learned from it would do
-    worse on those neighbours than on new rows, so each fold's model learns from the residuals of a
-    fit without that fold. In very many rows that is not worth its passes.
+    worse on those neighbours than on new rows.
     """
-    tables = fit.problem.tables
-    held = tables.map(partial(_held, Solution.of(fit), keys, n_folds, whole), fit.expansions)
-    limit = _limit(fit.problem.n_rows)
-    if not held.sum(lambda own: np.bincount(own.folds[own.hash < limit], minlength=n_folds)).all():
-        return None
-    for fold in range(n_folds if fit.problem.n_rows <= SAMPLE_ROWS else 0):
+    for fold in range(n_folds):
         without = _reweighted(fit, held.map(partial(_weight_without, fold)))
         # Only the effects leave each row out, which spares a pass of rows × features².
         solution = Solution.of(without)._replace(shared_root=np.empty((len(fit.mean), 0)))
@@ -148,16 +150,9 @@ def _left_out(posterior: RowPosterior, whole: bool) -> tuple[np.ndarray, ...]:
     return np.where(is_known, start, left.mean), np.where(is_known, slope, 1.0), fitted
 
 
-def _held(
-    solution: Solution,
-    keys: Sequence[np.ndarray],
-    n_folds: int,
-    whole: bool,
-    table: Table,
-    expansion: Expansion,
-) -> Held:
-    x, levels, y, weight, size = table.rows
-    start, slope, fitted = _left_out(RowPosterior(solution, table, expansion), whole)
+def _held(keys: Sequence[np.ndarray], n_folds: int, whole: bool, posterior: RowPosterior) -> Held:
+    table, (x, levels, y, weight, size) = posterior.table, posterior.rows
+    start, slope, fitted = _left_out(posterior, whole)
     own = weight if whole else np.minimum(weight, 1.0)
     hashes = table.per_row(hash_rows(table.x, table.per_cell(levels), keys))
     shape = len(y), n_folds
@@ -183,6 +178,10 @@ class Sample(NamedTuple):
     rows: Held
     positions: np.ndarray  # among the rows that were drawn
     limit: int  # a row is drawn if its hash is below this
+
+    @property
+    def is_whole(self) -> bool:
+        return self.limit == _HASHES
 
     @classmethod
     def draw(cls, held: Shards[Held], n_rows: int) -> Self:

@@ -11,9 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..solvers.families.predictive import Predictive
-from ..solvers.mixed.expansion import Expansion
-from ..solvers.mixed.row_posterior import RowPosterior, Solution
-from ..solvers.mixed.table import Table
+from ..solvers.mixed.row_posterior import RowPosterior, row_posteriors
 from .sampling import all_rows
 from .search import State
 
@@ -28,8 +26,7 @@ class Validated(NamedTuple):
     @classmethod
     def of(cls, state: State, whole: bool) -> Self:
         """With ``whole``, a row is one observation whatever its weight."""
-        work = partial(_left_out, Solution.of(state.fit), whole)
-        pieces = state.fit.problem.tables.collect(work, state.fit.expansions)
+        pieces = row_posteriors(state.fit).collect(partial(_left_out, whole))
         return cls(state, *map(np.concatenate, zip(*pieces, strict=True)))
 
     @property
@@ -60,10 +57,7 @@ class Validated(NamedTuple):
         return own.gain(simpler) > 2 * n_further * max(charge, family.is_discrete)
 
 
-def _left_out(
-    solution: Solution, whole: bool, table: Table, expansion: Expansion
-) -> tuple[np.ndarray, np.ndarray]:
-    left_out, rows = RowPosterior(solution, table, expansion).left_out(whole=whole), table.rows
-    family = solution.family.given(rows.x)
+def _left_out(whole: bool, fitted: RowPosterior) -> tuple[np.ndarray, np.ndarray]:
+    left_out, rows, family = fitted.left_out(whole=whole), fitted.rows, fitted.family
     mean = Predictive(family, left_out.mean, left_out.effect_variance, rows.size).mean()
     return mean, family.deviance(rows.y, rows.size, mean)

@@ -1,13 +1,15 @@
 """What a fit says of each training row, with that row and without it."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..families import Family
 from ..families.predictive import Predictive
+from ..shards import Shards
 from .expansion import Expansion, effect_covariances, mode_after
 from .fit import Fit
 from .grouping import Root
@@ -220,6 +222,17 @@ class RowPosterior:
         """Of one copy of each row, when it is predicted from η of these moments."""
         mean = Predictive(self.family, center, variance, self.rows.size).mean()
         return self.family.deviance(self.rows.y, self.rows.size, mean)
+
+
+_OF_FITS: WeakKeyDictionary[Fit, Shards[RowPosterior]] = WeakKeyDictionary()
+
+
+def row_posteriors(fit: Fit) -> Shards[RowPosterior]:
+    """They live as long as the fit, so that all who read its rows share one pass over them."""
+    if fit not in _OF_FITS:
+        work = partial(RowPosterior, Solution.of(fit))
+        _OF_FITS[fit] = fit.problem.tables.map(work, fit.expansions)
+    return _OF_FITS[fit]
 
 
 def leave_out(
