@@ -20,7 +20,7 @@ TAILS, SERIAL, GRADES = "Heavy tails:", "Serial correlation:", "Ordered values:"
 MISFITS = (OVERDISPERSION, UNDERDISPERSION, ZEROS, TAILS, SERIAL, GRADES)
 
 # No model is exactly right, so a departure must also be large enough to matter.
-_DISPERSION, _MORE_ZEROS, _CORRELATION = 1.15, 1.05, 0.1
+_MORE_VARIANCE, _LESS_VARIANCE, _MORE_ZEROS, _CORRELATION = 1.15, 0.75, 1.05, 0.1
 _TAILS = 1.025  # as for Student's t on about 11 degrees of freedom
 _SHORT_LEVEL = 10  # rows
 _SKEW, _NO_DISPERSION = 0.15, 1e-3
@@ -103,14 +103,14 @@ def _count_notes(model: GroupedModel, seen: Observed) -> list[str]:
     dispersion, zeros, share = check_counts(family, seen)
     varies = f"the counts vary {dispersion.ratio:.2g} times as much as the model expects, so"
     harm = "its standard errors and intervals" if model.is_flat else "its intervals for new rows"
-    if dispersion.score > CLEAR and dispersion.ratio > _DISPERSION and not family.has_dispersion:
+    if dispersion.score > CLEAR and dispersion.ratio > _MORE_VARIANCE and not family.has_dispersion:
         name = "beta_binomial" if family.is_bounded else "negative_binomial"
         remedy = f"Use family={name!r} (--family {name.replace('_', '-')})."
         notes.append(f"{OVERDISPERSION} {varies} {harm} are too narrow. {remedy}")
     # A dispersion that is still above zero could have fallen. Rare events cannot vary much less.
     is_narrowest = not family.has_dispersion or family.dispersion < _NO_DISPERSION
     can_tell = is_narrowest and np.median(seen.y) > 0
-    if can_tell and dispersion.score < -CLEAR and dispersion.ratio < 1 / _DISPERSION:
+    if can_tell and dispersion.score < -CLEAR and dispersion.ratio < _LESS_VARIANCE:
         notes.append(
             f"{UNDERDISPERSION} {varies} its standard errors and intervals are too wide. Use "
             "family='gaussian' (--family gaussian), whose variance is free"
