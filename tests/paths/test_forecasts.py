@@ -145,6 +145,15 @@ def test_late_starts_early_ends_gaps_and_constants():
     assert made.loc[6, "prediction"].iloc[0] == pytest.approx(values[6, -1], abs=1.5)
 
 
+def test_a_wild_value_is_passed_over_and_a_new_level_is_followed():
+    values = 20 + np.random.default_rng(0).normal(size=(8, 80))
+    values[0, 74] = 1e6
+    values[1, 72:] += 1_000
+    made = fit(values, horizon=2).forecast().set_index("s")[MADE]
+    np.testing.assert_allclose(made.loc[0], 20, atol=3)
+    np.testing.assert_allclose(made.loc[1, "prediction"], 1_020, rtol=0.1)
+
+
 @pytest.mark.parametrize(("n_times", "horizon"), [(4, 1), (12, 3), (12, 8)])
 def test_a_few_points_of_one_series(n_times, horizon):
     y = 10.5 + 2 * np.arange(n_times) + np.random.default_rng(0).normal(0, 0.3, n_times)

@@ -139,7 +139,7 @@ def _verdict(overall: pd.Series, shown: list[str], n_origins: int, reach: str) -
 
 def _by_series(model: ForecastModel, shown: list[str]) -> tuple[Table, list[str]]:
     scores = model.backtest.scores
-    table = _means(scores, scores.iloc[:, 0].rename("series")).reset_index()
+    table = _means(scores, scores["series"]).reset_index()
     table = table.sort_values("loss", ascending=False, kind="stable", ignore_index=True)
     table = table[["series", *shown, "coverage", "absolute_error"]]
     worst = table.dropna(subset="loss").head(min(_WORST, max(len(table) // 2, 1)))

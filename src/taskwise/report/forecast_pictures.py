@@ -19,14 +19,12 @@ def forecast_pictures(findings: Findings) -> Iterator[Picture]:
             ForecastDisplay.of(model, findings.tables["forecasts"].frame),
         )
     made, origin = model.backtest.forecasts, model.backtest.origins[-1]
-    n_names = 1 + (model.history.tasks is not None)
-    # By position, since the user's own columns may be called "origin" or "step".
-    made = made[made.iloc[:, n_names - 1] == origin]
+    made = made[made["origin"] == origin].drop(columns=["origin", "step", "actual"])
     if len(made):
         yield Picture(
             "The latest forecasts of the backtest",
             f"Made at {label(origin)} from earlier rows alone, beside what then happened.",
-            ForecastDisplay.of(model, made.iloc[:, [*range(n_names - 1), n_names, -3, -2, -1]]),
+            ForecastDisplay.of(model, made),
         )
     by_step = findings.tables["by_step"].frame.set_index("step").drop(columns="coverage").dropna()
     if len(by_step) > 1:

@@ -18,6 +18,7 @@ import numpy as np
 from .compiling import compiled
 
 LONGEST_SEASON = 170  # steps; the gains cost its cube
+WILD = 30.0  # mean absolute errors
 
 # Variances, relative to the noise's. A slope or a season has one at the start, and one a step.
 _LEVELS = (0.0003, 0.005, 0.05, 0.5, 10.0)
@@ -72,7 +73,8 @@ def smooth(
 
     ``values`` has NaN for gaps, and a series with no value yet gets NaN. ``clock`` gives each
     time's place in the ``seasons``, of which each divides the last, and runs ``horizon`` steps past
-    the values. An error moves a filter by at most ``clip`` times its mean size.
+    the values. An error moves a filter by at most ``clip`` times its mean size and, unless that
+    is infinite, a lone value that is `WILD` for every filter is passed over.
     """
     bank, period = make_bank(seasons), max(seasons, default=1)
     order = np.lexsort((origins, series))
@@ -201,10 +203,11 @@ def _run(
     long, middle, short = discounts[0], discounts[1], discounts[2]
     is_robust = np.isfinite(clip)
     time, age, idle, n_errors, first = 0, -1, 0, 0, 0.0
+    is_ready = is_mistake = was_wild = False
 
     for task in range(len(series)):
         if not task or series[task] != series[task - 1]:
-            time, age, idle, n_errors = 0, -1, 0, 0
+            time, age, idle, n_errors, was_wild = 0, -1, 0, 0, False
             state[:], sums[:], seasonal[:], counts[:], seasonal_counts[:] = 0.0, 0.0, 0.0, 0.0, 0.0
         has_moved = time <= origins[task]
         while time <= origins[task]:
@@ -222,13 +225,18 @@ def _run(
                 state[2, f] *= persistence[f]
                 error[f] = y - state[0, f] - state[2, f] - state[_STATES + slot, f]
             if age and not idle:
+                # One wild value is a mistake and leaves no trace. A second in a row is a change.
+                is_ready = is_robust and n_errors >= _ROBUST_AFTER
+                is_wild = is_ready and _is_wild(error, precisions[at], sizes, WILD / counts[1])
+                is_mistake, was_wild = is_wild and not was_wild, is_wild
+            if age and not idle and not is_mistake:
                 if age >= period + reach:
                     for f in range(n):
                         size = abs(y - waiting[ring, f])
                         far[f] = middle * far[f] + size
                         far_fit[f] = long * far_fit[f] + (size if is_robust else size * size)
                     counts[3], counts[4] = middle * counts[3] + 1, long * counts[4] + 1
-                bound = clip / counts[1] if n_errors >= _ROBUST_AFTER else np.inf
+                bound = clip / counts[1] if is_ready else np.inf
                 for f in range(n):
                     size = abs(error[f]) * precisions[at, f]
                     if size > bound * sizes[f] > 0:
@@ -281,6 +289,15 @@ def _run(
         out[0], out[1], out[2] = out[0] + first, out[1] + first, out[2] + first
         out[5], out[6], out[7] = out[5] / counts[1], out[6] / counts[1], out[7] / counts[2]
         out[8], out[9] = out[8] / counts[3], out[9] / (seasonal_counts[slot] + 2)
+
+
+@compiled(nogil=True)
+def _is_wild(error: np.ndarray, precisions: np.ndarray, sizes: np.ndarray, bound: float) -> bool:
+    """Whether every filter's error is far beyond its usual ones."""
+    f = 0
+    while f < len(error) and abs(error[f]) * precisions[f] > bound * sizes[f] > 0:
+        f += 1
+    return f == len(error)
 
 
 @compiled(nogil=True)

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from ...tables.profile import HeldOut
 from ..quantiles.family import pinball
-from .history import History, Panel
+from .history import History, Panel, Roles
 from .learner import Learner, Options
 from .past import Past, Tasks, divide
 from .shape import settle
@@ -57,14 +57,11 @@ class Backtest:
         work = partial(_score_block, learner, origins, since, history.without_blocks())
         cells, by_origin, kept = zip(*history.shards.collect(work), strict=True)
         scores, made = pd.concat(cells, ignore_index=True), pd.concat(kept, ignore_index=True)
-        times = {
-            "origin": history.grid.moments(made["origin"]),
-            history.roles.time: history.grid.moments(made["origin"] + made["step"]),
-        }
-        made = made.drop(columns="origin")
+        made.insert(2, "time", history.grid.moments(made["origin"] + made["step"]))
+        made["origin"] = history.grid.moments(made["origin"])
         return cls(
             _labelled(history, scores),
-            _labelled(history, made, pd.DataFrame(times)),
+            _labelled(history, made),
             history.grid.moments(origins),
             _summary(np.sum(by_origin, axis=0)),
             learner.design.periods.main,
@@ -146,14 +143,22 @@ def _score_block(
     terms = np.nan_to_num(losses[:, 0]), is_scaled, replayed.covered(0), np.ones(len(y))
     sums = np.array([np.bincount(at, term, len(origins)) for term in terms])
     shown = {name: quantiles[:, at] for name, at in SHOWN.items()}
-    made = keys.assign(origin=tasks.origins, actual=y, **shown)[tasks.origins >= since]
-    return scores.reset_index(), sums, made
+    made = keys.assign(actual=y, **shown)
+    made.insert(1, "origin", tasks.origins)
+    return scores.reset_index(), sums, made[tasks.origins >= since]
 
 
-def _labelled(history: History, table: pd.DataFrame, *before: pd.DataFrame) -> pd.DataFrame:
+def _labelled(history: History, table: pd.DataFrame) -> pd.DataFrame:
     """Put the task's labels in the place of the series' codes."""
-    labels = pd.DataFrame(history.label(table["series"].to_numpy()), index=table.index)
-    return pd.concat([labels, *before, table.drop(columns="series")], axis=1)
+    if history.tasks is None:
+        return table.drop(columns="series")
+    return table.assign(series=history.tasks.labels.take(table["series"]))
+
+
+def with_own_names(table: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+    """Name a backtest's series and times as the user does. A clash adds an underscore to ours."""
+    own = {"series": roles.task, "time": roles.time}
+    return table.rename(columns=lambda key: own.get(key, key + "_" * (key in own.values())))
 
 
 def _summary(sums: np.ndarray) -> HeldOut:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.special import exprel
 
 from ...inspection.explanations import Parts, positions_of
 from ..first_stage.shapley import explain_ensemble
@@ -16,8 +17,8 @@ from .past import Past, Tasks
 def explain_medians(model: ForecastModel, wanted: Wanted) -> Parts:
     """The baseline is the median series' recent level, and the task's part leads to the row's own.
 
-    The other columns have their Shapley values in the correction. The time has the rest: the
-    season, the trend, and what the correction makes of the series' own past.
+    The other columns have their lifts, and their Shapley values in the correction. The time has
+    the rest: the season, the trend, and what the correction makes of the series' own past.
     """
     history, roles = model.history, model.history.roles
     medians = model.quantiles(wanted, np.array([0.5]))[:, 0]
@@ -25,7 +26,7 @@ def explain_medians(model: ForecastModel, wanted: Wanted) -> Parts:
     levels = np.concatenate(history.shards.collect(partial(_recent_levels, span)))
     baseline, is_new = float(np.median(levels)), wanted.series < 0
     values = np.zeros((len(medians), len(model.schema.columns)))
-    if history.sources and model.learner.correction and not is_new.all():
+    if history.sources and not is_new.all():
         own, work = wanted.take(~is_new), partial(_parts_of_columns, model.learner)
         parts, order = history.on_blocks(work, *own.tasks(history.end), own.known)
         places = positions_of([*roles.known, *roles.past], model.schema)
@@ -53,9 +54,13 @@ def _parts_of_columns(
     known: np.ndarray,
 ) -> np.ndarray:
     correction, n_columns = learner.correction, len(history.sources)
-    assert correction is not None
     described = learner.design.describe(history, panel, Tasks(series, origins, steps), known)
+    base, logs, values = described.anchors.base, described.lifts, np.zeros((len(known), n_columns))
+    # The base would be exp(−Σ logs) of itself at the columns' usual values.
+    values[:, : logs.shape[1]] = logs * (base * exprel(-logs.sum(axis=1).clip(-5, 5)))[:, None]
+    if correction is None:
+        return values
     x = correction.encode(described, history.sources)
     owners = np.where(correction.owners == HISTORY, n_columns, correction.owners)
     parts = explain_ensemble(correction.location, x, correction.background, owners, n_columns + 1)
-    return described.anchors.unit[:, None] * parts.values[:, :n_columns]
+    return values + described.anchors.unit[:, None] * parts.values[:, :n_columns]

@@ -17,6 +17,7 @@ from .shape import Shape, settle
 
 _FEWEST_TASKS, _MOST_TASKS = 12_000, 80_000  # sampled, from small histories and from large ones
 _SAMPLE_CELLS = 200_000  # from which the seasons and the design are learned
+_DRAWN_CELLS, _FEWEST_DRAWN = 1_500_000, 200  # bound the series that the examples come from
 _FEWEST_TARGETS = 30  # below which smoothing is left as it is
 _CHUNK = 50_000  # forecasts made at once
 
@@ -46,11 +47,15 @@ class Learner:
     def learn(cls, history: History, end: int, options: Options) -> Self:
         """Learn from the values up to the position ``end``, as if there were no later ones."""
         random, counts = np.random.default_rng(options.seed), history.count_values(end)
-        some = random.permutation(np.flatnonzero(counts))[: max(_SAMPLE_CELLS // (end + 1), 5)]
-        sample = history.fetch(some, end)
+        order = random.permutation(np.flatnonzero(counts))
+        sample = history.fetch(order[: max(_SAMPLE_CELLS // (end + 1), 5)], end)
         periods = find_periods(history.grid, sample.values, options.seasons)
         design = Design.learn(sample, history, options.horizon, periods)
-        described, tasks, y = _sample(history, design, counts, end, random)
+        # Each series that is drawn from has to be smoothed from its start, so not all are.
+        drawn = np.isin(
+            np.arange(len(counts)), order[: max(_DRAWN_CELLS // (end + 1), _FEWEST_DRAWN)]
+        )
+        described, tasks, y = _sample(history, design, counts * drawn, end, random)
 
         anchors, times = described.anchors, tasks.origins + tasks.steps
         errors = ((y - anchors.base) / anchors.unit).clip(-30, 30)
@@ -63,7 +68,7 @@ class Learner:
             given = described, history.sources, errors, times, weights
             correction, held_out = Correction.learn(*given, options.seed)
             moments = _in_own_units(held_out, anchors)
-        shape = Shape.learn(y, anchors, moments, weights, random)
+        shape = Shape.learn(y, anchors, moments, weights, options.horizon, random)
         return cls(design, correction, shape, int(counts.sum()))
 
     def quantiles(

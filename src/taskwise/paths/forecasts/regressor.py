@@ -25,6 +25,7 @@ from ...warnings import UnseenCategoryWarning, warn
 from ...wording import count, quote
 from ..core.folds import seed_of
 from ..quantiles.stock import critical_levels
+from .backtest import with_own_names
 from .explanation import explain_medians
 from .history import History, Roles
 from .learner import Options
@@ -96,8 +97,10 @@ class ForecastRegressor(RegressorMixin, Estimator):
     n_jobs: int | None = None
     random_state: Any = 0
 
-    backtest_ = Fitted(lambda model: model.backtest.scores.copy())
-    backtest_forecasts_ = Fitted(lambda model: model.backtest.forecasts.copy())
+    backtest_ = Fitted(lambda model: with_own_names(model.backtest.scores, model.history.roles))
+    backtest_forecasts_ = Fitted(
+        lambda model: with_own_names(model.backtest.forecasts, model.history.roles)
+    )
     origin_ = Fitted(lambda model: model.history.grid.moments([model.history.end])[0])
     step_ = Fitted(lambda model: model.history.grid.name())
     horizon_ = Fitted("options.horizon")

@@ -9,7 +9,8 @@ from ...solvers.smoothing import LONGEST_SEASON
 from ...tables.grids import Grid
 
 _LONGEST_SOUGHT = 400  # steps
-_CLEAR, _CLEAR_OF_SWINGS = 4.0, 2.5  # standard errors of an autocorrelation: in noise; Bartlett's
+_LEAST = (0.1, 0.4)  # autocorrelation of a season, and of one that overrules the calendar
+_CLEAR, _CLEAR_OF_SWINGS = 4.0, 1.8  # standard errors of an autocorrelation: in noise; Bartlett's
 
 
 class Periods(NamedTuple):
@@ -60,7 +61,7 @@ def _repeating_lag(values: np.ndarray, usual: tuple[int, ...]) -> int | None:
         swings = _CLEAR_OF_SWINGS * np.sqrt(variances[np.arange(most + 2) // 2].clip(1))
         least = np.maximum(_CLEAR, swings) / np.sqrt(n_pairs)
         is_peak = np.r_[0, (np.diff(np.sign(np.diff(correlations))) < 0), 0].astype(bool)
-        peaks = np.flatnonzero(is_peak & (rises > np.maximum(least, 0.1)))
+        peaks = np.flatnonzero(is_peak & (rises > np.maximum(least, _LEAST[bool(usual)])))
         if len(peaks):
             top = rises[peaks].max()
             if any(each <= most and correlations[each] > top / 2 for each in usual):
@@ -101,5 +102,7 @@ def _autocorrelation(values: np.ndarray, most: int) -> tuple[np.ndarray, np.ndar
         irfft((np.abs(rfft(each, 2 * values.shape[1])) ** 2).sum(axis=0))[: most + 1]
         for each in (scaled, 1.0 * is_known)
     )
-    # Series share shocks, so many are worth only the square root of their number.
-    return products / max(products[0], 1e-300), np.maximum(pairs, 1) / np.sqrt(len(values))
+    # Series that move together are worth fewer.
+    energy, n_others = max(products[0], 1e-300), max(len(values) - 1, 1)
+    together = (np.sum(scaled.sum(axis=0) ** 2) / energy - 1) / n_others
+    return products / energy, np.maximum(pairs / (1 + n_others * together**2), 1)

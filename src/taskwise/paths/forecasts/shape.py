@@ -31,6 +31,7 @@ class Shape:
         anchors: Anchors,
         moments: Moments,
         weights: np.ndarray,
+        horizon: int,
         random: np.random.Generator,
     ) -> Self:
         """``moments`` are out of fold, in the units of ``y``."""
@@ -40,6 +41,8 @@ class Shape:
         spread = y + anchors.is_whole * random.uniform(-0.5, 0.5, len(y))
         spread -= (anchors.is_nonnegative & (y == 0)) * moments.scale * random.random(len(y))
         errors = ((spread - moments.location) / moments.scale).clip(-1e3, 1e3)
+        # As with Student's t, errors of which few are independent understate the next.
+        stretch = 1 + 0.8 / max(weights.sum() / horizon, 1.5)
         few = np.sort(random.permutation(len(y))[:_MOST_ROWS])
         inputs = _inputs(anchors, moments)[few]
         center = inputs.mean(axis=0) if len(few) else np.zeros(inputs.shape[1])
@@ -52,7 +55,8 @@ class Shape:
         path = solve_path(Quantiles((0, 1), False, False).pose(design, rows), _ALPHA).path
         coefficients = path(ndtr(_SCORES))
         coefficients[:, 0] -= coefficients[:, 1:] @ center
-        return cls(coefficients)
+        middle = coefficients[len(_SCORES) // 2]
+        return cls(middle + stretch * (coefficients - middle))
 
     def quantiles(self, anchors: Anchors, moments: Moments, levels: np.ndarray) -> np.ndarray:
         """Return shape (n, k) for k levels, or for each row's own, given with shape (n, 1)."""

@@ -2,13 +2,14 @@
 
 from ...paths.forecasts.backtest import Backtest
 from ...paths.forecasts.correction import Correction
-from ...paths.forecasts.features import Design, Signal
+from ...paths.forecasts.features import Design
 from ...paths.forecasts.history import History, Panel, Roles
 from ...paths.forecasts.learner import Learner, Options
 from ...paths.forecasts.model import ForecastModel
 from ...paths.forecasts.regressor import ForecastRegressor
 from ...paths.forecasts.seasons import Periods
 from ...paths.forecasts.shape import Shape
+from ...paths.forecasts.signals import Signal
 from ...tables.grids import Grid
 from ..record import Record, needs_rows
 
@@ -34,7 +35,7 @@ RECORDS = {
         Design, "horizon periods relative_error least_error is_whole signals n_known"
     ),
     "forecast_periods": Record(Periods, "smoothed long"),
-    "forecast_signal": Record(Signal, "column level"),
+    "forecast_signal": Record(Signal, "column level floor slope"),
     "forecast_correction": Record(
         Correction, "encoding owners limits location log_scale log_limits background"
     ),
