@@ -36,6 +36,7 @@ nav:
       - diagnostics.md
       - quantiles.md
       - costs.md
+      - forecasts.md
       - drift.md
       - in-use.md
       - general-form.md
@@ -57,6 +58,7 @@ nav:
       - method-grouped.md
       - method-path.md
       - method-first-stage.md
+      - method-forecasts.md
       - method-drift.md
       - method-in-use.md
       - method-miller-zhang.md

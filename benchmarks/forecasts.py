@@ -103,7 +103,8 @@ def _panel(settings: Settings) -> Table:
         "in the past. The peers' figures were measured once: statsforecast 2.1 with one model a "
         "series, and nine LightGBM quantile models on scaled lags. An interval of whole numbers "
         "includes its ends, so it covers more where counts are small. The defaults were developed "
-        "on the times before these horizons, on 20 other public sets and on simulations."
+        "on the times before these horizons, on 20 other public sets and on simulations. "
+        "These horizons were scored once on the way."
     )
     return Table(_PANEL, note, rows)
 
@@ -169,8 +170,9 @@ def _orders(settings: Settings) -> Table:
         rows.append(sizes | costs | {"Ratio": costs["taskwise"] / costs["LightGBM"]})
     note = (
         "The mean cost a day and item over the next 14 days of `make_sales`, when a unit too few "
-        "costs 4 and one too many 1. LightGBM fits the 0.8 quantile to 60,000 forecasts, with lags, "
-        "means, the weekday, the price and the promotion, and is stopped early on the last six weeks."
+        "costs 4 and one too many 1. LightGBM fits the 0.8 quantile to 60,000 forecasts, with "
+        "lags, means, the weekday, the price and the promotion, and is stopped early on the last "
+        "six weeks."
     )
     return Table(_ORDERS, note, rows)
 

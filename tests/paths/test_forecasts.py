@@ -72,6 +72,17 @@ def test_counts_get_ordered_whole_numbers_that_follow_promotions(sales):
     assert lift == pytest.approx(np.exp(0.8), rel=0.2)
 
 
+def test_closed_days_and_offers_are_not_taken_for_a_level():
+    random = np.random.default_rng(0)
+    days = random.choice(["usual", "closed", "offer"], (6, 94), p=[0.7, 0.15, 0.15])
+    days[:, 85:90] = "offer"
+    means = 200 * np.select([days == "closed", days == "offer"], [0, 3], 1)
+    X, y = long(random.poisson(means).astype(float))
+    X["day"], is_past = days.ravel(), X["t"] < 90
+    model = tw.ForecastRegressor("t", task="s", horizon=4).fit(X[is_past], y[is_past])
+    np.testing.assert_allclose(model.predict(X[~is_past]), means[:, 90:].ravel(), rtol=0.1, atol=5)
+
+
 def test_a_row_has_its_own_costs_and_does_not_depend_on_the_others(sales):
     model, *_, X, _ = sales
     X, under = X[:60], np.resize([1, 9], 60)

@@ -18,7 +18,7 @@ from .findings import Findings, Table, label, listed, number, percent, versus
 NAMES = dict(zip(FORECASTERS, ["taskwise", "the last value", "the last season"], strict=True))
 
 _SHOWN_ROWS, _WORST = 10, 3
-_LOW_COVERAGE = 0.7
+_LOW_COVERAGE, _HIGH_COVERAGE = 0.7, 0.85
 _LOSS = (
     "The loss is the mean pinball loss at the levels 0.1 to 0.9, each series' over its mean "
     "absolute change from one {0} to the next."
@@ -37,6 +37,8 @@ def forecast_findings(
     loss = _LOSS.format("season" if model.backtest.season > 1 else "step")
     reach = history.grid.name(horizon)
     sentences = _verdict(overall, shown, len(origins), reach)
+    if model.learner.design.is_whole and overall["coverage"] > _HIGH_COVERAGE:
+        sentences[0] += " An interval of small counts includes its ends, and so covers more."
 
     by_step = _means(scores, scores["step"]).reset_index()[["step", *shown, "coverage"]]
     tables = {
@@ -175,7 +177,8 @@ def _describe(model: ForecastModel) -> list[str]:
             f"It takes {listed(map(column_name, known))} as known in advance. If any is not, the "
             "score flatters the model: name it in --past, or past=."
         )
-    if ended := int(np.sum(history.last_positions() <= history.end - model.options.horizon)):
+    ended = int(np.sum(history.last_positions() <= history.end - model.options.horizon))
+    if ended and not history.roles.absent_is_zero:
         sentences.append(
             f"{ended:,} series had no value in the last {history.grid.name(model.options.horizon)}."
             " If a missing row means zero, give --absent zero, or absent='zero'."
@@ -219,6 +222,9 @@ def _with_forecasts(findings: Findings, future: pd.DataFrame | None, quantiles: 
         findings.facts["no_forecasts"] = reason = f"No forecasts were made. {error}"
         findings.sentences.append(reason)
         return findings
+    figures = table.iloc[:, 1 + (history.tasks is not None) :]
+    if ((figures % 1 == 0) & (figures.abs() < 2**53)).all(axis=None):
+        table = table.astype(dict.fromkeys(figures, int))
     table = table.set_axis([column_name(each) for each in table], axis=1)
     names = [
         column_name(each) for each in (history.roles.task, history.roles.time) if each is not None

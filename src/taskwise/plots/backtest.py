@@ -80,6 +80,8 @@ class BacktestDisplay(Display):
             ax.set_yscale("log")  # or one jump would flatten all the rest
         else:
             ax.set_ylim(bottom=0)
+        if self.errors.index.dtype.kind == "i":
+            ax.locator_params(axis="x", integer=True)
         if self.classifies:
             in_per_cent(ax.yaxis)
         measure = "wrong classes" if self.classifies else self.measure

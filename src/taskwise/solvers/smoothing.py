@@ -31,7 +31,7 @@ _SMOOTH_WAVES = 6  # a long season's variance lies mostly in its first harmonics
 _DIFFUSE = 1e7
 _STATES = 3  # before the seasonal ones: the level, the slope and the transient
 _TEMPER = 0.9  # the power of the likelihood, since no filter is the true model
-_ROBUST_AFTER = 6  # errors
+_ROBUST_AFTER = 5  # errors, beyond those of the first season
 
 
 class Bank(NamedTuple):
@@ -204,10 +204,11 @@ def _run(
     is_robust = np.isfinite(clip)
     time, age, idle, n_errors, first = 0, -1, 0, 0, 0.0
     is_ready = is_mistake = was_wild = False
+    wild_slots = np.zeros(period, np.bool_)
 
     for task in range(len(series)):
         if not task or series[task] != series[task - 1]:
-            time, age, idle, n_errors, was_wild = 0, -1, 0, 0, False
+            time, age, idle, n_errors, was_wild, wild_slots[:] = 0, -1, 0, 0, False, False
             state[:], sums[:], seasonal[:], counts[:], seasonal_counts[:] = 0.0, 0.0, 0.0, 0.0, 0.0
         has_moved = time <= origins[task]
         while time <= origins[task]:
@@ -225,10 +226,12 @@ def _run(
                 state[2, f] *= persistence[f]
                 error[f] = y - state[0, f] - state[2, f] - state[_STATES + slot, f]
             if age and not idle:
-                # One wild value is a mistake and leaves no trace. A second in a row is a change.
-                is_ready = is_robust and n_errors >= _ROBUST_AFTER
+                # One wild value is a mistake and leaves no trace. A second, in a row or at the same
+                # place in the season, is a change.
+                is_ready = is_robust and n_errors >= period + _ROBUST_AFTER
                 is_wild = is_ready and _is_wild(error, precisions[at], sizes, WILD / counts[1])
-                is_mistake, was_wild = is_wild and not was_wild, is_wild
+                is_mistake = is_wild and not (was_wild or wild_slots[slot])
+                was_wild = wild_slots[slot] = is_wild
             if age and not idle and not is_mistake:
                 if age >= period + reach:
                     for f in range(n):

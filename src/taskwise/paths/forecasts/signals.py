@@ -1,4 +1,4 @@
-"""The user's columns as signals through time: what they multiply a series by, and their features."""
+"""The user's columns as signals through time: their effects on a series, and their features."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -71,7 +71,7 @@ def find_lifts(
     past: Past,
     known: np.ndarray,
 ) -> Lifts:
-    """Divide the columns' effects out of the series, so that a promotion is not taken for a level."""
+    """Divide the columns' effects out of the series, or a promotion would pass for a level."""
     logs, effects, ahead = np.zeros(known.shape), np.zeros(panel.values.shape), np.zeros(len(known))
     if not any(signal.slope for signal in signals):
         return Lifts(panel.values, np.ones(len(known)), logs)
