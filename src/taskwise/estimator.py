@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -191,6 +191,12 @@ def model_of(estimator: Any) -> Any:
 
 def weight_kind_of(estimator: Any) -> str:
     return getattr(estimator, "weight_kind", "frequency")
+
+
+def unfitted(estimator: Any) -> Any:
+    """A copy to fit to checked rows. Those have lost an order that was in the target's type."""
+    order = getattr(estimator, "order_", None)
+    return clone(estimator).set_params(**{} if order is None else {"order": order.tolist()})
 
 
 def holding(estimator: Any, model: Any) -> Any:

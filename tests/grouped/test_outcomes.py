@@ -15,6 +15,7 @@ from sklearn.model_selection import cross_val_score
 import taskwise as tw
 from benchmarks.outcomes_data import CASES
 from benchmarks.outcomes_simulated import GRADES, KINDS, PLAIN
+from taskwise.jobs.holdout import fit_afresh
 from taskwise.plots.residuals import find_residuals
 from taskwise.tables.data import Data
 
@@ -275,6 +276,18 @@ def test_an_ordered_categorical_needs_no_order_and_two_classes_are_binary():
         assert_allclose(ordered.predict_proba(X), binary.predict_proba(X), atol=1e-4)
     models = [tw.AdditiveClassifier(formula=f"y ~ {x}(1 | group)") for x in ("", "x + ")]
     assert tw.compare(models, data).parameters.tolist() == [4, 5]
+
+
+def test_refits_keep_the_order_of_a_categorical():
+    kind = KINDS["ordinal"]
+    X, y = kind.simulate(3, 12, 30, sd=0.2)
+    y[:30] = "best"
+    y = pd.Series(pd.Categorical(y, GRADES, ordered=True), name="grade")
+    model = tw.AdditiveClassifier("group", **PLAIN).fit(X, y)
+    pruning = tw.prune_tasks(model, X, y, method="test")
+    assert pruning.dropped == [0]
+    assert pruning.model.order_.tolist() == GRADES
+    assert fit_afresh(model, Data.read(X, y, labels=True)).order_.tolist() == GRADES
 
 
 def test_an_empty_class_gives_a_finite_answer_and_a_note():

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
-from ..estimator import model_of
+from ..estimator import model_of, unfitted
 from ..grouped.model import on_fitted_scale
 from ..progress import track
 from ..tables.data import Data
@@ -132,7 +131,7 @@ def _refit(estimator: Any, data: Data) -> Any:
     """An additive model learns its variances again, since outliers inflate them."""
     with expecting(DataWarning):  # the first fit has had its say
         if grouped_model(estimator):
-            return fit_weighted(clone(estimator), *data.arguments)
+            return fit_weighted(unfitted(estimator), *data.arguments)
         return refit(estimator, *data.arguments)
 
 

@@ -7,8 +7,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
+from ..estimator import unfitted
 from ..inspection.scores import loses_clearly
 from ..progress import stage
 from ..tables.clustering import standard_error
@@ -64,7 +65,7 @@ def fit_afresh(estimator: Model, rows: RowSource, **changes: Any) -> Model:
     groups = rows.groups if isinstance(rows, Data) else None
     given = {} if groups is None else {"groups": groups}
     with stage("Fitting without the held-out rows"), expecting(*OF_THE_ROWS):
-        return clone(estimator).set_params(**changes).fit(X, y, sample_weight=weights, **given)
+        return unfitted(estimator).set_params(**changes).fit(X, y, sample_weight=weights, **given)
 
 
 def hold_out(
