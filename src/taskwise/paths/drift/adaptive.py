@@ -96,7 +96,7 @@ class _Progress(NamedTuple):
 
 
 def _follow(stream: Stream, options: Options, earlier: _Progress | None) -> DriftModel:
-    family, (schema, rows, data, place) = stream.family, stream.encode(options)
+    family, (schema, rows, data, place, _) = stream.family, stream.encode(options)
     encoding, member = schema.encoding, np.empty(len(rows.x), dtype=np.intp)
     member[place] = np.arange(len(data))
     line, ranges = Timeline.of(raw_terms(encoding, data.frame)[member], rows, family)
