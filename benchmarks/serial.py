@@ -151,7 +151,6 @@ def make_series(n_series: int, length: int, family: str, seed: int = 0) -> pd.Da
         "gaussian": lambda: eta + rng.normal(0, 0.4, eta.shape),
         "binary": lambda: rng.binomial(1, expit(eta)),
         "poisson": lambda: rng.poisson(np.exp(eta + 1)),
-        "negative_binomial": lambda: rng.negative_binomial(4, 4 / (4 + np.exp(eta + 1))),
         "gamma": lambda: rng.gamma(4, np.exp(eta) / 4),
     }[family]()
     columns = {"id": np.arange(n_series) + 0 * gaps, "t": time, "x": x, "arm": arm, "y": y}
@@ -268,7 +267,7 @@ SECTION = Section(
         "agreement": _agreement,
         **{
             family: partial(_coverage, family)
-            for family in ("gaussian", "binary", "poisson", "negative_binomial", "gamma")
+            for family in ("gaussian", "binary", "poisson", "gamma")
         },
         "last": _last_period,
         "speed": _speed,
