@@ -10,6 +10,8 @@ from scipy.special import expit, gammaln
 
 import taskwise
 from taskwise import AdditiveClassifier, AdditiveRegressor, DataWarning
+from taskwise.plots.residuals import find_residuals
+from taskwise.tables.data import Data
 
 PLAIN = {"smooth": [], "varying": []}
 FORMULA = "y ~ x + t + (1 | id) + ar1(t | id)"
@@ -139,7 +141,7 @@ def test_leaving_a_row_out_is_exact_even_without_noise(noise):
     likelihood, _, spread, precision = gls(data, variances, phi)
     assert summary.log_likelihood == pytest.approx(likelihood, abs=1e-4)
     marginal = precision - precision @ design(data) @ spread @ design(data).T @ precision
-    rows = taskwise.tables.data.Data.read(data, data.y, schema=model.model_.schema)
+    rows = Data.read(data, data.y, schema=model.model_.schema)
     expected = marginal @ data.y / marginal.diagonal()
     assert_allclose(model.model_.leave_one_out(rows), expected, atol=1e-4 if noise else 0.01)
 
@@ -181,6 +183,69 @@ def test_counts_maximise_laplaces_approximation_of_the_dense_model():
     ]
     assert summary.log_likelihood == pytest.approx(-deviance(ours), abs=1e-4)
     assert minimize(deviance, ours, options={"maxiter": 4}).fun > deviance(ours) - 1e-4
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "options", "figures", "sd"),
+    [
+        (  # corExp(nugget = TRUE)
+            "blackmore_exercise",
+            "log(exercise + 1) ~ age + group + (1 | subject) + ar1(age | subject)",
+            {},
+            (-788.20617, 0.76834535, 0.094672079, 0.0070591392),
+            {0: 0.33926661, 1: 0.58168825, 2: 0.11849926},
+        ),
+        (  # varIdent
+            "machines_score",
+            "score ~ Machine + (1 | Worker)",
+            {"noise": ["Machine"]},
+            (-133.37968, np.nan, 7.9666667, 1.5578787),
+            {0: 4.3716327, 2: 3.5233172, 3: 5.5921362, 4: 0.700501},
+        ),
+        (  # glmmTMB's ar1()
+            "epil_y",
+            "y ~ age + period + (1 | subject) + ar1(0 + factor(period) | subject)",
+            {"family": "poisson", "integration": "laplace"},
+            (-655.96292, 0.063688054, -0.0084202318, 0.020316709),
+            {0: 0.91914803, 1: 0.36071},
+        ),
+        (  # dispformula, with REML
+            "orthodont_distance",
+            "distance ~ age + (1 | Subject)",
+            {"noise": ["age", "Sex"]},
+            (-214.87826, np.nan, 0.55009012, 0.050777582),
+            {0: 2.1593776},
+        ),
+    ],
+)
+def test_the_plain_model_equals_r(read_data, name, formula, options, figures, sd):
+    summary = (
+        AdditiveRegressor(formula=formula, **options).fit(read_data(f"groups/{name}")).summary()
+    )
+    (likelihood, phi, estimate, se), first = figures, summary.coefficients.iloc[1]
+    assert summary.log_likelihood == pytest.approx(likelihood, abs=1e-3)
+    assert summary.autocorrelation == pytest.approx(phi, abs=2e-3, nan_ok=True)
+    assert first.estimate == pytest.approx(estimate, abs=0.005 * se)
+    # glmmTMB's also allows for errors in the noise's coefficients. nlme's and ours do not.
+    assert first.se == pytest.approx(se, rel=0.1 if name == "orthodont_distance" else 1e-3)
+    assert_allclose(summary.components.sd[list(sd)], list(sd.values()), rtol=5e-3)
+
+
+def test_a_level_whose_noise_vanishes_converges(read_data):
+    model = AdditiveRegressor(formula="weight ~ factor(Time) + (1 | Chick)", noise=["Time"])
+    variances = fitted_variances(model.fit(read_data("groups/chickweight_weight")).summary())
+    assert model.n_iter_ < 40
+    assert variances["residual", "Time[4]"] < 1e-4 * variances["residual", "Time[21]"]
+
+
+@pytest.mark.parametrize("noise", [0.5, 0.0])
+def test_the_pictures_residuals_have_unit_variance(noise):
+    data = panel(n_series=80, noise=noise)
+    formula = "y ~ x + (x || id) + (1 | rater) + ar1(t | id)"
+    model = AdditiveRegressor(formula=formula).fit(data[:500]).model_
+    for rows in (data[:500], data[500:]):
+        shown = find_residuals(model, Data.read(rows, rows.y, schema=model.schema), 0)[0]
+        assert shown["residual"].std() == pytest.approx(1.0, abs=0.13)
 
 
 def test_dates_are_read_in_days_and_a_category_of_numbers_as_numbers():

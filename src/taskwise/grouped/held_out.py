@@ -45,6 +45,24 @@ def score_left_out(model: GroupedModel, training: Data) -> RowScores:
     return _with_uncovered_gaps(score_points(rows, fitted, limits))
 
 
+def errors_beside_process(model: GroupedModel, rows: Data) -> tuple[np.ndarray, np.ndarray]:
+    """A Gaussian model's predictions, and their errors in standard deviations.
+
+    A process in time follows a training row closely, so one at a fitted time is left out.
+    """
+    x, levels = model.encode(rows.frame)
+    eta, around = model.predictor(x, levels), model.neighbours(x, levels)
+    assert around is not None
+    noise = model.family.dispersion * model.noise.of(levels, x)
+    if rows.weight_kind == "precision":
+        noise = noise * rows.weights.mean() / rows.weights
+    variance = eta.effect_variance + eta.shared_variance
+    is_fitted = (around.bridge == 0) & (variance < noise)
+    errors = np.where(is_fitted, model.leave_one_out(rows), rows.y - model.predict(rows.frame))
+    total = np.divide(noise**2, noise - variance, out=noise + variance, where=is_fitted)
+    return rows.y - errors, errors / (model.target.scale * np.sqrt(total))
+
+
 def _with_uncovered_gaps(scores: RowScores) -> RowScores:
     """The noise does not follow the columns, so the fit cannot learn that a gap adds to it."""
     assert scores.covered is not None

@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 
 from ..estimator import model_of, weight_kind_of
 from ..grouped.estimator import GroupedEstimator
+from ..grouped.held_out import errors_beside_process
 from ..grouped.model import GroupedModel, on_fitted_scale
 from ..tables.data import Data
 from ._base import Display, require_model
@@ -115,7 +116,9 @@ def find_residuals(model: GroupedModel, rows: Data, seed: int) -> tuple[pd.DataF
     """Return the fitted values with their residuals, and what the former are of."""
     inner, rows = on_fitted_scale(model, rows)
     fitted, family = inner.predict(rows.frame), getattr(inner, "family", None)
-    if family is None or family.is_gaussian:
+    if getattr(inner, "states", None) is not None and inner.family.is_gaussian:
+        fitted, residual = errors_beside_process(inner, rows)
+    elif family is None or family.is_gaussian:
         precision = rows.weights if rows.weight_kind == "precision" else 1.0
         residual = (rows.y - fitted) * np.sqrt(precision) / inner.noise_sd(rows.frame)
     else:
