@@ -55,7 +55,7 @@ def _implied_time(data: Dataset, holdout: str, *, is_plain: bool) -> str | None:
         return None
     rows = read_rows(data.X, data.y, data.weights, labels=True, weight_kind=data.weight_kind)
     usable, long = zip(
-        *rows.collect(partial(_survey, data.roles.task, time, is_plain)), strict=True
+        *rows.collect(partial(_survey, str(data.roles.task), time, is_plain)), strict=True
     )
     return time if all(usable) and any(long) else None
 

@@ -33,7 +33,7 @@ class ResidualColumns(NamedTuple):
         readings, tallies = zip(*parts, strict=True)
         encoding = Encoding.from_tallies([Tally.merge(each) for each in zip(*tallies, strict=True)])
         _check_noise(encoding, sum(source.collect(len)))
-        reading = next(filter(None, readings), "number")
+        reading: Reading = next(filter(None, readings), "number")
         return cls(encoding, None if time is None else Source(time, reading, None, False))
 
     @property

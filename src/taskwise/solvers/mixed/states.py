@@ -58,7 +58,7 @@ class States(NamedTuple):
 
     def take(self, chosen: np.ndarray) -> Self:
         absorbed = tuple(each[chosen] for each in self.absorbed)
-        return self._make([*(each[chosen] for each in self[:-2]), absorbed, self.is_whole])
+        return type(self)._make([*(each[chosen] for each in self[:-2]), absorbed, self.is_whole])
 
     def last(self) -> Self:
         """All that a forecast needs."""
