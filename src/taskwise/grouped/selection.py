@@ -46,6 +46,9 @@ _NOISE_POWERS = (1.0, 0.5)
 # A coefficient of which the data determine the share d lowers the deviance by about d² rows'. A
 # feature whose coefficients together gain less than this is idle.
 _IDLE_GAIN = 0.01
+# The rest of the kernel gains about as much as the sketch's finer half, and makes a fit half as
+# long again. So that half must gain this share of the deviance.
+_DETAIL_GAIN = 0.002
 # A level's curves may learn their shapes from the other levels, along the features of which its
 # rows determine this share.
 _SHAPE_DOF = 0.05
@@ -204,6 +207,7 @@ class Selector:
             and kernel
             and sketch.width < kernel.width
             and dof[-sketch.width // 2 :].max() > idle
+            and _gain(dof[-sketch.width // 2 :]) > _DETAIL_GAIN * state.fit.problem.mass
             and self._budget.allows_shared(detailed)
         ):
             structure = detailed
@@ -378,6 +382,11 @@ class Selector:
         if trial.log_evidence <= fit.log_evidence:
             return state
         return state._replace(tuned=state.tuned._replace(fit=trial))
+
+
+def _gain(dof: np.ndarray) -> float:
+    """In rows' deviance, of coefficients of which the data determine these shares."""
+    return float(np.sum(dof**2 / np.maximum(1 - dof, 1e-9)))
 
 
 def _by_chance(n_candidates: int) -> float:
