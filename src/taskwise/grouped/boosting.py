@@ -137,12 +137,12 @@ class Grower(NamedTuple):
             ]
         )
         # The loss is scaled so that a row has a curvature of 1; a discrete one keeps a lower one.
-        unit = np.average(outcomes.derivatives(rows.y, 0.0)[1], weights=rows.weight)
-        unit = max(unit, 1.0 if outcomes.family.is_discrete else 1e-300)
+        curvature = np.average(outcomes.derivatives(rows.y, 0.0)[1], weights=rows.weight)
+        unit = max(curvature, 1.0 if outcomes.family.is_discrete else 1e-300)
         trees, added = boost(
             inputs.columns.bins.joined(inputs.bins).joined(mean_bins), views, rows.y,
             rows.weight / unit, rows.folds, rows.offsets.T + start, outcomes,
-            _options(*views.shape[1:])._replace(**options), 0,
+            _options(views.shape[1], len(rows.y), curvature / unit)._replace(**options), 0,
         )  # fmt: skip
         return Round(trees, tables, mean_bins), added
 
@@ -178,16 +178,15 @@ class Grower(NamedTuple):
         return tuple(tables), seen
 
 
-def _options(n_columns: int, n_rows: int) -> TreeOptions:
-    """Many rows afford larger trees, and many columns can be sampled."""
-    size = np.clip(n_rows / 2_000, 1, 12)
+def _options(n_columns: int, n_rows: int, curvature: float) -> TreeOptions:
+    """Many rows afford larger trees and more shrinkage, and many columns can be sampled."""
     return TreeOptions(
-        leaves=int(12 * size**0.6),
+        leaves=int(12 * np.clip(n_rows / 2_000, 1, 12) ** 0.4),
         rate=0.03,
-        growth=0.005,
+        growth=0.003,
         min_hessian=3.9,  # a whole number would leave it to rounding whether four rows suffice
-        penalty=4,
-        column_share=max(0.25, min(0.6, 12 / n_columns)),
+        penalty=float(np.clip(n_rows * curvature / 500, 4, 60)),
+        column_share=max(0.35, min(0.6, 12 / n_columns)),
     )
 
 

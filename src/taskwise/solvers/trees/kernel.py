@@ -198,14 +198,28 @@ def _fill_histogram(
         ordered[i, 0], ordered[i, 1] = pairs[rows[i], 0], pairs[rows[i], 1]
     flat = ordered.reshape(-1)
     for j in range(len(columns)):
-        bins, sums = binned[columns[j]], histogram[j].reshape(-1)
+        sums = histogram[j].reshape(-1)
         for b in range(2 * sizes[columns[j]]):
             sums[b] = 0.0
+    # Four columns at a time: in one of few values, each addition would wait for the one before.
+    whole, one, two = len(columns) // 4 * 4, np.uint64(1), np.uint64(2)
+    for j in range(0, whole, 4):
+        b0, b1 = binned[columns[j]], binned[columns[j + 1]]
+        b2, b3 = binned[columns[j + 2]], binned[columns[j + 3]]
+        s0, s1 = histogram[j].reshape(-1), histogram[j + 1].reshape(-1)
+        s2, s3 = histogram[j + 2].reshape(-1), histogram[j + 3].reshape(-1)
         for i in range(len(rows)):
-            at = np.uint64(2) * bins[rows[i]]
-            gradient, hessian = flat[2 * i], flat[2 * i + 1]
-            sums[at] += gradient
-            sums[at + np.uint64(1)] += hessian
+            row, gradient, hessian = rows[i], flat[2 * i], flat[2 * i + 1]
+            a0, a1, a2, a3 = two * b0[row], two * b1[row], two * b2[row], two * b3[row]
+            s0[a0], s0[a0 + one] = s0[a0] + gradient, s0[a0 + one] + hessian
+            s1[a1], s1[a1 + one] = s1[a1] + gradient, s1[a1 + one] + hessian
+            s2[a2], s2[a2 + one] = s2[a2] + gradient, s2[a2 + one] + hessian
+            s3[a3], s3[a3 + one] = s3[a3] + gradient, s3[a3 + one] + hessian
+    for j in range(whole, len(columns)):
+        bins, sums = binned[columns[j]], histogram[j].reshape(-1)
+        for i in range(len(rows)):
+            at = two * bins[rows[i]]
+            sums[at], sums[at + one] = sums[at] + flat[2 * i], sums[at + one] + flat[2 * i + 1]
 
 
 @compiled(nogil=True)
