@@ -104,9 +104,13 @@ def _time(name: str, settings: Settings) -> Table:
     row: Row = {"Data": name, "taskwise, s": ours, "Peak MB": megabytes}
     if installed("catboost"):
         rows = read(name, settings.data)
-        theirs = 3 * seconds(partial(catboost_peer.means, SETS[name], *rows, n_models=1))
+        n_models = 1 if name == "wide" else 3
+        theirs = seconds(partial(catboost_peer.means, SETS[name], *rows, n_models)) * 3 / n_models
         row = {**row, "CatBoost, s": theirs, "Ratio": ours / theirs}
-    note = "One fit, once compiled. CatBoost's time is three times that of its first fold's model."
+    note = (
+        "One fit, once compiled. On the wide table, CatBoost's time is three times that of its "
+        "first fold's model."
+    )
     return Table(_TIME, note, [row])
 
 
