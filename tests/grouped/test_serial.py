@@ -1,5 +1,7 @@
 """A process in time, and noise by column: against dense algebra, nlme 3.1 and glmmTMB 1.1."""
 
+from dataclasses import replace
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -305,15 +307,21 @@ def test_explanations_means_and_diagnostics_follow(default):
         taskwise.task_influence(model, X, y)
 
 
-def test_intervals_are_calibrated_for_a_forecast():
+def test_intervals_are_calibrated_for_forecasts_and_between_times():
     """The process is smoother than the model's, so errors between neighbours would be too small."""
     rng, t = np.random.default_rng(0), np.arange(11.0)
     root = np.linalg.cholesky(np.exp(-((t[:, None] - t) ** 2) / 8) + 1e-3 * np.eye(11))
     y = (rng.normal(size=(600, 11)) @ root.T).ravel()
     data = pd.DataFrame({"id": np.repeat(np.arange(600), 11), "t": np.tile(t, 600), "y": y})
-    model = fit(data[data.t < 10], task="id", time="t", varying=[])
-    test = data[data.t == 10]
-    assert 0.86 < test.y.between(*model.predict_interval(test, 0.9).T).mean() < 0.94
+    is_between = data.t == 1 + data.id % 8
+    model = fit(data[(data.t < 10) & ~is_between], task="id", time="t", varying=[], trees=False)
+    later, between = data[data.t == 10], data[is_between]
+    assert 0.86 < later.y.between(*model.predict_interval(later, 0.9).T).mean() < 0.94
+    limits, value = model.predict_interval(between, 0.9), model.model_
+    assert between.y.between(*limits.T).mean() > 0.86
+    as_forecasts = replace(value, calibration=value.forecast_calibration)
+    wider = as_forecasts.predict_interval(between, 0.9, "observation")
+    assert np.diff(limits).mean() < 0.8 * np.diff(wider).mean()
 
 
 @pytest.mark.parametrize("options", [{}, PLAIN])

@@ -84,15 +84,18 @@ def assemble(
             _level_rows, reader, options.log_target, g, posterior.random_mean, g == ranked
         )
         averages.append(averages_of(fitted, read, structure.designs[g], counts[g]))
-    calibration = None
+    calibration = forecast_calibration = None
     if fit.family.is_gaussian and trained.is_plain:
         used = fit.shared.dof.sum() + sum(map(np.sum, tuned.gradient.dof))
         calibration = Calibration(problem.mass, max(problem.mass - used, 1.0))
     elif fit.family.is_gaussian:
-        whole, added = reader.rows_are_observations, boosted.added if boosted else None
-        calibration = Calibration.learn(
-            fitted, search.census.n_levels, trained.state.n_variances, whole, added
-        )
+        sizes = search.census.n_levels, trained.state.n_variances
+        learn = partial(Calibration.learn, fitted, *sizes, reader.rows_are_observations)
+        calibration = learn(boosted.added if boosted else None)
+        if states:
+            forecast_calibration = learn(
+                boosted.added_to_forecast if boosted else None, forecast=True
+            )
     return GroupedModel(
         reader,
         spec.roles,
@@ -118,6 +121,7 @@ def assemble(
         residual=problem.residual,
         states=states,
         series_effects=series_effects,
+        forecast_calibration=forecast_calibration,
     )
 
 

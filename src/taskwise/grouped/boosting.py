@@ -34,7 +34,8 @@ _ROWS_TO_PROBE, _PROBE_TREES = 5_000, 10
 
 class Boosted(NamedTuple):
     term: TreeTerm
-    added: Shards[np.ndarray]  # to each training row's η, when it is left out or forecast
+    added: Shards[np.ndarray]  # to each training row's η, when it is left out
+    added_to_forecast: Shards[np.ndarray]  # the same, where a process has seen only earlier rows
     state_shifts: Shards[np.ndarray] | None = None  # of a process in time, by cell
 
 
@@ -89,9 +90,9 @@ def fit_trees(spec: Specification, reader: Reader, census: Census, state: State)
     scatter = _scatter(fit.family, rows, score)
     term = TreeTerm(inputs, keys, tuple(rounds), shifts, gain, scatter)
     if not (shifts and fit.problem.residual.process):
-        return Boosted(term, added)
-    added = added.map(lambda own, each: own - each[1] + each[2].left_by_forecast, refitted)
-    return Boosted(term, added, refitted.map(lambda each: each[2].states))
+        return Boosted(term, added, added)
+    ahead = added.map(lambda own, each: own - each[1] + each[2].left_by_forecast, refitted)
+    return Boosted(term, added, ahead, refitted.map(lambda each: each[2].states))
 
 
 def _learn_inputs(

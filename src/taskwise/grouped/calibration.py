@@ -4,8 +4,8 @@ The noise that the mean is fitted with need not be the noise that intervals use.
 is a smooth function of the fitted level times a factor for the task, and the limits are quantiles
 of the errors once they are divided by it. Every step sums over shards, so nothing is sampled.
 
-Under a process in time, a row's later neighbours would flatter it. Its error is then that of a
-forecast from the earlier ones, and what is learned is the variance of noise and process together.
+Under a process in time, what is learned is the variance of noise and process together. A row's
+later neighbours would flatter a ``forecast``, whose errors are taken from the earlier ones alone.
 """
 
 from collections.abc import Sequence
@@ -48,12 +48,14 @@ class Calibration(NamedTuple):
         n_variances: int,
         whole: bool,
         added: Shards[np.ndarray] | None = None,
+        *,
+        forecast: bool = False,
     ) -> Self:
         """``n_variances`` were tuned. With ``whole``, a row is one observation at any weight.
 
         ``added`` is what trees add to each row's prediction from the others.
         """
-        left_out = fitted.map(partial(_left_out, whole), *filter(None, [added]))
+        left_out = fitted.map(partial(_left_out, whole, forecast), *filter(None, [added]))
         tallies = left_out.sum(_level_tallies)
         n_rows, dof = float(tallies[0].sum()), float(tallies[1].sum())
         levels, log_variances = _variance_by_level(tallies)
@@ -97,11 +99,13 @@ def student_limits(coverage: float, dof: float) -> np.ndarray:
 
 
 def _left_out(
-    whole: bool, fitted: RowPosterior, added: np.ndarray | float = 0.0
+    whole: bool, forecast: bool, fitted: RowPosterior, added: np.ndarray | float = 0.0
 ) -> tuple[np.ndarray, Errors]:
     """Each observation's prediction from the others, and its error."""
     (x, levels, y, weight, _), table = fitted.rows, fitted.table
-    left_out = fitted.forecast() if table.prior else fitted.left_out(whole=whole)
+    left_out = fitted.forecast() if forecast else fitted.left_out(whole=whole)
+    if table.prior and not forecast:  # the error is the process's too, which its leverage denies
+        left_out = left_out._replace(freedom=fitted.forecast().freedom)
     noise, mean = fitted.family.dispersion * table.noise.of(levels, x), left_out.mean + added
     unit = noise / table.noise.of_columns(x) + (table.prior.variance if table.prior else 0.0)
     error = (y - mean) * np.sqrt(unit / (noise + left_out.variance))

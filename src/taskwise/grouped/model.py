@@ -104,6 +104,7 @@ class GroupedModel:
     residual: Residual = field(default_factory=Residual)
     states: States | None = None  # of its process in time
     series_effects: Posterior | None = None  # by which those series are ranked, if with the process
+    forecast_calibration: Calibration | None = None  # for the times after a series' last
     order: np.ndarray | None = None  # of ordered ``classes``, with any that no row had
     new_levels: NewLevels | None = None
 
@@ -180,6 +181,9 @@ class GroupedModel:
             x, levels = self.encode(frame)
             mean, variances = self._moments(frame, x, levels)
             multiples = self._multiples(self.calibration, levels, coverage, kind)
+            if ahead := self.forecast_calibration:
+                later = self._is_forecast(x, levels)
+                multiples[later] = self._multiples(ahead, levels[later], coverage, kind)
             limits = mean[:, None] + np.sqrt(variances[kind])[:, None] * multiples
         if not self.log_target:
             return limits.clip(*self.bounds)
@@ -425,6 +429,10 @@ class GroupedModel:
             return None
         return self.states.around(process, self.variances.process, levels, x[:, -1])
 
+    def _is_forecast(self, x: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        around = self.neighbours(x, levels)
+        return ~around.has_later if around else np.zeros(len(x), dtype=bool)
+
     def tree_inputs(self, x: np.ndarray, levels: np.ndarray) -> np.ndarray:
         eta = replace(self, trees=None).predictor(x, levels, variances=int(self.states is not None))
         return self._tree_inputs(eta)
@@ -487,6 +495,11 @@ class GroupedModel:
             assumed = self.family.variance(whole.size, mean)
             noise, by_column = assumed, self.noise.of_columns(x)
             if (learned := self.calibration.noise(mean, levels, x)) is not None:
+                if self.forecast_calibration:
+                    later = self._is_forecast(x, levels)
+                    learned[later] = self.forecast_calibration.noise(
+                        mean[later], levels[later], x[later]
+                    )
                 # Beside a process in time, what was learned is the sum of the two variances.
                 share = assumed / (assumed + by_column * sum(self.variances.process))
                 noise = learned * by_column * share

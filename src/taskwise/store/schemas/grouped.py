@@ -68,7 +68,7 @@ RECORDS = {
         "reader roles standardize structure variances is_flat effects level_counts populations "
         "averages direction inference typical_mean log_evidence n_iter classes noise calibration "
         "is_propagated log_target population bounds trees admits_trees residual states "
-        "series_effects order new_levels",
+        "series_effects forecast_calibration order new_levels",
     ),
     "grouped_new_levels": Record(NewLevels, "grouping coefficients limits"),
     "grouped_noise": Record(Noise, "by_level overall by_column"),
