@@ -158,7 +158,7 @@ def _effect_scores(
     mode = RowPosterior(full, table, expansion).mode
     score = family.derivatives(rows.y, rows.size, mode).score
     precision = np.maximum(family.working_precision(rows.y, rows.size, mode), 1e-12)
-    precision, typical = table.pool(table.weight * precision), family.given(rows.x.mean(axis=0))
+    precision = table.pool(table.weight * precision)
     step = table.pool(table.weight * score) / np.maximum(precision, 1e-300)
     response, size = table.per_cell(mode) + step, table.pool(rows.weight * rows.size)
     loading, pulls = Loading.of(learned), table.pool(learned.pull)
@@ -176,10 +176,10 @@ def _effect_scores(
         scores[batch.levels, 4] = (tested[:, 3] / weight.sum(axis=1)) ** 2
         if not family.is_gaussian:
             # What each cell adds to the level's total, for a step in η.
-            is_weighed = family.is_bounded or family.is_location
-            share = (typical.expected_precision if is_weighed else typical.mean)(
-                batch.take(size), predicted
-            )
+            if family.is_bounded or family.is_location:
+                share = family.expected_precision(batch.take(size), predicted)
+            else:
+                share = batch.take(size) * family.link.inverse(predicted)
             share = (share / np.maximum(share.sum(axis=1, keepdims=True), 1e-300))[:, :, None]
             shared = np.sum(share * batch.covariance(-lost, share), axis=1)
             batch.put(center, predicted)
