@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..solvers.families import Family
+from ..solvers.families.ordinal import Ordinal
 from ..solvers.mixed.rows import Shard
 from ..solvers.shards import Shards
 from ..tables.encoding import Term, column_name
@@ -17,25 +18,19 @@ SEPARATION = "Separation:"  # opens the note of it
 
 
 def separated_columns(
-    shards: Shards[Shard],
-    family: Family,
-    terms: Sequence[Term],
-    linear: np.ndarray,
-    direction: np.ndarray | None = None,
+    shards: Shards[Shard], family: Family, terms: Sequence[Term], linear: np.ndarray
 ) -> list[Hashable]:
     """The columns with one of the ``linear`` terms that separates by itself.
 
-    Failing that, the columns that weigh most in ``direction``, if those coefficients separate.
+    Of ordered classes it must do so at every threshold, since the gaps between those grow with it.
     """
     if not family.has_zeros or not len(linear):
         return []
-    ends = np.array(shards.collect(partial(_ends, family, linear, direction)))
-    (low_event, low_other), (high_event, high_other) = ends[:, 0].min(0), ends[:, 1].max(0)
-    moves = np.maximum(high_event, high_other) > np.minimum(low_event, low_other)
-    apart = moves & ((high_other <= low_event) | (high_event <= low_other))
-    found = apart[: len(linear)]
-    if direction is not None and apart[-1] and not found.any():
-        found = np.abs(direction) > 0.25 * np.abs(direction).max()
+    ends = np.array(shards.collect(partial(_ends, family, linear)))
+    lows, highs = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+    rises = (np.maximum.accumulate(highs)[:-1] <= lows[1:]).all(axis=0)
+    falls = (np.minimum.accumulate(lows)[:-1] >= highs[1:]).all(axis=0)
+    found = (highs.max(axis=0) > lows.min(axis=0)) & (rises | falls)
     return list(dict.fromkeys(subject(terms[at]) for at in linear[found]))
 
 
@@ -44,14 +39,14 @@ def subject(term: Term) -> Hashable:
     return term.name if term.kind == "missing" else term.column
 
 
-def _ends(
-    family: Family, linear: np.ndarray, direction: np.ndarray | None, shard: Shard
-) -> np.ndarray:
-    """The least and greatest of each term, where a lower η would lose, and where a higher would."""
+def _ends(family: Family, linear: np.ndarray, shard: Shard) -> np.ndarray:
+    """The least and greatest of each term, in each ordered class. Any other family has two: the
+    rows where a higher η would lose, and those where a lower would."""
     rows, x = shard.rows, shard.rows.x.T[linear]
-    x = x if direction is None else np.vstack([x, direction @ x])
-    sides = family.sides(rows.y, rows.size)
-    chosen = [np.compress(side, x, axis=1) for side in sides]
+    classes: Sequence[np.ndarray] = family.sides(rows.y, rows.size)[::-1]
+    if isinstance(family, Ordinal):
+        classes = [rows.y == each for each in range(len(family.thresholds) + 1)]
+    chosen = [np.compress(each, x, axis=1) for each in classes]
     lows = [each.min(axis=1, initial=np.inf) for each in chosen]
     return np.array([lows, [each.max(axis=1, initial=-np.inf) for each in chosen]])
 
