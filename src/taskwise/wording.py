@@ -48,8 +48,8 @@ def number(value: float) -> str:
     return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
 
 
-def percent(fraction: float) -> str:
-    decimals = 3 if 0 < abs(fraction) < 0.001 else 1
+def percent(fraction: float, decimals: int | None = None) -> str:
+    decimals = decimals or (3 if 0 < abs(fraction) < 0.001 else 1)
     return f"{round(100 * fraction, decimals) + 0.0:,.{decimals}f}%"  # adding 0.0 turns -0 into 0
 
 

@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import taskwise
 from taskwise.jobs.dispatch import findings_for
-from taskwise.jobs.findings import label, listed, number, percent, versus
+from taskwise.jobs.findings import Table, label, listed, number, percent, versus
 from taskwise.jobs.groups import lines
 from taskwise.jobs.holdout import hold_out
 from taskwise.jobs.uses import Use
@@ -167,3 +167,9 @@ def test_figures_for_people():
         "the same as",
         "far more than",
     ]
+
+
+def test_a_small_share_keeps_the_digits_that_its_interval_needs():
+    frame = pd.DataFrame({"fine": [0.001737], "coarse": [0.1737]})
+    table = Table("", frame, percent=tuple(frame), decimals={"fine": 6, "coarse": 4})
+    assert [table.cell(key, frame[key][0]) for key in frame] == ["0.1737%", "17.4%"]

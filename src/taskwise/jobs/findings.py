@@ -50,9 +50,10 @@ class Table:
             return ""
         if not self.is_figure(column):
             return label(value)
+        decimals = self.decimals.get(column)
         if column in self.percent:
-            return percent(value)
-        if (decimals := self.decimals.get(column)) is not None:
+            return percent(value, decimals - 2 if decimals and decimals > 4 else None)
+        if decimals is not None:
             return f"{round(value, decimals) + 0.0:,.{decimals}f}"
         return p_value(value) if column.startswith("p_") else number(value)
 
