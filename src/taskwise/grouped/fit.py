@@ -88,6 +88,10 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
         warn(note)
     if not (tuned := trained.state.tuned).converged:
         remedy = "Raise max_iter" if tuned.n_iter == options.max_iter else "Try a simpler model"
+        if options.integration == "laplace" and not spec.family.is_log_concave:
+            remedy += (
+                ", or use integration='auto': in this family Laplace's evidence can have spikes"
+            )
         message = f"The variances were still changing after {tuned.n_iter} steps"
         warn(f"{message} (max_iter={options.max_iter}). {remedy}.", ConvergenceWarning)
     return model

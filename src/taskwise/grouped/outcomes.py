@@ -28,6 +28,11 @@ _SCALE_ROWS = 20_000
 
 
 def find_family(options: AdditiveOptions) -> Family:
+    if options.family == "ordinal":
+        raise ValueError(
+            "Ordered classes take no family. Use AdditiveClassifier, and list them from lowest to "
+            "highest in `order`."
+        )
     check_choice("family", options.family, list(FAMILIES))
     check_choice("link", options.link, [None, *LINKS])
     check_choice("zeros", options.zeros, [None, *_TAKE_ZEROS])

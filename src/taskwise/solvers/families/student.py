@@ -41,6 +41,12 @@ class StudentT(Family):
     def describe(self, scale: float) -> list[str]:
         if self.df > 1000:
             return ["The tails are no heavier than Gaussian ones, so family='gaussian' would do."]
+        if self.dispersion < 1e-6:
+            return [
+                "The scale of Student's t is estimated at zero, since so many rows have equal "
+                "values, or are fitted exactly. Standard errors and intervals then mean nothing. "
+                "Use a family for counts, ratings or zeros, or family='gaussian'."
+            ]
         note = f"Student's t: {self.df:.3g} degrees of freedom, and a scale of "
         note += f"{self.reported(scale)['scale']:.4g}, which the components give as the residual."
         return [note + " With so few, the noise has no finite variance." * (self.df <= 2)]

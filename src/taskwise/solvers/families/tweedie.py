@@ -46,7 +46,9 @@ class Tweedie(Family):
         return {"power": self.power, "dispersion": self.dispersion * self.unit ** self._excess[1]}
 
     def describe(self, scale: float) -> list[str]:
-        return ["Power: {power:.4g}. Dispersion: {dispersion:.4g}.".format(**self.reported(scale))]
+        note = "Power: {power:.4g}. Dispersion: {dispersion:.4g}.".format(**self.reported(scale))
+        counts = " At that power amounts are multiples of one unit, so use a family for counts."
+        return [note + counts * (self.power < 1.005)]
 
     def is_valid(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         return y >= 0
