@@ -418,3 +418,56 @@ def test_a_curve_is_kept_although_a_dispersion_could_stand_in_for_it(family):
     y = KINDS["beta"].draw(eta, X, rng) if family == "beta" else y
     model = tw.AdditiveRegressor("group", family=family, trees=False).fit(X, y)
     assert np.std(model.decompose(X).sum(axis=1) - eta) < 0.3 * np.std(eta)
+
+
+@pytest.mark.parametrize("name", ["hurdle_poisson", "hurdle_negative_binomial"])
+def test_influence_takes_hurdle_counts_in_groups_of_unequal_size(name):
+    X, y = KINDS[name].simulate(0, 12, 20)
+    kept = np.random.default_rng(0).random(len(y)) < 0.8
+    X, y = X[kept], y[kept]
+    influence = tw.task_influence(KINDS[name].fit(X, y, **PLAIN), X, y)
+    assert influence.table.p_value.between(0, 1).all()
+
+
+def test_influence_knows_the_rows_of_students_t_whose_effects_have_two_modes():
+    kind, rng = KINDS["student_t"], np.random.default_rng(0)
+    X, _ = kind.simulate(0, 12, 6)
+    level, spread = rng.normal(0, 5, 12)[X["group"]], rng.lognormal(0, 1.5, 12)[X["group"]]
+    y = level + 0.3 * spread * rng.normal(size=len(X))
+    model = kind.fit(X, y, **PLAIN, integration="laplace")
+    assert len(tw.task_influence(model, X, y).table) == 12
+    with pytest.raises(ValueError, match="not the rows"):
+        tw.task_influence(model, X, rng.permutation(y))
+
+
+@pytest.mark.parametrize("zeros", ["inflated", "hurdle"])
+def test_adjusted_means_give_each_row_its_own_chance_of_a_zero(zeros):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"group": np.repeat(np.arange(8), 150), "x": rng.integers(0, 2, 1200)})
+    y = rng.poisson(np.exp(1 + X["x"] + rng.normal(0, 0.3, 8)[X["group"]]))
+    y = y * (rng.random(1200) > np.where(X["x"], 0.85, 0.05))
+    options = {"family": "poisson", "zeros": zeros, "zero_columns": ["x"]}
+    model = tw.AdditiveRegressor("group", **options, **PLAIN).fit(X, y)
+    each = [model.predict(X.assign(group=level)).mean() for level in range(8)]
+    assert_allclose(model.task_effects().adjusted_mean, each, rtol=0.01)
+
+
+@pytest.mark.parametrize("options", [PLAIN, {}])
+def test_a_column_that_separates_ordered_classes_is_named(options):
+    X, _ = KINDS["ordinal"].simulate(0, 20, 8)
+    # Each arm has the middle class and one end.
+    y = (X["arm"] == "b") + np.random.default_rng(0).integers(0, 2, len(X))
+    with pytest.warns(tw.DataWarning, match="Separation: .* of 'arm'"):
+        model = tw.AdditiveClassifier("group", order=[0, 1, 2], **options).fit(X, y)
+    assert 3 < model.summary().coefficients.estimate["arm[b]"] < 15
+
+
+@pytest.mark.parametrize(
+    ("family", "mean", "note"),
+    [("student_t", 0.2, "scale of Student's t is estimated at zero"), ("tweedie", 3, "for counts")],
+)
+def test_counts_in_a_family_for_amounts_get_a_note(family, mean, note):
+    X, _ = KINDS["tweedie"].simulate(0, 20, 8)
+    y = np.random.default_rng(0).poisson(mean, len(X))
+    model = KINDS["student_t"].fit(X.drop(columns="n"), y, family=family, **PLAIN)
+    assert note in " ".join(model.summary().notes)

@@ -58,12 +58,26 @@ class Downdate:
         pieces = problem.tables.collect(work, self.fit.expansions)
         x, levels, mode = map(np.concatenate, zip(*pieces, strict=True))
         eta = model.predictor(x, levels, variances=0)
-        error = np.abs(eta.mode - mode).max()
-        if not error < _AGREEMENT or (not problem.is_gaussian and self.fit.shared.gain > 1):
+        errors = np.abs(eta.mode - mode)
+        if model.family.is_log_concave:
+            is_same = errors.max() < _AGREEMENT and (
+                problem.is_gaussian or self.fit.shared.gain <= 1
+            )
+        else:  # a few effects may settle at another mode, and all may stay put for another target
+            is_same = np.quantile(errors, 0.9) < _AGREEMENT and self._has_raw_means()
+        if not is_same:
             raise ValueError(OTHER_ROWS)
         if model.states is not None:
             self.model = with_independent_rows(model, problem.shards)
             self.fit = self.model.restore(problem.shards)
+
+    def _has_raw_means(self) -> bool:
+        model, problem, g = self.model, self.fit.problem, self.g
+        if (averages := model.averages[g]) is None:
+            return True
+        totals, sizes = problem.tables.sum(partial(_totals, g, problem.n_levels[g]))
+        errors = np.abs(model.target.restore(totals / sizes) - averages.raw)
+        return not (errors > 1e-6 * (np.abs(averages.raw) + model.target.scale)).any()
 
     @property
     def is_constant(self) -> bool:
@@ -156,6 +170,11 @@ def _less_shared(mean: np.ndarray, shard: Shard, table: Table) -> Shard:
 
 def _counts(g: int, m: int, table: Table) -> np.ndarray:
     return np.bincount(table.rows.levels[:, g], table.rows.weight, m)
+
+
+def _totals(g: int, m: int, table: Table) -> np.ndarray:
+    _, levels, y, weight, size = table.rows
+    return np.array([np.bincount(levels[:, g], weight * each, m) for each in (y, size)])
 
 
 def _some_rows(solution: Solution, table: Table, expansion: Expansion) -> tuple[np.ndarray, ...]:

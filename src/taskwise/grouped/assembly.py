@@ -150,7 +150,8 @@ def _level_rows(
     own = own + fitted.process_mode if with_process else own
     baseline = reader.target.restore(fitted.mode - table.per_row(own))
     if not reader.family.is_location:
-        return LevelRows(x, levels[:, g], weight, y, size, baseline)
+        share = reader.family.given(x).exposure(np.ones(len(y)))
+        return LevelRows(x, levels[:, g], weight, y, size, baseline, share)
     y = np.exp(reader.target.restore(y)) if is_logged else reader.target.restore(y)
     return LevelRows(x, levels[:, g], weight * size, y, 1.0, baseline)  # a size is a precision here
 

@@ -24,13 +24,14 @@ class LevelRows(NamedTuple):
     y: np.ndarray  # in the user's units
     size: np.ndarray | float  # trials or exposure; else 1
     baseline: np.ndarray  # the linear predictor without this grouping's effect
+    share: np.ndarray | float = 1.0  # of a row's mean, that any excess zeros leave
 
 
 @dataclass(frozen=True, eq=False)
 class Averages:
     raw: np.ndarray  # each level's mean target, for one trial or unit of exposure
     baseline: np.ndarray  # a histogram of the rows' baselines: the mean of each bin,
-    mass: np.ndarray  # and its share of the rows
+    mass: np.ndarray  # and its share of the rows, less their excess zeros
     trends: np.ndarray  # the slope of each curved task feature (column) along each curved term
     # A level of one row has that row's target for its mean. So that a file can do without, it is
     # NaN in ``raw`` and kept here.
@@ -50,6 +51,7 @@ class _Sums(NamedTuple):
     sizes: np.ndarray
     baseline: np.ndarray
     mass: np.ndarray
+    weight: np.ndarray  # of all rows, for each shard
 
 
 def averages_of(
@@ -66,7 +68,8 @@ def averages_of(
     total = np.sum(products, axis=0)
     trends = np.linalg.lstsq(total[:, : len(total)], total[:, len(total) :], 1e-10)[0][1:]
     lone = counts <= 1
-    return Averages(np.where(lone, np.nan, raw), baseline, mass / mass.sum(), trends, raw[lone])
+    mass /= sums.weight.sum()
+    return Averages(np.where(lone, np.nan, raw), baseline, mass, trends, raw[lone])
 
 
 def _summarise(
@@ -75,7 +78,8 @@ def _summarise(
     rows, curved = read(shard), curved_terms(design)
     totals, sizes = (np.bincount(rows.level, rows.weight * each) for each in (rows.y, rows.size))
     levels = np.flatnonzero(sizes)
-    sums = _Sums(levels, totals[levels], sizes[levels], *_histogram(rows.baseline, rows.weight))
+    histogram = _histogram(rows.baseline, rows.weight * rows.share)
+    sums = _Sums(levels, totals[levels], sizes[levels], *histogram, rows.weight.sum(keepdims=True))
     if not len(curved):
         return sums, np.ones((1, len(design.task_blocks) - design.n_random_linear + 1))
     products = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from ..solvers.mixed.posterior import (
     effects_of,
     random_parts,
     shared_variance,
+    start_at,
 )
 from ..solvers.mixed.problem import Integration, Problem, Variances
 from ..solvers.mixed.propagation import sites_of
@@ -215,8 +217,12 @@ class GroupedModel:
         def mean(eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
             if self.log_target:
                 return np.exp(eta + (variance + self.target.scale**2 * self.family.dispersion) / 2)
-            typical = self.family.given(np.zeros(len(schema.encoding.terms)))  # they are centred
-            return Predictive(typical, eta, variance, np.ones(len(eta))).mean()
+            # The rows' chances of an excess zero are in the masses that average this.
+            family, ones = (
+                self.family.given(np.zeros(len(schema.encoding.terms))),
+                np.ones(len(eta)),
+            )
+            return Predictive(family, eta, variance, ones).mean() / family.exposure(ones)
 
         g, schema = self.schema.find_grouping(grouping), self.schema
         fitted, labels = self.groupings[g], schema.groupings[g].labels
@@ -376,7 +382,11 @@ class GroupedModel:
 
     def restore(self, shards: Shards[Shard]) -> Fit:
         """The solver's view of this model on its training rows. Nothing is tuned."""
-        return evaluate(self.problem(shards), self.variances, self.effects.groupings[0].mean)
+        problem, starts = self.problem(shards), None
+        if not self.family.is_log_concave:  # the effects may have other modes than those fitted
+            means = [each.random_mean for each in self.effects.groupings]
+            starts = problem.tables.map(partial(start_at, means))
+        return evaluate(problem, self.variances, self.effects.groupings[0].mean, starts)
 
     def refit(self, data: Data) -> Self:
         """The same features and variances on other rows. A level with none counts as new.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import kernels
-from .expansion import Expansion
+from .expansion import Expansion, Start
 from .factor import sandwich
 from .fit import Fit
 from .grouping import Root
@@ -123,6 +123,14 @@ def _shard_effects(
         else:
             pairs[h, g] = second * sizes[g] + first, blocks.mT, total.T
     return levels, pairs
+
+
+def start_at(means: Sequence[np.ndarray], table: Table) -> Start:
+    """A shard's start, from each grouping's effects by level."""
+    effects = np.empty((table.layout.size, 1))
+    for own, mean, labels in zip(table.layout.split(effects), means, table.labels, strict=True):
+        own[:, :, 0] = mean[labels]
+    return Start(effects)
 
 
 def random_parts(
