@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..solvers.mixed.grouping import MAX_CORRELATED
+from ..solvers.mixed.problem import Variances
 from ..tables.encoding import Term
 from ..tables.formulas.coding import Coding
 from .average_slopes import average_slopes
@@ -25,6 +26,8 @@ from .written import written_structure
 _MOST_CORRELATED_SLOPES = 5
 # A process with a parameter so small may be idle, and is if it adds so little log likelihood.
 _NEAR_ZERO, _NO_GAIN = 1e-2, 1e-3
+# A process is slow if φ / (1 − φ) is this much, for a short gap.
+_SLOW = 9.0
 
 
 class Trained(NamedTuple):
@@ -119,6 +122,10 @@ def _fit_plain(search: Search, structure: Structure, terms: Sequence[Term]) -> U
     inferred, process = fit_unpenalised(search, structure, terms), search.residual.process
     if process is None or process.is_alone:
         return inferred
+    if guess := _brief_process(inferred.state, process.grouping):
+        rival = fit_unpenalised(search, structure, terms, guess=guess)
+        if rival.state.tuned.converged and rival.log_likelihood > inferred.log_likelihood:
+            inferred = rival
     parameters = inferred.state.fit.variances.process
     if min(parameters) > _NEAR_ZERO * max(*parameters, 1.0):
         return inferred
@@ -126,6 +133,21 @@ def _fit_plain(search: Search, structure: Structure, terms: Sequence[Term]) -> U
     if simpler.log_likelihood < inferred.log_likelihood - _NO_GAIN:
         return inferred
     return simpler._replace(n_variances=inferred.n_variances)
+
+
+def _brief_process(state: State, g: int) -> Variances | None:
+    """A second start, if a slow process may be standing in for the slopes of its grouping.
+
+    The likelihood then often has another maximum, at which the process is brief and the levels have
+    the rest of its variance.
+    """
+    design, variances = state.structure.designs[g], state.fit.variances
+    lasting, fresh = variances.process
+    if lasting < _SLOW * fresh or not (design.random_slopes and design.starts_with_level):
+        return None
+    random = [each.copy() for each in variances.random]
+    random[g][0, 0] += lasting - fresh
+    return variances._replace(random=tuple(random), process=(fresh, fresh))
 
 
 def _as_written(spec: Specification, terms: Sequence[Term], moving: np.ndarray) -> Structure:

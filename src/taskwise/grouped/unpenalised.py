@@ -13,6 +13,7 @@ import numpy as np
 from ..solvers.mixed.curvature import observed_information, sensitivity
 from ..solvers.mixed.fit import NEARLY_FLAT, Fit, evaluate, inverse_root
 from ..solvers.mixed.optimizer import Tuned, optimize, optimize_from
+from ..solvers.mixed.problem import Variances
 from ..solvers.mixed.table import Noise
 from ..tables.encoding import Term
 from .inference import find_aliases
@@ -45,8 +46,12 @@ def fit_unpenalised(
     terms: Sequence[Term],
     before: State | None = None,
     noise: Noise | None = None,
+    guess: Variances | None = None,
 ) -> Unpenalised:
-    """The default gives the state that its search found, ``before``; a plain model has none."""
+    """The default gives the state that its search found, ``before``; a plain model has none.
+
+    The variances start from any ``guess``.
+    """
     family, design = search.family, structure.designs[0]
     linear, n_linear = design.linear.terms, design.n_linear
     is_tuned = before is not None or bool(design.smooth_parts)
@@ -54,6 +59,7 @@ def fit_unpenalised(
     problem = search.problem(structure, before, noise)
     problem = problem if structure.restricted else problem.unrestricted()
     variances, mean = search.start(problem, structure, before)
+    variances = guess._replace(shared=variances.shared) if guess else variances
     problem = problem.with_priors(structure.shared(flat=True), problem.groupings)
     flat = _FLAT if family.is_gaussian else NEARLY_FLAT
     mean = mean if structure.has_intercept else np.zeros(len(problem.shared.blocks))

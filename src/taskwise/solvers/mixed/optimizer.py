@@ -13,6 +13,8 @@ from .problem import Problem, Variances
 
 # A secant describes the curvature here only if its step promised less than this.
 _LOCAL_GAIN, _MAX_SECANTS = 10.0, 6
+# The share of the curvature that is kept along a step that showed none.
+_DAMPED = 0.2
 # Restricted slopes ignore how θ's information moves with W, so a good step may lose this much.
 _SLACK = 0.5
 # Where the evidence is an estimate, a step of a hundredth of a standard error is within its error.
@@ -171,9 +173,14 @@ def _propose(
     if p and not held[of_family].all():
         cross = ParameterSums.of(fit.sums.parameters).cross / fit.family.units[:, None]
         curvature[p:, :p][of_family], curvature[:p, p:][:, of_family] = cross, cross.T
+    is_average = not problem.residual.is_plain
     for move, change in secants:
         image = curvature @ move
         expected, seen = move @ image, move @ change
+        if is_average and seen <= 0.02 * expected and expected > 0:
+            # Along a ridge that is flat or convex, Powell's damping lets the steps grow.
+            share = (1 - _DAMPED) * expected / (expected - seen)
+            change, seen = share * change + (1 - share) * image, _DAMPED * expected
         if expected > 0 and 0.02 * expected < seen < 50 * expected:
             curvature += change[:, None] * (change / seen) - image[:, None] * (image / expected)
 
@@ -188,7 +195,6 @@ def _propose(
     lowest, triangles = np.zeros(k), []
     # The average information leaves out no pair of levels, so its ridges are real. But far from the
     # optimum it would send a variance down one of them too far.
-    is_average = not problem.residual.is_plain
     fall, flattest = 5 if is_average and not secants else 30, 1e-8 if is_average else 1e-4
     positive = np.minimum(np.maximum(current[own] / fall, least), current[own])
     lowest[own] = np.where(np.isfinite(least), positive, current[own] - _LONGEST_STEP)
