@@ -22,6 +22,7 @@ def visits(run):
     ("flags", "time", "noise"),
     [
         ("--time T --noise-by kind --holdout rows", "t", ["kind"]),
+        ("--noise-by factor(KIND) --holdout rows", None, ["factor(kind)"]),
         ("--time t --categorical t --holdout rows", "t", "auto"),
         ("--holdout last:day", "day", "auto"),
         ("--holdout last:day --time none", None, "auto"),

@@ -233,6 +233,27 @@ def test_the_plain_model_equals_r(read_data, name, formula, options, figures, sd
     assert_allclose(summary.components.sd[list(sd)], list(sd.values()), rtol=5e-3)
 
 
+def test_numbers_may_be_a_line_in_the_mean_and_a_category_in_the_noise(read_data):
+    data, formula = read_data("sleepstudy"), "reaction ~ days + (1 | subject)"
+    summary = AdditiveRegressor(formula=formula, noise=["factor(days)"]).fit(data).summary()
+    assert summary.log_likelihood == pytest.approx(-877.79456, abs=1e-3)  # nlme's varIdent
+    assert len(summary.coefficients) == 2
+
+
+def growth(seed):
+    """Large levels, slopes, and a brief process. A random walk can imitate the last two."""
+    rng, t = np.random.default_rng(seed), np.arange(12.0)
+    process = rng.normal(size=(20, 12)) @ np.linalg.cholesky(0.5 ** np.abs(t[:, None] - t)).T
+    y = process + rng.normal(0, 6, (20, 1)) + rng.normal(3, 0.3, (20, 1)) * t
+    return pd.DataFrame({"id": np.repeat(range(20), 12), "t": np.tile(t, 20), "y": y.ravel()})
+
+
+@pytest.mark.parametrize(("seed", "nlme"), [(0, -373.391), (5, -369.466), (9, -373.537)])
+def test_a_random_walk_does_not_hide_the_maximum_with_slopes(seed, nlme):
+    model = AdditiveRegressor(formula="y ~ t + (t | id) + ar1(t | id)").fit(growth(seed))
+    assert model.summary().log_likelihood == pytest.approx(nlme, abs=2e-3)
+
+
 def test_a_level_whose_noise_vanishes_converges(read_data):
     model = AdditiveRegressor(formula="weight ~ factor(Time) + (1 | Chick)", noise=["Time"])
     variances = fitted_variances(model.fit(read_data("groups/chickweight_weight")).summary())

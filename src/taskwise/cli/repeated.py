@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..grouped.specification import without_factor
 from ..io.headers import MissingColumnError, match_name
 from ..io.roles import Dataset
 from ..tables.data import Data
@@ -18,7 +19,7 @@ from .modelling import Modelling
 def residual_columns(options: Modelling) -> list[str]:
     """Those that the flags name, as typed."""
     time = [] if options.time in (None, "none") else [str(options.time)]
-    return [*time, *names(options.noise_by)]
+    return [*time, *map(without_factor, names(options.noise_by))]
 
 
 def set_residual(estimator: Any, options: Modelling, data: Dataset, holdout: str) -> None:
@@ -27,11 +28,16 @@ def set_residual(estimator: Any, options: Modelling, data: Dataset, holdout: str
             raise ValueError("Give --noise or --noise-by, not both.")
         if getattr(estimator, "family", None) != "gaussian":
             raise ValueError("--noise-by applies only to --family gaussian.")
-        estimator.noise = [_find(name, data, "--noise-by") for name in names(options.noise_by)]
+        estimator.noise = [_noise_column(name, data) for name in names(options.noise_by)]
     if options.time not in (None, "none"):
         estimator.time = _find(str(options.time), data, "--time")
     elif options.time is None and options.model == "additive" and options.formula is None:
         estimator.time = _implied_time(data, holdout, is_plain=estimator.smooth == [])
+
+
+def _noise_column(name: str, data: Dataset) -> str:
+    found = _find(without_factor(name), data, "--noise-by")
+    return found if name == without_factor(name) else f"factor({found})"
 
 
 def _find(name: str, data: Dataset, flag: str) -> str:

@@ -69,7 +69,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
         those where they differ and do not raise the leave-one-out error, and is ``"common"`` in
         the plain model. Outside it, intervals follow the fitted level and the task either way.
         With a list, the log variance is linear in those columns, as under nlme's ``varIdent`` for a
-        category, or glmmTMB's ``dispformula``.
+        category, or glmmTMB's ``dispformula``. ``"factor(visit)"`` takes numbers as a category.
     family : str
         ``"gaussian"`` or ``"student_t"``; with a log link, ``"poisson"``, ``"negative_binomial"``,
         ``"gamma"`` or ``"tweedie"``; and for shares ``"binomial"``, ``"beta_binomial"`` or

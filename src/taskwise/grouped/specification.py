@@ -56,6 +56,7 @@ class Specification(NamedTuple):
     trees: Literal["auto", "on", "off"] = "off"
     time: Hashable | None = None  # of a process in time
     noise_columns: Columns = ()
+    noise_factors: Columns = ()  # those of them that are written as factor(column)
     zero_columns: Columns = ()
 
     @property
@@ -86,8 +87,9 @@ class Specification(NamedTuple):
         return not self.roles.smooth and not chosen and self.noise != "per_task"
 
     def noise_categories(self, frame: pd.DataFrame, categorical: Any) -> list[Hashable]:
-        """The noise's columns that are categories elsewhere in the model, though of numbers."""
+        """The noise's columns that are categories, there or elsewhere, though of numbers."""
         known = [
+            *self.noise_factors,
             *find_columns(frame, categorical, "categorical"),
             *itertools.chain(*self.groupings),
         ]
@@ -167,7 +169,10 @@ def _with_residual(
             raise ValueError("The formula's ar1() says all that time would. Leave out one of them.")
         time = find_column(frame, options.time, "time")
     is_word = isinstance(options.noise, str)
-    noise = () if is_word else tuple(find_columns(frame, options.noise, "noise"))
+    keys = [] if is_word else list(options.noise)
+    bare = [key if isinstance(key, str) and key in frame else without_factor(key) for key in keys]
+    noise = tuple(find_columns(frame, bare, "noise"))
+    factors = tuple(name for name, key in zip(bare, keys, strict=True) if name != key)
     if noise and not spec.family.is_gaussian:
         raise ValueError(
             f"noise={list(noise)!r} applies to the Gaussian family alone, not to "
@@ -175,7 +180,14 @@ def _with_residual(
         )
     columns = tuple(dict.fromkeys([*spec.columns, *noise, *[time] * (time is not None)]))
     kind = options.noise if is_word else "common"
-    return spec._replace(columns=columns, time=time, noise=kind, noise_columns=noise)
+    spec = spec._replace(columns=columns, time=time, noise=kind)
+    return spec._replace(noise_columns=noise, noise_factors=factors)
+
+
+def without_factor(key: Any) -> Any:
+    """The column in ``"factor(visit)"``. Any other key is returned as it is."""
+    is_factor = isinstance(key, str) and key.startswith("factor(") and key.endswith(")")
+    return key.removeprefix("factor(")[:-1].strip(" `") if is_factor else key
 
 
 def _with_zero_columns(
