@@ -34,6 +34,20 @@ def test_curves_that_stand_in_for_the_scatter_do_not_hide_it():
     assert fired(case, (250, 3), 0, plain=False)[CHECKS.index(case.wrong)]
 
 
+def test_curves_in_time_do_not_hide_the_serial_correlation_of_counts():
+    assert fired(CASES["AR(1) of 0.7, Poisson"], (80, 6), 1, plain=False)[CHECKS.index(SERIAL)]
+
+
+def test_slopes_beside_idle_curves_are_not_taken_for_heavy_tails():
+    random = np.random.default_rng(4)
+    group, x = np.repeat(range(80), 6), random.normal(size=(480, 2))
+    y = random.normal(size=80)[group] + random.normal(0, 2, 80)[group] * x[:, 0]
+    X = pd.DataFrame({"g": group, "a": x[:, 0], "b": x[:, 1]})
+    model = AdditiveRegressor("g", trees=False).fit(X, y + random.normal(size=480))
+    assert model.model_.design.task_kernel
+    assert not misfits(model)
+
+
 def visits(correlation):
     random = np.random.default_rng(0)
     patient, visit = np.indices((60, 8))
@@ -96,3 +110,17 @@ def test_zero_bounds_an_amount_but_not_a_target_far_from_it(rows):
     assert AdditiveRegressor("g").fit(X, y + 50).predict_interval(far).min() < 0
     repeated = AdditiveRegressor("g").fit(X.iloc[np.tile(range(400), 6)], np.tile(y, 6))
     assert repeated.predict_interval(far).min() < y.min()
+
+
+@pytest.mark.parametrize(
+    ("change", "bounds"),
+    [
+        (lambda y: (y + 50).clip(48, 52).round(1), (48, 52)),  # censored
+        (lambda y: (y + 50).round().clip(47, 53), (-np.inf, np.inf)),  # tied, but thinning out
+        (lambda y: (20 * y + 70).clip(0, 100).round(), (0, 100)),
+        (lambda y: 97 * np.exp((y - y.max()) / 2), (0, np.inf)),  # an amount that ends near 100
+    ],
+)
+def test_a_bound_needs_more_than_ties_or_one_value_near_it(rows, change, bounds):
+    X, y = rows[0], change(rows[1] - rows[1].mean())
+    assert AdditiveRegressor("g", smooth=[]).fit(X, y).model_.bounds == bounds

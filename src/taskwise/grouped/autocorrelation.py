@@ -110,19 +110,21 @@ def _test(model: GroupedModel, data: Data, g: int, time: Hashable) -> tuple[floa
     is_next = codes[1:] == codes[:-1]
     if not is_next.any() or np.mean(np.diff(times)[is_next] == 0) > _MOST_TIES:
         return None
-    eta, family = model.predictor(rows.x, rows.levels, variances=0), model.family.given(rows.x)
-    precision = np.maximum(family.expected_precision(rows.size, eta.mode), 1e-9)
-    residuals = family.derivatives(rows.y, rows.size, eta.mode).score / precision
-    errors = eta.random[:, g] + residuals
-    if family.is_location:
-        precision = precision / model.noise.of(rows.levels, rows.x)
-    else:  # a process would add the same variance to every η, so large counts must weigh less
-        excess = (precision @ residuals**2 - is_next.sum()) / precision.sum()
-        precision = precision / (1 + max(excess, 0.0) * precision)
-    design = model.structure.designs[g]
     # A level's curve in time is serial correlation under another name, so it is not taken out.
+    design, eta = model.structure.designs[g], model.predictor(rows.x, rows.levels, variances=0)
     is_kept = [not _is_curve_of(model, part, time) for part in design.task_parts]
     features = design.task_features(rows.x) * np.array(is_kept)[design.task_blocks]
+    effects = np.vecdot(features, model.effects.groupings[g].random_mean[codes])
+    center, family = eta.mode - eta.random[:, g] + effects, model.family.given(rows.x)
+    precision = np.maximum(family.expected_precision(rows.size, center), 1e-9)
+    residuals = family.derivatives(rows.y, rows.size, center).score / precision
+    errors = effects + residuals
+    if family.is_location:
+        precision = precision / model.noise.of(rows.levels, rows.x)
+    if not (family.is_location and all(is_kept)):
+        # A process would add the same variance to every η, so precise rows must weigh less.
+        excess = (precision @ residuals**2 - is_next.sum()) / precision.sum()
+        precision = precision / (1 + max(excess, 0.0) * precision)
 
     place = rank_within_tasks(codes, np.arange(len(codes))) % _RUN
     run = np.cumsum(place == 0) - 1

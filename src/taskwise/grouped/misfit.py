@@ -40,13 +40,14 @@ def with_misfits(
 
 
 def _unsaturated(search: Search, state: State) -> Fit:
-    """A level's curves with as many features as it has rows would stand in for any misfit."""
+    """A level's curves with as many features as it has rows would stand in for any misfit.
+
+    Its slopes stay, since what they leave would look like heavy tails or overdispersion.
+    """
     structure = state.structure
     for g, (design, counts) in enumerate(zip(structure.designs, search.census.counts, strict=True)):
         if design.n_random_linear < len(design.task_blocks) >= counts.mean() < _SHORT_LEVEL:
-            correlated = tuple(n * (h != g) for h, n in enumerate(structure.n_correlated))
-            structure = structure.with_design(g, design.without_effects())
-            structure = structure._replace(n_correlated=correlated)
+            structure = structure.with_design(g, replace(design, task_kernel=None, task_curves=()))
     return state.fit if structure is state.structure else search(structure, state).fit
 
 
