@@ -10,6 +10,9 @@ from scipy.stats import norm
 import taskwise as tw
 from taskwise.datasets import make_sales
 from taskwise.metrics import pinball_loss
+from taskwise.paths.first_stage.location_scale import Moments
+from taskwise.paths.forecasts.features import Anchors
+from taskwise.paths.forecasts.shape import Shape
 
 LEVELS = np.arange(1, 10) / 10
 MADE = ["prediction", "quantile_0.1", "quantile_0.9"]
@@ -300,3 +303,16 @@ def test_bad_input_is_refused(options, change, message):
     X, y = long(walks())
     with pytest.raises(ValueError, match=message):
         tw.ForecastRegressor("t", **{"task": "s"} | options).fit(change(X), y)
+
+
+def test_a_few_good_years_of_all_series_are_not_taken_for_a_skew():
+    random, n, times = np.random.default_rng(0), 1_200, np.arange(1_200) % 12
+    shocks = np.array([-1, -1, -1, 0, 0, 0, 0, 0, 1, 2, 2, 2])
+    anchors = Anchors(np.zeros(n), np.ones(n), *np.zeros((2, n), bool), np.zeros(n))
+    moments, noise = Moments(anchors.base, anchors.unit), random.normal(size=n)
+    medians = []
+    for y in (noise + shocks[times], noise + random.permutation(shocks[times])):
+        shape = Shape.learn(y, anchors, moments, times, np.ones(n), 1, random)
+        medians.append(shape.quantiles(anchors, moments, np.array([0.5]))[0, 0] / np.median(y))
+    assert medians[0] < 0.3
+    assert medians[1] > 0.7

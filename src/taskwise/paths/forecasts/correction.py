@@ -22,11 +22,10 @@ from ..first_stage.ensemble import (
     tree_members,
 )
 from ..first_stage.location_scale import Moments
+from .evidence import share_to_keep, time_blocks
 from .features import HISTORY, Described
 
 _FOLDS = 4
-_PERIODS = 12  # of time, over which the gain from the correction has to be steady
-_DOUBT = 2.0  # a gain of z standard errors keeps z² / (z² + this) of the correction
 _MOST_CATEGORIES = 60  # of a column; rarer ones count as missing
 _BACKGROUND_ROWS = 100
 _TREES = TreeOptions(leaves=12, rate=0.1, min_hessian=10.0, column_share=0.3, max_trees=300)
@@ -68,11 +67,11 @@ class Correction:
         encoding = Encoding.learn(frame, used, weights, categorical=categories)
         x, folds = (
             encoding.transform(frame),
-            Folds(np.arange(len(frame)), weights, _blocks(times, _FOLDS)),
+            Folds(np.arange(len(frame)), weights, time_blocks(times, _FOLDS)),
         )
         rows = Rows.prepare(encoding.terms, x, folds, seed, kernel=False)
 
-        location, fitted = _fit_location(rows, errors, _blocks(times, _PERIODS))
+        location, fitted = _fit_location(rows, errors, times)
         log_scale, logs = _fit_scale(rows, np.abs(errors - fitted))
         low, high = np.quantile(logs, [0.002, 0.998]).tolist()
         owners = np.array([owner_of[str(term.column)] for term in encoding.terms])
@@ -92,10 +91,7 @@ class Correction:
         return Moments(self.location.predict(x), scale)
 
 
-def _fit_location(
-    rows: Rows, errors: np.ndarray, periods: np.ndarray
-) -> tuple[Ensemble, np.ndarray]:
-    """Series share their shocks, so a gain that comes from a few periods counts for little."""
+def _fit_location(rows: Rows, errors: np.ndarray, times: np.ndarray) -> tuple[Ensemble, np.ndarray]:
     loss = Loss("huber", 1.5 * np.abs(errors).clip(max=5).mean() + 1e-9)
     members = ridge_members(rows, errors, loss)
     best = min(members, key=lambda member: rows.weights @ loss.values(errors, member.held_out))
@@ -104,11 +100,7 @@ def _fit_location(
     shares = blend(rows, members, errors, loss)
     blended = shares @ np.array([member.held_out for member in members])
     gains = loss.values(errors, members[-1].held_out) - loss.values(errors, blended)
-    signal, noise = (
-        max(gains.sum(), 0) ** 2,
-        np.sum(np.bincount(periods, gains - gains.mean()) ** 2),
-    )
-    shares *= signal / (signal + _DOUBT * noise + 1e-300)
+    shares *= share_to_keep(gains, times)
     shares[-1] += 1 - shares.sum()
     return combine(rows, members, shares)
 
@@ -118,12 +110,6 @@ def _fit_scale(rows: Rows, sizes: np.ndarray) -> tuple[Ensemble, np.ndarray]:
     members = [constant_member(rows, sizes, loss), *ridge_members(rows, sizes, loss, plain=False)]
     members += tree_members(rows, sizes, loss, [(members[0], _OF_SCALE)], "Boosting the scale")
     return combine(rows, members, blend(rows, members, sizes, loss))
-
-
-def _blocks(times: np.ndarray, n_blocks: int) -> np.ndarray:
-    """Number consecutive blocks of about as many rows. Two different times give at least two."""
-    cuts = np.quantile(times, np.arange(1, n_blocks) / n_blocks, method="lower")
-    return np.unique(np.searchsorted(cuts.clip(max=times.max() - 1), times), return_inverse=True)[1]
 
 
 def _as_frame(

@@ -68,7 +68,7 @@ class Learner:
             given = described, history.sources, errors, times, weights
             correction, held_out = Correction.learn(*given, options.seed)
             moments = _in_own_units(held_out, anchors)
-        shape = Shape.learn(y, anchors, moments, weights, options.horizon, random)
+        shape = Shape.learn(y, anchors, moments, times, weights, options.horizon, random)
         return cls(design, correction, shape, int(counts.sum()))
 
     def quantiles(

@@ -9,13 +9,15 @@ from scipy.special import ndtr, ndtri, stdtrit
 from ...solvers.path import solve_path
 from ..core.family import Sample
 from ..first_stage.location_scale import Moments
-from ..quantiles.family import Quantiles
+from ..quantiles.family import Quantiles, pinball
+from .evidence import share_to_keep
 from .features import Anchors
 
 _SCORES = np.linspace(-3.1, 3.1, 63)  # the normal scores of the levels that are kept
 _MOST_ROWS = 5_000
 _PRIOR_ROWS, _PRIOR_FREEDOM = 20, 4  # of Student's t, which is all that a short history has
 _ALPHA = 5.0
+_DECILES = np.arange(1, 10) / 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +32,13 @@ class Shape:
         y: np.ndarray,
         anchors: Anchors,
         moments: Moments,
+        times: np.ndarray,
         weights: np.ndarray,
         horizon: int,
         random: np.random.Generator,
     ) -> Self:
         """``moments`` are out of fold, in the units of ``y``."""
-        moments = _with_rounding(moments, anchors)
+        given, moments = moments, _with_rounding(moments, anchors)
         # Spread each whole number over the values that round to it, and a zero over some of those
         # that are cut off at it. The quantiles of what results are smooth.
         spread = y + anchors.is_whole * random.uniform(-0.5, 0.5, len(y))
@@ -55,6 +58,11 @@ class Shape:
         path = solve_path(Quantiles((0, 1), False, False).pose(design, rows), _ALPHA).path
         coefficients = path(ndtr(_SCORES))
         coefficients[:, 0] -= coefficients[:, 1:] @ center
+        # A run of good years passes for a shift or a skew, so those too have to be steady.
+        symmetric = (coefficients - coefficients[::-1]) / 2
+        own = Anchors(*(each[few] for each in anchors)), Moments(*(each[few] for each in given))
+        gains = cls(symmetric).losses(y[few], *own) - cls(coefficients).losses(y[few], *own)
+        coefficients = symmetric + share_to_keep(gains, times[few]) * (coefficients - symmetric)
         middle = coefficients[len(_SCORES) // 2]
         return cls(middle + stretch * (coefficients - middle))
 
@@ -68,6 +76,12 @@ class Shape:
         low, high = (np.take_along_axis(table, each, axis=1) for each in (left, left + 1))
         errors = np.minimum(low + (place - left) * (high - low), high)
         return moments.location[:, None] + moments.scale[:, None] * errors
+
+    def losses(self, y: np.ndarray, anchors: Anchors, moments: Moments) -> np.ndarray:
+        """Each forecast's pinball loss, over its scale."""
+        quantiles = self.quantiles(anchors, moments, _DECILES)
+        quantiles = settle(quantiles, anchors.is_nonnegative, np.zeros(len(y), bool))
+        return pinball(y, quantiles, _DECILES) / _with_rounding(moments, anchors).scale
 
 
 def settle(quantiles: np.ndarray, is_nonnegative: np.ndarray, is_whole: np.ndarray) -> np.ndarray:
