@@ -34,6 +34,21 @@ def test_spellings(read, cell, expected, roles):
     )
 
 
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("1981 Q2", "1981-04-01"),
+        ("Q4-2010", "2010-10-01"),
+        ("2020-W53", "2020-12-28"),
+        ("2013 Jun", "2013-06-01"),
+    ],
+)
+def test_a_period_is_its_first_day(read, cell, expected):
+    assert read(column_of(cell, cell), TIME)["x"][0] == pd.Timestamp(expected)
+    with pytest.raises(ValueError, match="'2021-W53' cannot be read as a date"):
+        read(column_of(cell, cell, "2021-W53"), TIME)
+
+
 def test_midnight_may_be_left_out_and_so_may_the_time_in_the_format(read):
     times = read(column_of("1/2/2024", "1/2/2024 1:05 PM"), TIME, date_format="%m/%d/%Y")["x"]
     assert times == [pd.Timestamp("2024-01-02"), pd.Timestamp("2024-01-02 13:05")]

@@ -34,7 +34,10 @@ _SPELLINGS = (
     *(mark.join(("%d", name, year)) for mark in (*" -/", "") for name in _NAMES for year in _YEARS),
     *(mark.join((name, "%d", "%Y")) for mark in " -/" for name in _NAMES),
     *(mark.join((month, "%Y")) for mark in " -/" for month in ("%m", *_NAMES)),
+    *(mark.join(("%Y", name)) for mark in " -/" for name in _NAMES),
 )
+_QUARTER = re.compile(r"(\d{4})[-/ ]?Q([1-4])|Q([1-4])[-/ ]?(\d{4})", re.IGNORECASE)
+_WEEK = re.compile(r"(\d{4})[-/ ]?W(\d\d?)", re.IGNORECASE)
 # Excel puts these years of two digits in the last century, and POSIX in this one.
 _DISPUTED_YEARS = (2030, 2068)
 
@@ -67,6 +70,8 @@ def to_dates(column: pd.Series, notation: Notation) -> pd.Series:
     days = [_day_of(cell) for cell in text.iloc[:: max(1, len(text) // 10)]]
     likely = [each for each in _SPELLINGS if any(_parse_day(each, day) for day in days)]
     readings = {"ISO8601": iso} | _parse_in_parts(text, likely)
+    if any(map(_start_of_period, days)):
+        readings["periods"] = _each(text, _start_of_period, "datetime64[us]")
     spelling, dates = _only_reading(text, readings)
     if "%y" in spelling:
         _check_short_years(text, spelling, dates)
@@ -167,6 +172,16 @@ def _parse_day(spelling: str, day: str) -> datetime.datetime | None:
         return datetime.datetime.strptime(day, spelling).replace(tzinfo=None)
     except ValueError:
         return None
+
+
+def _start_of_period(cell: str) -> datetime.datetime | None:
+    """The first day of a quarter or of an ISO week, which no format of strftime's can read."""
+    if found := _QUARTER.fullmatch(cell):
+        return _parse_day("%Y %m", f"{found[1] or found[4]} {3 * int(found[2] or found[3]) - 2}")
+    if found := _WEEK.fullmatch(cell):
+        day = _parse_day("%G %V %u", f"{found[1]} {found[2]} 1")
+        return day if day and day.isocalendar().week == int(found[2]) else None
+    return None
 
 
 def _time_of(cell: str) -> datetime.timedelta | None:

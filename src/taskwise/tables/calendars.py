@@ -32,9 +32,11 @@ class TimeAxis:
     def learn(cls, column: pd.Series) -> Self:
         reading = reading_of(column)
         if reading == "category":
+            is_period = isinstance(column.dtype, pd.PeriodDtype)
+            remedy = "its .dt.to_timestamp()" if is_period else "pandas.to_datetime"
             raise ValueError(
                 f"The time column {column.name!r} must hold numbers or dates, but holds "
-                f"{quote(column.dropna()[:1])}. Convert it, for example with pandas.to_datetime."
+                f"{quote(column.dropna()[:1])}. Convert it, for example with {remedy}."
             )
         return cls(column.name, reading, zone_of(column) if reading == "date" else None)
 
