@@ -51,6 +51,16 @@ def test_the_job_leads_with_the_backtest_and_writes_all_that_is_asked(run, sales
     assert "learned again" in run("update m next.csv --save m --refit").out
 
 
+@pytest.mark.parametrize(("mean", "is_said"), [(1, True), (1e4, False)])
+def test_high_coverage_is_put_down_to_small_counts_only_if_they_explain_it(run, mean, is_said):
+    random, days = np.random.default_rng(0), np.arange(480) // 8
+    units = random.poisson(mean * np.where(days < 48, random.lognormal(0, 0.1, 480), 1))
+    pd.DataFrame({"day": days, "item": np.arange(480) % 8, "units": units}).to_csv("a", index=False)
+    found = json.loads(run(f"fit forecast a {FIT} --json").out)
+    assert np.mean([each["coverage"] for each in found["tables"]["by_step"]]) > 0.86
+    assert ("small counts" in found["findings"][0]) == is_said
+
+
 def test_past_columns_are_needed_for_an_update_but_not_for_a_prediction(run, sales):
     result = run(f"fit forecast past.csv {FIT} --past price,promotion --quantiles 0.8 --save m")
     assert "quantile 0.8" in result.out

@@ -37,7 +37,7 @@ def forecast_findings(
     loss = _LOSS.format("season" if model.backtest.season > 1 else "step")
     reach = history.grid.name(horizon)
     sentences = _verdict(overall, shown, len(origins), reach)
-    if model.learner.design.is_whole and overall["coverage"] > _HIGH_COVERAGE:
+    if overall["coverage"] > _HIGH_COVERAGE and _ends_explain_excess(model.backtest.forecasts):
         sentences[0] += " An interval of small counts includes its ends, and so covers more."
 
     by_step = _means(scores, scores["step"]).reset_index()[["step", *shown, "coverage"]]
@@ -137,6 +137,12 @@ def _verdict(overall: pd.Series, shown: list[str], n_origins: int, reach: str) -
     if overall["coverage"] < _LOW_COVERAGE:
         sentences.append("So the latest values were harder to forecast than the earlier ones.")
     return sentences
+
+
+def _ends_explain_excess(made: pd.DataFrame) -> bool:
+    """Whether the 80% intervals would cover too little without the values on their ends."""
+    actual, _, low, high = made.iloc[:, -4:].to_numpy().T
+    return bool(np.mean((low < actual) & (actual < high)) < 0.8 and not (actual % 1).any())
 
 
 def _by_series(model: ForecastModel, shown: list[str]) -> tuple[Table, list[str]]:
