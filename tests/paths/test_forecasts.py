@@ -316,3 +316,18 @@ def test_a_few_good_years_of_all_series_are_not_taken_for_a_skew():
         medians.append(shape.quantiles(anchors, moments, np.array([0.5]))[0, 0] / np.median(y))
     assert medians[0] < 0.3
     assert medians[1] > 0.7
+
+
+def test_a_weekday_whose_targets_are_all_empty_is_a_step():
+    X, y = long(walks(2, 63), pd.date_range("2024-01-01", periods=63))
+    y[(X["t"].dt.day_of_week == 6) | (X["t"] >= "2024-02-25")] = np.nan
+    model = tw.ForecastRegressor("t", task="s", horizon=8).fit(X, y)
+    assert (model.step_, model.origin_) == ("1 day", pd.Timestamp("2024-02-24"))
+    assert np.isfinite(model.predict(X[X["t"] > model.origin_])).all()
+    with pytest.raises(ValueError, match="longest spans 1"):
+        model.fit(X, y.where(X["t"] == "2024-01-02"))
+
+
+def test_a_given_season_that_cannot_be_used_is_named():
+    with pytest.warns(tw.TaskwiseWarning, match="season of 52 steps is left out.* 60 times"):
+        assert fit(walks(), season=[4, 52]).seasons_ == (4,)

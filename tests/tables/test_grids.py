@@ -93,6 +93,29 @@ def test_times_with_no_step_are_refused(times, message):
         learn(times)
 
 
+@pytest.mark.parametrize(
+    ("frequency", "n_days", "hours", "name", "periods"),
+    [
+        ("h", 7, range(9, 17), "1 open hour", (8, 56, 2_912)),
+        ("30min", 6, [8, 9, 10, 11, 14, 15], "30 open minutes", (12, 72, 3_744)),
+        ("h", 5, range(24), "1 open hour", (24, 120, 6_240)),
+    ],
+)
+def test_hours_that_never_occur_are_no_steps(frequency, n_days, hours, name, periods):
+    times = pd.date_range("2024-03-01", "2024-05-01", freq=frequency, tz="Europe/London")
+    times = times[times.hour.isin(hours) & (times.day_of_week < n_days)]
+    grid = learn(times[: -2 * periods[1]].delete([3, 4, 20, 41]))
+    assert (grid.name(), grid.periods()) == (name, periods)
+    assert grid.moments(np.arange(len(times))).tolist() == times.tolist()
+    assert [grid.count_steps("horizon", each, 7) for each in ("1d", "1w")] == list(periods[:2])
+    assert learn(times, is_sparse=True).name() == name.replace("open ", "")
+
+
+def test_a_duration_has_as_many_business_days_from_any_weekday():
+    grid = learn(pd.bdate_range("2024-03-01", periods=30))
+    assert {grid.count_steps("horizon", "2d", origin) for origin in range(5)} == {2}
+
+
 def test_a_log_may_have_few_of_its_times():
     days = np.cumsum(np.random.default_rng(0).integers(1, 12, 80))
     times = pd.Timestamp("2024-01-01") + pd.to_timedelta(days, unit="D")

@@ -13,9 +13,10 @@ from .calendars import TimeAxis
 
 Scale = Literal["elapsed", "clock", "weekdays", "months"]
 
+_ALL_DAYS = "1111111"
 _COMMON = 1 / 3  # the least share of the gaps between times that are one step
 _SLACK = 1e-3  # of a step: rounding, as in times written as 2024.0833
-_WEEKS_TO_TELL = 3  # that a weekday never occurs
+_WEEKS_TO_TELL = 3  # that a weekday never occurs; and days, that an hour does not
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,18 @@ class Grid:
     scale: Scale
     start: float
     step: float
-    weekdays: str = "1111111"  # those that count, from Monday
+    weekdays: str = _ALL_DAYS  # those that count, from Monday
     day: int = 1  # of the month; 31 is its last. It moves to the nearest weekday within the month
-    hour: float = 0.0  # of weekdays and months, as a part of the day
+    hours: tuple[float, ...] = (0.0,)  # as parts of the day: one, or those of an open weekday
 
     @classmethod
     def learn(cls, axis: TimeAxis, times: np.ndarray, *, is_sparse: bool = False) -> Self:
         """Find the step of distinct, sorted ``times``. If ``is_sparse``, most may be absent."""
         if len(times) < 2:
             raise ValueError(f"Column {axis.column!r} holds one time. A forecast needs a history.")
-        grids = [each.fitted_to(times, is_sparse) for each in cls._candidates(axis, times)]
+        grids = [
+            each.fitted_to(times, is_sparse) for each in cls._candidates(axis, times, is_sparse)
+        ]
         fitting = [grid for grid in grids if not grid.is_off(times).any()]
         if not fitting:
             min(grids, key=lambda grid: grid.is_off(times).sum()).positions(times)
@@ -53,27 +56,26 @@ class Grid:
         return grid
 
     @classmethod
-    def _candidates(cls, axis: TimeAxis, times: np.ndarray) -> list[Self]:
+    def _candidates(cls, axis: TimeAxis, times: np.ndarray, is_sparse: bool) -> list[Self]:
         """Of those that fit the times in as few steps, the first is taken."""
         if axis.reading == "number":
             _refuse_coded_months(axis, times)
         if axis.reading != "date":
             return [cls(axis, "elapsed", 0, 1)]
         days, hours = _days_and_hours(axis.to_local(times))
-        hour, grids = float(np.median(hours)), []
+        hour, grids = (float(np.median(hours)),), []
         if np.median(np.diff(times)) > 27:
             usual = int(np.bincount((days - days.astype("M8[M]")).astype(int)).argmax()) + 1
             latest = int((days - days.astype("M8[M]")).astype(int).max()) + 1
-            grids = [cls(axis, "months", 0, 1, day=day, hour=hour) for day in (31, usual, latest)]
+            grids = [cls(axis, "months", 0, 1, day=day, hours=hour) for day in (31, usual, latest)]
             grids += [cls(axis, "months", 0, 1, "1111100", day, hour) for day in (31, 1)]
         # Days and longer steps keep the time on the clock, and hours run on when clocks change.
         scales: list[Scale] = ["clock", "elapsed"]
         grids += [cls(axis, each, 0, 1) for each in scales[:: 1 if np.ptp(hours) == 0 else -1]]
-        seen = np.bincount((days.astype(np.int64) + 3) % 7, minlength=7)
-        if (seen > 0).sum() > 1 and seen[seen > 0].min() >= _WEEKS_TO_TELL - 1 and not seen.all():
-            mask = "".join("01"[bool(each)] for each in seen)
-            if mask == "1111100" or seen[seen > 0].min() > _WEEKS_TO_TELL:
-                grids.append(cls(axis, "weekdays", 0, 1, mask, hour=hour))
+        if not is_sparse and np.median(np.diff(times)) < 0.5:
+            hour = _open_hours(hours) or hour
+        if (weekdays := _open_weekdays(days)) != _ALL_DAYS or len(hour) > 1:
+            grids.append(cls(axis, "weekdays", 0, 1, weekdays, hours=hour))
         return grids
 
     def fitted_to(self, times: np.ndarray, is_sparse: bool) -> Self:
@@ -117,14 +119,14 @@ class Grid:
             return counts / DAY
         if self.scale == "clock":
             return self.axis.from_local(counts / DAY)
-        whole = np.round(counts).astype(np.int64)
+        whole, slots = np.divmod(np.round(counts).astype(np.int64), len(self.hours))
         if self.scale == "weekdays":
             days = np.busday_offset(_EPOCH, whole, "forward", self.weekdays)
         else:
             first, after = ((whole + k).astype("M8[M]").astype("M8[D]") for k in (0, 1))
             days = np.minimum(first + np.timedelta64(self.day - 1, "D"), after - _ONE_DAY)
             days = np.busday_offset(days, 0, "modifiedfollowing", self.weekdays)
-        return self.axis.from_local(days.astype(np.int64) + self.hour)
+        return self.axis.from_local(days.astype(np.int64) + np.take(self.hours, slots))
 
     def moments(self, positions: np.ndarray) -> pd.Index:
         """Return the times at these positions as a user writes them."""
@@ -157,7 +159,7 @@ class Grid:
         if self.scale == "months":
             lengths = [12.0]
         elif self.scale == "weekdays":
-            lengths = [self.weekdays.count("1") * weeks for weeks in (1, 52)]
+            lengths = [len(self.hours) * days for days in (1, self._n_open, 52 * self._n_open)]
         else:
             lengths = [DAY, 7 * DAY, 364 * DAY]  # a year that keeps the weekday
         return tuple(each / self.step for each in lengths if each >= 2 * self.step)
@@ -182,6 +184,12 @@ class Grid:
             steps = round(duration.nominal_days / Duration(months=1).nominal_days) / self.step
         elif self.step < DAY and self.scale == "elapsed" and not duration.months:
             steps = duration.nominal_days * DAY / self.step  # the same whenever clocks change
+        elif self.scale == "weekdays" and not duration.months:
+            # As many as can be open in that time, so that it does not matter when it starts.
+            weeks, rest = divmod(round(duration.nominal_days * DAY), 7 * DAY)
+            days, seconds = divmod(min(rest, self._n_open * DAY), DAY)
+            steps = (weeks * self._n_open + days) * len(self.hours)
+            steps = (steps + min(seconds / _spacing(self.hours), len(self.hours))) / self.step
         else:
             steps = (self._count(self.axis.shift(start, duration))[0] - self.start) / self.step
             steps -= origin
@@ -194,15 +202,19 @@ class Grid:
         length = n_steps * self.step
         if self.axis.reading == "number":
             return f"{length:.6g}"
+        step, kind = self.step, ""
         if self.scale == "weekdays":
-            return count(
-                round(length), "business day" if self.weekdays == "1111100" else "open day"
-            )
+            is_business = self.weekdays == "1111100" and len(self.hours) == 1
+            step, kind = step * _spacing(self.hours), "business " if is_business else "open "
         units = {"year": 12, "quarter": 3, "month": 1} if self.scale == "months" else _SECONDS
         for unit, size in units.items():
-            if self.step % size == 0:
-                return count(round(length / size), unit)
+            if step % size == 0:
+                return count(round(n_steps * step / size), kind + unit)
         return f"{length:g} seconds"
+
+    @property
+    def _n_open(self) -> int:
+        return self.weekdays.count("1")
 
     def _count(self, times: np.ndarray) -> np.ndarray:
         if self.axis.reading == "number":
@@ -210,12 +222,12 @@ class Grid:
         local = times if self.scale == "elapsed" else self.axis.to_local(times)
         if self.scale in ("elapsed", "clock"):
             return np.round(local * DAY, 3)
-        days, _ = _days_and_hours(local)
+        days, hours = _days_and_hours(local)
         if self.scale == "months":
             return days.astype("M8[M]").astype(np.int64).astype(float)
-        return np.busday_count(
-            _EPOCH, np.busday_offset(days, 0, "backward", self.weekdays), self.weekdays
-        ).astype(float)
+        days = np.busday_offset(days, 0, "backward", self.weekdays)
+        slots = np.searchsorted(self.hours[1:], hours, "right")
+        return (np.busday_count(_EPOCH, days, self.weekdays) * len(self.hours) + slots) * 1.0
 
     def _nearest(self, times: np.ndarray) -> np.ndarray:
         return np.round((self._count(times) - self.start) / self.step).astype(np.int64)
@@ -245,6 +257,26 @@ _ADD_UP = "Correct the times, or round them to one step and add up the rows of e
 def _days_and_hours(local: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     days, seconds = np.divmod(np.round(local * DAY).astype(np.int64), DAY)
     return days.astype("M8[D]"), seconds / DAY
+
+
+def _open_weekdays(days: np.ndarray) -> str:
+    """Mark the weekdays that occur, or all if there are too few weeks to tell."""
+    seen = np.bincount((np.unique(days).astype(np.int64) + 3) % 7, minlength=7)
+    weekdays = "".join("01"[bool(each)] for each in seen)
+    needed = _WEEKS_TO_TELL + (-1 if weekdays == "1111100" else 1)
+    return weekdays if weekdays.count("1") > 1 and seen[seen > 0].min() >= needed else _ALL_DAYS
+
+
+def _open_hours(hours: np.ndarray) -> tuple[float, ...]:
+    """Return the times of day that recur, if they lie whole steps apart."""
+    distinct, counts = np.unique(hours, return_counts=True)
+    usual = tuple(distinct[counts > _WEEKS_TO_TELL].tolist())
+    return () if (np.round(np.diff(usual) * DAY) % _spacing(usual)).any() else usual
+
+
+def _spacing(hours: tuple[float, ...]) -> int:
+    """The seconds from one of these times of day to the next."""
+    return round(np.diff(hours).min(initial=1) * DAY)
 
 
 def _refuse_coded_months(axis: TimeAxis, times: np.ndarray) -> None:

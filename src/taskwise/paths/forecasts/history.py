@@ -75,11 +75,12 @@ class History:
         """
         surveys = rows.collect(partial(_survey, roles))
         axis = grid.axis if grid else surveys[0].axis
-        times = np.unique(np.concatenate([axis.read(each.times) for each in surveys]))
+        given = np.concatenate([axis.read(each.times) for each in surveys])
+        times = np.unique(given[np.concatenate([each.has_target for each in surveys])])
         if not len(times):
             raise ValueError(f"The target {rows.target!r} is missing in every row.")
         if grid is None:
-            grid = Grid.learn(axis, times, is_sparse=roles.absent_is_zero)
+            grid = Grid.learn(axis, np.unique(given), is_sparse=roles.absent_is_zero)
             _refuse_stray_times(grid, grid.positions(times))
         positions = grid.positions(times)
         tasks = None
@@ -260,10 +261,11 @@ def write_column(source: Source, values: np.ndarray) -> pd.Series:
 
 
 class _Survey(NamedTuple):
-    """What one part of the rows holds. Times and tasks are those of the rows with a target."""
+    """What one part of the rows holds. The tasks are those of the rows with a target."""
 
     axis: TimeAxis
     times: pd.Series
+    has_target: np.ndarray  # of each of those times, in any row
     labels: dict[Hashable, pd.Series]  # the distinct values of the task and of each category
     examples: dict[Hashable, pd.Series]  # a value of each other column, if it has one
 
@@ -280,8 +282,9 @@ def _survey(roles: Roles, data: Data) -> _Survey:
             labels[label] = frame[label].drop_duplicates().dropna()
         else:
             examples[label] = frame[label].dropna()[:1]
-    times = frame[roles.time][has_target].drop_duplicates()
-    return _Survey(TimeAxis.learn(frame[roles.time]), times, labels, examples)
+    axis, times = TimeAxis.learn(frame[roles.time]), frame[roles.time].drop_duplicates()
+    is_known = times.isin(frame[roles.time][has_target].drop_duplicates()).to_numpy()
+    return _Survey(axis, times, is_known, labels, examples)
 
 
 def read_targets(data: Data) -> np.ndarray:
@@ -301,6 +304,8 @@ def _source(label: Hashable, surveys: Sequence[_Survey]) -> Source:
 
 def _refuse_stray_times(grid: Grid, positions: np.ndarray) -> None:
     """A mistyped year would move the origin of every forecast, or fill the memory with gaps."""
+    if len(positions) < 2:
+        return
     at = int(np.diff(positions).argmax())
     gap, n_later = positions[at + 1] - positions[at], len(positions) - at - 1
     rest, few = np.ptp(positions) - gap, max(_STRAY_SHARE * len(positions), 1)

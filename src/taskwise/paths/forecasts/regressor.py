@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
+from math import ceil
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,7 @@ from .explanation import explain_medians
 from .history import History, Roles
 from .learner import Options
 from .model import ForecastModel, Wanted
+from .seasons import LEAST_CYCLES
 from .updating import Update, score_later_rows, update_model, with_history
 
 USUAL_QUANTILES = (0.1, 0.9)
@@ -121,6 +123,11 @@ class ForecastRegressor(RegressorMixin, Estimator):
             )
             given = with_history(schema, history), rows.target, self._options(history), history
             self.model_ = model = ForecastModel.fit(*given)
+        for season in sorted(set(model.options.seasons or ()) - {1, *self.seasons_}):
+            warn(
+                f"The season of {season:,} steps is left out, since it has hardly come round in "
+                f"{history.end + 1:,} times. It needs {ceil(LEAST_CYCLES * season):,} times."
+            )
         if (varying := model.varying_columns()) and history.shards.sum(lambda each: each.n_filled):
             warn(
                 f"Absent rows count as zero, but have no {quote(varying)}, so each takes that of "

@@ -8,8 +8,9 @@ from scipy.fft import irfft, rfft
 from ...solvers.smoothing import LONGEST_SEASON
 from ...tables.grids import Grid
 
+LEAST_CYCLES = 1.15  # of a season: some of it must have come round again
+
 _LONGEST_SOUGHT = 400  # steps
-_LEAST_CYCLES = 1.15  # of a season: some of it must have come round again
 _LEAST = (0.1, 0.4)  # autocorrelation of a season, and of one that overrules the calendar
 _CLEAR, _CLEAR_OF_SWINGS = 4.0, 1.8  # standard errors of an autocorrelation: in noise; Bartlett's
 
@@ -37,7 +38,7 @@ def find_periods(grid: Grid, values: np.ndarray, given: tuple[int, ...] | None) 
         given = tuple(round(each) for each in grid.periods() if abs(each - round(each)) < 0.2)
         if found := _repeating_lag(values, given):
             given = (found,)
-    periods = sorted(each for each in set(given) if 1 < each <= n_times / _LEAST_CYCLES)
+    periods = sorted(each for each in set(given) if 1 < each <= n_times / LEAST_CYCLES)
     smoothed = [each for each in periods[:1] if each <= LONGEST_SEASON]
     if smoothed and len(periods) > 1 and periods[1] % periods[0] == 0:
         smoothed += [periods[1]] * (periods[1] <= min(LONGEST_SEASON, n_times / 2))

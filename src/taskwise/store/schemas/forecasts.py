@@ -28,7 +28,7 @@ RECORDS = {
         History, "roles grid end tasks sources block_size blocks", in_memory=History.gathered
     ),
     "forecast_roles": Record(Roles, "time task known past categorical absent_is_zero"),
-    "forecast_grid": Record(Grid, "axis scale start step weekdays day hour"),
+    "forecast_grid": Record(Grid, "axis scale start step weekdays day hours"),
     "forecast_panel": Record(Panel, "series values columns n_filled"),
     "forecast_learner": Record(Learner, "design correction shape n_values"),
     "forecast_design": Record(
