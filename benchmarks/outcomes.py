@@ -73,8 +73,8 @@ def _agreement(package: str, settings: Settings) -> Table:
     note = (
         'The largest differences of the plain model, with `integration="laplace"`, from '
         "`ordinal::clmm` and glmmTMB. Estimates include thresholds and the zeros' coefficients. A "
-        "deviation under 0.01 is compared as 0.01. On `rice_farms` glmmTMB's numerical Hessian "
-        "is the cause: with `seed` in hundreds, its errors at that optimum are ours to 0.1%."
+        "deviation under 0.01 is compared as 0.01. On `rice_farms`, `seed` is in hundreds: in "
+        "its own units glmmTMB stops at a maximum that is lower by 4.9."
     )
     return Table("Agreement with R", note, rows)
 

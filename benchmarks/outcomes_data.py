@@ -33,6 +33,7 @@ class Case(NamedTuple):
     zero_columns: str = ""
     size: str | None = None  # the column of trials or exposure
     logged: bool = False  # glmmTMB does not converge on these targets in their own units
+    in_hundreds: str = ""  # and in this column's own units it stops at a lower maximum
 
     @property
     def name(self) -> str:
@@ -55,6 +56,8 @@ class Case(NamedTuple):
         data = data.astype(dict.fromkeys(self.groupings.split(), str))
         if data[self.target].dtype.kind not in "iuf":
             data[self.target] = pd.factorize(data[self.target], sort=True)[0]
+        if self.in_hundreds:
+            data[self.in_hundreds] /= 100
         return data.assign(**{self.target: np.log(data[self.target])}) if self.logged else data
 
     @property
@@ -105,6 +108,7 @@ _USE = Case("contraception", "use", "age urban livch", "district", "binomial")
 _SALAMANDERS = Case("salamanders", "count", "spp mined", "site", "poisson", zero_columns="mined")
 _SEIZURES = Case("studies/seizures", "y", "trt lbase lage period", "subject", "poisson")
 _TRAINING = Case("wooldridge::jtrain", "totrain", "grant d88 d89", "fcode", "gamma", size="employ")
+_RICE = Case("studies/rice_farms", "goutput", "size seed", "id", "student_t")
 SPENDING = Case("studies/medical_spending", "meddol", "coins xage female disea", "zper", "tweedie")
 
 CASES = {
@@ -127,7 +131,7 @@ CASES = {
         Case("MASS::OME", "Correct", "Age Loud Noise", "ID", "beta_binomial", size="Trials"),
         _TRAINING._replace(family="tweedie"),
         SPENDING,
-        Case("studies/rice_farms", "goutput", "size seed", "id", "student_t", logged=True),
+        _RICE._replace(logged=True, in_hundreds="seed"),
         Case("sleepstudy", "reaction", "days", "subject", "student_t", logged=True),
     ]
 }

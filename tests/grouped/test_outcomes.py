@@ -471,3 +471,12 @@ def test_counts_in_a_family_for_amounts_get_a_note(family, mean, note):
     y = np.random.default_rng(0).poisson(mean, len(X))
     model = KINDS["student_t"].fit(X.drop(columns="n"), y, family=family, **PLAIN)
     assert note in " ".join(model.summary().notes)
+
+
+def test_students_t_takes_a_row_with_a_mistyped_column_as_wild():
+    kind = KINDS["student_t"]
+    X, y = kind.simulate(0, 40, 8)
+    X.loc[0, "x"] = 100.0
+    assert kind.fit(X, y, **PLAIN).summary().coefficients.estimate["x"] == pytest.approx(
+        -0.4, abs=0.1
+    )

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..solvers.mixed.curvature import observed_information, sensitivity
 from ..solvers.mixed.fit import NEARLY_FLAT, Fit, evaluate, inverse_root
+from ..solvers.mixed.leverage import with_second_start
 from ..solvers.mixed.optimizer import Tuned, optimize, optimize_from
 from ..solvers.mixed.problem import Variances
 from ..solvers.mixed.table import Noise
@@ -105,6 +106,9 @@ def fit_unpenalised(
             named = [*separated, *(subject(terms[at]) for at in linear[drained])]
             separated = list(dict.fromkeys(named))
             tuned = finish(begin(separated, present))
+    # A curve can follow a far row without moving the others.
+    elif family.is_location and not (family.is_log_concave or design.smooth_parts):
+        tuned = with_second_start(tuned, finish, tol)
 
     fit, free, bends = tuned.fit, kept, np.arange(n_linear, len(tuned.fit.mean))
     kept = np.r_[np.union1d(0, free), bends]
