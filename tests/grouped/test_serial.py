@@ -254,6 +254,19 @@ def test_a_random_walk_does_not_hide_the_maximum_with_slopes(seed, nlme):
     assert model.summary().log_likelihood == pytest.approx(nlme, abs=2e-3)
 
 
+@pytest.mark.parametrize(("times", "is_named"), [([0, 1, 2], True), ([0, 1, 3], False)])
+def test_too_few_lags_for_a_process_are_named(times, is_named):
+    data = growth(0)[lambda rows: rows.t.isin(times)]
+    notes = AdditiveRegressor(formula="y ~ t + (1 | id) + ar1(t | id)").fit(data).summary().notes
+    assert any("too few distinct times" in note for note in notes) == is_named
+
+
+@pytest.mark.parametrize("options", [{"time": "y"}, {"noise": ["y"]}])
+def test_the_target_is_neither_the_time_nor_a_column_of_the_noise(options):
+    with pytest.raises(ValueError, match="names the target 'y'"):
+        AdditiveRegressor(formula="log(y + 50) ~ t + (1 | id)", **options).fit(growth(0))
+
+
 def test_a_level_whose_noise_vanishes_converges(read_data):
     model = AdditiveRegressor(formula="weight ~ factor(Time) + (1 | Chick)", noise=["Time"])
     variances = fitted_variances(model.fit(read_data("groups/chickweight_weight")).summary())

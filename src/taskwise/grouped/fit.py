@@ -39,7 +39,7 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
         warn_of_wild_targets(source)
     with using_threads(options.n_jobs), stage("Fitting the additive model") as advance:
         given = survey(spec, source, options.categorical, options.weight_kind == "precision")
-        residual, has_copies, refusal = place_residual(spec, given)
+        residual, has_copies, refusal, caution = place_residual(spec, given)
         if refusal:
             warn(refusal, DesignWarning)
         given = given if spec.is_plain else count_copies_once(given, insist=has_copies)
@@ -56,6 +56,7 @@ def fit_grouped(options: AdditiveOptions, spec: Specification, source: RowSource
         trained = train(spec, given, search, options.standardize)
         warned = list(trained.inferred.notes)
         notes += warned + fit_notes(schema, census, trained.state)
+        notes += [caution] * bool(caution and trained.state.fit.problem.residual.process)
         notes += parameter_notes(
             trained.state.fit.family,
             trained.inferred.estimates,

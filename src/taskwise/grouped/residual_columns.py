@@ -84,6 +84,8 @@ def _survey(
     tallies = tally_columns(data.frame, noise, np.ones(len(data)), categories)
     if time is None or not len(data):
         return None, tallies
+    if isinstance(data.frame[time].dtype, pd.PeriodDtype):
+        raise ValueError(f"The time column {time!r} holds periods. Give its .dt.to_timestamp().")
     column = _uncoded(data.frame[time])
     if gaps := int(column.isna().sum()):
         raise ValueError(

@@ -41,9 +41,10 @@ def summarise_residual(
     whose = ""
     if schema.task_groupings:
         whose = f" within {schema.groupings[process.grouping].labels.name!r}"
+    digits = max(4, 2 - int(np.log10(-rate)))  # so that a slow decay is not shown as 1
     note = (
-        f"Serial correlation{whose}: {np.exp(rate):.4g} for one {unit}, and a half after "
-        f"{np.log(0.5) / rate:.3g}."
+        f"Serial correlation{whose}: {np.exp(rate):.{digits}g} for one {unit}. It halves every "
+        f"{np.log(0.5) / rate:.3g} {unit.split()[0]}s."
     )
     if variances.dispersion < _ZERO * variances.process[1]:
         note += " The noise beside the process is estimated at zero."

@@ -21,6 +21,7 @@ class Placed(NamedTuple):
     residual: Residual
     has_copies: bool = False  # that must count once, for the likelihood to have a maximum
     refusal: str = ""  # why there is no process, although there is a time
+    caution: str = ""  # for a model that keeps the process
 
 
 def place_residual(spec: Specification, given: Surveyed) -> Placed:
@@ -44,7 +45,31 @@ def place_residual(spec: Specification, given: Surveyed) -> Placed:
             "noise falls to zero. Drop the copies, leave out the time (--time none) or, if the "
             "weights are precisions, say so with weight_kind='precision'."
         )
-    return Placed(residual._replace(process=process), has_copies)
+    caution = _too_few_lags(given, process) if spec.family.is_gaussian else ""
+    return Placed(residual._replace(process=process), has_copies, caution=caution)
+
+
+def _too_few_lags(given: Surveyed, process: Process) -> str:
+    """Each distinct lag gives one equation, for τ², φ and the levels' variance."""
+    lags = set().union(*given.shards.collect(partial(_lags, process)))
+    if len(lags) >= 3 - process.is_alone:
+        return ""
+    return (
+        f"The series have too few distinct times in {given.reader.residual.time!r} to tell the "
+        "process from the rest of the variance. Other values of the autocorrelation and of the "
+        "variances fit equally well, and give the same coefficients."
+    )
+
+
+def _lags(process: Process, shard: Shard) -> set[float]:
+    """Up to three distinct ones, from pairs of rows up to three apart."""
+    _, is_first, gaps, _ = _series(process, shard)
+    gaps, found = np.where(is_first, np.nan, gaps), set()
+    lags = gaps
+    for _ in range(3):
+        found |= set(np.unique(lags[~np.isnan(lags)].round(6))[:3].tolist())
+        lags = lags[:-1] + gaps[len(gaps) - len(lags) + 1 :]
+    return found
 
 
 def _place_process(spec: Specification, given: Surveyed) -> Process | None:

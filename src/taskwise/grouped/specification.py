@@ -172,6 +172,10 @@ def _with_residual(
     keys = [] if is_word else list(options.noise)
     bare = [key if isinstance(key, str) and key in frame else without_factor(key) for key in keys]
     noise = tuple(find_columns(frame, bare, "noise"))
+    left = spec.formula.response if spec.formula else None
+    for name, named in (("time", [time]), ("noise", noise)):
+        if left and (both := {*left.expression.columns} & {*named}):
+            raise ValueError(f"{name} names the target {quote(both)}. Name another column.")
     factors = tuple(name for name, key in zip(bare, keys, strict=True) if name != key)
     if noise and not spec.family.is_gaussian:
         raise ValueError(
