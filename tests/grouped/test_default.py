@@ -170,3 +170,48 @@ def test_only_a_skewed_column_is_warped_and_it_keeps_its_order():
     warped = skewed + learn_warp(skewed, ones).transform(skewed)[:, 0]
     assert np.all(np.diff(warped) > 0)
     assert np.corrcoef(warped, normal)[0, 1] > np.corrcoef(skewed, normal)[0, 1] + 0.1
+
+
+def walks(seed, n_groups, length, decay, noise):
+    """Training and test rows of series whose shocks and noise share a scale that differs."""
+    rng = np.random.default_rng(seed)
+    group, time = np.indices((n_groups, length)).reshape(2, -1)
+    lags = np.subtract.outer(np.arange(length), np.arange(length))
+    paths = rng.normal(size=(n_groups, length)) @ np.tril(decay ** np.abs(lags)).T
+    y = rng.lognormal(0, 0.8, n_groups)[group] * (paths.ravel() + rng.normal(0, noise, len(time)))
+    X, is_test = pd.DataFrame({"group": group, "time": time}), rng.random(len(time)) < 0.2
+    y += 3 * rng.normal(size=n_groups)[group]
+    return (X[~is_test], y[~is_test]), (X[is_test], y[is_test])
+
+
+def error_over_one_noise(train, test, **options):
+    models = [
+        AdditiveRegressor("group", noise=noise, trees=False, **options).fit(*train)
+        for noise in ("auto", "common")
+    ]
+    auto, common = (np.mean((each.predict(test[0]) - test[1]) ** 2) for each in models)
+    return models[0], auto / common
+
+
+def test_quiet_groups_do_not_hide_the_curves_of_noisy_ones():
+    assert error_over_one_noise(*walks(1, 150, 24, decay=0.9, noise=0.3))[1] < 1.02
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_noise_by_group_does_not_displace_a_process(seed):
+    model, ratio = error_over_one_noise(*walks(seed, 300, 7, decay=0.4, noise=1), time="time")
+    assert model.noise_ == "per_task"
+    assert model.summary().autocorrelation > 0.2
+    assert ratio < 1.02
+
+
+def test_noise_by_group_keeps_the_variances_of_a_process_that_a_sample_chose(monkeypatch):
+    monkeypatch.setattr("taskwise.grouped.sampling._SAMPLE_ROWS", 1_100)
+    train, _ = walks(4, 300, 7, decay=0.4, noise=1)
+    auto, common = (
+        AdditiveRegressor("group", time="time", noise=noise, trees=False).fit(*train)
+        for noise in ("auto", "common")
+    )
+    assert auto.noise_ == "per_task"
+    assert auto.summary().autocorrelation == pytest.approx(common.summary().autocorrelation)
+    assert auto.summary().autocorrelation > 0.2

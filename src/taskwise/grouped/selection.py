@@ -73,10 +73,22 @@ class Selector:
     )
 
     def select(self) -> Selection:
+        process = self.search.residual.process
+        if process and self.noise == "auto" and self.search.family.is_gaussian:
+            found = replace(self, noise="common").select()
+            return found._replace(chosen=self._with_noise_last(found.chosen))
         found = self._select_terms()
-        if (process := self.search.residual.process) is None:
+        if process is None:
             return found
         return found._replace(chosen=self._judge_process(found.chosen, process.grouping))
+
+    def _with_noise_last(self, state: State) -> State:
+        """For a ``state`` that a search with a process and one noise has chosen."""
+        if noise_by_level(state.fit, self.search.census.n_levels).is_unit:
+            return state
+        if state.fit.problem.residual.process is None:
+            return replace(self, search=self.search.without_process()).select().chosen
+        return self._unless_harmful(state, [self.with_noise_beside_process(state)])
 
     def _judge_process(self, state: State, g: int) -> State:
         """Inference keeps it either way: a correlation too weak to show still widens the errors."""
@@ -169,8 +181,21 @@ class Selector:
             search(state.structure, trial, noise=tempered(noise, power))._replace(noise_power=power)
             for power in _NOISE_POWERS[: 1 if insist else None]
         ]
-        if insist:
-            return trials[0]
+        return trials[0] if insist else self._unless_harmful(state, trials)
+
+    def with_noise_beside_process(self, state: State) -> State:
+        """A level's factor scales its noise, though its process may be as much larger.
+
+        Tuning with the factors in would therefore pass the process off as noise. So the variances
+        stay those of one noise, and the factors go half way.
+        """
+        fit, power = state.fit, _NOISE_POWERS[-1]
+        noise = tempered(noise_by_level(fit, self.search.census.n_levels, insist=True), power)
+        fit = evaluate(fit.problem.with_noise(noise), fit.variances)
+        return state._replace(tuned=state.tuned._replace(fit=fit), noise_power=power)
+
+    def _unless_harmful(self, state: State, trials: Sequence[State]) -> State:
+        """The best of the ``trials`` of noise by level, or else the ``state`` of one noise."""
         common, *others = (Validated.of(each, self.whole) for each in (state, *trials))
         best = min(others, key=lambda each: each.total)
         return best.state if best.total < (1 + _NOISE_ALLOWANCE) * common.total else state
@@ -228,7 +253,6 @@ class Selector:
     # ---- The groupings' slopes and curves
 
     def _add_effects(self, state: State) -> State:
-        """In rounds, while the residuals ask for more."""
         curves = [each for each in self.plan.task_curves if each.part.kind == "curve"]
         kernels = [each for each in self.plan.task_curves if each.part.kind == "kernel"]
         # A kernel is dear where groupings cross, so there it must stand out beside the slopes.
@@ -236,12 +260,15 @@ class Selector:
         state, rest = self._add_parts(state, [*self.plan.slopes, *early])
         rest += late
         # Noise comes before any curve is judged: a few noisy levels would hide the others' detail.
-        state = first = self._with_noise(state)
-        for _ in range(_MAX_ROUNDS):
-            before = state
-            state, rest = self._add_parts(state, rest)
-            if (state := self._add_curve(state, curves)) is before:
-                break
+        common, unused, first = state, rest, self._with_noise(state)
+        state, rest = self._in_rounds(first, rest, curves)
+        if first.fit.problem.noise.by_level and self.noise == "auto":
+            # Where the noisy levels also bend most, the quiet ones have now hidden their detail.
+            rival, _ = self._in_rounds(common, [], curves)
+            if rival is not common and Validated.of(rival, self.whole).beats(
+                Validated.of(state, self.whole), max(rival.n_variances - state.n_variances, 0)
+            ):
+                state, rest = self._add_parts(rival, unused)
         slopes = [each for each in rest if each.part.basis is None]
         # Slopes too small to stand out alone may do so together, with one variance.
         pooled = []
@@ -252,6 +279,18 @@ class Selector:
         if state is not first:  # what looked like a level's noise may have been its curve
             state = self._with_noise(state)
         return self._without_idle(state)
+
+    def _in_rounds(
+        self, state: State, parts: list[Candidate], curves: list[Candidate]
+    ) -> tuple[State, list[Candidate]]:
+        """Add to the state while its residuals ask for more, and return the rest of the parts."""
+        curves = list(curves)
+        for _ in range(_MAX_ROUNDS):
+            before = state
+            state, parts = self._add_parts(state, parts)
+            if (state := self._add_curve(state, curves)) is before:
+                break
+        return state, parts
 
     def _add_parts(self, state: State, parts: list[Candidate]) -> tuple[State, list[Candidate]]:
         """Add all that stand out, the clearest first while there is room, and return the rest."""

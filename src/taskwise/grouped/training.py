@@ -177,11 +177,15 @@ def _for_inference(selection: Selection, reml: bool) -> Structure:
 def _on_all_rows(selector: Selector, chosen: State, inferred: State) -> State:
     """Tune what was chosen on a sample again, reusing the features of the ``inferred`` fit."""
     search, structure, noise = selector.search, chosen.structure, chosen.fit.problem.noise
-    if noise.by_level:
+    comes_last = bool(noise.by_level and search.residual.process and selector.noise == "auto")
+    if comes_last:
+        noise = noise._replace(by_level=())
+    elif noise.by_level:
         noise = noise_by_level(inferred.fit, search.census.n_levels, insist=True)
         noise = tempered(noise, chosen.noise_power)
     problem = search.problem(structure, inferred, noise)
     # A pass over very many rows is dear, and what the last would gain is spread over them all.
     tol = TOL * min(problem.mass / chosen.fit.problem.mass, 10.0)
     tuned = search.tune(problem, *search.start(problem, structure, chosen), tol)
-    return selector.correlated(State(structure, tuned))
+    state = selector.correlated(State(structure, tuned))
+    return selector.with_noise_beside_process(state) if comes_last else state
