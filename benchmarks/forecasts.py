@@ -103,8 +103,8 @@ def _panel(settings: Settings) -> Table:
         "in the past. The peers' figures were measured once: statsforecast 2.1 with one model a "
         "series, and nine LightGBM quantile models on scaled lags. An interval of whole numbers "
         "includes its ends, so it covers more where counts are small. The defaults were developed "
-        "on the times before these horizons, on 20 other public sets and on simulations. "
-        "These horizons were scored once on the way."
+        "on the times before these horizons, on over 20 other public sets and on simulations. "
+        "These horizons were scored a few times on the way."
     )
     return Table(_PANEL, note, rows)
 

@@ -1,6 +1,7 @@
 """The bank of filters, against a dense Gaussian posterior and on series with a known future."""
 
 import numpy as np
+from scipy.signal import lfilter
 
 from taskwise.solvers.smoothing import _kalman_gains, smooth
 
@@ -46,3 +47,15 @@ def test_the_expected_error_of_a_random_walk_grows_as_the_root_of_the_step():
     found = smooth(values, np.arange(209), (), 9, series, np.full(200, 199), steps)
     expected = np.sqrt(2 / np.pi * np.array([1, 9]))
     np.testing.assert_allclose(found.error.reshape(-1, 2).mean(axis=0), expected, rtol=0.12)
+
+
+def test_a_slope_that_is_only_right_for_a_few_steps_is_not_carried_far():
+    noise = np.random.default_rng(0).normal(size=(30, 424))
+    values = lfilter([1], np.poly([0.75] * 4), noise)  # smooth, and soon back at zero
+    series, steps = np.arange(30), np.full(30, 24)
+    found = smooth(values[:, :400], np.arange(424), (), 24, series, np.full(30, 399), steps)
+    combined, mean = (
+        np.abs(each - values[:, -1]).mean()
+        for each in (found.combined, (found.forecast + found.far_forecast) / 2)
+    )
+    assert combined < 0.9 * mean

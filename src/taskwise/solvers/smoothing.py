@@ -57,6 +57,11 @@ class Smoothed(NamedTuple):
     latest_error: np.ndarray  # one step ahead, with a short memory
     far_error: np.ndarray  # several steps ahead
     season_error: np.ndarray  # one step ahead, at the forecast's place in the season
+    far_share: np.ndarray  # of the second forecast, in the best mean of the two
+
+    @property
+    def combined(self) -> np.ndarray:
+        return self.forecast + self.far_share * (self.far_forecast - self.forecast)
 
 
 def smooth(
@@ -273,7 +278,7 @@ def _run(
             _softmax(far_weights)
         step, slot, out = steps[task], slots[origins[task] + steps[task]], found[task]
         at, lag = min(age + 1, n_ages - 1), min(step + idle, len(growth))
-        out[:] = 0.0
+        out[:], near_errors, far_errors = 0.0, 1e-300, 1e-300
         for f in range(n):
             ahead[f] = state[0, f] + trends[step, f] * state[1, f] + decays[step, f] * state[2, f]
             ahead[f] += state[_STATES + slot, f]
@@ -285,13 +290,17 @@ def _run(
             out[5] += weight * sizes[f] * np.sqrt(spread**2 + growth[lag - 1, f])
             out[6] += weight * sizes[f] * spread
             out[7] += weight * latest[f] * spread
-            out[8] += (weight + far_weights[f]) / 2 * far[f]
+            near_errors += weight * far[f]
+            far_errors += far_weights[f] * far[f]
             out[9] += weight * (seasonal[slot, f] + 2 * sizes[f] / counts[1]) * spread
         for f in range(n):
             out[4] += (weights[f] + far_weights[f]) / 2 * abs(ahead[f] - out[0])
         out[0], out[1], out[2] = out[0] + first, out[1] + first, out[2] + first
         out[5], out[6], out[7] = out[5] / counts[1], out[6] / counts[1], out[7] / counts[2]
-        out[8], out[9] = out[8] / counts[3], out[9] / (seasonal_counts[slot] + 2)
+        out[8] = (near_errors + far_errors) / 2 / counts[3] if counts[3] else np.nan
+        out[9] /= seasonal_counts[slot] + 2
+        # Each counts by the inverse square of its errors at the reach, and less so before it.
+        out[10] = 1 / (1 + (far_errors / near_errors) ** (2 * min(lag / reach, 1.0)))
 
 
 @compiled(nogil=True)

@@ -118,7 +118,8 @@ class Design:
         given = clock, self.periods.smoothed, self.horizon, *tasks
         logs = smooth(np.log(np.where(values > 0, values, np.nan)), *given, clip=_CLIP)
         forecast, far, level = (np.exp(np.minimum(each, 700)) for each in logs[:3])
-        logs = Smoothed(forecast, far, level, *(forecast * each for each in logs[3:]))
+        sizes = (forecast * each for each in logs[3:-1])
+        logs = Smoothed._make([forecast, far, level, *sizes, logs.far_share])
         return [smooth(values, *given), smooth(values, *given, clip=_CLIP), logs]
 
     def _anchor(
@@ -144,7 +145,7 @@ class Design:
             weights = trust * np.isfinite(estimates)
             return (weights * np.nan_to_num(estimates)).sum(0) / np.maximum(weights.sum(0), 1e-300)
 
-        base = mix([(run.forecast + run.far_forecast) / 2 for run in runs])
+        base = mix([run.combined for run in runs])
         size = past.mean(memory, np.abs(values))
         prior = self.relative_error * size * np.sqrt(past.tasks.steps + past.idle)
         lean = np.maximum(1 - (past.count - 1) / _PRIOR_ERRORS, 0) ** 2
