@@ -135,7 +135,7 @@ def _verdict(overall: pd.Series, shown: list[str], n_origins: int, reach: str) -
     if (best := min(shown, key=overall.get)) != "loss" and overall[best] < 0.99 * overall["loss"]:
         sentences.append(f"So repeating {NAMES[best]} did better on this data.")
     if overall["coverage"] < _LOW_COVERAGE:
-        sentences.append("So the latest values were harder to forecast than the earlier ones.")
+        sentences.append("The intervals were too narrow in the backtest, and may be so again.")
     return sentences
 
 

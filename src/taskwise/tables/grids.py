@@ -72,10 +72,10 @@ class Grid:
         # Days and longer steps keep the time on the clock, and hours run on when clocks change.
         scales: list[Scale] = ["clock", "elapsed"]
         grids += [cls(axis, each, 0, 1) for each in scales[:: 1 if np.ptp(hours) == 0 else -1]]
-        if not is_sparse and np.median(np.diff(times)) < 0.5:
-            hour = _open_hours(hours) or hour
-        if (weekdays := _open_weekdays(days)) != _ALL_DAYS or len(hour) > 1:
-            grids.append(cls(axis, "weekdays", 0, 1, weekdays, hours=hour))
+        has_hours = not is_sparse and np.median(np.diff(times)) < 0.5
+        open_hours = (_open_hours(hours) if has_hours else ()) or hour
+        if (weekdays := _open_weekdays(days)) != _ALL_DAYS or len(open_hours) > 1:
+            grids.append(cls(axis, "weekdays", 0, 1, weekdays, hours=open_hours))
         return grids
 
     def fitted_to(self, times: np.ndarray, is_sparse: bool) -> Self:

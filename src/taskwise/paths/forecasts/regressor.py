@@ -51,7 +51,7 @@ class ForecastRegressor(RegressorMixin, Estimator):
     ----------
     time : str or int
         The column of ``X`` that holds each row's time. The step is found from it: numbers, or
-        seconds up to years by the calendar, business days too.
+        seconds up to years by the calendar, business days and opening hours too.
     task : str or int, optional
         The column that tells series apart.
     horizon : int or duration
