@@ -21,6 +21,16 @@ def test_every_estimator_predicts_as_in_python(run, name):
     assert result.err == ""
 
 
+def test_nested_groups_with_numbers_for_labels_are_known_again(run, shops):
+    shops["till"] = np.arange(len(shops)) % 3
+    shops["sales"] += 2 * shops["till"]
+    shops.to_csv("shops.csv", index=False)
+    run("fit groups shops.csv --target sales --task shop/till --outliers none --save model")
+    result = run("predict model shops.csv")
+    assert result.err == ""
+    np.testing.assert_allclose(result.csv()["prediction"], taskwise.load("model").predict(shops))
+
+
 def test_from_fit_to_intervals_with_labels_as_typed(run, shops):
     run("fit groups shops.csv --target sales --task shop --save model")
     shops[shops["shop"] == "007"].to_csv("new.csv", index=False)

@@ -45,6 +45,10 @@ def read_for_predict(cells: pd.DataFrame, model: HasSchema, notation: Notation) 
     names = [match_name(str(label), list(cells)) for label in labels] if by_name else list(cells)
 
     readings, columns = column_readings(model), {}
+    # A column that only combines with others into a grouping has its labels there.
+    combined = (each for each in readings.values() if isinstance(each, TaskIndex))
+    parts = {part.labels.name: part for each in combined for part in each.parts}
+    readings = {label: part for label, part in parts.items() if label != schema.time} | readings
     for label, name in zip(labels, names, strict=True):
         reading, column = readings.get(label), cells[name]
         if isinstance(reading, TaskIndex):
