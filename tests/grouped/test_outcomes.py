@@ -480,3 +480,10 @@ def test_students_t_takes_a_row_with_a_mistyped_column_as_wild():
     assert kind.fit(X, y, **PLAIN).summary().coefficients.estimate["x"] == pytest.approx(
         -0.4, abs=0.1
     )
+
+
+def test_a_group_of_zeros_behind_a_hurdle_counts_as_new():
+    X, y = KINDS["hurdle_gamma"].simulate(0, 12, 10)
+    model = KINDS["hurdle_gamma"].fit(X, y * (X["group"] > 0), **PLAIN)
+    assert model.task_effects().effect[0] == 0
+    assert "count as new levels" in " ".join(model.summary().notes)

@@ -4,6 +4,7 @@ import pandas as pd
 
 from ..solvers.families import Family
 from ..solvers.families.ordinal import Ordinal
+from ..solvers.families.zeros import ExcessZeros
 from ..solvers.mixed.grouping import MAX_CORRELATED
 from ..solvers.mixed.optimizer import SOUND_VARIANCE
 from ..tables.schema import Schema
@@ -44,7 +45,7 @@ def fit_notes(schema: Schema, census: Census, state: State) -> list[str]:
         notes.append(
             "The effects are large and each rests on few rows, where Laplace's approximation is "
             "not sound, so they were integrated out by expectation propagation. For the figures "
-            "of glmmTMB or glmer, use integration='laplace'."
+            "of glmmTMB, glmer or clmm, use integration='laplace'."
         )
     elif fit.eta_variance > SOUND_VARIANCE:
         notes.append(
@@ -64,10 +65,12 @@ def _level_notes(labels: pd.Index, census: Census, g: int, family: Family) -> li
         ends = {"rows of the lowest class": ends["zeros"], "rows of the highest class": highest}
     elif family.size_role == "trials":
         ends["successes"] = census.totals[g] >= census.informative[g]
+    effects = "Such effects are finite because they are drawn towards the other levels'."
+    if isinstance(family, ExcessZeros) and family.is_hurdle:
+        effects = "Behind a hurdle zeros tell nothing of an effect, so those count as new levels."
     return [
         f"{EXTREME_LEVELS} {outcome} in {count(int(extreme.sum()), 'level')} of {labels.name!r} "
-        f"({quote(labels[extreme], 3)}). Such effects are finite because they are drawn towards "
-        "the other levels'."
+        f"({quote(labels[extreme], 3)}). {effects}"
         for outcome, extreme in ends.items()
         if extreme.any()
     ]
