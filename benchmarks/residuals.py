@@ -114,7 +114,7 @@ def fired(case: Case, shape: tuple[int, int], seed: int, *, plain: bool) -> list
         "group", **case.options, **{"smooth": [], "varying": []} if plain else {}
     )
     with warnings.catch_warnings(action="ignore", category=TaskwiseWarning):
-        notes = model.fit(X, case.draw(eta, random).ravel()).model_.inference.notes
+        notes = model.fit(X, case.draw(eta, random).ravel()).summary().notes
     return [any(note.startswith(check) for note in notes) for check in CHECKS]
 
 

@@ -1,5 +1,7 @@
 """The checks of the residuals, and the bounds of a Gaussian default."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,6 +65,17 @@ def test_serial_correlation_is_told_from_random_slopes():
     (note,) = misfits(model.fit(visits(0.7)))
     assert note.startswith(SERIAL)
     assert "time='visit'" in note
+
+
+def test_the_serial_check_outlives_changes_to_the_rows_and_is_saved_without_them(tmp_path):
+    rows = visits(0.7).assign(secret="unused column")
+    fits = [AdditiveRegressor(formula="y ~ visit + (1 | patient)").fit(rows) for _ in range(3)]
+    rows.loc[:, "y"], rows.loc[:, "visit"] = 0.0, 0
+    taskwise.save(fits[0], tmp_path / "model.tw", rows=False)
+    pickled = pickle.dumps(fits[1])
+    assert b"unused column" not in pickled
+    for model in (taskwise.load(tmp_path / "model.tw"), pickle.loads(pickled), fits[2]):
+        assert misfits(model)[-1].startswith(SERIAL)
 
 
 def test_a_date_outside_the_formula_is_tried_and_so_is_a_dask_frame():

@@ -1,14 +1,16 @@
 """What the residuals say is wrong with a model, each with the option that cures it."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..solvers.families import FAMILIES
 from ..solvers.mixed.fit import Fit
-from ..tables.data import RowSource
+from ..tables.data import Data, RowSource
 from ..wording import percent
 from .autocorrelation import find_autocorrelation
+from .deferred import DeferredNotes
 from .model import GroupedModel
 from .residuals import CLEAR, FEWEST_ROWS, Observed, check_counts, check_tails, observe
 from .search import Search, State
@@ -23,6 +25,7 @@ MISFITS = (OVERDISPERSION, UNDERDISPERSION, ZEROS, TAILS, SERIAL, GRADES)
 _MORE_VARIANCE, _LESS_VARIANCE, _MORE_ZEROS, _CORRELATION = 1.15, 0.75, 1.05, 0.1
 _TAILS = 1.025  # as for Student's t on about 11 degrees of freedom
 _SHORT_LEVEL = 10  # rows
+_MOST_HELD = 250_000  # cells
 _SKEW, _NO_DISPERSION = 0.15, 1e-3
 
 
@@ -36,7 +39,17 @@ def with_misfits(
     if model.family.is_gaussian and not (model.is_flat or model.log_target):
         model = replace(model, bounds=Support.of(source).bounds(model.reader.copies))
     notes = *model.inference.notes, *_misfit_notes(model, search, state, source)
-    return replace(model, inference=model.inference._replace(notes=notes))
+    model = replace(model, inference=model.inference._replace(notes=notes))
+    return model if model.reader.residual.has_time else _with_serial_check(model, source)
+
+
+def _with_serial_check(model: GroupedModel, source: RowSource) -> GroupedModel:
+    """It would be a fifth of a small fit, so there it waits for the summary with its own rows."""
+    if not (isinstance(source, Data) and source.frame.size <= _MOST_HELD):
+        return replace(model, serial_check=DeferredNotes(_serial_notes(model, source)))
+    rows = replace(source, frame=source.frame.copy(), y=source.y.copy())
+    rows = replace(rows, weights=source.weights.copy())
+    return replace(model, serial_check=DeferredNotes(partial(_serial_notes, model, rows)))
 
 
 def _unsaturated(search: Search, state: State) -> Fit:
@@ -62,16 +75,20 @@ def _misfit_notes(
         seen = observe(_unsaturated(search, state), whole=model.reader.rows_are_observations)
         if len(seen.y) >= FEWEST_ROWS:
             notes += (_tail_notes if family.is_gaussian else _count_notes)(model, seen)
-    found = find_autocorrelation(model, source) if not model.reader.residual.has_time else None
-    if found and found.score > CLEAR and found.strength > _CORRELATION:
-        result = "than the model allows, so tests of what changes over time may mislead"
-        if found.has_curves:
-            result = "than others. Each level's curve follows that, but does not fade in forecasts"
-        notes.append(
-            f"{SERIAL} within a level of {found.grouping!r}, rows that are close in {found.time!r} "
-            f"are more alike {result}. Use time={found.time!r} (--time), or ar1() in a formula."
-        )
     return notes
+
+
+def _serial_notes(model: GroupedModel, source: RowSource) -> tuple[str, ...]:
+    found = find_autocorrelation(model, source)
+    if not (found and found.score > CLEAR and found.strength > _CORRELATION):
+        return ()
+    result = "than the model allows, so tests of what changes over time may mislead"
+    if found.has_curves:
+        result = "than others. Each level's curve follows that, but does not fade in forecasts"
+    return (
+        f"{SERIAL} within a level of {found.grouping!r}, rows that are close in {found.time!r} "
+        f"are more alike {result}. Use time={found.time!r} (--time), or ar1() in a formula.",
+    )
 
 
 def _grades_note(grades: list[int]) -> str:

@@ -37,6 +37,7 @@ from ..wording import count
 from .averages import Averages
 from .calibration import Calibration, student_limits
 from .cautions import warn_of_few_rows
+from .deferred import DeferredNotes
 from .logarithm import Source, logged
 from .new_levels import NewLevels
 from .options import Roles
@@ -109,6 +110,7 @@ class GroupedModel:
     forecast_calibration: Calibration | None = None  # for the times after a series' last
     order: np.ndarray | None = None  # of ordered ``classes``, with any that no row had
     new_levels: NewLevels | None = None
+    serial_check: DeferredNotes = field(default_factory=DeferredNotes)
 
     @property
     def noise_kind(self) -> str:

@@ -162,8 +162,8 @@ def summarise(model: Summarised, coverage: float) -> Summary:
             axis=1
         )
         correlations.loc[own, "correlation"] = np.nan
-    notes = (*inference.notes, *_boundary_notes(components, correlations, model.is_flat))
-    notes = (*residual.notes, *notes)
+    notes = (*residual.notes, *inference.notes, *model.serial_check.notes)
+    notes += (*_boundary_notes(components, correlations, model.is_flat),)
     if model.log_target:
         notes = ("Coefficients and variances are those of the target's logarithm.", *notes)
     terms = _test_table(inference, schema.encoding)

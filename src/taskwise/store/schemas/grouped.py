@@ -3,6 +3,7 @@
 from ...grouped.averages import Averages
 from ...grouped.calibration import Calibration
 from ...grouped.classifier import AdditiveClassifier
+from ...grouped.deferred import DeferredNotes
 from ...grouped.model import GroupedModel
 from ...grouped.new_levels import NewLevels
 from ...grouped.options import Roles
@@ -51,6 +52,7 @@ RECORDS = {
         Calibration, "n_rows dof levels log_variances factors scores quantiles"
     ),
     "grouped_curve_test": Record(CurveTest, "dof statistic p_value"),
+    "grouped_deferred_notes": Record(DeferredNotes, "notes"),
     "grouped_estimates": Record(
         Estimates,
         "design mean covariance slopes trends aliased aliases has_intercept family "
@@ -68,7 +70,7 @@ RECORDS = {
         "reader roles standardize structure variances is_flat effects level_counts populations "
         "averages direction inference typical_mean log_evidence n_iter classes noise calibration "
         "is_propagated log_target population bounds trees admits_trees residual states "
-        "series_effects forecast_calibration order new_levels",
+        "series_effects forecast_calibration order new_levels serial_check",
     ),
     "grouped_new_levels": Record(NewLevels, "grouping coefficients limits"),
     "grouped_noise": Record(Noise, "by_level overall by_column"),
