@@ -9,6 +9,7 @@ import taskwise
 
 from .amounts import Budget, Cost, Costs, check_one_way, read_budget, read_cost
 from .options import Fitting, Holdout, Reading, TaskColumns
+from .terminal import compile_ahead
 
 EXAMPLES = (
     "fit costs loans.csv --target outcome --positive default",
@@ -40,6 +41,7 @@ def command(
     holdout: Holdout = "auto",
 ) -> None:
     """Decide between classes, whatever the costs of the errors."""
+    compile_ahead("path")
     import pandas as pd
 
     from ..io.matrices import read_cost_file

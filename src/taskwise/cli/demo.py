@@ -3,12 +3,14 @@
 import taskwise
 
 from .options import Json
+from .terminal import compile_ahead
 
 EXAMPLES = ("demo", "demo --json")
 
 
 def command(json: Json = False) -> None:
     """Run 'fit groups' and 'fit quantiles' on two bundled samples."""
+    compile_ahead("path", "trees")
     from .fitting import Dataset, Roles, fit
     from .render import as_json, print_findings, print_json
 

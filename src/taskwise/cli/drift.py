@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from .options import Fitting, Reading, column_option
+from .terminal import compile_ahead
 
 EXAMPLES = (
     "fit drift prices.csv --target direction --time date --delay 7d",
@@ -40,6 +41,7 @@ def command(
     ] = None,
 ) -> None:
     """Predict a number or one of two classes when the pattern changes over time."""
+    compile_ahead("path", "online")
     from . import streaming
 
     streaming.fit(shared, reading, time, task, delay, window, lags)

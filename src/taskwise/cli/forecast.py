@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from .options import Fitting, Reading, column_option, model_option, output_option
+from .terminal import compile_ahead
 
 EXAMPLES = (
     "fit forecast sales.csv --target units --time day --task shop --horizon 14 --output next.csv",
@@ -37,6 +38,7 @@ def command(
     output: Annotated[Path | None, output_option("OUT.csv", "Write the forecasts.")] = None,
 ) -> None:
     """Forecast many series together: every step ahead, and every quantile."""
+    compile_ahead("path", "trees")
     from . import forecasting
 
     request = forecasting.Request(time, task, horizon, past, absent, season, quantiles, output)

@@ -9,6 +9,7 @@ from typer import Option
 
 from .modelling import Modelling
 from .options import Fitting, Holdout, Reading, TaskColumns, column_option, output_option
+from .terminal import compile_ahead
 
 EXAMPLES = (
     "fit groups pupils.csv --target score --task school",
@@ -55,6 +56,8 @@ def command(
     ] = False,
 ) -> None:
     """Predict a number, a count or a class for rows in groups; rank the groups; find odd ones."""
+    if modelling.formula is None:
+        compile_ahead("trees")
     from . import fitting, formulas, grouped, repeated
 
     if coverage is not None and not 0 < coverage < 1:

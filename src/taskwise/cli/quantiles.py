@@ -8,6 +8,7 @@ from typer import Option
 import taskwise
 
 from .options import Fitting, Holdout, Reading, TaskColumns
+from .terminal import compile_ahead
 
 EXAMPLES = (
     "fit quantiles wages.csv --target wage --log-target",
@@ -37,6 +38,7 @@ def command(
     holdout: Holdout = "auto",
 ) -> None:
     """Predict every quantile of a number, and see what drives the low and the high ones."""
+    compile_ahead("path")
     from . import fitting
 
     data = fitting.read(shared, reading, "numbers", task=task)

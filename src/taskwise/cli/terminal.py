@@ -6,12 +6,16 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..progress import listening
 from ..wording import printable
 
+if TYPE_CHECKING:
+    from ..solvers.rehearsals import Solver
+
 _QUIET_SECONDS = 5.0  # before the first line of progress, and at least between two
+_noticed = threading.Event()  # that the solvers are being compiled
 
 
 def say(message: str) -> None:
@@ -35,6 +39,13 @@ def console_session() -> Iterator[None]:
         yield
 
 
+def compile_ahead(*solvers: "Solver") -> None:
+    """Called before a job's slow imports, so that another core compiles during them."""
+    from ..solvers import rehearsals
+
+    rehearsals.compile_ahead(*solvers)
+
+
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """Show progress, as bars on a terminal and else as lines, and say if numba has to compile."""
@@ -42,12 +53,12 @@ def showing_progress() -> Iterator[None]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    class CompileNotice(event.Listener):
-        given = False
+    from ..solvers.compiling import WAITING
 
+    class CompileNotice(event.Listener):
         def on_start(self, _: Any) -> None:
-            if not self.given:
-                self.given = True
+            if not _noticed.is_set():
+                _noticed.set()
                 say("Compiling the solvers for this machine. Later runs will skip this.")
 
         def on_end(self, _: Any) -> None:
@@ -65,7 +76,13 @@ def showing_progress() -> Iterator[None]:
     )
     # Older releases of rich print a blank line when bars stop, even ones that are disabled.
     shown = bars if console.is_terminal else _logging(bars)
-    with shown, listening(bars), event.install_listener("numba:compile", CompileNotice()):
+    notice = CompileNotice()
+    with (
+        shown,
+        listening(bars),
+        event.install_listener("numba:compile", notice),
+        event.install_listener(WAITING, notice),
+    ):
         yield
 
 

@@ -2,15 +2,22 @@
 
 from collections.abc import Callable
 from functools import partial
+from subprocess import Popen
 from traceback import extract_tb
 from typing import Any
 
-from numba import njit
-from numba.core import caching
+from numba import njit, types
+from numba.core import caching, event
+
+# The processes that are compiling into the cache, by the module of their kernels.
+HELPERS: dict[str, Popen[bytes]] = {}
+WAITING = "taskwise:waiting"  # the event, in numba's system, of waiting for one of them
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Like ``njit(cache=True)``, but a cache that is damaged or cannot be written is no error."""
+
+    options |= {"no_cfunc_wrapper": True}  # which only a function passed as a value would need
 
     def decorate(function: Callable[..., Any]) -> Any:
         try:
@@ -24,8 +31,26 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
+def inner(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """For a function that only compiled code calls. It is cached as a part of its callers."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        dispatcher = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)
+        if hasattr(dispatcher, "compile"):
+            # numba would compile it again for each constant that a caller passes.
+            compile_once = dispatcher.compile
+            dispatcher.compile = lambda kinds: compile_once(tuple(map(types.unliteral, kinds)))
+        return dispatcher
+
+    return decorate
+
+
 def _compile(dispatcher: Any, compile_once: Callable[[Any], Any], signature: Any) -> Any:
     """Compile, and get past a cache that is cut short, from another release, or on a full disk."""
+    helper = HELPERS.get(dispatcher.py_func.__module__)
+    if helper and helper.poll() is None:
+        with event.trigger_event(WAITING):
+            helper.wait()
     for attempt in range(4):
         try:
             if attempt == 2:

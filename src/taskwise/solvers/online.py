@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .compiling import compiled
+from .compiling import compiled, inner
 
 _MEMORY = 3_000  # times, over which regrets are forgotten
 # A regret may fall this many of its standard deviations below zero, so that a poor candidate has no
@@ -92,12 +92,12 @@ def _steady(blend: np.ndarray, means: np.ndarray, sizes: np.ndarray, delays: np.
             blend[time, k] /= total
 
 
-@compiled(nogil=True)
+@inner()
 def _loss(forecast: float, target: float, classifies: bool) -> float:
     return np.logaddexp(0.0, -2 * target * forecast) / 2 if classifies else abs(forecast - target)
 
 
-@compiled(nogil=True)
+@inner()
 def _mean(values: np.ndarray, shares: np.ndarray) -> float:
     total = 0.0
     for k in range(len(values)):
@@ -105,7 +105,7 @@ def _mean(values: np.ndarray, shares: np.ndarray) -> float:
     return total
 
 
-@compiled(nogil=True)
+@inner()
 def _regrets(
     forecasts: np.ndarray,
     target: np.ndarray,
@@ -132,7 +132,7 @@ def _regrets(
     regret -= _mean(regret, shares)
 
 
-@compiled(nogil=True)
+@inner()
 def _reweigh(
     sums: np.ndarray,
     squares: np.ndarray,

@@ -14,9 +14,9 @@ These functions share one file because numba's cache misses edits to a callee in
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from ..compiling import compiled
+from ..bare import bare
+from ..compiling import compiled, inner
 from .problem import Breaks
 from .state import (
     ACTIVE,
@@ -36,10 +36,8 @@ from .state import (
 # Nothing here allocates, so reference counting is off: with it, a path takes 37% longer. `_nrt` is
 # private to numba, so a test checks that it still has this effect.
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
-# Python never calls the inner functions, so no time is spent compiling their wrappers.
-_INNER: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_inner = njit(**_INNER, fastmath=False)
-_vectorized = njit(**_INNER, fastmath={"reassoc", "contract"})
+_inner = inner(**OPTIONS, fastmath=False)
+_vectorized = inner(**OPTIONS, fastmath={"reassoc", "contract"})
 
 _MOVE_NOISE = 1e-14  # of the force: a smaller gradient in w is rounding
 _RATE_NOISE = 1e-12  # likewise for a multiplier nearing its bound, or a residual nearing zero
@@ -462,6 +460,9 @@ def follow_events(
     cursor: np.ndarray,
 ) -> None:
     """Walk on until the end, or until ``knots`` is full or a fraction of a second has passed."""
+    design, breaks, rows, active, near, motion, knots = bare(
+        (design, breaks, rows, active, near, motion, knots)
+    )
     at = cursor[0]
     fit, velocity, d = motion.fit, motion.velocity, len(active.q)
     work = 0

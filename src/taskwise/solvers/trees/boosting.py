@@ -74,10 +74,11 @@ class Trees:
             raise ValueError("The trees split on a column that the rows do not have.")
         folds = range(len(self.values)) if fold is None else [fold]
         scores = np.zeros(binned.shape[1])
+        binned, leaves = np.ascontiguousarray(binned), np.empty(kernel.BLOCK, np.uint8)
         for each in folds:
             splits = np.ascontiguousarray(self.splits[each], np.int32)
             values = np.ascontiguousarray(self.values[each])
-            kernel.add_trees(binned, splits, self.subsets, values, scores)
+            kernel.add_trees(binned, splits, self.subsets, values, scores, leaves)
         return scores / len(folds)
 
     def out_of_fold(self, binned: np.ndarray, folds: np.ndarray) -> np.ndarray:
@@ -119,6 +120,7 @@ def boost(
     generators = [np.random.default_rng([seed, fold]) for fold in range(n_folds)]
     code, clip = (_CODES[loss.kind], loss.clip) if isinstance(loss, Loss) else (kernel.QUADRATIC, 0)
     sizes, n_trees = bins.sizes, _BATCH * n_scores
+    binned, target, weights = map(np.ascontiguousarray, (binned, target, weights))
 
     def grow(fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rate = options.rate * (1 + options.growth * _BATCH * len(batches))
@@ -129,17 +131,18 @@ def boost(
         columns = generators[fold].random((n_trees, n_columns)).argsort()[:, :width].copy()
         state = generators[fold].integers(2**63, size=1, dtype=np.uint64)
         share = np.full(n_trees, min(options.row_share, _ROWS_A_TREE / max(len(trains[fold]), 1)))
+        scratch = kernel.Scratch.new(len(folds), options.leaves, width, sizes.max())
 
         def fill(trees: slice, y: np.ndarray, score: np.ndarray) -> None:
             curvatures = y
             if code == kernel.QUADRATIC:
                 gradient, curvatures = loss.derivatives(y, score)
-                y = gradient - curvatures * score
+                y, curvatures = gradient - curvatures * score, np.ascontiguousarray(curvatures)
             kernel.grow_trees(
                 binned if binned.ndim == 2 else binned[fold], sizes, bins.is_category,
                 y, curvatures, weights, trains[fold], code, settings,
                 share[trees], columns[trees], state, score,
-                splits[trees], subsets[trees].reshape(-1, 32), values[trees],
+                splits[trees], subsets[trees].reshape(-1, 32), values[trees], scratch,
             )  # fmt: skip
 
         if n_scores == 1:

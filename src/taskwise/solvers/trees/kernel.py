@@ -9,16 +9,57 @@ the cut, and the kind says whether the gaps move too. A category moves if its bi
 ``cut`` of a table of subsets.
 """
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
-from ..compiling import compiled
+from ..bare import bare
+from ..compiling import compiled, inner
 
 UNUSED, GAPS_STAY, GAPS_MOVE, SUBSET = 0, 1, 2, 3
 HUBER, LOGISTIC, GAMMA, QUADRATIC = 0, 1, 2, 3
 
-_BLOCK = 4_096  # rows that are evaluated together, and stay in the processor's cache
+BLOCK = 4_096  # rows that are evaluated together, and stay in the processor's cache
 _TIE_MARGIN = 1 + 1e-7  # of two cuts with no row between them the first wins, whatever the rounding
 _CATEGORY_PENALTY = 10.0  # in rows: a subset is chosen from very many, so it overfits more
+
+
+class Scratch(NamedTuple):
+    """The arrays in which trees are grown. The compiled loops allocate nothing themselves."""
+
+    rows: np.ndarray  # of the tree, leaf by leaf
+    spare: np.ndarray
+    pairs: np.ndarray  # each row's gradient and curvature
+    ordered: np.ndarray  # those of one leaf, in its order
+    histograms: np.ndarray  # (n_leaves, n_columns, n_bins, 2)
+    slot: np.ndarray  # where each leaf's histogram is
+    spans: np.ndarray  # and its rows
+    sums: np.ndarray
+    gains: np.ndarray
+    best: np.ndarray  # each leaf's best column, cut and kind
+    moving: np.ndarray  # and the bins that would move
+    order: np.ndarray  # of a column's categories
+    keys: np.ndarray  # by which they are sorted
+    leaves: np.ndarray  # of a block of rows
+
+    @classmethod
+    def new(cls, n_rows: int, n_leaves: int, n_columns: int, n_bins: int) -> Self:
+        return cls(
+            rows=np.empty(n_rows + 1, np.uint32),
+            spare=np.empty(n_rows + 1, np.uint32),
+            pairs=np.empty((n_rows, 2)),
+            ordered=np.empty((n_rows, 2)),
+            histograms=np.empty((n_leaves, n_columns, n_bins, 2)),
+            slot=np.empty(n_leaves, np.int64),
+            spans=np.empty((n_leaves, 2), np.int64),
+            sums=np.empty((n_leaves, 2)),
+            gains=np.empty(n_leaves),
+            best=np.empty((n_leaves, 3), np.int64),
+            moving=np.empty((n_leaves, 256), np.uint8),
+            order=np.empty(256, np.int64),
+            keys=np.empty(256),
+            leaves=np.empty(BLOCK, np.uint8),
+        )
 
 
 @compiled(nogil=True)
@@ -28,20 +69,33 @@ def add_trees(
     subsets: np.ndarray,
     values: np.ndarray,
     scores: np.ndarray,
+    leaves: np.ndarray,
 ) -> None:
-    """Add to each row's score the value of its leaf in each tree."""
-    leaves = np.empty(_BLOCK, np.uint8)
-    for start in range(0, len(scores), _BLOCK):
-        total = scores[start : start + _BLOCK]
+    """Add to each row's score the value of its leaf in each tree, with ``leaves`` as scratch."""
+    _add_trees(*bare((binned, splits, subsets, values, scores, leaves)))
+
+
+@inner()
+def _add_trees(
+    binned: np.ndarray,
+    splits: np.ndarray,
+    subsets: np.ndarray,
+    values: np.ndarray,
+    scores: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    for start in range(0, len(scores), BLOCK):
+        total = scores[start : start + BLOCK]
         size = len(total)
         for tree in range(len(splits)):
-            leaves[:size] = 0
+            for i in range(size):
+                leaves[i] = 0
             for k in range(splits.shape[1]):
                 kind, cut = splits[tree, k, 3], splits[tree, k, 2]
                 if kind == UNUSED:
                     break
                 old, new = np.uint8(splits[tree, k, 0]), np.uint8(k + 1)
-                bins = binned[splits[tree, k, 1], start : start + size]
+                bins = binned[splits[tree, k, 1]][start:]
                 if kind == SUBSET:
                     subset = subsets[cut]
                     for i in range(size):
@@ -77,30 +131,30 @@ def grow_trees(
     splits: np.ndarray,
     subsets: np.ndarray,
     values: np.ndarray,
+    scratch: Scratch,
 ) -> None:
     """Fill ``splits``, ``subsets`` and ``values`` with trees, and add them to all ``scores``.
 
     Tree t sees ``columns[t]``, and a share ``row_draws[t]`` of the rows ``train``. Under the
     quadratic loss a row's gradient is ``target + curvatures × score``; no other reads the latter.
     """
+    binned, sizes, is_category, columns = bare((binned, sizes, is_category, columns))
+    target, curvatures, weights, train = bare((target, curvatures, weights, train))
+    row_draws, state, scores, scratch = bare((row_draws, state, scores, scratch))
+    splits, subsets, values = bare((splits, subsets, values))
     rate, min_hessian, penalty, clip, noise = settings
-    n_leaves, width = values.shape[1], columns.shape[1]
-    rows, spare = np.empty(len(train) + 1, np.uint32), np.empty(len(train) + 1, np.uint32)
-    pairs, ordered = np.empty((len(target), 2)), np.empty((len(train), 2))
-    histograms = np.empty((n_leaves, width, sizes.max(), 2))
-    slot = np.empty(n_leaves, np.int64)  # where each leaf's histogram is
-    spans = np.empty((n_leaves, 2), np.int64)  # and its rows
-    sums, gains = np.empty((n_leaves, 2)), np.empty(n_leaves)
-    best = np.empty((n_leaves, 3), np.int64)
-    moving = np.empty((n_leaves, 256), np.uint8)
+    rows, pairs, sums = scratch.rows, scratch.pairs, scratch.sums
+    slot, spans, gains = scratch.slot, scratch.spans, scratch.gains
+    n_leaves = values.shape[1]
 
     for tree in range(len(splits)):
-        n_rows = 0
-        for row in train:
-            rows[n_rows] = row
+        n_rows, seen = 0, columns[tree]
+        for i in range(len(train)):
+            rows[n_rows] = train[i]
             n_rows += _uniform(state) < row_draws[tree]
         squares, curvature = 0.0, 1e-300
-        for row in rows[:n_rows]:
+        for i in range(n_rows):
+            row = rows[i]
             if loss == QUADRATIC:
                 gradient, hessian = target[row] + curvatures[row] * scores[row], curvatures[row]
             else:
@@ -109,22 +163,21 @@ def grow_trees(
             squares += weights[row] * gradient * gradient
             curvature += weights[row] * hessian
         null_gain = noise * squares / curvature  # times the gain of a split that is due to chance
-        _fill_histogram(binned, columns[tree], sizes, rows[:n_rows], pairs, ordered, histograms[0])
         slot[0], spans[0, 0], spans[0, 1] = 0, 0, n_rows
 
         leaf, new = 0, 0
         while True:
-            for each in range(leaf, new + 1, max(new - leaf, 1)):  # the two that have changed
-                histogram = histograms[slot[each]]
-                sums[each, 0], sums[each, 1] = 0.0, 0.0
-                for b in range(sizes[columns[tree, 0]]):
-                    sums[each, 0] += histogram[0, b, 0]
-                    sums[each, 1] += histogram[0, b, 1]
-                gains[each] = 0.0
+            _count_sides(binned, seen, sizes, scratch, leaf, new)
+            for each in range(leaf, new + 1, new - leaf + (new == leaf)):  # those that changed
+                histogram = scratch.histograms[slot[each], 0]
+                sums[each, 0], sums[each, 1], gains[each] = 0.0, 0.0, 0.0
+                for b in range(sizes[seen[0]]):
+                    sums[each, 0] += histogram[b, 0]
+                    sums[each, 1] += histogram[b, 1]
                 if sums[each, 1] >= 2 * min_hessian and new + 1 < n_leaves:
                     gains[each] = _best_split(
-                        histogram, columns[tree], sizes, is_category, sums[each],
-                        min_hessian, penalty, null_gain, state, best[each], moving[each],
+                        scratch, each, seen, sizes, is_category,
+                        min_hessian, penalty, null_gain, state,
                     )  # fmt: skip
             leaf = 0
             for each in range(new + 1):
@@ -133,57 +186,67 @@ def grow_trees(
             if gains[leaf] <= 0 or new + 1 == n_leaves:
                 break
 
-            split = splits[tree, new]
-            split[0], split[1], split[2], split[3] = (
-                leaf,
-                best[leaf, 0],
-                best[leaf, 1],
-                best[leaf, 2],
-            )
+            split, best, moving = splits[tree, new], scratch.best[leaf], scratch.moving[leaf]
+            split[0], split[1], split[2], split[3] = leaf, best[0], best[1], best[2]
             if split[3] == SUBSET:
                 split[2] = tree * (n_leaves - 1) + new
                 for b in range(sizes[split[1]]):
-                    subsets[split[2], b >> 3] |= moving[leaf, b] << (b & 7)
+                    subsets[split[2], b >> 3] |= moving[b] << (b & 7)
             new += 1
             start, stop = spans[leaf, 0], spans[leaf, 1]
-            middle = start + _partition(rows[start:stop], binned[split[1]], moving[leaf], spare)
+            middle = start + _partition(rows[start:stop], binned[split[1]], moving, scratch.spare)
             spans[leaf, 1], spans[new, 0], spans[new, 1] = middle, middle, stop
-
-            # Only the smaller side is counted. The larger is what remains of the parent.
-            small, large = (leaf, new) if middle - start < stop - middle else (new, leaf)
-            slot[large] = slot[leaf]
-            slot[small] = new
-            few, rest = histograms[new], histograms[slot[large]]
-            members = rows[spans[small, 0] : spans[small, 1]]
-            _fill_histogram(binned, columns[tree], sizes, members, pairs, ordered, few)
-            for j in range(width):
-                whole, part = rest[j].reshape(-1), few[j].reshape(-1)
-                for b in range(2 * sizes[columns[tree, j]]):
-                    whole[b] -= part[b]
 
         for each in range(new + 1):
             values[tree, each] = -rate * sums[each, 0] / (sums[each, 1] + penalty)
-        add_trees(binned, splits[tree : tree + 1], subsets, values[tree : tree + 1], scores)
+        one = slice(tree, tree + 1)
+        _add_trees(binned, splits[one], subsets, values[one], scores, scratch.leaves)
 
 
-@compiled(nogil=True)
+@inner()
 def _uniform(state: np.ndarray) -> float:
     """Draw from [0, 1) by Knuth's linear congruential generator, the same in every version."""
     state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return np.int64(state[0] >> np.uint64(11)) * 2.0**-53
 
 
-@compiled(nogil=True, error_model="numpy")
+@inner(error_model="numpy")
 def _derivatives(loss: int, target: float, score: float, clip: float) -> tuple[float, float]:
     """Return the loss's gradient in the score, and its curvature or the expected value of that."""
     if loss == LOGISTIC:
         probability = 1 / (1 + np.exp(-score))
         return probability - target, probability * (1 - probability)
     gradient = score - target if loss == HUBER else 1 - target * np.exp(-score)
-    return min(max(gradient, -clip), clip), 1.0
+    return -clip if gradient < -clip else clip if gradient > clip else gradient, 1.0
 
 
-@compiled(nogil=True)
+@inner()
+def _count_sides(
+    binned: np.ndarray, columns: np.ndarray, sizes: np.ndarray, scratch: Scratch, old: int, new: int
+) -> None:
+    """Make the histograms of the two sides of a split, or that of the root if both are 0.
+
+    Only the smaller side is counted. The larger is what remains of the parent.
+    """
+    spans, slot = scratch.spans, scratch.slot
+    is_smaller = spans[old, 1] - spans[old, 0] < spans[new, 1] - spans[new, 0]
+    small, large = (old, new) if is_smaller else (new, old)
+    slot[large] = slot[old]
+    slot[small] = new
+    few, rest = scratch.histograms[new], scratch.histograms[slot[large]]
+    members = scratch.rows[spans[small, 0] : spans[small, 1]]
+    _fill_histogram(binned, columns, sizes, members, scratch.pairs, scratch.ordered, few)
+    for j in range(len(columns) if new else 0):
+        for b in range(sizes[columns[j]]):
+            _add_pair(rest[j, b], -few[j, b, 0], -few[j, b, 1])
+
+
+@inner()
+def _add_pair(pair: np.ndarray, gradient: float, hessian: float) -> None:
+    pair[0], pair[1] = pair[0] + gradient, pair[1] + hessian
+
+
+@inner()
 def _fill_histogram(
     binned: np.ndarray,
     columns: np.ndarray,
@@ -196,33 +259,28 @@ def _fill_histogram(
     """Sum the gradients and curvatures of ``rows`` in each bin of each column."""
     for i in range(len(rows)):
         ordered[i, 0], ordered[i, 1] = pairs[rows[i], 0], pairs[rows[i], 1]
-    flat = ordered.reshape(-1)
     for j in range(len(columns)):
-        sums = histogram[j].reshape(-1)
-        for b in range(2 * sizes[columns[j]]):
-            sums[b] = 0.0
+        for b in range(sizes[columns[j]]):
+            histogram[j, b, 0], histogram[j, b, 1] = 0.0, 0.0
     # Four columns at a time: in one of few values, each addition would wait for the one before.
-    whole, one, two = len(columns) // 4 * 4, np.uint64(1), np.uint64(2)
+    whole = len(columns) // 4 * 4
     for j in range(0, whole, 4):
         b0, b1 = binned[columns[j]], binned[columns[j + 1]]
         b2, b3 = binned[columns[j + 2]], binned[columns[j + 3]]
-        s0, s1 = histogram[j].reshape(-1), histogram[j + 1].reshape(-1)
-        s2, s3 = histogram[j + 2].reshape(-1), histogram[j + 3].reshape(-1)
+        s0, s1, s2, s3 = histogram[j], histogram[j + 1], histogram[j + 2], histogram[j + 3]
         for i in range(len(rows)):
-            row, gradient, hessian = rows[i], flat[2 * i], flat[2 * i + 1]
-            a0, a1, a2, a3 = two * b0[row], two * b1[row], two * b2[row], two * b3[row]
-            s0[a0], s0[a0 + one] = s0[a0] + gradient, s0[a0 + one] + hessian
-            s1[a1], s1[a1 + one] = s1[a1] + gradient, s1[a1 + one] + hessian
-            s2[a2], s2[a2 + one] = s2[a2] + gradient, s2[a2 + one] + hessian
-            s3[a3], s3[a3 + one] = s3[a3] + gradient, s3[a3 + one] + hessian
+            row, gradient, hessian = rows[i], ordered[i, 0], ordered[i, 1]
+            _add_pair(s0[b0[row]], gradient, hessian)
+            _add_pair(s1[b1[row]], gradient, hessian)
+            _add_pair(s2[b2[row]], gradient, hessian)
+            _add_pair(s3[b3[row]], gradient, hessian)
     for j in range(whole, len(columns)):
-        bins, sums = binned[columns[j]], histogram[j].reshape(-1)
+        bins, sums = binned[columns[j]], histogram[j]
         for i in range(len(rows)):
-            at = two * bins[rows[i]]
-            sums[at], sums[at + one] = sums[at] + flat[2 * i], sums[at + one] + flat[2 * i + 1]
+            _add_pair(sums[bins[rows[i]]], ordered[i, 0], ordered[i, 1])
 
 
-@compiled(nogil=True)
+@inner()
 def _partition(rows: np.ndarray, bins: np.ndarray, moving: np.ndarray, spare: np.ndarray) -> int:
     """Put the rows that stay before those that move, each in order, and count the former."""
     stayed, moved = 0, 0
@@ -236,29 +294,28 @@ def _partition(rows: np.ndarray, bins: np.ndarray, moving: np.ndarray, spare: np
     return stayed
 
 
-@compiled(nogil=True, error_model="numpy")
+@inner(error_model="numpy")
 def _best_split(
-    histogram: np.ndarray,
+    scratch: Scratch,
+    leaf: int,
     columns: np.ndarray,
     sizes: np.ndarray,
     is_category: np.ndarray,
-    total: np.ndarray,
     min_hessian: float,
     penalty: float,
     null_gain: float,
     state: np.ndarray,
-    best: np.ndarray,
-    moving: np.ndarray,
 ) -> float:
     """Return a leaf's best gain. Set its column, cut and kind in ``best``, and the bins that move.
 
     Only some cuts of a number are tried, from a random start, and each column's gain gets some
     noise. The trees then differ more from each other, and their sum is smoother.
     """
-    gradient, hessian = total[0], total[1]
+    histogram, order, keys = scratch.histograms[scratch.slot[leaf]], scratch.order, scratch.keys
+    best, moving = scratch.best[leaf], scratch.moving[leaf]
+    gradient, hessian = scratch.sums[leaf, 0], scratch.sums[leaf, 1]
     whole = gradient * gradient / (hessian + penalty)
     top, top_gain = -np.inf, 0.0
-    order, keys = np.empty(256, np.int64), np.empty(256)
     for j in range(len(columns)):
         sums, size = histogram[j], sizes[columns[j]]
         gain, cut, kind, n_present = 0.0, 0, UNUSED, 0
@@ -309,7 +366,8 @@ def _best_split(
             top, top_gain = ranked, gain
             best[0], best[1], best[2] = columns[j], cut, kind
             if kind == SUBSET:
-                moving[:size] = 2 * mass < hessian  # categories absent here join the larger side
+                for b in range(size):  # categories absent here join the larger side
+                    moving[b] = 2 * mass < hessian
                 for at in range(n_present):
                     moving[order[at]] = at > cut
     if top_gain > 0 and best[2] != SUBSET:
