@@ -103,6 +103,13 @@ def test_a_long_right_tail_is_sent_to_the_logarithm(rows):
     assert "log_target=True" in note
 
 
+def test_counts_with_many_zeros_are_not_sent_to_students_t(rows):
+    random, X = np.random.default_rng(0), rows[0]
+    y = random.poisson(np.exp(0.8 * X["x"] + 1.5)) * (random.random(400) > 0.3)
+    (note,) = misfits(AdditiveRegressor("g", trees=False).fit(X, y))
+    assert "negative binomial" in note
+
+
 def test_ratings_are_told_of_order_and_keep_to_their_scale(rows, tmp_path):
     X, y = rows[0], (rows[1] + 3).round().clip(1, 5)
     taskwise.save(AdditiveRegressor("g").fit(X, y), tmp_path / "model.tw")

@@ -12,6 +12,7 @@ from scipy.special import expit, gammaln
 
 import taskwise
 from taskwise import AdditiveClassifier, AdditiveRegressor, DataWarning
+from taskwise.jobs.groups.effects import share_sentences
 from taskwise.plots.residuals import find_residuals
 from taskwise.tables.data import Data
 
@@ -265,6 +266,14 @@ def test_too_few_lags_for_a_process_are_named(times, is_named):
 def test_the_target_is_neither_the_time_nor_a_column_of_the_noise(options):
     with pytest.raises(ValueError, match="names the target 'y'"):
         AdditiveRegressor(formula="log(y + 50) ~ t + (1 | id)", **options).fit(growth(0))
+
+
+def test_levels_that_a_slow_process_holds_apart_are_not_called_pooled(read_data):
+    model = AdditiveRegressor(formula="log(gsp) ~ year + (1 | state) + ar1(year | state)")
+    summary = model.fit(read_data("groups/produc_unemp")).summary()
+    (note,) = (note for note in summary.notes if "'intercept'" in note)
+    assert "the process in time accounts" in note
+    assert "process in time within state for" in share_sentences(summary)[0]
 
 
 def test_a_level_whose_noise_vanishes_converges(read_data):

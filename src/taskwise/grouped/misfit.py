@@ -26,7 +26,7 @@ _MORE_VARIANCE, _LESS_VARIANCE, _MORE_ZEROS, _CORRELATION = 1.15, 0.75, 1.05, 0.
 _TAILS = 1.025  # as for Student's t on about 11 degrees of freedom
 _SHORT_LEVEL = 10  # rows
 _MOST_HELD = 250_000  # cells
-_SKEW, _NO_DISPERSION = 0.15, 1e-3
+_SKEW, _MANY_ZEROS, _NO_DISPERSION = 0.15, 0.05, 1e-3
 
 
 def with_misfits(
@@ -104,12 +104,14 @@ def _tail_notes(model: GroupedModel, seen: Observed) -> list[str]:
     if not (score > CLEAR and ratio > _TAILS):
         return []
     remedy = "Use family='student_t' (--family student-t)."
-    lowest = model.target.restore(seen.y.min())
-    if skew > _SKEW and lowest > -1e-9 * model.target.scale and not model.log_target:
-        remedy = "They lie mostly above the fit, so use log_target=True (--log-target) or the gamma"
-        if lowest < 1e-9 * model.target.scale:
-            remedy = "They lie mostly above the fit, so use the Tweedie or the negative binomial"
-        remedy += " family; else family='student_t' (--family student-t)."
+    y = seen.y + model.target.center / model.target.scale
+    if y.min() > -1e-9 and not model.log_target:
+        zeros, instead = np.mean(y < 1e-9), " family; else family='student_t' (--family student-t)."
+        if zeros > _MANY_ZEROS or (zeros and skew > _SKEW):
+            remedy = "The target stops at 0, so use the Tweedie or the negative binomial" + instead
+        elif skew > _SKEW:
+            remedy = "They lie mostly above the fit, so use log_target=True (--log-target) or the "
+            remedy += "gamma" + instead
     return [
         f"{TAILS} there are more large errors than Gaussian noise gives, and they sway the fit. "
         + remedy

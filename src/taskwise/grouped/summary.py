@@ -15,6 +15,7 @@ from ..tables.encoding import Encoding, Term
 from ..tables.schema import Schema
 from ..wording import printable, printable_table, quote
 from .components import component_tables
+from .deferred import DeferredNotes
 from .family_parameters import Combinations, parameter_table, thresholds, zero_coefficients
 from .hypotheses import effect_name, effect_of
 from .inference import coefficient_loadings
@@ -144,6 +145,8 @@ class Summarised(Protocol):
     def residual_summary(self) -> ResidualSummary: ...
     @property
     def classes(self) -> np.ndarray | None: ...
+    @property
+    def serial_check(self) -> DeferredNotes: ...
 
 
 def summarise(model: Summarised, coverage: float) -> Summary:
@@ -260,10 +263,12 @@ def _boundary_notes(
         is_curved = own["term"].str.contains("^kernel$|curve of ")
         is_zero = own["variance"] == 0
         if (is_zero & ~is_curved).any() and is_zero[is_curved].all():
+            reason = "the levels differ in it by no more than chance, so they are pooled"
+            if own["term"].eq("ar1").any():
+                reason = "the process in time accounts for any differences of the levels in it"
             notes.append(
                 f"The variance of {quote(own['term'][is_zero & ~is_curved])} by {grouping!r} is "
-                "estimated at zero: the levels differ in it by no more than chance, so they are "
-                "pooled."
+                f"estimated at zero: {reason}."
             )
     bound = correlations[correlations["correlation"].abs() > 1 - 1e-6]
     for grouping, pairs in bound.groupby("grouping", sort=False):

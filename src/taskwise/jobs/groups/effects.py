@@ -146,6 +146,7 @@ def _with_df(frame: pd.DataFrame, columns: list[str]) -> tuple[str, ...]:
 
 def share_sentences(summary: Summary) -> list[str]:
     levels = summary.components.dropna(subset="share")
+    serial = levels[levels["term"].eq("ar1")]
     levels = levels[levels["term"].eq("intercept") & levels["grouping"].ne("residual")]
     shares = [
         f"{row.grouping} {'accounts ' * (not at)}for {percent(row.share)}"
@@ -153,7 +154,12 @@ def share_sentences(summary: Summary) -> list[str]:
     ]
     if not shares:
         return []
-    return [f"Of the variance that the columns leave, {listed(shares)} (intraclass correlation)."]
+    rest = "".join(
+        f", and the process in time within {row.grouping} for {percent(row.share)}"
+        for row in serial.itertuples()
+    )
+    opening = f"Of the variance that the columns leave, {listed(shares)}"
+    return [f"{opening} (intraclass correlation){rest}."]
 
 
 def tests_table(model: Estimator, rows: RowSource, groupings: list[Any], credit: str) -> Table:
