@@ -90,7 +90,7 @@ class FixedWindow:
         family, encoding, window = stream.family, model.features.encoding, stream.family.window
         cut, start = _restart(stream, model.family.last_time, since)
         with expecting(UnseenCategoryWarning):
-            _, rows, data, _ = (latest := stream.between(start)).encode(options, encoding)
+            _, rows, data, *_ = (latest := stream.between(start)).encode(options, encoding)
         problem = family.pose(model.features.expand(rows.x), rows)
         peaks = window.peaks(rows.extra[0])
         distinct = np.unique(peaks)
