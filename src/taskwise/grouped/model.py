@@ -267,8 +267,8 @@ class GroupedModel:
                 precision = np.minimum(precision, learned / sum(variances))
             left = leave_out(eta.mode, *variances, precision, weight * pull)
             center = left.mean + self._trees_without(rows, eta, left, own, precision)
-            mean = Predictive(family, center, left.effect_variance, rows.size).mean()
-            return self.target.scale * (rows.y - mean)
+            expected = Predictive(family, center, left.effect_variance, rows.size).mean()
+            return self.target.scale * (rows.y - expected)
         at = rows.y, rows.size, eta.mode
         site = weight * family.working_precision(*at), weight * family.derivatives(*at).score
         variances, is_serial = (eta.effect_variance, eta.shared_variance), self.states is not None
