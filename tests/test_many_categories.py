@@ -179,3 +179,14 @@ def test_rows_that_differ_only_in_their_category_are_not_taken_for_copies(task):
 def test_a_column_that_needs_terms_cannot_be_pooled(rows):
     with pytest.raises(ValueError, match="pooled lists 'code', which needs a term"):
         AdditiveRegressor("site", pooled=["code"], interactions=[("code", "x")]).fit(*rows)
+
+
+def test_a_single_series_keeps_its_process_beside_a_feature_of_many_categories():
+    rng, n_rows = np.random.default_rng(0), 900
+    code, walk = rng.integers(120, size=n_rows), np.cumsum(rng.normal(0, 0.3, n_rows))
+    X = pd.DataFrame({"t": np.arange(n_rows), "code": [f"c{each}" for each in code]})
+    y = walk + rng.normal(size=120)[code] + rng.normal(0, 0.3, n_rows)
+    assert AdditiveRegressor(time="t").fit(X, y).summary().autocorrelation > 0.5
+    with pytest.warns(UserWarning, match="no process in time"):
+        notes = AdditiveRegressor(time="t", pooled=["code"]).fit(X, y).summary().notes
+    assert not any("was found" in note for note in notes)

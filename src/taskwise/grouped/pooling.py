@@ -32,7 +32,9 @@ def pooled_features(
         if tally.n_levels <= MANY_LEVELS or tally.column in spec.expanded:
             return False
         is_spread = not is_local and tally.n_labelled > _GATHERED_ROWS
-        prefers_terms = spec.is_plain or tally.column in spec.named_linear or is_spread
+        is_one_series = spec.time is not None and not spec.groupings  # which no grouping may cross
+        prefers_terms = spec.is_plain or tally.column in spec.named_linear
+        prefers_terms = prefers_terms or is_spread or is_one_series
         return tally.n_levels > MAX_LEVELS or not prefers_terms
 
     return [category_source(each) for each in tallies if is_pooled(each)]

@@ -34,7 +34,7 @@ def summarise_residual(
         return ResidualSummary(noise_factors=factors, notes=notes)
     time = f"{column_name(source.column)!r}"
     if (process := residual.process) is None:
-        note = f"No serial correlation in {time} was found, so the predictions use none."
+        note = f"No serial correlation in {time} is used in the predictions."
         return ResidualSummary(None, False, 0.0, 0.0, factors, (note, *notes))
     rate = log_correlation(variances.process) / process.unit
     unit = f"unit of {time}" if source.reading == "number" else "day"
