@@ -215,3 +215,13 @@ def test_noise_by_group_keeps_the_variances_of_a_process_that_a_sample_chose(mon
     assert auto.noise_ == "per_task"
     assert auto.summary().autocorrelation == pytest.approx(common.summary().autocorrelation)
     assert auto.summary().autocorrelation > 0.2
+
+
+def test_idle_curves_of_a_wide_table_stay_out_of_the_search(monkeypatch):
+    monkeypatch.setattr("taskwise.grouped.candidates._UNTESTED_SIZE", 100_000)
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(2_000, 20))).add_prefix("x").assign(g=np.arange(2_000) % 50)
+    y = np.sin(2 * X["x3"]) + rng.normal(0, 0.5, len(X))
+    design = AdditiveRegressor("g", trees=False).fit(X, y).model_.structure.designs[0]
+    assert "curve of x3" in [part.name for part in design.curves]
+    assert len(design.curves) <= 2

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,7 +68,8 @@ def fit_trees(spec: Specification, reader: Reader, census: Census, state: State)
             if rows.weight @ outcomes.values(rows.y, score) >= rows.weight @ before:
                 return None
         held = refit_by_fold(fit, held, _N_FOLDS, reader.rows_are_observations)
-        rows = Sample.draw(held, fit.problem.n_rows).rows
+        fitted, offsets = (sample.of(held, held.map(attrgetter(n))) for n in ("fitted", "offsets"))
+        rows = rows._replace(fitted=fitted, offsets=offsets)
         grower = grower._replace(held=held, rows=rows)
     first, score = grower.round(scores, 0.0, insist=insist)
     after = outcomes.values(rows.y, score)

@@ -18,6 +18,9 @@ _SHARED_KERNEL_RANK, _TASK_KERNEL_RANK, _TASK_CURVE_RANK = 200, 24, 12
 # Each free variance fits about one row of the noise. Where the shared curves' would add up to more
 # than this share of the rows, a curve joins only by passing a test.
 _CURVE_LOAD = 0.04
+# So does it where their features times the rows are more than this, since every later fit of the
+# search would carry the idle ones.
+_UNTESTED_SIZE = 2**22
 
 
 class Candidate(NamedTuple):
@@ -60,6 +63,7 @@ def plan_terms(
     designs[0] = replace(designs[0], linear=linear_part(terms, moving, spec))
     baseline = Structure(tuple(designs), (0,) * len(designs), True)
     is_few = len(smooth.curves) <= max(2, _CURVE_LOAD * rows.weight.sum())
+    is_few = is_few and len(rows.y) * sum(each.width for each in smooth.curves) <= _UNTESTED_SIZE
     curves = tuple(smooth.curves) if is_few else ()
     design = replace(designs[0], trends=smooth.trends, curves=curves, kernel=smooth.kernel)
     rest = [] if is_few else smooth.curves

@@ -108,7 +108,7 @@ def unreplicated(
     enough, found = (1 - _REPLICATES) * counts.sum(), []
     for column in varying:
         own = [at for at, term in enumerate(terms) if term.column == column]
-        if not own or len(counts) == 1 or enough > len(counts) * (len(own) + 1):
+        if not own or len(counts) == 1 or enough > np.minimum(counts, len(own) + 1).sum():
             continue
         cells, values = np.transpose(shards.collect(partial(_cells, read, own)))
         is_category = values.max() <= 2 or any(terms[at].kind == "level" for at in own)

@@ -1,6 +1,8 @@
 """Tuning the variances of one structure, starting from those of another."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -38,6 +40,13 @@ class State(NamedTuple):
         designs, dofs = self.structure.designs, [self.fit.shared.dof, *self.tuned.gradient.dof]
         blocks = [designs[0].shared_blocks, *(design.task_blocks for design in designs)]
         return int(sum(np.sum(dof > 0.1) for dof in map(np.bincount, blocks, dofs)))
+
+    def as_start(self) -> "State":
+        """Without its features and effects, and so good only to start a fit to other rows."""
+        problem = copy(self.fit.problem)
+        problem.tables = Shards([])
+        fit = replace(self.fit, problem=problem, expansions=Shards([]))
+        return self._replace(tuned=self.tuned._replace(fit=fit))
 
 
 class Search(NamedTuple):

@@ -57,6 +57,10 @@ def train(spec: Specification, given: Surveyed, search: Search, standardize: boo
     plan = plan_terms(spec, terms, given.moving, rows, standardize)
     selector = Selector(sample, plan, spec.noise, given.reader.rows_are_observations)
     selection = selector.select()
+    if shards is not None:  # the sample's memory is freed before all the rows need theirs
+        selection = selection._replace(
+            chosen=selection.chosen.as_start(), supported=selection.supported.as_start()
+        )
     inferred = fit_unpenalised(
         search, _for_inference(selection, spec.reml), terms, selection.supported
     )

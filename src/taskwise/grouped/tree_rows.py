@@ -112,12 +112,16 @@ def refit_by_fold(fit: Fit, held: Shards[Held], n_folds: int, whole: bool) -> Sh
     worse on those neighbours than on new rows.
     """
     for fold in range(n_folds):
-        without = _reweighted(fit, held.map(partial(_weight_without, fold)))
-        # Only the effects leave each row out, which spares a pass of rows × features².
-        solution = Solution.of(without)._replace(shared_root=np.empty((len(fit.mean), 0)))
-        work = partial(_with_fold, solution, fold, whole)
-        held = without.problem.tables.map(work, without.expansions, held)
+        held = _refit_without(fold, fit, held, whole)
     return held
+
+
+def _refit_without(fold: int, fit: Fit, held: Shards[Held], whole: bool) -> Shards[Held]:
+    without = _reweighted(fit, held.map(partial(_weight_without, fold)))
+    # Only the effects leave each row out, which spares a pass of rows × features².
+    solution = Solution.of(without)._replace(shared_root=np.empty((len(fit.mean), 0)))
+    work = partial(_with_fold, solution, fold, whole)
+    return without.problem.tables.map(work, without.expansions, held)
 
 
 def _reweighted(fit: Fit, weights: Shards[np.ndarray]) -> Fit:
