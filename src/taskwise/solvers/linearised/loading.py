@@ -48,7 +48,7 @@ class Form(NamedTuple):
         nested, crossed, shared = shift
         total = (nested @ self.nested).multiply(nested).sum(axis=1)
         total += 2 * np.vecdot(nested @ self.nested_shared + crossed @ self.crossed_shared, shared)
-        if sparse.issparse(crossed):
+        if not isinstance(crossed, np.ndarray):
             met, moves = (each.reshape(len(total), -1) for each in (crossed.indices, crossed.data))
             total += np.vecdot((moves[:, None] @ _entries(self.crossed, met, met))[:, 0], moves)
             total += 2 * (nested @ self.nested_crossed).multiply(crossed).sum(axis=1)

@@ -63,7 +63,8 @@ class Centring(NamedTuple):
     def _others(self, blocks: list[np.ndarray]) -> list[tuple[np.ndarray, ...]]:
         """For each other grouping: its blocks with the inner grouping and those with the outer,
         and for each of the former its inner level and its place among the latter."""
-        pairs, result = self.layout.nesting.pairs, []
+        pairs = self.layout.nesting.pairs
+        result: list[tuple[np.ndarray, ...]] = []
         inner, outer = pairs[self.pair][:2]
         views = {}
         for (first, second, code, levels), own in zip(pairs, blocks, strict=True):
