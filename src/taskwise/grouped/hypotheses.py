@@ -60,9 +60,12 @@ def type_three(
         columns = _coordinates(terms, cells)
         is_own = np.abs(null[[j for j in places if j]]).max(axis=0) > _NEGLIGIBLE
         # Whatever else is in such a combination is not estimable beside the terms here either.
-        estimable = _annihilator(np.eye(len(places)), orth(null[places][:, is_own]))
+        estimable = np.eye(len(places))
+        if is_own.any():
+            estimable = _annihilator(estimable, orth(null[places][:, is_own]))
+        is_alone = has_intercept and len(linked) == 1 and not is_own.any()
         for effect in linked:
-            rows = _hypothesis(effect, estimable, columns, levels)
+            rows = estimable[1:] if is_alone else _hypothesis(effect, estimable, columns, levels)
             # Denominator degrees of freedom depend on the rows' basis. One that is orthonormal in
             # the effect's own cells, in the user's units, singles out no level.
             units = [math.prod(encoding.terms[at].scale for at in min(c)) for c in cells[effect]]
