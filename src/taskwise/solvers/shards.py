@@ -5,11 +5,12 @@ neither the number of threads nor the place where the work runs can change a res
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from .threads import map_threads
+from .threads import map_threads, using_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -86,6 +87,12 @@ class Shards(Generic[Item]):
         return map_threads(_value, calls)
 
 
+def _on_one_thread(work: Callable[..., Result], *arguments: Any) -> Result:
+    """The worker's other cores have tasks of their own, for which BLAS's threads would wait."""
+    with using_threads(1):
+        return work(*arguments)
+
+
 class DaskShards(Shards[Item]):
     """Items are ``dask.delayed`` values. Dask knows how each was made, and remakes any it loses."""
 
@@ -94,7 +101,7 @@ class DaskShards(Shards[Item]):
     def _defer(self, work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         import dask
 
-        return dask.delayed(work, traverse=False)(*arguments)
+        return dask.delayed(partial(_on_one_thread, work), traverse=False)(*arguments)
 
     def _keep(self, calls: Sequence[Any]) -> Sequence[Any]:
         import dask
