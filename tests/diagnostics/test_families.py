@@ -63,7 +63,7 @@ def test_many_levels_need_no_refits(kind, monkeypatch):
 def test_harm_holds_out_no_inner_level_whole(monkeypatch):
     seen = []
 
-    def harm(fit, g, folds, n_folds):
+    def harm(fit, g, folds, n_folds, only):
         seen.extend(
             fit.problem.tables.collect(lambda table, fold: (table.rows.levels, fold), folds)
         )

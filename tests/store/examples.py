@@ -58,6 +58,8 @@ def fit(model):
 def outputs(model):
     """All that a model says about the rows, by method."""
     X, _ = make_rows()
+    if isinstance(model, tw.ForecastRegressor):
+        X = X[-2:].assign(day=X["day"][-2:] + pd.Timedelta(days=2))
     methods = ["predict", "predict_interval", "predict_proba", "decision_function"]
     results = {
         name: np.asarray(getattr(model, name)(X)) for name in methods if hasattr(model, name)

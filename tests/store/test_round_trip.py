@@ -30,6 +30,7 @@ def every_example():
     """Those of the first release, and those that have no frozen file yet."""
     return examples() | {
         "additive_classifier": taskwise.AdditiveClassifier(["shop", "size"], smooth=["price"]),
+        "forecast": taskwise.ForecastRegressor("day", horizon=2),
     }
 
 
