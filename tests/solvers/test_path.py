@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from taskwise.solvers.path import Bounds, Problem, solve, solve_path
+from taskwise.solvers.path import Bounds, Problem, preparation, solve, solve_path
 from taskwise.solvers.threads import using_threads
 from tests.oracles import objective_at, optimum_at
 from tests.solvers.path_problems import DESIGNS, FAMILIES, make_problem, make_visits
@@ -74,7 +74,8 @@ def test_threads_do_not_change_the_path():
 
 @pytest.mark.parametrize("family", ["quantile", "cost"])
 def test_rows_sorted_for_the_cache_keep_their_own_bounds(family, monkeypatch):
-    monkeypatch.setattr(solve, "_ROWS_TO_SORT", 1)
+    monkeypatch.setattr(preparation, "_ROWS_TO_SORT", 1)
+    monkeypatch.setattr(preparation, "_BLOCK_ROWS", 16)
     for seed in range(4):
         problem, alpha, dense = make_problem(family, "plain", seed)
         assert_optimal(problem, alpha, dense, solve_path(problem, alpha).path, [0.21, 0.77])

@@ -30,21 +30,21 @@ def bare(arrays: Arrays) -> Arrays:
     return arrays
 
 
-class _Bare(types.Array):
+class Bare(types.Array):
     def __init__(self, dtype: Any, ndim: int) -> None:
         super().__init__(dtype, ndim, "C", name=f"bare({dtype}, {ndim}d)")
 
-    def copy(self, dtype: Any = None, ndim: int | None = None, **_: Any) -> "_Bare":
+    def copy(self, dtype: Any = None, ndim: int | None = None, **_: Any) -> "Bare":
         """numba finds the type of a part of an array in this way."""
-        return _Bare(dtype or self.dtype, self.ndim if ndim is None else ndim)
+        return Bare(dtype or self.dtype, self.ndim if ndim is None else ndim)
 
     def can_convert_to(self, context: Any, other: Any) -> None:
         return None
 
 
-@register_model(_Bare)
+@register_model(Bare)
 class _Model(models.StructModel):
-    def __init__(self, manager: Any, kind: _Bare) -> None:
+    def __init__(self, manager: Any, kind: Bare) -> None:
         shape = types.UniTuple(types.intp, kind.ndim)
         super().__init__(manager, kind, [("data", types.CPointer(kind.dtype)), ("shape", shape)])
 
@@ -55,7 +55,7 @@ def _bared(kind: Any) -> Any:
         return types.BaseTuple.from_types(members, getattr(kind, "instance_class", None))
     if isinstance(kind, types.Array) and kind.layout != "C":
         raise TypeError(f"Only a C-ordered array can be made bare, not {kind}.")
-    return _Bare(kind.dtype, kind.ndim) if isinstance(kind, types.Array) else kind
+    return Bare(kind.dtype, kind.ndim) if isinstance(kind, types.Array) else kind
 
 
 def _convert(context: Any, builder: Any, kind: Any, value: Any) -> Any:
@@ -101,17 +101,17 @@ def _shape(builder: Any, array: Any) -> list[Any]:
     return cgutils.unpack_tuple(builder, builder.extract_value(array, 1))
 
 
-@lower_builtin(operator.getitem, _Bare, types.Integer)
-@lower_builtin(operator.getitem, _Bare, types.BaseTuple)
+@lower_builtin(operator.getitem, Bare, types.Integer)
+@lower_builtin(operator.getitem, Bare, types.BaseTuple)
 def _get(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     address, result = _indexed(context, builder, signature, arguments), signature.return_type
-    if not isinstance(result, _Bare):
+    if not isinstance(result, Bare):
         return context.unpack_value(builder, result, address)
     shape = cgutils.pack_array(builder, _shape(builder, arguments[0])[-result.ndim :])
     return cgutils.make_anonymous_struct(builder, [address, shape])
 
 
-@lower_builtin(operator.getitem, _Bare, types.slice2_type)
+@lower_builtin(operator.getitem, Bare, types.slice2_type)
 def _slice(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     (length, *rest), ends = _shape(builder, arguments[0]), arguments[1]
     start, stop = builder.extract_value(ends, 0), builder.extract_value(ends, 1)
@@ -121,7 +121,7 @@ def _slice(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return cgutils.make_anonymous_struct(builder, [address, shape])
 
 
-@lower_builtin(operator.setitem, _Bare, types.Any, types.Any)
+@lower_builtin(operator.setitem, Bare, types.Any, types.Any)
 def _set(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     array, index, value = signature.args
     if (len(index) if isinstance(index, types.BaseTuple) else 1) != array.ndim:
@@ -131,9 +131,9 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     context.pack_value(builder, array.dtype, value, address)
 
 
-@lower_builtin(len, _Bare)
+@lower_builtin(len, Bare)
 def _length(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.extract_value(arguments[0], [1, 0])
 
 
-make_attribute_wrapper(_Bare, "shape", "shape")
+make_attribute_wrapper(Bare, "shape", "shape")

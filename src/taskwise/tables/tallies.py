@@ -20,6 +20,7 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray) -> Self:
+        values = np.ascontiguousarray(values)  # a column of a table is read several times
         if (missing := np.isnan(values)).any():
             values, weights = values[~missing], weights[~missing]
         if not len(values):
@@ -28,7 +29,10 @@ class Spread(NamedTuple):
             return cls(float(weights.sum()), float(values[0]))
         mass = weights.sum()
         mean = (values * weights).sum() / mass
-        sd = np.sqrt(((values - mean) ** 2 * weights).sum() / mass)
+        squares = values - mean
+        squares *= squares
+        squares *= weights
+        sd = np.sqrt(squares.sum() / mass)
         return cls(float(mass), float(mean), float(sd))
 
     @classmethod

@@ -17,6 +17,7 @@ import numpy as np
 
 from ..bare import bare
 from ..compiling import compiled, inner
+from ..vectors import add_exactly, add_scaled, dot, rotate, set_scaled
 from .problem import Breaks
 from .state import (
     ACTIVE,
@@ -41,52 +42,43 @@ _vectorized = inner(**OPTIONS, fastmath={"reassoc", "contract"})
 
 _MOVE_NOISE = 1e-14  # of the force: a smaller gradient in w is rounding
 _RATE_NOISE = 1e-12  # likewise for a multiplier nearing its bound, or a residual nearing zero
-_CACHED_ROWS = 50_000
 _WORK_PER_CALL = 200_000_000  # multiplications before returning, so that Ctrl-C is heard
 
 
 # The active rows
 
 
-@_vectorized
+@_inner
 def _factor_in(features: np.ndarray, active: Active, column: int) -> None:
     """Append active row ``column + 1`` to the factorisation, by a reflection of the null space."""
-    q, r, scratch = active.q, active.r, active.scratch
+    q, r, vector = active.q, active.r[column], active.scratch[0]
     d = len(q)
-    for j in range(d):
-        scratch[0, j] = features[active.rows[column + 1], j] - features[active.rows[0], j]
-    largest, length = column, 0.0
+    set_scaled(vector, 1.0, features[active.rows[column + 1]])
+    add_scaled(vector, -1.0, features[active.rows[0]])
     for i in range(d):
-        total = 0.0
-        for j in range(d):
-            total += q[i, j] * scratch[0, j]
-        r[column, i] = total
-        if i >= column:
-            length += total * total
-            if abs(total) > abs(r[column, largest]):
-                largest = i
+        r[i] = dot(vector, q[i])
     if column == d - 1:
         return
     # Reflecting onto the largest entry keeps small columns accurate beside large ones.
-    r[column, column], r[column, largest] = r[column, largest], r[column, column]
+    largest = column
+    for i in range(column + 1, d):
+        if abs(r[i]) > abs(r[largest]):
+            largest = i
+    r[column], r[largest] = r[largest], r[column]
     for j in range(d):
         q[column, j], q[largest, j] = q[largest, j], q[column, j]
-        scratch[1, j] = 0.0
-    diagonal = -np.copysign(np.sqrt(length), r[column, column])
-    r[column, column] -= diagonal
+    diagonal = -np.copysign(np.sqrt(dot(r[column:], r[column:])), r[column])
+    r[column] -= diagonal
+    set_scaled(vector, r[column], q[column])
+    for i in range(column + 1, d):
+        add_scaled(vector, r[i], q[i])
+    scale = 1.0 / (diagonal * r[column])
     for i in range(column, d):
-        weight = r[column, i]
-        for j in range(d):
-            scratch[1, j] += weight * q[i, j]
-    scale = 1.0 / (diagonal * r[column, column])
-    for i in range(column, d):
-        weight = scale * r[column, i]
-        for j in range(d):
-            q[i, j] += weight * scratch[1, j]
-    r[column, column] = diagonal
+        add_scaled(q[i], scale * r[i], vector)
+    r[column] = diagonal
 
 
-@_vectorized
+@_inner
 def _factor_out(active: Active, n_active: int, slot: int) -> None:
     """Remove the active row in ``slot``, and restore the triangle by rotations."""
     q, r = active.q, active.r
@@ -100,17 +92,14 @@ def _factor_out(active: Active, n_active: int, slot: int) -> None:
             r[column, 0] -= r[0, 0]
     first = slot - 1 if slot else 0
     for column in range(first, n_columns):
-        for i in range(column + 2):
-            r[column, i] = r[column + 1, i]
+        set_scaled(r[column], 1.0, r[column + 1])
     for i in range(first, n_columns):
         scale = 1.0 / np.sqrt(r[i, i] * r[i, i] + r[i, i + 1] * r[i, i + 1])
         cos, sin = r[i, i] * scale, r[i, i + 1] * scale
         for column in range(i, n_columns):
             upper, lower = r[column, i], r[column, i + 1]
             r[column, i], r[column, i + 1] = cos * upper + sin * lower, cos * lower - sin * upper
-        for j in range(len(q)):
-            upper, lower = q[i, j], q[i + 1, j]
-            q[i, j], q[i + 1, j] = cos * upper + sin * lower, cos * lower - sin * upper
+        rotate(q[i], q[i + 1], cos, sin)
 
 
 @_inner
@@ -125,50 +114,39 @@ def _refactor(features: np.ndarray, active: Active, n_active: int) -> None:
 @_vectorized
 def _find_direction(design: Design, active: Active, motion: Motion, at: Any) -> None:
     """Set the velocity of the fit and the rates of the active multipliers."""
-    q, r, rate, projected = active.q, active.r, active.rate, active.scratch
-    drive, velocity, features = motion.drive, motion.velocity, design.features
-    d, phase, first = len(q), at.ramping, active.rows[0]
-    n_columns = at.n_active - 1 if at.n_active else 0
-    absorbed = drive[phase, 0, d] + drive[phase, 1, d] if at.n_active else 0.0
-    for j in range(d):
-        projected[0, j] = drive[phase, 0, j] + drive[phase, 1, j] - absorbed * features[first, j]
-        velocity[j] = 0.0
+    q, r, rate, velocity = active.q, active.r, active.rate, motion.velocity
+    pull, along = active.scratch[0], active.scratch[1]
+    drive, first = motion.drive[at.ramping], design.features[active.rows[0]]
+    d, n_columns = len(q), at.n_active - 1 if at.n_active else 0
+    absorbed = drive[0, d] + drive[1, d] if at.n_active else 0.0
+    set_scaled(pull, 1.0, drive[0])
+    add_scaled(pull, 1.0, drive[1])
+    add_scaled(pull, -absorbed, first)
+    for i in range(d):
+        along[i], velocity[i] = dot(pull, q[i]), 0.0
     for i in range(n_columns, d):
-        along, size = 0.0, 0.0
+        size = 0.0
         for j in range(d):
-            along += q[i, j] * projected[0, j]
             size += abs(q[i, j]) * design.metric[j]
-        if abs(along) > _MOVE_NOISE * motion.force[phase] * size:
-            for j in range(d):
-                velocity[j] += along * q[i, j]
-    shift = 0.0
-    for j in range(d):
-        shift -= features[first, j] * velocity[j]
-    velocity[d] = shift if at.n_active else 0.0
+        if abs(along[i]) > _MOVE_NOISE * motion.force[at.ramping] * size:
+            add_scaled(velocity[:d], along[i], q[i])
+    velocity[d] = -dot(velocity[:d], first) if at.n_active else 0.0
 
-    for i in range(n_columns):
-        along = 0.0
-        for j in range(d):
-            along += q[i, j] * projected[0, j]
-        projected[1, i] = -along
-    rate[0] = -absorbed
+    rest = -absorbed
     for column in range(n_columns - 1, -1, -1):
-        value = projected[1, column] / r[column, column]
+        value = along[column] * (-1.0 / r[column, column])
         rate[column + 1] = value
-        rate[0] -= value
-        for i in range(column):
-            projected[1, i] -= value * r[column, i]
+        rest -= value
+        add_scaled(along[:column], value, r[column])
+    rate[0] = rest
 
 
 # The working sets
 
 
-@_vectorized
+@_inner
 def _residual(design: Design, fit: np.ndarray, row: int) -> float:
-    total = 0.0
-    for j in range(len(fit)):
-        total += design.features[row, j] * fit[j]
-    return design.target[row] - total
+    return design.target[row] - dot(fit, design.features[row])
 
 
 @_vectorized
@@ -182,16 +160,9 @@ def _slack(metric: np.ndarray, near: WorkingSets, motion: Motion, level: int, st
 
 
 @_inner
-def _swap(near: WorkingSets, first: int, second: int) -> None:
-    one, other = near.order[first], near.order[second]
-    near.order[first], near.order[second] = other, one
-    near.position[one], near.position[other] = second, first
-
-
-@_inner
 def _pack(design: Design, near: WorkingSets, row: int, side: int, residual: float) -> None:
     """Copy a row of level 0 to where it is scanned. One that is not at a bound never closes."""
-    place = near.position[row]
+    place = near.place[row]
     sign = ((side == HIGH) - (side == LOW)) / design.reach[row]
     for j in range(len(near.packed)):
         near.packed[j, place] = sign * design.features[row, j]
@@ -231,19 +202,16 @@ def _refresh(design: Design, side: np.ndarray, near: WorkingSets, motion: Motion
         if spent or near.size[level] > near.limit[level]:
             outer = level
     if outer == top - 1:
-        for place in range(near.size[top] - 1, -1, -1):
-            if side[near.order[place]] == UNUSED:
-                near.size[top] -= 1
-                _swap(near, place, near.size[top])
+        kept = 0
+        for place in range(near.size[top]):
+            row = near.rows[top, kept] = near.rows[top, place]
+            near.depth[row] = top + (side[row] == UNUSED)
+            kept += side[row] != UNUSED
+        near.size[top] = kept
 
     keys, n_read = near.closing, near.size[outer + 1]
-    # A set too large for the processor's cache is read in the order in which it lies in memory.
-    by_row = n_read > _CACHED_ROWS and 64 * n_read > len(side)
-    for index in range(len(side) if by_row else n_read):
-        row = index if by_row else near.order[index]
-        place = near.position[row] if by_row else index
-        if place >= n_read:
-            continue
+    for place in range(n_read):
+        row = near.rows[outer + 1, place]
         key = abs(_residual(design, motion.fit, row)) / design.reach[row]
         keys[place] = key if side[row] < ACTIVE else -1.0 if side[row] == ACTIVE else np.inf
     for level in range(outer, -1, -1):
@@ -253,47 +221,38 @@ def _refresh(design: Design, side: np.ndarray, near: WorkingSets, motion: Motion
         room = _slack(design.metric, near, motion, level + 1, 0.0)
         radius = radius if radius < room else room
         radius = radius if radius > 0 else 0.0
-        kept = 0
+        kept, source, chosen = 0, near.rows[level + 1], near.rows[level]
         for place in range(size):
-            if keys[place] <= radius and keys[place] < np.inf:
-                keys[place], keys[kept] = keys[kept], keys[place]
-                _swap(near, place, kept)
-                kept += 1
+            row, key = source[place], keys[place]
+            is_near = (key <= radius) & (key < np.inf)
+            chosen[kept], keys[kept], near.depth[row] = row, key, level + 1 - is_near
+            kept += is_near
         near.size[level], near.limit[level] = kept, 2 * kept + SMALLEST
         near.radius[level] = radius
-        for j in range(len(motion.fit)):
-            near.center[level, j] = motion.fit[j]
+        set_scaled(near.center[level], 1.0, motion.fit)
     for place in range(near.size[0]):
-        row = near.order[place]
+        row = near.rows[0, place]
+        near.place[row] = place
         _pack(design, near, row, side[row], _residual(design, motion.fit, row))
     return n_read
 
 
-@_vectorized
+@_inner
 def _next_zero(
     near: WorkingSets, velocity: np.ndarray, speed: float, step: float, skip: int
 ) -> tuple[float, int]:
     """Return the step to the first residual that reaches zero within ``step``, and its row."""
-    packed, closing, size = near.packed, near.closing, near.size[0]
-    width = len(velocity)
-    for place in range(size):
-        closing[place] = 0.0
-    for j in range(0, width - 3, 4):
-        a, b, c, d = velocity[j], velocity[j + 1], velocity[j + 2], velocity[j + 3]
-        for place in range(size):
-            closing[place] += (a * packed[j, place] + b * packed[j + 1, place]) + (
-                c * packed[j + 2, place] + d * packed[j + 3, place]
-            )
-    for j in range(width - width % 4, width):
-        a = velocity[j]
-        for place in range(size):
-            closing[place] += a * packed[j, place]
+    size = near.size[0]
+    closing = near.closing[:size]
+    set_scaled(closing, velocity[0], near.packed[0])
+    for j in range(1, len(velocity)):
+        add_scaled(closing, velocity[j], near.packed[j])
     row = -1
     for place in range(size):
         if near.distance[place] < step * closing[place]:  # noqa: SIM102, the rarer test goes first
-            if closing[place] > _RATE_NOISE * speed and near.order[place] != skip:
+            if closing[place] > _RATE_NOISE * speed and near.rows[0, place] != skip:
                 step = near.distance[place] / closing[place] if near.distance[place] > 0 else 0.0
-                row = near.order[place]
+                row = near.rows[0, place]
     return step, row
 
 
@@ -301,22 +260,15 @@ def _next_zero(
 
 
 @_inner
-def _accumulate(sums: np.ndarray, phase: int, table: np.ndarray, row: int, amount: float) -> None:
-    """Add to a drive, keeping the rounding error, so that it never needs to be summed afresh."""
-    for j in range(table.shape[1]):
-        old, term = sums[phase, 0, j], amount * table[row, j]
-        new = old + term
-        added = new - old
-        sums[phase, 1, j] += (old - (new - added)) + (term - added)
-        sums[phase, 0, j] = new
-
-
-@_inner
 def _push(design: Design, motion: Motion, phase: int, row: int, rate: float, sign: float) -> None:
-    """Add a row's rate to a drive, or with a ``sign`` of −1 take it back."""
+    """Add a row's rate to a drive, or with a ``sign`` of −1 take it back.
+
+    The rounding error is kept, so that a drive never needs to be summed afresh.
+    """
     if rate != 0:
-        _accumulate(motion.drive, phase, design.features, row, sign * rate)
-        _accumulate(motion.sum_rates, phase, design.summed, row, sign * rate)
+        drive, sums = motion.drive[phase], motion.sum_rates[phase]
+        add_exactly(drive[0], drive[1], sign * rate, design.features[row])
+        add_exactly(sums[0], sums[1], sign * rate, design.summed[row])
         motion.force[phase] = abs(motion.force[phase] + sign * abs(rate))
 
 
@@ -363,21 +315,20 @@ def _next_bound(rows: Sides, active: Active, force: float, at: Any) -> tuple[flo
     return step, leaving, bound
 
 
-@_vectorized
+@_inner
 def _advance(
     summed: np.ndarray, slope: np.ndarray, active: Active, motion: Motion, at: Any, step: float
 ) -> None:
     """Move θ, or the ramp, and the multipliers."""
     phase, sums = at.ramping, motion.sums
-    for j in range(len(sums)):
-        sums[j] += step * (motion.sum_rates[phase, 0, j] + motion.sum_rates[phase, 1, j])
+    add_scaled(sums, step, motion.sum_rates[phase, 0])
+    add_scaled(sums, step, motion.sum_rates[phase, 1])
     elapsed = 0.0 if phase else step
     for slot in range(at.n_active):
         row, change = active.rows[slot], step * active.rate[slot]
         active.room[slot, LOW] += change - elapsed * slope[row, LOW]
         active.room[slot, HIGH] += elapsed * slope[row, HIGH] - change
-        for j in range(len(sums)):
-            sums[j] += change * summed[row, j]
+        add_scaled(sums, change, summed[row])
     at.remaining -= step
 
 
@@ -403,10 +354,13 @@ def _apply_break(
         residual = _residual(design, motion.fit, row)
         side = HIGH if residual >= 0 else LOW
         _set_side(rows, row, side)
-        for level in range(len(near.size) - 1, -1, -1):
-            if near.position[row] >= near.size[level]:
-                _swap(near, near.position[row], near.size[level])
+        if near.depth[row]:
+            near.place[row] = near.size[0]
+        for level in range(near.depth[row]):
+            if near.size[level] <= near.limit[level]:
+                near.rows[level, near.size[level]] = row
                 near.size[level] += 1
+        near.depth[row] = 0
         if near.size[0] <= near.limit[0]:
             _pack(design, near, row, side, residual)
     elif side != ACTIVE:
@@ -433,7 +387,7 @@ def _apply_break(
     _push(design, motion, 1, row, change, 1.0)
     if unused:
         _set_side(rows, row, UNUSED)
-        if near.position[row] < near.size[0] <= near.limit[0]:
+        if near.depth[row] == 0 and near.size[0] <= near.limit[0]:
             _pack(design, near, row, rows.side[row], 0.0)
 
 
@@ -441,10 +395,13 @@ def _apply_break(
 def _record(knots: Knots, motion: Motion, at: Any) -> None:
     theta = at.stop - at.remaining
     knots.theta[at.n_knots] = theta if theta > at.start else at.start
-    for j in range(len(motion.fit)):
-        knots.state[at.n_knots, j] = motion.fit[j]
-    for j in range(len(motion.sums)):
-        knots.state[at.n_knots, len(motion.fit) + j] = motion.sums[j]
+    state, width = knots.state[at.n_knots], len(motion.fit)
+    set_scaled(state[:width], 1.0, motion.fit)
+    set_scaled(state[width:], 1.0, motion.sums)
+    is_new = at.n_knots == 0
+    for j in range(width if at.n_knots else 0):
+        is_new |= motion.fit[j] != knots.state[at.n_knots - 1, j]
+    knots.is_new[at.n_knots] = is_new
     at.n_knots += 1
 
 
@@ -528,10 +485,8 @@ def follow_events(
             if spent:
                 step = _slack(design.metric, near, motion, 0, 0.0) / speed
                 step = step if step > 0 else 0.0
-            for j in range(d + 1):
-                fit[j] += step * velocity[j]
-            for place in range(near.size[0]):
-                near.distance[place] -= step * near.closing[place]
+            add_scaled(fit, step, velocity)
+            add_scaled(near.distance[: near.size[0]], -step, near.closing)
         if not sliding:
             _advance(design.summed, rows.slope, active, motion, at, step)
         if spent:
@@ -569,6 +524,7 @@ def fold(theta: np.ndarray, state: np.ndarray, integral: np.ndarray) -> None:
 
     As u is piecewise linear, that is UᵀMU with M tridiagonal, so R is M's Cholesky factor times U.
     """
+    theta, state, integral = bare((theta, state, integral))
     before, carried = 0.0, 0.0
     for knot in range(len(theta)):
         following = knot + 1 if knot + 1 < len(theta) else knot
@@ -576,7 +532,7 @@ def fold(theta: np.ndarray, state: np.ndarray, integral: np.ndarray) -> None:
         after = after if after > 0 else 0.0
         own = np.sqrt(carried + after / 3)
         next_share = after / (6 * own) if own > 0 else 0.0
-        for j in range(len(integral)):
-            integral[j] += (before + after) / 2 * state[knot, j]
-            state[knot, j] = own * state[knot, j] + next_share * state[following, j]
+        add_scaled(integral, (before + after) / 2, state[knot])
+        set_scaled(state[knot], own, state[knot])
+        add_scaled(state[knot], next_share, state[following])
         before, carried = after, after / 3 - next_share * next_share

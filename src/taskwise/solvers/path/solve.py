@@ -8,12 +8,12 @@ import numpy as np
 from ..threads import map_threads, stop_if_cancelled
 from .kernel import fold, follow_events
 from .piecewise import Path
+from .preparation import blocks, prepare
 from .problem import Bounds, Problem, best_intercept, find_breaks, find_jumps
 from .state import Design, begin
 
 _JITTERS = (2e-11, 1e-10, 1e-9, 1e-9)  # of the targets' size, in the order in which they are tried
 _ROWS_TO_DOUBLE_PIECES = (2_000, 16_000, 64_000)
-_ROWS_TO_SORT = 50_000  # fewer fit in the processor's cache in any order
 
 
 class PathFit(NamedTuple):
@@ -51,23 +51,13 @@ def solve_path(
     ``factor`` may have few columns: the cost of a step follows their number, not that of X's.
     The result is exact for targets moved by at most 1e-9 of their size, which breaks ties.
     """
-    n_rows, n_columns = problem.X.shape
-    origin = np.median(problem.X[:: 1 + n_rows // 500], axis=0)
-    order, bounds = _neighbours_together(problem)
-    centred = problem.X[order] - origin
+    n_columns = problem.X.shape[1]
     factor = np.eye(n_columns) if factor is None else factor
-    target = problem.target[order] - problem.center
-    varies = bool(target.any())  # a constant target is its own fit, with no trace of the jitter
-    features, mixing = _working_features(centred, varies * factor / np.sqrt(2 * alpha))
-    d = mixing.shape[1]
-    summed = np.column_stack([target, centred]) if with_gradients else target[:, None]
-    del centred
-
-    spread = np.sqrt(np.einsum("ij,ij->j", features, features) / n_rows)
-    metric = np.append(spread[:d] * np.sqrt(d), 1.0)
-    reach = np.sqrt(np.einsum("ij,ij,j->i", features, features, metric**-2))
-    design = Design(features, target, np.ascontiguousarray(summed), metric, reach)
-    pieces = _walk_pieces(problem._replace(bounds=bounds), design)
+    # A constant target is its own fit, with no trace of the jitter.
+    varies = bool((problem.target != problem.center).any())
+    mixing = varies * factor / np.sqrt(2 * alpha)
+    design, bounds, origin, mixing = prepare(problem, mixing, with_gradients=with_gradients)
+    d, pieces = mixing.shape[1], _walk_pieces(problem._replace(bounds=bounds), design)
 
     to_coefficients = np.zeros((d + 1, n_columns + 1))
     to_coefficients[:d, 1:] = mixing.T
@@ -77,7 +67,7 @@ def solve_path(
     path = Path(
         np.concatenate([chunk for piece in pieces for chunk in piece.knots]),
         np.cumsum(is_new, dtype=np.int32) - 1,
-        np.concatenate([chunk for piece in pieces for chunk in piece.vertices]),
+        _stacked([piece.vertices for piece in pieces]),
         to_coefficients,
         problem.center,
         np.concatenate([[start], find_jumps(problem.bounds, start, stop), [stop]]),
@@ -95,43 +85,17 @@ def solve_path(
     )
 
 
-def _neighbours_together(problem: Problem) -> tuple[np.ndarray | slice, Bounds]:
-    """Return an order of the rows, by their residuals from a rough fit, and the bounds in it.
+def _stacked(pieces: list[list[np.ndarray]]) -> np.ndarray:
+    """Join the chunks of all pieces on threads, freeing each piece's as it is copied."""
+    ends = np.cumsum([0, *(sum(map(len, chunks)) for chunks in pieces)])
+    whole = np.empty((ends[-1], pieces[0][0].shape[1]))
 
-    The walk reads the rows near its fit again and again, and is faster when they lie together.
-    Rows that come and go, as in a window of time, are already in the order in which they are read.
-    """
-    X, target, bounds = problem[:3]
-    always = len(bounds.row) == len(X) and np.equal(bounds.span.T, problem.span).all()
-    if len(X) < _ROWS_TO_SORT or not always:
-        return slice(None), bounds
-    sample = slice(None, None, 1 + len(X) // 5_000)
-    slopes = np.linalg.lstsq(X[sample] - X[sample].mean(axis=0), target[sample])[0]
-    order = np.argsort(target - X @ slopes, kind="stable")
-    return order, bounds._replace(low=bounds.low[:, order], high=bounds.high[:, order])
+    def move(at: int) -> None:
+        np.concatenate(pieces[at], out=whole[ends[at] : ends[at + 1]])
+        pieces[at].clear()
 
-
-def _working_features(centred: np.ndarray, mixing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return ``centred @ mixing`` beside a column of ones, rotated and without dead columns.
-
-    A rotation leaves the penalty as it is. Uncorrelated columns tighten the bound behind the
-    working sets, and of collinear ones only as many remain as there are directions.
-    """
-    features = centred @ mixing
-    lengths = np.sqrt(np.einsum("ij,ij->j", features, features))
-    alive = lengths > 0
-    # Mixing columns of very different sizes would drown the small ones in rounding.
-    if alive.any() and lengths.max() < 1e4 * lengths[alive].min():
-        if features.shape[1] > len(features):
-            rotation = np.linalg.svd(features, full_matrices=False).Vh.T
-        else:
-            rotation = np.linalg.eigh(features.T @ features).eigenvectors
-        features, mixing = features @ rotation, mixing @ rotation
-        lengths = np.sqrt(np.einsum("ij,ij->j", features, features))
-        alive = lengths > 1e-14 * lengths.max()
-    padded = np.ones((len(features), alive.sum() + 1))
-    padded[:, :-1] = features if alive.all() else features[:, alive]
-    return padded, mixing[:, alive]
+    map_threads(move, range(len(pieces)))
+    return whole
 
 
 def _walk_pieces(problem: Problem, design: Design) -> list[_Piece]:
@@ -194,7 +158,7 @@ def _walk(design: Design, bounds: Bounds, start: float, stop: float) -> _Piece:
         stop_if_cancelled()
         kept = int(cursor["n_knots"])
         follow_events(design, breaks, *walk)
-        theta, state = (buffer[: cursor["n_knots"]] for buffer in walk.knots)
+        theta, state, is_new = (buffer[: cursor["n_knots"]] for buffer in walk.knots)
         before, reached = reached, (cursor["next_break"], cursor["remaining"], *walk.motion.fit)
         stuck = not cursor["done"] and (before == reached or cursor["n_steps"] > max_steps)
         if stuck or not np.isfinite(reached).all():
@@ -203,21 +167,21 @@ def _walk(design: Design, bounds: Bounds, start: float, stop: float) -> _Piece:
             continue
         if theta[0] <= probe < theta[-1]:
             _check(design, bounds, probe, theta, state)
-        _collect(piece, theta, state, width, kept)
+        _collect(piece, theta, state, is_new, width, kept)
         cursor["n_knots"] = 1
     return piece._replace(n_steps=int(cursor["n_steps"]))
 
 
-def _collect(piece: _Piece, theta: np.ndarray, state: np.ndarray, width: int, kept: int) -> None:
+def _collect(
+    piece: _Piece, theta: np.ndarray, state: np.ndarray, is_new: np.ndarray, width: int, kept: int
+) -> None:
     """Move a buffer of knots to the piece and its integrals, leaving the last one at its head.
 
     The first ``kept`` were already in the buffer before.
     """
-    is_new = np.ones(len(theta), dtype=bool)
-    is_new[1:] = (state[1:, :width] != state[:-1, :width]).any(axis=1)
     piece.knots.append(theta[kept:].copy())
-    piece.is_new.append(is_new[kept:])
-    piece.vertices.append(state[kept:, :width][is_new[kept:]])
+    piece.is_new.append(is_new[kept:].copy())
+    piece.vertices.append(state[kept:, :width].compress(is_new[kept:], axis=0))
 
     last = state[-1].copy()
     fold(theta, state, piece.mean)
@@ -233,13 +197,18 @@ def _check(
     part = (probe - theta[right - 1]) / (theta[right] - theta[right - 1])
     point = state[right - 1] + part * (state[right] - state[right - 1])
     width = len(design.metric)
-    row, low, high = bounds.at(probe)
-    residual = (design.target - design.features @ point[:width])[row]
-    loss = np.maximum(low * residual, high * residual).sum()
-    excess = loss + point[: width - 1] @ point[: width - 1] - point[width]
-    jitter = np.abs(design.target - design.summed[:, 0])
-    allowed = 1e-8 * abs(point[width]) + 2 * jitter[row] @ (high - low)
+    loss, tolerance = 0.0, 1e-8 * abs(point[width])
+    for block in blocks(len(bounds.row)):
+        row, low, high = Bounds(*(field[..., block] for field in bounds)).at(probe)
+        target = design.target[row]
+        residual = target - design.features.take(row, axis=0) @ point[:width]
+        loss += np.maximum(low * residual, high * residual).sum()
+        tolerance += 2 * np.abs(target - design.summed[row, 0]) @ (high - low)
+    excess = abs(loss + point[: width - 1] @ point[: width - 1] - point[width])
+    if excess <= tolerance:
+        return
     # The dual value keeps the rounding of the largest target, even once that has no weight.
-    rounding = 20 * np.median(jitter) + 1e-14 * np.abs(design.target).max()
-    if not abs(excess) <= allowed + rounding * bounds.high.max(initial=1):
+    jitter = np.median(np.abs(design.target - design.summed[:, 0]))
+    rounding = 20 * jitter + 1e-14 * np.abs(design.target).max()
+    if not excess <= tolerance + rounding * bounds.high.max(initial=1):
         raise _RoundingError

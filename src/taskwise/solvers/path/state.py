@@ -8,8 +8,8 @@ import numpy as np
 # zero (active). A row whose bounds are both zero is unused and costs nothing.
 LOW, HIGH, ACTIVE, UNUSED = 0, 1, 2, 3
 
-GROWTH = 8  # the ratio of the sizes of neighbouring working sets
-SMALLEST = 48  # rows in the innermost one, beside twice the active rows
+GROWTH = 6  # the ratio of the sizes of neighbouring working sets
+SMALLEST = 96  # rows in the innermost one, beside twice the active rows
 
 CURSOR = np.dtype(
     [
@@ -59,20 +59,22 @@ class Active(NamedTuple):
     rate: np.ndarray  # of change of the multipliers
     q: np.ndarray  # (d, d): an orthonormal basis in rows, whose last ones span the null space
     r: np.ndarray  # (d, d): the triangle, one column to a row
-    scratch: np.ndarray  # (2, d + 1)
+    scratch: np.ndarray  # (2, d)
 
 
 class WorkingSets(NamedTuple):
-    """Nested working sets. Level j is ``order[:size[j]]``, and the last holds every row in use.
+    """Nested working sets. Level j is ``rows[j, :size[j]]``, and the last holds every row in use.
 
     While the fit stays within ``radius[j]`` of ``center[j]``, no row outside level j can reach a
-    residual of zero. Only level 0 is scanned at each step, and each is chosen from the next.
+    residual of zero. Only level 0 is scanned at each step, and each is chosen from the next, in
+    the same order, so that rows are read as they lie in memory.
     """
 
-    order: np.ndarray
-    position: np.ndarray  # of each row in ``order``
+    rows: np.ndarray
+    depth: np.ndarray  # the innermost level that holds each row
+    place: np.ndarray  # of each row of level 0 within it
     size: np.ndarray
-    limit: np.ndarray  # new rows join every level, which is chosen anew past this size
+    limit: np.ndarray  # new rows join every level up to this size, past which it is chosen anew
     center: np.ndarray
     radius: np.ndarray
     packed: np.ndarray  # (d + 1, n): level 0's features, signed and divided by their reach
@@ -97,6 +99,7 @@ class Knots(NamedTuple):
 
     theta: np.ndarray
     state: np.ndarray  # the fit, then the sums
+    is_new: np.ndarray  # whether the fit has moved since the knot before
 
 
 class Walk(NamedTuple):
@@ -135,13 +138,14 @@ def begin(design: Design, guess: np.ndarray, start: float, end: float) -> Walk:
             rate=np.zeros(width),
             q=np.eye(d),
             r=np.zeros((d, d)),
-            scratch=np.zeros((2, width)),
+            scratch=np.zeros((2, d)),
         ),
         WorkingSets(
-            order=np.arange(n),
-            position=np.arange(n),
+            rows=np.empty((n_levels, n + 1), dtype=np.int32),
+            depth=np.full(n, n_levels, dtype=np.int8),
+            place=np.empty(n, dtype=np.int32),
             size=np.zeros(n_levels, dtype=np.int64),
-            limit=np.full(n_levels, -1),
+            limit=np.append(np.full(n_levels - 1, -1), n),
             center=np.zeros((n_levels, width)),
             radius=np.full(n_levels, np.inf),
             packed=np.empty((width, 8 * (n // 8 + 1 | 1))),  # an odd stride spreads the cache sets
@@ -150,6 +154,6 @@ def begin(design: Design, guess: np.ndarray, start: float, end: float) -> Walk:
             sample=np.empty(12),
         ),
         Motion(guess.copy(), np.zeros(width), np.zeros(p), drive, np.zeros((2, 2, p)), np.zeros(2)),
-        Knots(np.empty(capacity), np.empty((capacity, width + p))),
+        Knots(np.empty(capacity), np.empty((capacity, width + p)), np.empty(capacity, bool)),
         cursor,
     )
