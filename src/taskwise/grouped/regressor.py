@@ -61,9 +61,10 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
         Boosted trees on the ``smooth`` columns, for what the other terms leave. ``"auto"`` keeps
         them where they clearly lower the held-out loss. There are none under a formula.
     time : column, optional
-        Numbers or dates. Each level of the innermost grouping gets a stationary process in it, with
-        the correlation φ^|Δt|, beside its effects and the noise. The default keeps it where the
-        data support it. The column remains a feature. In a formula: ``ar1(visit | patient)``.
+        Numbers or dates. Each level of the finest grouping in which they change gets a stationary
+        process, with the correlation φ^|Δt|, beside its effects and the noise. The default keeps
+        it where the data support it. The column remains a feature. In a formula:
+        ``ar1(visit | patient)``.
     noise : "auto", "common", "per_task" or list of columns
         One noise variance, or factors on it for the levels of the groupings. ``"auto"`` takes
         those where they differ and do not raise the leave-one-out error, and is ``"common"`` in
@@ -110,7 +111,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveOptions, GroupedEstimator):
     n_jobs : int, optional
         Threads; by default as many as numpy may use. The result does not depend on it.
     random_state : int
-        Draws the folds of ``task_influence``. The fit itself draws nothing.
+        Draws the folds of ``task_influence``. The fit does not depend on it.
 
     Attributes
     ----------

@@ -271,7 +271,7 @@ def _with_size(
     if offset is not None:
         if family.size_role != "exposure":
             raise ValueError(
-                f"offset() applies to the Gaussian family and to those with a log link, not to "
+                f"offset() applies to the families with the identity or the log link, not to "
                 f"family={family.name!r}. Make {offset.name} a term of the formula instead."
             )
         name, size = f"exp({offset.name})", Expression("exp", (offset.expression,))
