@@ -60,13 +60,14 @@ def write_report(
 
     The page opens with the findings in sentences, then gives the held-out score beside plain
     baselines, the pictures, and sortable tables. For the score, a copy of the model is fitted
-    without a quarter of the rows; the model given is not changed.
+    without a quarter of the rows; the model given is not changed. A forecast has its backtest.
 
     Parameters
     ----------
     model : fitted estimator
-        A regressor with a ``task``, an ``AdditiveClassifier``, or a model of quantiles, costs or
-        drift; a pipeline that ends in one; or a search, such as ``GridSearchCV``, over either.
+        A regressor with a ``task``, an ``AdditiveClassifier``, or a model of quantiles, costs,
+        drift or forecasts; a pipeline that ends in one; or a search, such as ``GridSearchCV``,
+        over either.
     X, y, sample_weight, groups
         The rows that it was fitted on. Give ``y`` as a named series to see its name on the page.
     path : str or path
