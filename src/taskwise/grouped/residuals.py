@@ -10,16 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..solvers.families import Family
-from ..solvers.mixed.expansion import Expansion
 from ..solvers.mixed.fit import Fit
-from ..solvers.mixed.row_posterior import RowPosterior, Solution
-from ..solvers.mixed.table import Table
+from ..solvers.mixed.row_posterior import ROWS_A_COEFFICIENT, RowPosterior, row_posteriors
 
 CLEAR = 2.33  # standard errors, which chance passes once in a hundred fits
 FEWEST_ROWS, MOST_ROWS = 20, 2_000
 _DRAWS, _MOST_DRAWS = 40_000, 100  # in all, and for one observation
 _LEVEL_ROWS = 5
-_ROWS_A_COEFFICIENT = 200  # from which the error in θ is negligible
 # Added to a count's variance, so that one event where hardly any is expected cannot swamp the rest.
 _LEAST_VARIANCE = 0.2
 # With more variance than this, η is skewed and the draws too wide, so such rows count for less.
@@ -59,26 +56,24 @@ class Tails(NamedTuple):
 
 def observe(fit: Fit, *, whole: bool) -> Observed:
     """Up to `MOST_ROWS`, evenly spaced. With ``whole``, a row is one, whatever its weight."""
-    problem, solution = fit.problem, Solution.of(fit)
-    if problem.mass > _ROWS_A_COEFFICIENT * len(fit.mean):
-        solution = solution._replace(shared_root=np.empty((len(fit.mean), 0)))
+    problem, posteriors = fit.problem, row_posteriors(fit)
+    if problem.mass > ROWS_A_COEFFICIENT * len(fit.mean):
+        posteriors = posteriors.map(RowPosterior.given_theta, keep=False)
     step = max((problem.n_rows if whole else problem.mass) / MOST_ROWS, 1.0)
-    pieces = problem.tables.collect(partial(_observe, solution, step, whole), fit.expansions)
+    pieces = posteriors.collect(partial(_observe, step, whole))
     seen = Observed(*map(np.concatenate, zip(*pieces, strict=True)))
     # The noise of a level of a few rows is fitted to any wild one among them, and hides it.
     is_thin = any(problem.mass < _LEVEL_ROWS * len(each) for _, each in problem.noise.by_level)
     return seen._replace(noise=np.full(len(seen.y), seen.noise.mean())) if is_thin else seen
 
 
-def _observe(
-    solution: Solution, step: float, whole: bool, table: Table, expansion: Expansion
-) -> Observed:
-    fitted, rows = RowPosterior(solution, table, expansion), table.rows
+def _observe(step: float, whole: bool, fitted: RowPosterior) -> Observed:
+    table, rows = fitted.table, fitted.rows
     left = fitted.forecast() if table.prior else fitted.left_out(whole=whole)
     ends = np.arange(1.0, len(rows.y) + 1) if whole else np.cumsum(rows.weight)
     at = np.searchsorted(ends, np.arange(step / 2, ends[-1], step))
     at = at[left.freedom[at] > 1e-3]  # nothing else can predict the others
-    size = rows.size[at] * (rows.weight[at] if whole and solution.family.is_location else 1.0)
+    size = rows.size[at] * (rows.weight[at] if whole and fitted.family.is_location else 1.0)
     moments = left.mean[at], left.variance[at], left.freedom[at]
     return Observed(
         rows.x[at], rows.y[at], size, *moments, table.noise.of(rows.levels[at], rows.x[at])

@@ -118,9 +118,7 @@ def refit_by_fold(fit: Fit, held: Shards[Held], n_folds: int, whole: bool) -> Sh
 
 def _refit_without(fold: int, fit: Fit, held: Shards[Held], whole: bool) -> Shards[Held]:
     without = _reweighted(fit, held.map(partial(_weight_without, fold)))
-    # Only the effects leave each row out, which spares a pass of rows × features².
-    solution = Solution.of(without)._replace(shared_root=np.empty((len(fit.mean), 0)))
-    work = partial(_with_fold, solution, fold, whole)
+    work = partial(_with_fold, Solution.of(without).given_theta(), fold, whole)
     return without.problem.tables.map(work, without.expansions, held)
 
 
@@ -140,8 +138,7 @@ def _weight_without(fold: int, rows: Held) -> np.ndarray:
 def _left_out(posterior: RowPosterior, whole: bool) -> tuple[np.ndarray, ...]:
     """The ``start`` and ``slope`` of ``Outcomes``, and the ``fitted_inputs``."""
     family, size, left = posterior.family, posterior.rows.size, posterior.left_out(whole=whole)
-    shared = posterior.table.shared_part(posterior.solution.mean)
-    fitted = fitted_inputs(shared, *left[:2], is_serial=bool(posterior.smoother))
+    fitted = fitted_inputs(posterior.shared_part, *left[:2], is_serial=bool(posterior.smoother))
     if family.is_location:
         return left.mean, np.ones(len(size)), fitted
     with np.errstate(divide="ignore", invalid="ignore"):  # a chance may round to 0 or 1

@@ -14,7 +14,7 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
-from scipy.interpolate import CubicSpline, PPoly
+from scipy.interpolate import CubicSpline
 from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 
@@ -71,7 +71,14 @@ class SplineBasis:
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Features of shape (n, rank) for values of shape (n,)."""
-        return PPoly(self.coefficients, self.knots)(np.clip(x, self.knots[0], self.knots[-1]))
+        x = np.clip(x, self.knots[0], self.knots[-1])
+        interval = np.searchsorted(self.knots[1:-1], x, "right")
+        along = np.repeat(x - self.knots[interval], self.rank).reshape(len(x), self.rank)
+        features = self.coefficients[0].take(interval, axis=0)
+        for coefficients in self.coefficients[1:]:
+            features *= along
+            features += coefficients.take(interval, axis=0)
+        return features
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a fit says of each training row, with that row and without it."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
@@ -19,6 +20,8 @@ from .table import Table
 
 # A row's freedom is taken as no less. Beside a process in time it falls with the noise, towards 0.
 _LEAST_FREEDOM, _LEAST_SERIAL_FREEDOM = 1e-6, 1e-13
+ROWS_A_COEFFICIENT = 200  # from which the error in θ is negligible
+_MANY_ROWS = 200_000  # from which it is also dear to allow for it
 
 
 class Solution(NamedTuple):
@@ -33,6 +36,10 @@ class Solution(NamedTuple):
     @classmethod
     def of(cls, fit: Fit) -> Self:
         return cls(fit.family, fit.roots, fit.mean, fit.origin, fit.shared.root)
+
+    def given_theta(self) -> Self:
+        """With θ taken as known, which spares a pass of rows × features²."""
+        return self._replace(shared_root=self.shared_root[:, :0])
 
 
 class LeftOut(NamedTuple):
@@ -68,7 +75,7 @@ class RowPosterior:
         if not len(self.mode):
             effects = mode_after(expansion, solution.mean - solution.origin)
             random = table.spread(table.transform(self._factors, effects))
-            self.mode = self.center = table.shared_part(solution.mean) + random
+            self.mode = self.center = self.shared_part + random
             if self.smoother:
                 self._excess = table.cell_means(table.weight * self.rows.size)
                 self._excess = self._excess - table.per_cell(self.mode)
@@ -78,6 +85,17 @@ class RowPosterior:
         if expansion.serial and expansion.serial.skew_pull.any():
             skew = expansion.serial.smoother.prior.times(expansion.serial.skew_pull)
             self.center = self.center + table.per_row(skew)
+
+    def given_theta(self) -> Self:
+        other = copy(self)
+        other.solution = self.solution.given_theta()
+        vars(other).pop("shared_variance", None)
+        return other
+
+    @cached_property
+    def shared_part(self) -> np.ndarray:
+        """Of each row's η."""
+        return self.table.shared_part(self.solution.mean)
 
     @cached_property
     def process_mode(self) -> np.ndarray:
@@ -230,7 +248,10 @@ _OF_FITS: WeakKeyDictionary[Fit, Shards[RowPosterior]] = WeakKeyDictionary()
 def row_posteriors(fit: Fit) -> Shards[RowPosterior]:
     """They live as long as the fit, so that all who read its rows share one pass over them."""
     if fit not in _OF_FITS:
-        work = partial(RowPosterior, Solution.of(fit))
+        solution = Solution.of(fit)
+        if fit.problem.n_rows > max(_MANY_ROWS, ROWS_A_COEFFICIENT * len(fit.mean)):
+            solution = solution.given_theta()
+        work = partial(RowPosterior, solution)
         _OF_FITS[fit] = fit.problem.tables.map(work, fit.expansions)
     return _OF_FITS[fit]
 
