@@ -57,3 +57,16 @@ def test_wrong_flags_are_named(run, visits, flags, message):
     result = run(f"{FIT} {flags}")
     assert result.status
     assert message in " ".join(result.err.split())
+
+
+@pytest.mark.parametrize("flags", ["--time day --holdout rows", "--holdout last:day"])
+def test_quarters_are_read_as_their_first_days(run, visits, flags):
+    quarters = pd.Period("2000Q1") + visits.t.to_numpy()
+    predictions = []
+    for spelling in ("%Y Q%q", "%Y-%m-%d"):
+        days = pd.PeriodIndex(quarters).asfreq("D", "start").strftime(spelling)
+        visits.assign(day=days).to_csv("visits.csv", index=False)
+        result = run(f"{FIT} {QUICK} {flags} --drop t")
+        assert result.status == 0, result.err
+        predictions.append(run("predict model visits.csv").csv().iloc[:, -1])
+    pd.testing.assert_series_equal(*predictions)

@@ -97,6 +97,7 @@ def command(
         raise ValueError(f"Missing option '{missing}'. Give --target and --task, or --formula.")
     if effects or prune:
         grouped.require_groups(data)
+    data = repeated.with_times(data, modelling, holdout, reading.notation())
     estimator, data = grouped.estimator_for(modelling, data, holdout)
     repeated.set_residual(estimator, modelling, data, holdout)
     asked = [

@@ -1,11 +1,14 @@
 """The flags of ``taskwise fit groups`` for repeated measures: ``--time`` and ``--noise-by``."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from ..grouped.specification import without_factor
+from ..io.cells import Notation
+from ..io.dates import to_dates
 from ..io.headers import MissingColumnError, match_name
 from ..io.roles import Dataset
 from ..tables.data import Data
@@ -20,6 +23,19 @@ def residual_columns(options: Modelling) -> list[str]:
     """Those that the flags name, as typed."""
     time = [] if options.time in (None, "none") else [str(options.time)]
     return [*time, *map(without_factor, names(options.noise_by))]
+
+
+def with_times(data: Dataset, options: Modelling, holdout: str, notation: Notation) -> Dataset:
+    """Read as dates a time that would pass for a category as a feature, such as 2024 Q1."""
+    kind, _, last = holdout.partition(":")
+    for name in filter(None, [options.time != "none" and options.time, kind == "last" and last]):
+        with suppress(ValueError):  # a column that is missing, or holds no times, is refused later
+            label = match_name(str(name), list(data.X.columns))
+            is_text = isinstance(data.X, pd.DataFrame) and reading_of(data.X[label]) == "category"
+            if is_text and label not in (*data.roles.categorical, *data.roles.task_columns()):
+                times = to_dates(data.X[label].astype("string").fillna(""), notation)
+                data = data._replace(X=data.X.assign(**{label: times}))
+    return data
 
 
 def set_residual(estimator: Any, options: Modelling, data: Dataset, holdout: str) -> None:
