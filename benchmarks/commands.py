@@ -17,6 +17,8 @@ COMMANDS = [
     "demo",
     "fit groups school.csv --target score --task school",
     "fit quantiles cps1988.csv --target wage",
+    "fit costs german_numer.csv --target label",
+    "fit drift noaa_weather.csv --target label --time t",
 ]
 _MAKE_ROWS = """
 from taskwise import *
@@ -43,8 +45,9 @@ def _command(folder: Path, command: str) -> Row:
     with tempfile.TemporaryDirectory() as cache:
         runs = [run_command([PROGRAM, *words], NUMBA_CACHE_DIR=cache) for _ in range(4)]
     (first, *later), memory = zip(*runs, strict=True)
-    figures = {"First run, s": first, "Later, s": statistics.median(later), "Peak MB": max(memory)}
-    return {"Command": f"`taskwise {command}`", **figures}
+    usual = statistics.median(later)
+    figures = {"First run, s": first, "Later, s": usual, "Ratio": first / usual}
+    return {"Command": f"`taskwise {command}`", **figures, "Peak MB": max(memory)}
 
 
 def _starts() -> list[Row]:
@@ -94,7 +97,7 @@ SECTION = Section(
     {
         "jobs": lambda settings: Table(
             "From start to exit",
-            "The first run includes compiling the path solver.",
+            "The first run includes compiling the solvers, in part on the second core.",
             [_command(settings.data, command) for command in COMMANDS],
         ),
         "start": lambda settings: Table("Starting up", "", _starts()),

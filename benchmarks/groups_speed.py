@@ -4,6 +4,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 from subprocess import TimeoutExpired
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,8 +29,8 @@ def make_tasks(n_rows: int, n_tasks: int, seed: int = 0, n_columns: int = 10) ->
     return pd.DataFrame(x).add_prefix("x").assign(task=task, y=y)
 
 
-def _fit(data: pd.DataFrame, target: str, task: str) -> AdditiveRegressor:
-    return AdditiveRegressor(task).fit(data.drop(columns=target), data[target])
+def _fit(data: pd.DataFrame, target: str, task: str, trees: Any = "auto") -> AdditiveRegressor:
+    return AdditiveRegressor(task, trees=trees).fit(data.drop(columns=target), data[target])
 
 
 def _influence(model: AdditiveRegressor, data: pd.DataFrame, target: str, tests: bool) -> None:
@@ -51,7 +52,8 @@ def _statsmodels(data: pd.DataFrame) -> None:
 def _school(folder: Path) -> Table:
     data = pd.read_csv(folder / "school.csv")
     slopes = lme4.formula(data, "score", "school", ["vr_band"])
-    fit, both = time_python(_fit, data, "score", "school"), time_python(_fit_and_delete, data)
+    fit, bare = (time_python(_fit, data, "score", "school", t, repeats=7) for t in ("auto", False))
+    both = time_python(_fit_and_delete, data)
     rows: list[Row] = []
 
     def add(work: str, timing: Timing, ratio: float | str = "") -> None:
@@ -59,8 +61,9 @@ def _school(folder: Path) -> Table:
 
     add("**The fit**, tuning included", fit)
     if installed("lme4"):
-        peer = lme4.time_fit(slopes, data, 3)
+        peer = lme4.time_fit(slopes, data, 7)
         add("lme4", peer, fit.warm / peer.warm)
+        add("**With `trees=False`**, over lme4", bare, bare.warm / peer.warm)
     if installed("statsmodels"):
         peer = time_python(_statsmodels, data, repeats=0)
         add("statsmodels `MixedLM`", peer, fit.warm / peer.warm)

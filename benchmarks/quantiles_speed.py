@@ -38,16 +38,17 @@ def simulate(n_rows: int, n_columns: int = 10) -> tuple[np.ndarray, np.ndarray]:
     return X, mean + (1 + 0.3 * np.abs(X[:, 0])) * rng.standard_normal(n_rows)
 
 
-def fit_continuum(X: np.ndarray, y: np.ndarray) -> QuantilePathRegressor:
-    return QuantilePathRegressor(alpha=1, share=None, basis="linear", location=None).fit(X, y)
+def fit_continuum(X: np.ndarray, y: np.ndarray, n_jobs: int | None = None) -> QuantilePathRegressor:
+    model = QuantilePathRegressor(alpha=1, share=None, basis="linear", location=None, n_jobs=n_jobs)
+    return model.fit(X, y)
 
 
 # Each contender returns its intercept and coefficients at LEVELS, one level to a row.
 
 
-def _ours(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _ours(X: np.ndarray, y: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
     corners = np.vstack([np.zeros(10), np.eye(10)])
-    fits = fit_continuum(X, y).set_params(noncrossing=False).predict(corners, LEVELS).T
+    fits = fit_continuum(X, y, n_jobs).set_params(noncrossing=False).predict(corners, LEVELS).T
     return np.column_stack([fits[:, 0], fits[:, 1:] - fits[:, :1]])
 
 
@@ -97,8 +98,11 @@ def _growth(max_rows: int) -> Table:
     before = np.nan
     for n_rows in (size for size in (10**3, 10**4, 10**5, 10**6) if size <= max_rows):
         X, y = simulate(n_rows)
-        ours = time_python(_ours, X, y, repeats=5 if n_rows < 10**6 else 2)
+        ours, two = (
+            time_python(_ours, X, y, n, repeats=5 if n_rows < 10**6 else 2) for n in (1, 2)
+        )
         row = {"Rows": n_rows, **ours.cells(), "Growth": ours.warm / before if rows else ""}
+        row["Faster on two threads"] = ours.warm / two.warm
         if installed("quantreg"):
             peer = time_pfnb(X, y, 3 if n_rows < 10**6 else 0)
             row |= {
@@ -174,4 +178,5 @@ SECTION = Section(
         "default": lambda settings: _default_fit(settings.data),
     },
     _summary,
+    threads=1,
 )
