@@ -11,7 +11,7 @@ any origin, and nothing after that origin enters it.
 
 from functools import lru_cache
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -62,6 +62,14 @@ class Smoothed(NamedTuple):
     @property
     def combined(self) -> np.ndarray:
         return self.forecast + self.far_share * (self.far_forecast - self.forecast)
+
+    def with_season(self, part: np.ndarray) -> Self:
+        """Put back a seasonal ``part`` that was taken out of the values."""
+        return self._replace(
+            forecast=self.forecast + part,
+            far_forecast=self.far_forecast + part,
+            season=self.season + part,
+        )
 
 
 def smooth(

@@ -24,9 +24,9 @@ from ..first_stage.ensemble import (
 from ..first_stage.location_scale import Moments
 from .evidence import share_to_keep, time_blocks
 from .features import HISTORY, Described
+from .seasons import MOST_CATEGORIES
 
 _FOLDS = 4
-_MOST_CATEGORIES = 60  # of a column; rarer ones count as missing
 _BACKGROUND_ROWS = 100
 _TREES = TreeOptions(leaves=12, rate=0.1, min_hessian=10.0, column_share=0.3, max_trees=300)
 _OF_SCALE = TreeOptions(
@@ -60,7 +60,7 @@ class Correction:
         frame, owner_of = _as_frame(described, sources)
         categories = [label for label in frame if frame[label].dtype == "category"]
         for label in categories:
-            common = frame[label].value_counts(sort=False).nlargest(_MOST_CATEGORIES).index
+            common = frame[label].value_counts(sort=False).nlargest(MOST_CATEGORIES).index
             frame[label] = _within(frame[label], common)
         used = [label for label in frame if frame[label].nunique(dropna=False) > 1]
         categories = [label for label in categories if label in used]

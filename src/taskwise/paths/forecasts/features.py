@@ -7,7 +7,6 @@ All is computed from running sums and filters, so no value enters a forecast fro
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from ...solvers.smoothing import WILD, Smoothed, smooth
 from .history import History, Panel, last_true
 from .past import Past, Tasks, divide, median, row_means
+from .profiles import take_out_season
 from .seasons import Periods
 from .signals import Signal, find_lifts, find_signals, of_known, of_past
 
@@ -41,7 +41,7 @@ class Described(NamedTuple):
     anchors: Anchors
     features: np.ndarray  # (n_forecasts, n_features)
     owners: tuple[int, ...]  # for each feature, the column that it comes from, or `HISTORY`
-    places: np.ndarray  # (n_forecasts, n_seasons): the target's place in each smoothed season
+    places: np.ndarray  # (n_forecasts, n_seasons): the target's place in each season
     known: np.ndarray  # (n_forecasts, n_known): the columns as they are given for the target
     lifts: np.ndarray  # the logarithm of the factor by which each has moved the base
 
@@ -108,19 +108,27 @@ class Design:
                 made = of_past(column, past, span, self.horizon)
             features, owners = features + made, owners + [signal.column] * len(made)
         table = np.nan_to_num(np.array(features).T, posinf=0.0, neginf=0.0)
-        cycles, when = (1, *self.periods.smoothed), clock[past.targets]
-        places = [when % period // inner for inner, period in pairwise(cycles)]
-        in_seasons = np.reshape(places, (len(places), len(when))).T
-        return Described(anchors, table, tuple(owners), in_seasons, known, lifts.logs)
+        places = self.periods.places(clock[past.targets])
+        return Described(anchors, table, tuple(owners), places, known, lifts.logs)
 
     def _smooth(self, values: np.ndarray, clock: np.ndarray, tasks: Tasks) -> list[Smoothed]:
         """Smooth the values as they are, with outliers drawn in, and as logarithms."""
-        given = clock, self.periods.smoothed, self.horizon, *tasks
-        logs = smooth(np.log(np.where(values > 0, values, np.nan)), *given, clip=_CLIP)
+        (logs,) = self._runs(np.log(np.where(values > 0, values, np.nan)), clock, tasks, _CLIP)
         forecast, far, level = (np.exp(np.minimum(each, 700)) for each in logs[:3])
         sizes = (forecast * each for each in logs[3:-1])
         logs = Smoothed._make([forecast, far, level, *sizes, logs.far_share])
-        return [smooth(values, *given), smooth(values, *given, clip=_CLIP), logs]
+        return [*self._runs(values, clock, tasks, np.inf, _CLIP), logs]
+
+    def _runs(
+        self, values: np.ndarray, clock: np.ndarray, tasks: Tasks, *clips: float
+    ) -> list[Smoothed]:
+        """Seasons that are too long for the filters are taken out first, and put back after."""
+        season = np.zeros(len(tasks.steps))
+        for inner, period in self.periods.profiled:
+            values, part = take_out_season(values, clock, inner, period, tasks)
+            season += part
+        given = values, clock, self.periods.smoothed, self.horizon, *tasks
+        return [smooth(*given, clip=clip).with_season(season) for clip in clips]
 
     def _anchor(
         self, given: Past, past: Past, runs: list[Smoothed], lifts: np.ndarray

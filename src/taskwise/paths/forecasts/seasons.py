@@ -1,5 +1,6 @@
 """The seasons of some series, from the calendar and from their autocorrelation."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,12 @@ from scipy.fft import irfft, rfft
 
 from ...solvers.smoothing import LONGEST_SEASON
 from ...tables.grids import Grid
+from .profiles import HOURS
 
 LEAST_CYCLES = 1.15  # of a season: some of it must have come round again
+MOST_CATEGORIES = 60  # places in a season, or levels of a column, that the correction tells apart
 
+_WEEK = 7  # days
 _LONGEST_SOUGHT = 400  # steps
 _LEAST = (0.1, 0.4)  # autocorrelation of a season, and of one that overrules the calendar
 _CLEAR, _CLEAR_OF_SWINGS = 4.0, 1.8  # standard errors of an autocorrelation: in noise; Bartlett's
@@ -29,6 +33,24 @@ class Periods(NamedTuple):
     def main(self) -> int:
         """The shortest, or 1."""
         return min(self.all, default=1)
+
+    @property
+    def profiled(self) -> list[tuple[int, int]]:
+        """Pairs (inner season or 1, season), for a day or a week that is too long to smooth."""
+        return [
+            (inner, period)
+            for inner, period in pairwise((1, *self.all[:2]))
+            if period > LONGEST_SEASON
+            and (inner == 1 or (period % inner == 0 and period <= _WEEK * inner))
+        ]
+
+    def places(self, clock: np.ndarray) -> np.ndarray:
+        """Return shape (n, k): each time's place in the seasons that are smoothed or profiled."""
+        places = []
+        for inner, period in [*pairwise((1, *self.smoothed)), *self.profiled]:
+            n_places = period // inner if period // inner <= MOST_CATEGORIES else HOURS
+            places.append(clock % period * n_places // period)
+        return np.reshape(places, (len(places), len(clock))).T
 
 
 def find_periods(grid: Grid, values: np.ndarray, given: tuple[int, ...] | None) -> Periods:
