@@ -1,12 +1,18 @@
 import errno
 import os
+import threading
+import time
+from concurrent.futures import CancelledError
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from numba import NumbaError, config, njit
+from numba.core import event
 
-from taskwise.solvers.compiling import compiled
+from taskwise.solvers.compiling import compiled, inner
 from taskwise.solvers.path.kernel import OPTIONS
+from taskwise.solvers.threads import map_threads, stop_if_cancelled, using_threads
 
 
 def double(value):
@@ -60,3 +66,35 @@ def test_a_cache_that_cannot_be_written(cache, monkeypatch):
     monkeypatch.setattr(os, "replace", full)
     with pytest.raises(OSError, match=f"Delete the folder '{cache}"):
         compiled()(double)(2)
+
+
+def test_ctrl_c_stops_a_worker_that_is_compiling_and_it_can_compile_later(cache):
+    callee, is_midway = inner()(double), threading.Event()
+    function = compiled()(lambda value: callee(value) + 1)
+
+    class Pause(event.Listener):
+        def on_start(self, started):
+            if started.data["dispatcher"] is callee:
+                is_midway.set()
+                with suppress(CancelledError):
+                    while True:
+                        stop_if_cancelled()
+                        time.sleep(0.01)
+
+        def on_end(self, _):
+            pass
+
+    def work(item):
+        if item:
+            return function(item)
+        is_midway.wait()
+        raise KeyboardInterrupt
+
+    with (
+        using_threads(2),
+        event.install_listener("numba:compile", Pause()),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        map_threads(work, [0, 1])
+    assert not function.signatures
+    assert function(2) == 5

@@ -9,9 +9,24 @@ from typing import Any
 from numba import njit, types
 from numba.core import caching, event
 
+from .threads import stop_if_cancelled
+
 # The processes that are compiling into the cache, by the module of their kernels.
 HELPERS: dict[str, Popen[bytes]] = {}
 WAITING = "taskwise:waiting"  # the event, in numba's system, of waiting for one of them
+
+
+class _Cancellation(event.Listener):
+    """Ctrl-C reaches only the main thread, which would wait for a worker to finish compiling."""
+
+    def on_start(self, _: Any) -> None:
+        stop_if_cancelled()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:run_pass", _Cancellation())
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
