@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from joblib import cpu_count
 
 from taskwise.solvers.rehearsals import REHEARSALS
 
@@ -41,11 +42,19 @@ def printed(code, cwd=None, **variables):
     return subprocess.check_output(command, env=os.environ | variables, text=True, cwd=cwd).split()
 
 
-@pytest.mark.skipif(os.cpu_count() == 1, reason="there is no idle core")
+@pytest.mark.skipif(cpu_count() == 1, reason="there is no idle core")
 def test_another_process_compiles_once_and_ignores_the_users_own_modules(tmp_path):
     (tmp_path / "numpy.py").write_text("raise SystemExit")
     runs = [printed(FIT, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache")) for _ in range(2)]
     assert runs == [["1", "0"], ["0", "0"]]
+
+
+def test_a_helper_stops_compiling_once_its_parent_is_gone(tmp_path):
+    command = [sys.executable, "-m", "taskwise.solvers.rehearsals", "path"]
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    helper = subprocess.run(command, input=b"", env=variables, capture_output=True, check=False)
+    assert (helper.returncode, helper.stderr) == (1, b"")
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 def test_rehearsals_compile_the_very_kernels_that_models_use():

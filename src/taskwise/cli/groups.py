@@ -56,7 +56,8 @@ def command(
     ] = False,
 ) -> None:
     """Predict a number, a count or a class for rows in groups; rank the groups; find odd ones."""
-    if modelling.formula is None:
+    by_default = modelling.formula is None and modelling.model == "additive"
+    if modelling.trees == "on" or (modelling.trees == "auto" and by_default):
         compile_ahead("trees")
     from . import fitting, formulas, grouped, repeated
 

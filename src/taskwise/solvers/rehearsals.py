@@ -3,12 +3,14 @@
 import atexit
 import gc
 import os
-import subprocess
 import sys
+import threading
 from importlib import import_module
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any, Literal
 
 import numpy as np
+from joblib import cpu_count
 from numba.core import event
 
 from .compiling import HELPERS
@@ -66,7 +68,7 @@ def compile_ahead(*solvers: Solver) -> None:
     A kernel that is wanted before its process has ended waits for it. If that process fails, the
     kernel is compiled here as usual.
     """
-    for solver in solvers if (os.cpu_count() or 1) > 1 else ():
+    for solver in solvers if cpu_count() > 1 else ():  # which heeds a container's limits
         rehearse, module = REHEARSALS[solver]
         module = import_module(f"{__package__}.{module}").__name__
         if module in HELPERS:
@@ -78,17 +80,25 @@ def compile_ahead(*solvers: Solver) -> None:
             if missing.args[0] is not None:  # there is a cache, through which to hand it over
                 # -P keeps the user's own files, in the current folder, from being imported.
                 command = [sys.executable, "-P", "-m", __name__, solver]
-                silent = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-                HELPERS[module] = helper = subprocess.Popen(command, **silent)  # type: ignore[call-overload]
+                HELPERS[module] = helper = Popen(
+                    command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL
+                )
                 atexit.register(_end, helper)
 
 
-def _end(helper: subprocess.Popen[bytes]) -> None:
+def _end(helper: Popen[bytes]) -> None:
     helper.kill()
-    helper.wait()
+    helper.communicate()
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed cannot end this process, but its end of the pipe closes."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
 
 
 if __name__ == "__main__":
     gc.disable()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     REHEARSALS[sys.argv[1]][0]()
     os._exit(0)  # without taking apart all that the compiler has built
