@@ -266,3 +266,14 @@ def test_columns_that_stand_in_for_each_other_are_named(options):
     assert effects.index[effects["lower"].isna()].tolist() == ["x", "rest"]
     with pytest.warns(DataWarning, match="Not identified: 'x', 'rest'"):
         assert fitted.compare_quantiles()["p_value"].dropna().index.tolist() == ["shop"]
+
+
+def test_intervals_cover_under_a_feature_of_many_rare_categories():
+    rng = np.random.default_rng(0)
+    code, x = rng.integers(1000, size=8000), rng.normal(size=8000)
+    X = pd.DataFrame({"x": x, "postcode": [f"P{each}" for each in code]})
+    y = x + 3 * rng.normal(size=1000)[code] + rng.normal(size=8000)
+    known = np.flatnonzero(np.isin(code, code[:2500]))[2500:]
+    model = QuantilePathRegressor().fit(X[:2500], y[:2500])
+    lower, upper = model.predict_interval(X.iloc[known]).T
+    assert np.mean((lower < y[known]) & (y[known] < upper)) == pytest.approx(0.9, abs=0.02)

@@ -94,24 +94,53 @@ def level_features(codes: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.
 
 
 def pooled_scales(
-    codes: np.ndarray, sizes: np.ndarray, weights: np.ndarray
+    codes: np.ndarray, errors: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each level's mean of the positive ``sizes`` over that of all rows, drawn towards 1.
+    """Return each level's scatter of ``errors`` over that of all levels, drawn towards 1.
 
     Also return each row's level's without the row and its copies. The strength of the pooling is
     the one under which those do best.
+
+    Scatter is the mean distance between two errors. Their sizes would not do: each is from a
+    level's mean that holds the other rows, so in a level of two, one gives the other away.
     """
-    same = distinct_rows(sizes[:, None], codes)[1]
-    weights = weights * (same.max() + 1) / weights.sum()
-    sizes = sizes / np.average(sizes, weights=weights)
-    sums = np.array([np.bincount(codes, each) for each in (weights * sizes, weights)])
-    own = np.array([np.bincount(same, each)[same] for each in (weights * sizes, weights)])
-    total, mass = sums[:, codes] - own
+    cap = np.quantile(np.abs(errors), 0.98, weights=weights, method="inverted_cdf")
+    first, same = distinct_rows(errors[:, None], codes)
+    order = np.lexsort((errors[first], codes[first]))
+    codes, errors = codes[first[order]], errors[first[order]].clip(-cap, cap)
+    weights = np.bincount(same, weights)[order] * len(first) / weights.sum()
+
+    distances = errors * _below_less_above(codes, weights)
+    distances -= _below_less_above(codes, weights * errors)
+    own = np.array([weights * distances, weights, weights**2])
+    sums = np.array([np.bincount(codes, each) for each in own])
+    own[0] *= 2  # a row is at both ends of its pairs
+    whole, others = _scatter(*sums), _scatter(*(sums[:, codes] - own))
+    total, freedom = whole.sum(axis=1)
+    if not (cap and total and freedom):
+        return np.ones(sums.shape[1]), np.ones(len(same))
+    sizes = np.abs(errors) / np.average(np.abs(errors), weights=weights) + 0.02
+    sizes /= np.average(sizes, weights=weights)
+
+    def factors(scatter: np.ndarray, prior: float) -> np.ndarray:
+        return (scatter[0] * freedom / total + prior) / (scatter[1] + prior)
 
     def losses(prior: float) -> np.ndarray:
-        return Loss("gamma").values(sizes, np.log((total + prior) / (mass + prior)))
+        return Loss("gamma").values(sizes, np.log(factors(others, prior)))
 
     prior = min(_PRIOR_ROWS, key=lambda prior: weights @ losses(prior))
     if not is_clear(losses(_ALL) - losses(prior), weights):
         prior = _ALL
-    return (sums[0] + prior) / (sums[1] + prior), (total + prior) / (mass + prior)
+    return factors(whole, prior), factors(others, prior)[np.argsort(order)[same]]
+
+
+def _below_less_above(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For rows sorted by level: the sum over its earlier rows, less that over its later ones."""
+    totals = np.bincount(codes, values)
+    return 2 * (np.cumsum(values) - np.cumsum(totals)[codes]) + totals[codes] - values
+
+
+def _scatter(distances: np.ndarray, mass: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """The mean distance times its degrees of freedom, and those, which are the rows less one."""
+    both = np.maximum([distances, mass**2 - squares], 0.0)
+    return np.divide(both, mass, out=np.zeros_like(both), where=mass > 0)

@@ -258,10 +258,7 @@ def _learn_scales(
         scales.append(np.bincount(codes, weights) / np.bincount(codes, weights * noise))
         noise, spread = noise * scales[-1][codes], spread * scales[-1][codes]
     for codes, scale in zip(levels, scales, strict=True):
-        sizes = np.abs(errors) / spread
-        cap = np.quantile(sizes, 0.98, weights=weights, method="inverted_cdf")
-        sizes = np.minimum(sizes, cap) + 0.02 * np.average(sizes, weights=weights) + 1e-300
-        factors, own = pooled_scales(codes, sizes, weights)
+        factors, own = pooled_scales(codes, errors / spread, weights)
         scale *= factors
         spread = spread * own
     return tuple(scales), spread
