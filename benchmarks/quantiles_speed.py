@@ -98,7 +98,8 @@ def _growth(max_rows: int) -> Table:
     before = np.nan
     for n_rows in (size for size in (10**3, 10**4, 10**5, 10**6) if size <= max_rows):
         X, y = simulate(n_rows)
-        ours, two = (
+        repeats = 5 if n_rows < 10**6 else 2
+        ours, two = (time_python(_ours, X, y, n_jobs, repeats=repeats) for n_jobs in (1, 2))
             time_python(_ours, X, y, n, repeats=5 if n_rows < 10**6 else 2) for n in (1, 2)
         )
         row = {"Rows": n_rows, **ours.cells(), "Growth": ours.warm / before if rows else ""}
