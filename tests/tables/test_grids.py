@@ -109,6 +109,14 @@ def test_hours_that_never_occur_are_no_steps(frequency, n_days, hours, name, per
     assert grid.moments(np.arange(len(times))).tolist() == times.tolist()
     assert [grid.count_steps("horizon", each, 7) for each in ("1d", "1w")] == list(periods[:2])
     assert learn(times, is_sparse=True).name() == name.replace("open ", "")
+    assert [grid.name(round(each)) for each in periods[:2]] == ["1 open day", "1 week"]
+
+
+def test_steps_within_a_day_are_named_in_the_largest_whole_unit():
+    grid = learn(pd.date_range("2024-03-01", periods=99, freq="30min"))
+    assert [grid.name(n) for n in (3, 4, 48, 336)] == ["90 minutes", "2 hours", "1 day", "1 week"]
+    times = pd.date_range("2024-03-01", periods=240, freq="h")
+    assert learn(times[times.hour < 10]).name(24) == "24 open hours"
 
 
 def test_a_duration_has_as_many_business_days_from_any_weekday():

@@ -198,7 +198,7 @@ class Grid:
         return int(steps + _SLACK)
 
     def name(self, n_steps: int = 1) -> str:
-        """Such as "1 day" or "6 months"."""
+        """Such as "1 day" or "6 months". Steps within a day add up to the largest whole unit."""
         length = n_steps * self.step
         if self.axis.reading == "number":
             return f"{length:.6g}"
@@ -206,9 +206,16 @@ class Grid:
         if self.scale == "weekdays":
             is_business = self.weekdays == "1111100" and len(self.hours) == 1
             step, kind = step * _spacing(self.hours), "business " if is_business else "open "
+            if len(self.hours) > 1 and length % len(self.hours) == 0:
+                weeks, days = divmod(round(length / len(self.hours)), self._n_open)
+                return (
+                    count(weeks * self._n_open + days, "open day") if days else count(weeks, "week")
+                )
         units = {"year": 12, "quarter": 3, "month": 1} if self.scale == "months" else _SECONDS
         for unit, size in units.items():
-            if step % size == 0:
+            # 24 open hours are no open day.
+            adds_up = self.scale != "months" and step < DAY and not (kind and size >= DAY)
+            if (n_steps * step if adds_up else step) % size == 0:
                 return count(round(n_steps * step / size), kind + unit)
         return f"{length:g} seconds"
 
