@@ -1,6 +1,7 @@
 """The fans of a forecast."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import taskwise as tw
@@ -23,3 +24,15 @@ def test_each_panel_has_a_series_own_values_and_forecasts():
     assert ExplanationDisplay.from_estimator(model, made, row=0).ax_.has_data()
     with pytest.raises(ValueError, match="series holds 'item 9'"):
         ForecastDisplay.from_estimator(model, series=["item 9"])
+
+
+def test_no_line_or_band_crosses_closed_hours():
+    times = pd.date_range("2024-03-01", "2024-03-08 15:00", freq="h", tz="Europe/London")
+    X = pd.DataFrame({"t": times[(times.hour >= 9) & (times.hour < 17)]})
+    y = np.random.default_rng(0).normal(size=len(X))
+    ax = ForecastDisplay.from_estimator(tw.ForecastRegressor("t", horizon=5).fit(X, y)).ax_
+    for line in ax.lines:
+        is_drawn = np.isfinite(np.diff(line.get_ydata()))
+        np.testing.assert_allclose(np.diff(line.get_xdata())[is_drawn], 1 / 24)
+    hours = [24 * np.ptp(path.vertices[:, 0]) for path in ax.collections[0].get_paths()]
+    np.testing.assert_allclose(hours, [0.6, 3])  # the day's last hour, and the next morning

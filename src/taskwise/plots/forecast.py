@@ -35,6 +35,7 @@ FAN = (0.025, 0.1, 0.25, 0.75, 0.9, 0.975)
 
 _MAIN_SERIES = 6
 _PANEL = 1.75  # inches high
+_MOST_DOTS = 120  # in a panel; more would hide the bands
 
 
 @dataclass(eq=False, repr=False)
@@ -76,7 +77,8 @@ class ForecastDisplay(Display):
     def of(cls, model: ForecastModel, forecasts: pd.DataFrame, series: Any = None) -> Self:
         """Set a table of ``forecasts`` beside the model's own history."""
         history, horizon = model.history, model.options.horizon
-        span = max(4 * horizon, 2 * model.learner.design.periods.main, 20)
+        span = max(4 * horizon, 20) if 5 * horizon <= _MOST_DOTS else 2 * horizon
+        span = max(span, 2 * model.learner.design.periods.main)
         codes, labels = np.zeros(1, int), pd.Index([model.target])
         if history.tasks is not None:
             labels = history.tasks.labels
@@ -131,16 +133,34 @@ class ForecastDisplay(Display):
             title = shorten(name, letters(0.8 * inches(ax)[0]))
             ax.set_title(title, loc="left", color=INK, fontsize=NORMAL, **LITERAL)
         rows = rows.sort_values(rows.columns[first - 1])
-        past, future = (
-            place_along_x(ax, each, 4) for each in (self.values.index, rows.iloc[:, first - 1])
+        past, future = self.values.index, pd.Index(rows.iloc[:, first - 1])
+        is_dense = len(past) + len(future) > _MOST_DOTS
+        times = past.append(future).unique().sort_values() if len(rows) else past
+        (line,) = ax.plot(
+            *_broken(place_along_x(ax, past, 4), self.values[name], _reopenings(past, times)),
+            color=INK,
+            lw=0.6 if is_dense else 1.0,
+            marker="o",
+            ms=0.6 if is_dense else 1.6,
+            zorder=3,
         )
-        values = self.values[name].to_numpy()
-        (line,) = ax.plot(past, values, color=INK, lw=1.0, marker="o", ms=1.6, zorder=3)
         if not len(rows):
             return []
-        (median,) = ax.plot(future, rows["prediction"], color=BLUE, lw=1.8, marker="o", ms=2.2)
-        if len(rows) == 1:  # a band needs a width
-            future = future + np.array([-0.3, 0.3]) * (past[-1] - past[-2])
+        x, breaks = place_along_x(ax, future, 4), _reopenings(future, times)
+        (median,) = ax.plot(
+            *_broken(x, rows["prediction"], breaks),
+            color=BLUE,
+            lw=1.2 if is_dense else 1.8,
+            marker="o",
+            ms=1.2 if is_dense else 2.2,
+        )
+        # A band needs a width, so a forecast that stands alone is drawn twice, a little apart.
+        sizes = np.diff([0, *breaks, len(x)])
+        drawn = np.repeat(np.arange(len(x)), 1 + np.repeat(sizes == 1, sizes))
+        twins, x = np.flatnonzero(np.diff(drawn) == 0), x[drawn]
+        width = 0.3 * np.median(np.diff(place_along_x(ax, times, 4)))
+        x[twins], x[twins + 1] = x[twins] - width, x[twins] + width
+        breaks = np.searchsorted(drawn, breaks)
         entries: list[tuple[Any, str]] = [(line, "actual"), (median, "median")]
         levels = sorted(
             (float(key.removeprefix("quantile_")), key) for key in rows.columns[first + 1 :]
@@ -150,10 +170,25 @@ class ForecastDisplay(Display):
             zip(levels[:n_bands], levels[::-1], strict=False)
         ):
             color = _tint(0.14 + 0.36 * (at + 0.5 * (n_bands == 1)) / max(n_bands - 1, 1))
-            bottom, top = (np.resize(rows[key].to_numpy(), len(future)) for key in (under, over))
-            band = ax.fill_between(future, bottom, top, color=color, lw=0, zorder=1)
+            (along, bottom), (_, top) = (
+                _broken(x, rows[key].iloc[drawn], breaks) for key in (under, over)
+            )
+            band = ax.fill_between(along, bottom, top, color=color, lw=0, zorder=1)
             entries.append((band, f"{100 * (high - low):.3g}%"))
         return entries
+
+
+def _reopenings(own: pd.Index, times: pd.Index) -> np.ndarray:
+    """Return the positions in ``own`` that follow closed hours, if the ``times`` have hours."""
+    if times.dtype.kind != "M" or len(own) < 2:
+        return np.zeros(0, int)
+    step = (times[1:] - times[:-1]).min()
+    return np.flatnonzero((own[1:] - own[:-1] > step) & (step < pd.Timedelta(hours=12))) + 1
+
+
+def _broken(x: np.ndarray, y: pd.Series, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Put a gap before each of the ``breaks``, which no line or band crosses."""
+    return np.insert(x, breaks, x[breaks]), np.insert(y.to_numpy(float), breaks, np.nan)
 
 
 def _tint(strength: float) -> tuple[float, ...]:
