@@ -35,7 +35,7 @@ def test_the_job_leads_with_the_backtest_and_writes_all_that_is_asked(run, sales
     assert list(made) == ["item", "day", "prediction", "quantile_0.1", "quantile_0.9"]
     np.testing.assert_array_equal(made.iloc[:, 2:], model.predict(sales[350:], [0.5, 0.1, 0.9]))
     page = Path("r.html").read_text(encoding="utf-8")
-    assert "The forecasts of the largest series" in page
+    assert "The forecasts of units" in page
     assert "The loss by step ahead" in page
     assert "<b>$x$" not in page
 
@@ -91,3 +91,10 @@ def test_bad_input(run, sales, options, message):
     result = run(f"fit forecast past.csv --target units --time day {options}")
     assert result.status == 2
     assert message in " ".join(result.err.split())
+
+
+def test_the_steps_of_a_long_horizon_are_scored_in_ranges(run):
+    units = np.random.default_rng(0).normal(size=200)
+    pd.DataFrame({"day": np.arange(200), "units": units}).to_csv("a", index=False)
+    found = json.loads(run("fit forecast a --target units --time day --horizon 50 --json").out)
+    assert [each["step"] for each in found["tables"]["by_step"]] == [*range(3, 50, 3), 50]

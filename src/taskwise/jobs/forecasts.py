@@ -1,5 +1,6 @@
 """Findings for a forecast model: its backtest, its worst series, and the forecasts."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from .findings import Findings, Table, label, listed, number, percent, versus
 NAMES = dict(zip(FORECASTERS, ["taskwise", "the last value", "the last season"], strict=True))
 
 _SHOWN_ROWS, _WORST = 10, 3
+_MOST_STEPS = 48  # that are scored singly; more are pooled into half as many ranges
 _LOW_COVERAGE, _HIGH_COVERAGE = 0.7, 0.85
 _LOSS = (
     "The loss is the mean pinball loss at the levels 0.1 to 0.9, each series' over its mean "
@@ -40,7 +42,9 @@ def forecast_findings(
     if overall["coverage"] > _HIGH_COVERAGE and _ends_explain_excess(model.backtest.forecasts):
         sentences[0] += " An interval of small counts includes its ends, and so covers more."
 
-    by_step = _means(scores, scores["step"]).reset_index()[["step", *shown, "coverage"]]
+    width = 1 if horizon <= _MOST_STEPS else ceil(2 * horizon / _MOST_STEPS)
+    ranges = (-(-scores["step"] // width) * width).clip(upper=horizon)
+    by_step = _means(scores, ranges).reset_index()[["step", *shown, "coverage"]]
     tables = {
         "held_out": Table(
             "Backtest, forward in time",
@@ -52,7 +56,8 @@ def forecast_findings(
         "by_step": Table(
             "Loss by step ahead",
             by_step,
-            "Coverage is that of 80% intervals.",
+            "Each row pools the steps since the row before. " * (width > 1)
+            + "Coverage is that of 80% intervals.",
             {"step": "steps ahead", **NAMES},
             percent=("coverage",),
             labels=("step",),

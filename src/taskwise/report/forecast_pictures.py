@@ -11,12 +11,14 @@ from .picture import Picture
 
 def forecast_pictures(findings: Findings) -> Iterator[Picture]:
     model: ForecastModel = findings.model.model_
-    which = "the largest series" if model.history.n_series > 1 else model.target
     if "forecasts" in findings.tables:
+        display = ForecastDisplay.of(model, findings.tables["forecasts"].frame)
+        n_series = model.history.n_series
+        which = "the largest series" if display.values.shape[1] < n_series else model.target
         yield Picture(
             f"The forecasts of {which}",
             "Each band holds that share of the values to come.",
-            ForecastDisplay.of(model, findings.tables["forecasts"].frame),
+            display,
         )
     made, origin = model.backtest.forecasts, model.backtest.origins[-1]
     made = made[made["origin"] == origin].drop(columns=["origin", "step", "actual"])
@@ -30,7 +32,7 @@ def forecast_pictures(findings: Findings) -> Iterator[Picture]:
     if len(by_step) > 1:
         yield Picture(
             "The loss by step ahead",
-            "In the backtest, over all series. Lower is better.",
+            "In the backtest. Lower is better.",
             BacktestDisplay(
                 by_step.rename(columns=NAMES).rename_axis("steps ahead"), measure="scaled loss"
             ),
