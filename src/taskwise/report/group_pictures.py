@@ -58,7 +58,8 @@ def group_pictures(findings: Findings, rows: Data) -> Iterator[Picture]:
         yield Picture(
             "Whether the noise is as the model assumes",
             "The residuals should form an even band about zero, and follow the dashed line. A fan "
-            f"or a bend calls for another family or the log scale.{kind}",
+            "or a bend calls for another family or the log scale. A flatter line need not: the fit "
+            f"follows the rows of small groups closely.{kind}",
             ResidualDisplay(residuals, target_name=name),
         )
     if findings.facts["outlier_method"] in ("t", "kde"):
