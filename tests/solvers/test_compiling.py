@@ -10,6 +10,7 @@ import pytest
 from numba import NumbaError, config, njit
 from numba.core import event
 
+from taskwise.cli import terminal
 from taskwise.solvers.compiling import compiled, inner
 from taskwise.solvers.path.kernel import OPTIONS
 from taskwise.solvers.threads import map_threads, stop_if_cancelled, using_threads
@@ -98,3 +99,13 @@ def test_ctrl_c_stops_a_worker_that_is_compiling_and_it_can_compile_later(cache)
         map_threads(work, [0, 1])
     assert not function.signatures
     assert function(2) == 5
+
+
+def test_the_notice_promises_a_faster_run_only_if_there_is_a_cache(cache, monkeypatch, capsys):
+    namespace = {}
+    exec("def double(value): return 2 * value", namespace)
+    for function, is_kept in [(double, True), (namespace["double"], False)]:
+        monkeypatch.setattr(terminal, "_noticed", threading.Event())
+        with terminal.showing_progress():
+            compiled()(function)(1)
+        assert ("Later runs will skip this" in capsys.readouterr().err) == is_kept

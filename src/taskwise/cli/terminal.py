@@ -56,10 +56,13 @@ def showing_progress() -> Iterator[None]:
     from ..solvers.compiling import WAITING
 
     class CompileNotice(event.Listener):
-        def on_start(self, _: Any) -> None:
+        def on_start(self, started: Any) -> None:
             if not _noticed.is_set():
                 _noticed.set()
-                say("Compiling the solvers for this machine. Later runs will skip this.")
+                is_kept = started.kind == WAITING or started.data["dispatcher"].stats.cache_path
+                hint = "To keep them, set NUMBA_CACHE_DIR to a folder that you can write to."
+                later = "Later runs will skip this." if is_kept else hint
+                say(f"Compiling the solvers for this machine. {later}")
 
         def on_end(self, _: Any) -> None:
             pass
