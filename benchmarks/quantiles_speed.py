@@ -100,8 +100,6 @@ def _growth(max_rows: int) -> Table:
         X, y = simulate(n_rows)
         repeats = 5 if n_rows < 10**6 else 2
         ours, two = (time_python(_ours, X, y, n_jobs, repeats=repeats) for n_jobs in (1, 2))
-            time_python(_ours, X, y, n, repeats=5 if n_rows < 10**6 else 2) for n in (1, 2)
-        )
         row = {"Rows": n_rows, **ours.cells(), "Growth": ours.warm / before if rows else ""}
         row["Faster on two threads"] = ours.warm / two.warm
         if installed("quantreg"):
