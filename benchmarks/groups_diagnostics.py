@@ -172,7 +172,8 @@ def _flagged(case: Case, seed: int, planted: float) -> set[int]:
     model = fit_quietly(case.model(), X, y)
     # The p-values of task_influence, without the deletions and harm that take most of its time.
     g = model.model_.schema.find_grouping(case.grouping)
-    fit, design = model.model_.restore(Data.read(X, y)), model.model_.structure.designs[g]
+    fit = model.model_.restore(model.model_.shards(Data.read(X, y)))
+    design = model.model_.structure.designs[g]
     p_values = compare_levels(fit, g, design.n_random_linear).p_value
     return set(np.flatnonzero(false_discovery_control(p_values) <= 0.05).tolist())
 
