@@ -103,6 +103,8 @@ def _close(first: str, second: str) -> bool:
 
     a, b = (float(number.replace(",", "")) for number in (first, second))
     unit = min(last_digit(first), last_digit(second))  # trailing zeros may have been left off
+    if first.endswith(".0") and second.endswith(".0"):  # counts, printed as floats
+        unit = 1.0
     return abs(a - b) <= max(1.01 * unit, 0.02 * abs(a), 1e-5)
 
 

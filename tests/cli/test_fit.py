@@ -3,6 +3,7 @@ import os
 import queue
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -242,12 +243,11 @@ main([])
     assert lines[-1] == "quantiles"
 
 
-def test_compilation_is_announced_once(capsys):
+def test_compilation_is_announced_once(capsys, monkeypatch):
     from numba import njit
 
-    from taskwise.cli.terminal import showing_progress
-
-    with showing_progress():
+    monkeypatch.setattr(terminal, "_noticed", threading.Event())
+    with terminal.showing_progress():
         njit(lambda: 1)()
         njit(lambda: 2)()
     assert capsys.readouterr().err.count("Compiling") == 1
