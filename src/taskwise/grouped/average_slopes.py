@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..tables.bases import RBFBasis, distinct_rows
+from ..tables.bases import RBFBasis, distinct_rows, gaussian_kernel
 from ..tables.encoding import Term
 from .terms import Design, Part
 
@@ -56,22 +56,17 @@ def _slopes(part: Part, terms: Sequence[Term], x: np.ndarray, weight: np.ndarray
         return result
 
     landmarks, gamma, inputs = part.basis.landmarks, part.basis.gamma, part.inputs(x)
-    distances = _squared_distances(inputs, landmarks)
-    kernel = np.exp(-gamma * distances)
+    kernel = gaussian_kernel(inputs, landmarks, gamma)
     rates = weight[:, None] * (part.inputs(above) - part.inputs(below)) / steps
     slopes = 2 * gamma * (rates.T @ kernel * landmarks.T - (rates * inputs).T @ kernel)
     for own, settings in _settings(part, terms, x):
-        rest = distances - _squared_distances(inputs[:, own], landmarks[:, own])
-        reach = _squared_distances(part.inputs(settings)[:, own], landmarks[:, own])
-        means = weight @ np.exp(-gamma * rest) * np.exp(-gamma * reach)
+        rest = np.delete(np.arange(len(part.terms)), own)
+        means = gaussian_kernel(part.inputs(settings)[:, own], landmarks[:, own], gamma)
+        means *= weight @ gaussian_kernel(inputs[:, rest], landmarks[:, rest], gamma)
         step = np.ptp(settings[:, part.terms[own]], axis=0)[:, None]
         slopes[own] = (means - means[0])[-len(own) :] / step
     result[part.terms] = slopes @ part.basis.projection
     return result
-
-
-def _squared_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.vecdot(left, left)[:, None] - 2 * left @ right.T + np.vecdot(right, right)
 
 
 def _settings(

@@ -112,10 +112,10 @@ class RBFBasis:
             pivots = _choose_pivots(points, mass, gamma, rank)
         cells, singles = pivots[is_cell[pivots]], pivots[~is_cell[pivots]]
         landmarks = np.vstack([points[cells], _neighborhood_means(points, singles)])
-        sizes, axes = np.linalg.eigh(_kernel(landmarks, landmarks, gamma))
+        sizes, axes = np.linalg.eigh(gaussian_kernel(landmarks, landmarks, gamma))
         large = sizes > _NEGLIGIBLE * sizes[-1]
         projection = axes[:, large] / np.sqrt(sizes[large])
-        features = _kernel(points, landmarks, gamma) @ projection * np.sqrt(mass)[:, None]
+        features = gaussian_kernel(points, landmarks, gamma) @ projection * np.sqrt(mass)[:, None]
         axes = np.linalg.eigh(features.T @ features)[1][:, ::-1]
         return cls(landmarks, float(gamma), projection @ axes)
 
@@ -129,7 +129,7 @@ class RBFBasis:
 
     def transform(self, X: np.ndarray) -> np.ndarray:
         """Features of shape (n, rank) for rows of shape (n, n_columns)."""
-        return _kernel(X, self.landmarks, self.gamma) @ self.projection
+        return gaussian_kernel(X, self.landmarks, self.gamma) @ self.projection
 
 
 def round_outward(end: np.ndarray, middle: np.ndarray) -> np.ndarray:
@@ -212,13 +212,14 @@ def _hat_products(widths: np.ndarray) -> np.ndarray:
     return np.diag((widths[:-1] + widths[1:]) / 3) + beside + beside.T
 
 
-def _kernel(X: np.ndarray, landmarks: np.ndarray, gamma: float) -> np.ndarray:
+def gaussian_kernel(X: np.ndarray, landmarks: np.ndarray, gamma: float) -> np.ndarray:
+    """``exp(-gamma ||x - landmark||^2)``, of shape (n, n_landmarks)."""
     # Centring keeps the expanded square accurate for columns that are far from zero.
     center = landmarks.mean(axis=0)
     X, landmarks = X - center, landmarks - center
-    exponent = X @ (2 * gamma * landmarks.T)
-    exponent -= gamma * np.einsum("ij,ij->i", X, X)[:, None]
-    exponent -= gamma * np.einsum("ij,ij->i", landmarks, landmarks)
+    left = np.column_stack([X, np.vecdot(X, X), np.ones(len(X))])
+    right = np.vstack([-2 * landmarks.T, np.ones(len(landmarks)), np.vecdot(landmarks, landmarks)])
+    exponent = left @ (-gamma * right)
     return np.exp(exponent, out=exponent)
 
 
@@ -228,7 +229,11 @@ def _neighborhood_means(points: np.ndarray, pivots: np.ndarray) -> np.ndarray:
     # Rounded, so that the units of the columns do not decide between equal distances.
     distances = (distances / (distances.max(initial=0) or 1.0)).astype(np.float32)
     size, groups = min(_ROWS_PER_CENTER, len(points)), {}
-    for pivot, *nearest in np.argsort(distances, kind="stable")[:, : _NEIGHBORS + 1].tolist():
+    # The bits of positive floats sort as the floats do, and the position breaks ties.
+    keys = distances.view(np.int32) * np.int64(len(points)) + np.arange(len(points))
+    count = min(_NEIGHBORS + 1, len(points))
+    ranked = np.sort(np.partition(keys, count - 1)[:, :count]) % len(points)
+    for pivot, *nearest in ranked.tolist():
         for others in combinations(nearest, size - 1):
             if (group := tuple(sorted((pivot, *others)))) not in groups:
                 groups[group] = points[list(group)].mean(axis=0)
