@@ -138,6 +138,11 @@ analyse <- function(d, f, contrast, by, family, reml) {
   } else found <- emtrends(m, if (is.null(by)) ~1 else by, var = contrast, data = d)
   if (is(m, "glmmTMB")) found <- update(found, df = Inf)  # z tests, as in glmmTMB's own summary
   found <- as.data.frame(summary(found, infer = TRUE))
+  if (packageVersion("emmeans") < "1.8.8" && anyNA(found$SE)) {  # it counted inestimable pairs too
+    family <- if (is.null(by)) rep(1, nrow(found)) else found[[by]]
+    n_means <- (1 + sqrt(1 + 8 * ave(1 - is.na(found$SE), family, FUN = sum))) / 2
+    found$p.value <- ptukey(sqrt(2) * abs(found$t.ratio), n_means, found$df, lower.tail = FALSE)
+  }
   show(data.frame(estimate = found[[which(names(found) == "SE") - 1]], se = found$SE,
                   df = found$df, p_value = found$p.value))
 }

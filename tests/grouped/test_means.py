@@ -187,6 +187,9 @@ def test_what_an_empty_cell_hides_is_nan_with_a_note():
             table = model.contrasts("arm", by="sex", average=average)
         assert table["p_value"].isna().tolist() == [False] * 4 + [True] * 2
         assert "cannot estimate" in table.attrs["notes"][0]
+        alone = table.iloc[3]  # in its family, so that there is nothing to adjust for
+        expected = 2 * stats.t.sf(abs(alone["estimate"] / alone["se"]), alone["df"])
+        assert alone["p_value"] == pytest.approx(expected, rel=1e-6, abs=0)
 
 
 def test_dates_have_curves_and_slopes_by_the_day():

@@ -102,7 +102,8 @@ def with_tests(
 ) -> pd.DataFrame:
     """Add limits and ``p_value``. The table repeats the comparisons, each time as one family.
 
-    Limits hold jointly within a family: Tukey's, or beside Holm's tests Bonferroni's.
+    Limits hold jointly within a family: Tukey's, or beside Holm's tests Bonferroni's. A comparison
+    that has no estimate does not count.
     """
     if adjust == "auto":
         adjust = "tukey" if comparisons.kind == "pairs" else "holm"
@@ -112,8 +113,9 @@ def with_tests(
     statistic = np.divide(np.abs(estimate), se, out=np.zeros(len(se)), where=se > 0)
     p_value, critical = np.full((2, len(table)), np.nan)
     for family in np.arange(len(table)).reshape(-1, len(comparisons.names)):
-        rows, n_means = family[~np.isnan(estimate[family])], comparisons.weights.shape[1]
-        if adjust == "tukey" and len(rows) and n_means > 2:
+        is_estimable = ~np.isnan(estimate[family])
+        rows, n_means = family[is_estimable], int(comparisons.weights[is_estimable].any(0).sum())
+        if adjust == "tukey" and n_means > 2:
             p_value[rows] = tukey_p_value(statistic[rows], n_means, df[rows])
             distinct, back = np.unique(df[rows], return_inverse=True)
             critical[rows] = tukey_critical(coverage, n_means, distinct)[back]
