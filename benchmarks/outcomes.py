@@ -195,8 +195,7 @@ def _coverage(name: str, settings: Settings) -> Table:
         "constant within groups, for a skewed one that is confounded with it, and on average "
         "for the intercept, thresholds and zeros. Trees, which change no coefficient, are off. "
         "The standard error is 22 points over the root of the number of data sets. All outcomes "
-        "share their seeds, so their errors are alike: in the first 100, an exact t test of the "
-        "groups' true effects covers 91% to 94% between groups."
+        "share their seeds, so their errors are alike."
     )
     return Table("Intervals for coefficients", note, rows)
 

@@ -16,10 +16,10 @@ PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 _METHOD = """## How the figures are measured
 
 One command measures everything here and writes this page, losses included. It needs Linux, and
-takes more than an hour.
+takes some hours. R's packages are conda-forge's; Debian's are older, and serve too.
 
 ```text
-apt-get install r-cran-{lme4,lmertest,glmmtmb,emmeans,ordinal,quantreg}
+micromamba install -c conda-forge r-{lme4,lmertest,glmmtmb,emmeans,ordinal,quantreg,nlme,mgcv}
 pip install '.[bench]'
 python -m benchmarks --data FOLDER
 ```
