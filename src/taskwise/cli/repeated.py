@@ -19,18 +19,28 @@ from .fitting import names
 from .modelling import Modelling
 
 
+def _named_time(options: Modelling) -> str | None:
+    """The column of ``--time``, as typed."""
+    return None if options.time == "none" else options.time
+
+
+def _last_column(holdout: str) -> str | None:
+    """That of ``--holdout last:COL``, as typed."""
+    kind, _, name = holdout.partition(":")
+    return name if kind == "last" else None
+
+
 def residual_columns(options: Modelling) -> list[str]:
     """Those that the flags name, as typed."""
-    time = [] if options.time in (None, "none") else [str(options.time)]
-    return [*time, *map(without_factor, names(options.noise_by))]
+    time = _named_time(options)
+    return [*([] if time is None else [time]), *map(without_factor, names(options.noise_by))]
 
 
 def with_times(data: Dataset, options: Modelling, holdout: str, notation: Notation) -> Dataset:
     """Read as dates a time that would pass for a category as a feature, such as 2024 Q1."""
-    kind, _, last = holdout.partition(":")
-    for name in filter(None, [options.time != "none" and options.time, kind == "last" and last]):
+    for name in filter(None, [_named_time(options), _last_column(holdout)]):
         with suppress(ValueError):  # a column that is missing, or holds no times, is refused later
-            label = match_name(str(name), list(data.X.columns))
+            label = match_name(name, list(data.X.columns))
             is_text = isinstance(data.X, pd.DataFrame) and reading_of(data.X[label]) == "category"
             if is_text and label not in (*data.roles.categorical, *data.roles.task_columns()):
                 times = to_dates(data.X[label].astype("string").fillna(""), notation)
@@ -45,8 +55,8 @@ def set_residual(estimator: Any, options: Modelling, data: Dataset, holdout: str
         if getattr(estimator, "family", None) != "gaussian":
             raise ValueError("--noise-by applies only to --family gaussian.")
         estimator.noise = [_noise_column(name, data) for name in names(options.noise_by)]
-    if options.time not in (None, "none"):
-        estimator.time = _find(str(options.time), data, "--time")
+    if (time := _named_time(options)) is not None:
+        estimator.time = _find(time, data, "--time")
     elif options.time is None and options.model == "additive" and options.formula is None:
         estimator.time = _implied_time(data, holdout, is_plain=estimator.smooth == [])
 
@@ -68,12 +78,11 @@ def _find(name: str, data: Dataset, flag: str) -> str:
 
 def _implied_time(data: Dataset, holdout: str, *, is_plain: bool) -> str | None:
     """That of ``--holdout last:COL``, unless a process in it might be refused."""
-    kind, _, name = holdout.partition(":")
-    try:
-        time = match_name(name, list(data.roles.features)) if kind == "last" else None
-    except MissingColumnError:
+    if (name := _last_column(holdout)) is None:
         return None
-    if time is None:
+    try:
+        time = match_name(name, list(data.roles.features))
+    except MissingColumnError:
         return None
     rows = read_rows(data.X, data.y, data.weights, labels=True, weight_kind=data.weight_kind)
     usable, long = zip(
